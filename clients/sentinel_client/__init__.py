@@ -1,0 +1,34 @@
+"""The SDK for Claws. The names in `__all__` are its whole public surface."""
+
+from sentinel.protocol.errors import (
+    Conflict,
+    InvalidParams,
+    NotPermitted,
+    OverLimit,
+    SentinelError,
+    UnknownProposal,
+    WrongState,
+)
+from sentinel.protocol.messages import Event, Operation, Proposal
+from sentinel.protocol.plan import Plan, Target
+from sentinel_client.asynchronous import AsyncClaw
+from sentinel_client.blocking import Claw
+from sentinel_client.wire import DaemonUnavailable
+
+__all__ = [
+    "AsyncClaw",
+    "Claw",
+    "Conflict",
+    "DaemonUnavailable",
+    "Event",
+    "InvalidParams",
+    "NotPermitted",
+    "Operation",
+    "OverLimit",
+    "Plan",
+    "Proposal",
+    "SentinelError",
+    "Target",
+    "UnknownProposal",
+    "WrongState",
+]

@@ -1,0 +1,59 @@
+"""One JSON-RPC call as bytes. Each call has a connection of its own, so nothing needs multiplexing."""
+
+import json
+import socket
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.locations import socket_address
+from sentinel.protocol.text import escape
+
+
+class DaemonUnavailable(SentinelError):
+    """No daemon listens, or it went away before it answered."""
+
+    code = 0  # never on the wire
+
+
+class Message(NamedTuple):
+    notification: str | None  # its method, or None for the call's answer
+    value: Any
+
+
+def connect(path: Path) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        with socket_address(path) as address:
+            connection.connect(address)
+    except OSError as error:
+        connection.close()
+        raise DaemonUnavailable(
+            f"no Sentinel daemon answers at {escape(str(path))} ({error.strerror}). "
+            "Start one with `sentinel serve`, or for good with `sentinel service install`."
+        ) from None
+    return connection
+
+
+def encode(method: str, params: Mapping[str, Any]) -> bytes:
+    given = {name: value for name, value in params.items() if value is not None}
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": given}).encode() + b"\n"
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._unfinished: list[bytes] = []
+
+    def feed(self, received: bytes) -> Iterator[Message]:
+        """The messages that these bytes complete. No bytes means that the connection ended."""
+        if not received:
+            raise DaemonUnavailable("the Sentinel daemon stopped before it answered")
+        *endings, rest = received.split(b"\n")
+        for ending in endings:
+            message = json.loads(b"".join([*self._unfinished, ending]))
+            self._unfinished.clear()
+            if "error" in message:
+                raise SentinelError.from_wire(message["error"])
+            yield Message(message.get("method"), message["params" if "method" in message else "result"])
+        self._unfinished.append(rest)

@@ -1,0 +1,121 @@
+"""The shapes of results and notifications. Later releases may add fields."""
+
+from typing import Literal, NotRequired, TypedDict
+
+PROTOCOL = 1
+CONFIRM = "I confirm"
+DELETE_PERMANENTLY = "delete permanently"
+
+State = Literal[
+    "pending", "denied", "withdrawn", "executing", "stale", "awaiting_claw", "committed", "rolled_back",
+    "rollback_failed",
+]  # fmt: skip
+Status = Literal["pending", "done", "skipped", "handed_over", "failed", "rolled_back", "rollback_failed", "not_run"]
+
+
+def confirms(phrase: str) -> bool:
+    return phrase.strip().lower() == CONFIRM.lower()
+
+
+class Problem(TypedDict):
+    index: int
+    message: str
+
+
+class Header(TypedDict):
+    id: str
+    claw_id: str
+    operation_type: str
+    state: State
+    verdict: Literal["APPROVED", "DENIED"] | None
+    reason: str | None  # the person's; for stale, rolled_back and rollback_failed, Sentinel's
+    digest: str
+    reversible: bool
+    operation_count: int
+    created_at: str
+    confined: bool
+    undoes: str | None
+    decided_at: str | None
+    user_phrase: str | None
+    approver_uid: int | None  # null for a decision by mutation_default
+    approver_pid: int | None
+
+
+class Operation(TypedDict):
+    index: int
+    action: str
+    path: str
+    status: Status
+    destination: NotRequired[str]
+    description: NotRequired[str]
+    decision: NotRequired[Literal["APPROVED", "SKIPPED"]]
+    error: NotRequired[str]
+    executor: NotRequired[Literal["claw"]]
+    reversible: NotRequired[Literal[False]]
+
+
+class Proposal(Header):
+    summary: str
+    operations: list[Operation]
+
+
+class Event(TypedDict):
+    id: str
+    state: State
+    done: int
+    total: int
+    bytes_done: int
+    bytes_total: int
+    operations: list[Operation]
+
+
+class Group(TypedDict):
+    """One line of a briefing."""
+
+    text: str  # what Sentinel found
+    words: str | None  # what the Claw says about it
+    indexes: list[int]
+    destructive: bool
+
+
+class Briefing(TypedDict):
+    """A summary in its parts, for an approver to lay out. Every string is escaped already."""
+
+    headline: str
+    groups: list[Group]
+    notes: list[str]  # new parent folders, what cannot be kept, the space kept for undo, the confinement
+    warnings: list[str]
+    reversibility: str
+    prompt: str
+    irreversible_prompt: str | None  # the lines to show before asking for the second phrase
+
+
+class Review(TypedDict):
+    summary: str
+    briefing: Briefing
+    stale: list[int]
+    dependent: list[int]
+    problems: list[Problem]  # why each of those is stale or dependent
+
+
+class Result(TypedDict):
+    """A Claw's report on one operation that it performs."""
+
+    index: int
+    status: Literal["done", "failed", "rolled_back", "not_run"]
+    error: NotRequired[str | None]
+
+
+class DaemonStatus(TypedDict):
+    version: str
+    protocol: int
+    pending: int
+    approvers: int
+    retained_bytes: int
+    settings_error: str | None  # while there is one, the gate is shut
+
+
+class Confinement(TypedDict):
+    socket_folder: str  # holds only a claw.sock that is bound to the Claw, and outlives the daemon
+    roots: list[str] | None  # resolved; null where the settings give none
+    hidden: list[str]  # Sentinel's own files and folders, resolved

@@ -1,0 +1,46 @@
+"""Showing text that came from a Claw or a file so that it stays text."""
+
+import os
+import re
+
+# Printable by Unicode's categories, yet drawn as nothing or as blank.
+_INVISIBLE = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+
+
+def escape(text: str) -> str:
+    """One line in which control, bidi and invisible characters, and bytes that are not UTF-8, are escapes."""
+    if text.isprintable() and (text.isascii() or not _INVISIBLE.search(text)):
+        return text
+    return "".join(map(_escape_character, text))
+
+
+def _escape_character(character: str) -> str:
+    if character.isprintable() and not _INVISIBLE.match(character):
+        return character
+    if "\udc80" <= character <= "\udcff":
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    return character.encode("unicode_escape").decode()
+
+
+def clip(text: str, width: int) -> str:
+    """Shorten in the middle, where a path says least."""
+    return text if len(text) <= width else f"{text[: width // 3]}…{text[len(text) - (width - width // 3 - 1) :]}"
+
+
+def show_path(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return escape("~" + path[len(home) :] if home and (path + "/").startswith(home + "/") else path)
+
+
+def show_size(size: float) -> str:
+    for unit in ("KiB", "MiB", "GiB", "TiB") if size >= 1024 else ():
+        size /= 1024
+        if size < 1024 or unit == "TiB":
+            return f"{size:.1f} {unit}"
+    return count(int(size), "byte")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
