@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 
 # Printable by Unicode's categories, yet drawn as nothing or as blank.
 _INVISIBLE = re.compile(
@@ -30,8 +31,17 @@ def clip(text: str, width: int) -> str:
 
 
 def show_path(path: str) -> str:
-    home = os.path.expanduser("~").rstrip("/")
-    return escape("~" + path[len(home) :] if home and (path + "/").startswith(home + "/") else path)
+    return escape(shorten_home(path))
+
+
+def shorten_home(path: str) -> str:
+    home = _resolved(os.path.expanduser("~")).rstrip("/")
+    return "~" + path[len(home) :] if home and (path + "/").startswith(home + "/") else path
+
+
+@cache
+def _resolved(path: str) -> str:
+    return os.path.realpath(path)
 
 
 def show_size(size: float) -> str:

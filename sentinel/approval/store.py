@@ -1,0 +1,114 @@
+"""The SQLite file that is the authority on every proposal. One connection, behind one lock."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.text import show_path
+
+FORMAT = 1
+
+encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class StoreFailure(SentinelError):
+    def __init__(self, error: sqlite3.Error) -> None:
+        super().__init__(f"Sentinel cannot use its store: {error}")
+        # After any other failure, the transaction may yet turn out to be on the disk.
+        self.disk_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+
+
+def require_known_format(path: Path, found: int) -> None:
+    if found > FORMAT:
+        raise SentinelError(
+            f"{show_path(str(path))} has format {found}, from a newer Sentinel; this one reads format {FORMAT}. "
+            "It was left untouched."
+        )
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.lock = threading.RLock()
+        self.pending = self.retained_bytes = 0  # as of the last commit; reading them needs no lock
+        self._after_commit: list[Callable[[], None]] = []
+        # Look before SQLite does: merely closing a connection may rewrite the file.
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if (start := file.read(64)).startswith(b"SQLite format 3"):
+                require_known_format(path, int.from_bytes(start[60:]))
+        try:
+            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            require_known_format(path, found := self.value("PRAGMA user_version"))
+            # secure_delete: a plan's content must not outlive a purge in free pages.
+            self._connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+                "PRAGMA journal_size_limit = 16777216;"
+            )
+            if not found:
+                schema = resources.files(__package__).joinpath("schema.sql").read_text()
+                self._connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
+        except sqlite3.Error as error:
+            raise StoreFailure(error) from None
+        self._count()
+
+    def close(self) -> None:
+        with self.lock:
+            self._connection.close()
+
+    def rows(self, sql: str, *parameters: object) -> list[Any]:
+        with self.lock:
+            try:
+                return self._connection.execute(sql, parameters).fetchall()
+            except sqlite3.Error as error:
+                raise StoreFailure(error) from None
+
+    def column(self, sql: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *parameters)]
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        return next(iter(self.column(sql, *parameters)), None)
+
+    def run(self, sql: str, *parameters: object) -> None:
+        self.run_many(sql, [parameters])
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        assert self._connection.in_transaction
+        self._connection.executemany(sql, rows)
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        with self.lock:
+            self._after_commit = []
+            try:
+                self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._connection.execute("BEGIN IMMEDIATE")
+                try:
+                    yield
+                    self.commit()
+                finally:
+                    self._connection.rollback()
+            except sqlite3.Error as error:
+                raise StoreFailure(error) from None
+            self._count()
+            for callback in self._after_commit:
+                callback()
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        self._after_commit.append(callback)
+
+    def forget_old_pages(self) -> None:
+        """The write-ahead log still holds what has been deleted."""
+        with suppress(StoreFailure):
+            self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _count(self) -> None:
+        self.pending = self.value("SELECT count(*) FROM proposals WHERE state = 'pending'")
+        self.retained_bytes = self.value("SELECT bytes FROM retained")

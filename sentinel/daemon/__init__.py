@@ -1,0 +1,1 @@
+"""The daemon: sockets, JSON-RPC, start-up and shut-down."""

@@ -1,0 +1,91 @@
+"""JSON-RPC 2.0 through jsonrpcserver, which is handed one decoded and checked call at a time."""
+
+import math
+import warnings
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, get_type_hints
+
+import anyio
+import structlog
+from pydantic import BaseModel, ValidationError
+
+from sentinel.approval.settings import Limits
+from sentinel.approval.validation import explain
+from sentinel.daemon.connection import Connection, error_reply
+from sentinel.protocol.errors import InvalidParams, InvalidRequest, OverLimit, SentinelError
+
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    import jsonrpcserver
+
+log = structlog.get_logger()
+
+Method = Callable[[Connection, Any], Awaitable[object]]
+
+
+class Dispatcher:
+    def __init__(self, methods: Mapping[str, Method]) -> None:
+        self._methods = {name: _adapt(name, method) for name, method in methods.items()}
+
+    async def respond(self, connection: Connection, message: Any, limits: Limits) -> Any:
+        if not isinstance(message, list) or not message:
+            return await self._respond_to_one(connection, message)
+        if len(message) > limits.batch_calls:
+            raise OverLimit(f"{len(message):,} calls are over the limit of {limits.batch_calls:,} a batch")
+        replies: list[Any] = [None] * len(message)
+
+        async def respond_to(position: int) -> None:
+            replies[position] = await self._respond_to_one(connection, message[position])
+
+        async with anyio.create_task_group() as calls:
+            for position in range(len(message)):
+                calls.start_soon(respond_to, position)
+        return [reply for reply in replies if reply] or None
+
+    async def _respond_to_one(self, connection: Connection, call: Any) -> Any:
+        if flaw := _flaw(call):
+            usable_id = isinstance(call, dict) and _is_id(call.get("id"))
+            return error_reply(InvalidRequest(flaw), call.get("id") if usable_id else None)
+        # The params go as one argument, so that the method's model judges them, not its signature.
+        whole = {**call, "params": [call.get("params") or {}]}
+        return await jsonrpcserver.async_dispatch_to_serializable(
+            "", self._methods, context=connection, deserializer=lambda _: whole, validator=lambda request: request
+        )
+
+
+def _flaw(call: object) -> str | None:
+    if not isinstance(call, dict):
+        return "a request must be an object, or a batch of at least one"
+    if call.get("jsonrpc") != "2.0":
+        return 'jsonrpc: must be "2.0"'
+    if not isinstance(call.get("method"), str):
+        return "method: must be a string"
+    if not isinstance(call.get("params", {}), dict | list):
+        return "params: must be an object"
+    return None if _is_id(call.get("id")) else "id: must be a string, a number or null"
+
+
+def _is_id(value: object) -> bool:
+    return value is None or type(value) in (str, int) or (type(value) is float and math.isfinite(value))
+
+
+def _adapt(name: str, method: Method) -> Callable[[Connection, Any], Awaitable[Any]]:
+    model: type[BaseModel] = get_type_hints(method)["params"]
+
+    async def call(connection: Connection, sent: Any) -> Any:
+        try:
+            if isinstance(sent, list):
+                raise InvalidParams("params: must be named, in an object")
+            try:
+                params = model.model_validate(sent)
+            except ValidationError as error:
+                raise InvalidParams(explain(error).lstrip(": ")) from None
+            return jsonrpcserver.Success(await method(connection, params))
+        except SentinelError as error:
+            return jsonrpcserver.Error(**error.to_wire())
+        except MemoryError:
+            return jsonrpcserver.Error(**OverLimit("the call needs more memory than the daemon has").to_wire())
+        except Exception:
+            log.exception("a call failed", method=name)
+            return jsonrpcserver.Error(**SentinelError("internal error; the daemon's log has the details").to_wire())
+
+    return call

@@ -1,0 +1,81 @@
+"""Unix sockets, and accepting clients on them."""
+
+import os
+import socket
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import structlog
+
+from sentinel.approval.records import Caller, Proposer
+from sentinel.approval.settings import Limits
+from sentinel.daemon.connection import Connection, Respond, error_reply, frame
+from sentinel.protocol.errors import OverLimit
+from sentinel.protocol.locations import socket_address
+
+log = structlog.get_logger()
+
+_CREDENTIALS = struct.Struct("iII")
+
+
+class Listener:
+    def __init__(self, path: Path, inherited: Sequence[socket.socket] = ()) -> None:
+        self._path = path
+        self._clients = 0
+        passed = [each for each in inherited if os.path.realpath(each.getsockname()) == os.path.realpath(path)]
+        self._bound_here = not passed
+        self._socket = passed[0] if passed else socket.socket(socket.AF_UNIX)
+        if self._bound_here:
+            path.unlink(missing_ok=True)  # the instance's lock shows that no daemon is behind it
+            with socket_address(path) as address:
+                self._socket.bind(address)
+            path.chmod(0o600)
+            self._socket.listen(socket.SOMAXCONN)
+        self._socket.setblocking(False)
+
+    def close(self) -> None:
+        self._socket.close()
+        if self._bound_here:
+            with suppress(OSError):
+                self._path.unlink()
+
+    async def serve(
+        self, respond: Respond, limits: Callable[[], Limits], proposer: Proposer, claw_id: str | None = None
+    ) -> None:
+        async with anyio.create_task_group() as clients:
+            while True:
+                await anyio.wait_readable(self._socket)
+                try:
+                    client, _ = self._socket.accept()
+                except BlockingIOError:
+                    continue
+                except OSError as error:  # out of descriptors, most likely
+                    log.warning("could not accept a client", cause=error.strerror)
+                    await anyio.sleep(0.1)
+                    continue
+                client.setblocking(False)
+                if self._clients >= (most := limits().connections):
+                    with client, suppress(OSError):
+                        client.send(
+                            frame(error_reply(OverLimit(f"this socket is at its limit of {most:,} connections")))
+                        )
+                    continue
+                pid, uid, _ = _CREDENTIALS.unpack(
+                    client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+                )
+                self._clients += 1
+                clients.start_soon(self._serve_one, client, Caller(proposer, uid, pid, claw_id), respond, limits)
+
+    async def _serve_one(
+        self, client: socket.socket, caller: Caller, respond: Respond, limits: Callable[[], Limits]
+    ) -> None:
+        try:
+            with client:
+                await Connection(client, caller).serve(respond, limits)
+        except Exception:
+            log.exception("a connection failed")
+        finally:
+            self._clients -= 1

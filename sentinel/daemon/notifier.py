@@ -1,0 +1,68 @@
+"""Telling the desktop that something needs a person, when no approver is attached."""
+
+import html
+import os
+import subprocess
+
+import anyio
+import structlog
+
+from sentinel.approval import quoting
+from sentinel.approval.office import Office
+from sentinel.protocol.messages import Header
+from sentinel.protocol.text import count
+
+log = structlog.get_logger()
+
+_COMMAND_SECONDS = 30
+
+
+class Notifier:
+    """The first arrival is told at once. Those that follow within the interval are told together after it."""
+
+    def __init__(self, office: Office) -> None:
+        self._office = office
+        self._untold: dict[str, Header] = {}
+        self._arrived = anyio.Event()
+
+    def note(self, header: Header) -> None:
+        if header["state"] in ("pending", "rollback_failed"):
+            self._untold[header["id"]] = header
+            self._arrived.set()
+        else:
+            self._untold.pop(header["id"], None)
+
+    def forget(self) -> None:
+        self._untold.clear()
+
+    async def run(self) -> None:
+        while True:
+            await self._arrived.wait()
+            headers, self._untold, self._arrived = list(self._untold.values()), {}, anyio.Event()
+            settings = self._office.settings.current.notify
+            if headers and settings.enabled:
+                await self._tell(headers, settings.command)
+                await anyio.sleep(settings.interval_seconds)
+
+    async def _tell(self, headers: list[Header], command: list[str] | None) -> None:
+        header = max(reversed(headers), key=lambda each: each["state"] == "rollback_failed")
+        rules = self._office.settings.current.rules_for(header["claw_id"])
+        name = quoting.claw_name(header["claw_id"], rules.name if rules else None)
+        if header["state"] == "pending":
+            title = f"Sentinel: {count(max(self._office.store.pending, 1), 'proposal')} waiting"
+            body = f"From {name}: {count(header['operation_count'], 'change')}. Run sentinel-approve."
+        else:
+            title, body = "Sentinel: a rollback failed", f"A plan of {name} needs you. Run sentinel-approve."
+        # Notification servers read the body as markup, and notify-send reads backslashes in it.
+        markup = html.escape(body, quote=False).replace("\\", "\\\\")
+        argv = [*command, title, body] if command else ["notify-send", "--app-name=Sentinel", "--", title, markup]
+        argv[0] = os.path.expanduser(argv[0])
+        try:
+            with anyio.fail_after(_COMMAND_SECONDS):
+                await anyio.run_process(
+                    argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+                )
+        except (OSError, ValueError, subprocess.CalledProcessError) as error:
+            log.info(
+                "could not notify", command=argv[0], cause=getattr(error, "strerror", None) or type(error).__name__
+            )

@@ -1,0 +1,141 @@
+"""Start-up and shut-down."""
+
+import fcntl
+import gc
+import hashlib
+import os
+import resource
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import anyio
+import structlog
+from anyio.abc import TaskGroup
+
+from sentinel.approval.office import Office, make_private_folder
+from sentinel.approval.settings import Limits
+from sentinel.approval.store import Store, encode
+from sentinel.daemon.dispatch import Dispatcher
+from sentinel.daemon.hub import Hub
+from sentinel.daemon.listening import Listener
+from sentinel.daemon.methods import Methods
+from sentinel.daemon.notifier import Notifier
+from sentinel.daemon.systemd import Manager
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.text import show_path
+from sentinel.transaction.kernel import Kernel
+
+log = structlog.get_logger()
+
+_SECONDS_FOR_LAST_ANSWERS = 0.2
+
+
+def serve(places: Locations) -> None:
+    if sys.getfilesystemencoding() != "utf-8":
+        raise SentinelError("the daemon needs a UTF-8 locale; set PYTHONUTF8=1")
+    _tune_process()
+    try:
+        make_private_folder(places)
+        with _instance_lock(places), closing(Store(places.store)) as store, ExitStack() as sockets:
+            anyio.run(Daemon(Office(places, store, Kernel()), sockets).run)
+    except OSError as error:
+        raise SentinelError(f"cannot use {show_path(str(error.filename or places.home))}: {error.strerror}") from None
+
+
+def _tune_process() -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            structlog.processors.KeyValueRenderer(key_order=["timestamp", "level", "event"]),
+        ],
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # A large plan is millions of objects that all stay alive; looking through them often finds nothing.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+
+
+@contextmanager
+def _instance_lock(places: Locations) -> Iterator[None]:
+    folder = os.open(places.private, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SentinelError(f"a daemon is already running for {show_path(str(places.home))}") from None
+        yield
+    finally:
+        os.close(folder)
+
+
+class Daemon:
+    def __init__(self, office: Office, sockets: ExitStack) -> None:
+        self._office = office
+        self._sockets = sockets
+        self._manager = Manager()
+        self._confined: set[str] = set()
+        self._tasks: TaskGroup
+        self._for_claws: Dispatcher
+        office.runner.still_working = self._manager.extend_timeout
+
+    async def run(self) -> None:
+        office, notifier = self._office, Notifier(self._office)
+        hub = Hub(office, notifier)
+        methods = Methods(office, hub, self._open_confined_socket)
+        self._for_claws = Dispatcher(methods.for_claws)
+        claws, approvers = (
+            self._sockets.enter_context(closing(Listener(path, self._manager.sockets)))
+            for path in (office.places.claw_socket, office.places.approver_socket)
+        )
+        async with anyio.create_task_group() as self._tasks:
+            self._tasks.start_soon(self._stop_on_signal)
+            self._tasks.start_soon(notifier.run)
+            try:
+                await anyio.to_thread.run_sync(office.recover)
+                if mistake := office.settings.read()[1]:
+                    log.error("the gate is shut until the settings are mended", mistake=mistake)
+                self._tasks.start_soon(claws.serve, self._for_claws.respond, self._limits, "claw")
+                self._tasks.start_soon(
+                    approvers.serve, Dispatcher(methods.for_approvers).respond, self._limits, "person"
+                )
+                for claw_id in office.confined_claws():
+                    self._open_confined_socket(claw_id)
+                self._manager.tell("READY=1")
+                log.info("ready", home=str(office.places.home), pending=office.store.pending)
+                await anyio.to_thread.run_sync(office.runner.run_until_stopped, limiter=anyio.CapacityLimiter(1))
+                await anyio.sleep(_SECONDS_FOR_LAST_ANSWERS)
+                failure = None
+            except Exception as error:
+                log.exception("stopping; the next start will recover")
+                failure = error
+            self._tasks.cancel_scope.cancel()
+        if failure:
+            raise SentinelError(f"the daemon had to stop: {failure}")
+
+    def _limits(self) -> Limits:
+        return self._office.settings.current.limits
+
+    async def _stop_on_signal(self) -> None:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            async for number in signals:
+                log.info("stopping", signal=number.name)
+                self._manager.tell("STOPPING=1")
+                self._manager.extend_timeout()
+                self._office.runner.stop()
+
+    def _open_confined_socket(self, claw_id: str) -> str:
+        """Its folder is never removed, because a running sandbox has it mounted."""
+        folder = self._office.places.private / "confined" / hashlib.sha256(encode(claw_id).encode()).hexdigest()[:16]
+        if claw_id not in self._confined:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            listener = self._sockets.enter_context(closing(Listener(folder / self._office.places.claw_socket.name)))
+            self._tasks.start_soon(listener.serve, self._for_claws.respond, self._limits, "confined", claw_id)
+            self._confined.add(claw_id)
+        return str(folder)

@@ -1,0 +1,19 @@
+"""Changing files all or nothing. Synchronous, and knows no sockets or approvals.
+
+A plan is simulated (`simulator`) into a script of steps (`steps`). Then, in this order:
+
+    stage new content, sync, recheck what was read, write the journal, apply, sync, commit.
+
+Invariants:
+
+1. Before the journal is durable, no name of the user's has changed.
+2. No step destroys anything. What leaves the tree is renamed into a slot, and no rename overwrites.
+3. Each step lies on one volume, so two disks need no coordination.
+4. Steps run in numbered waves, and the steps of a wave share no name. A cursor file on the volume is
+   renamed to the wave's number before the wave runs, forwards or backwards. A journalling filesystem keeps
+   renames in order, so after any crash no wave beyond the cursor is in effect, and the steps of the
+   cursor's own wave can each tell from their own names whether they ran.
+5. Reverting a step that is not in effect does nothing, so unwinding can be interrupted and repeated.
+6. Content is taken back only while it matches its seal: it holds nothing that someone else wrote since.
+7. Slots are removed only after the store durably lists them as litter.
+"""

@@ -1,0 +1,173 @@
+"""The one seam between the executor and the filesystem. Tests fail each of these calls in turn.
+
+Every path is absolute and was resolved by the simulator. It is walked again here without following links,
+so a parent that another program swaps for a link makes a call fail instead of leading it elsewhere.
+"""
+
+import ctypes
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
+_MOST_OPEN_FOLDERS = 400
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def renameat2(source_folder: int, source: str, destination_folder: int, destination: str, flags: int) -> None:
+    old, new = source.encode("utf-8", "surrogateescape"), destination.encode("utf-8", "surrogateescape")
+    if _libc.renameat2(source_folder, old, destination_folder, new, flags):
+        raise _last_error()
+
+
+def _last_error() -> OSError:
+    return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+class Kernel:
+    def __init__(self) -> None:
+        self._folders: dict[str, int] = {}
+
+    def forget_folders(self) -> None:
+        """Call when a folder may have been renamed, and when done: an open folder keeps its disk busy."""
+        while self._folders:
+            os.close(self._folders.popitem()[1])
+
+    def _at(self, path: str, *, keep_open: bool = False) -> tuple[int, str]:
+        parent, _, name = path.rpartition("/")
+        if (folder := self._folders.get(parent)) is None:
+            if len(self._folders) >= _MOST_OPEN_FOLDERS and not keep_open:
+                self.forget_folders()
+            folder = os.open("/", os.O_PATH)
+            for component in parent.split("/")[1:]:
+                try:
+                    inner = os.open(component, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                finally:
+                    os.close(folder)
+                folder = inner
+            self._folders[parent] = folder
+        return folder, name
+
+    def _between(self, source: str, destination: str) -> tuple[int, str, int, str]:
+        return self._at(source) + self._at(destination, keep_open=True)
+
+    def _alias(self, path: str) -> str:
+        """For the calls that take no folder descriptor."""
+        folder, name = self._at(path)
+        return f"/proc/self/fd/{folder}/{name}"
+
+    # Reading
+
+    def lstat(self, path: str) -> os.stat_result | None:
+        try:
+            folder, name = self._at(path)
+            return os.stat(name, dir_fd=folder, follow_symlinks=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def listdir(self, path: str) -> list[str]:
+        with self.opened(path, os.O_RDONLY | os.O_DIRECTORY) as folder:
+            return os.listdir(folder)
+
+    @contextmanager
+    def opened(self, path: str, flags: int = os.O_RDONLY) -> Iterator[int]:
+        folder, name = self._at(path)
+        descriptor = os.open(name or ".", flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    # Changing
+
+    def create(self, path: str, mode: int = 0o666) -> int:
+        folder, name = self._at(path)
+        return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+
+    def write(self, descriptor: int, data: bytes) -> None:
+        written = 0
+        while written < len(data):
+            written += os.write(descriptor, memoryview(data)[written:])
+
+    def copy_range(self, source: int, destination: int, offset: int, length: int) -> int:
+        try:
+            return os.copy_file_range(source, destination, length, offset, offset)  # shares extents where it can
+        except OSError as error:
+            if error.errno not in (errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+                raise
+        os.lseek(destination, offset, os.SEEK_SET)
+        return os.sendfile(destination, source, offset, length)
+
+    def truncate(self, descriptor: int, length: int) -> None:
+        os.ftruncate(descriptor, length)
+
+    def mkdir(self, path: str, mode: int = 0o777) -> None:
+        folder, name = self._at(path)
+        os.mkdir(name, mode, dir_fd=folder)
+
+    def mkfifo(self, path: str) -> None:
+        folder, name = self._at(path)
+        os.mkfifo(name, dir_fd=folder)
+
+    def symlink(self, text: bytes, path: str) -> None:
+        folder, name = self._at(path)
+        os.symlink(text, name, dir_fd=folder)
+
+    def link(self, source: str, destination: str) -> None:
+        old_folder, old, new_folder, new = self._between(source, destination)
+        os.link(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder, follow_symlinks=False)
+
+    def rename(self, source: str, destination: str) -> None:
+        """Fails if the destination exists."""
+        old_folder, old, new_folder, new = self._between(source, destination)
+        try:
+            renameat2(old_folder, old, new_folder, new, RENAME_NOREPLACE)
+        except OSError as error:
+            # The kernel looks the destination up before it asks the filesystem, so EINVAL means that it was free.
+            if error.errno != errno.EINVAL:
+                raise
+            os.rename(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
+
+    def rename_over(self, source: str, destination: str) -> None:
+        old_folder, old, new_folder, new = self._between(source, destination)
+        os.rename(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
+
+    def exchange(self, one: str, other: str) -> None:
+        renameat2(*self._between(one, other), RENAME_EXCHANGE)
+
+    def chmod(self, path: str, mode: int) -> None:
+        with self.opened(path, os.O_PATH) as descriptor:
+            if stat.S_ISLNK(os.fstat(descriptor).st_mode):
+                raise OSError(errno.ELOOP, "It has become a link")
+            os.chmod(f"/proc/self/fd/{descriptor}", mode)
+
+    def chown(self, path: str, uid: int, gid: int) -> None:
+        os.chown(self._alias(path), uid, gid, follow_symlinks=False)
+
+    def set_mtime(self, path: str, mtime_ns: int) -> None:
+        alias = self._alias(path)
+        os.utime(alias, ns=(os.lstat(alias).st_atime_ns, mtime_ns), follow_symlinks=False)
+
+    def setxattr(self, path: str, name: str, value: bytes) -> None:
+        os.setxattr(self._alias(path), name, value, follow_symlinks=False)
+
+    def removexattr(self, path: str, name: str) -> None:
+        os.removexattr(self._alias(path), name, follow_symlinks=False)
+
+    def unlink(self, path: str) -> None:
+        folder, name = self._at(path)
+        os.unlink(name, dir_fd=folder)
+
+    def rmdir(self, path: str) -> None:
+        folder, name = self._at(path)
+        os.rmdir(name, dir_fd=folder)
+
+    def fsync(self, descriptor: int) -> None:
+        os.fsync(descriptor)
+
+    def syncfs(self, folder: str) -> None:
+        with self.opened(folder) as descriptor:
+            if _libc.syncfs(descriptor):
+                raise _last_error()

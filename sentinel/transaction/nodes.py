@@ -1,0 +1,171 @@
+"""Entries of the tree as a plan leaves them. A node reads the real tree only where it is asked to."""
+
+import copy
+import errno
+import os
+import stat
+from collections.abc import Collection, Iterator
+
+from sentinel.protocol.locations import AREA_NAME
+
+_CHUNK = 1 << 20
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+
+
+class Inodes:
+    """What several names share: a file's hard links, and the entries of a folder that is bind-mounted."""
+
+    def __init__(self, foreign_devices: Collection[int] = ()) -> None:
+        self._foreign_devices = foreign_devices
+        self._listings: dict[tuple[int, int], Listing] = {}
+        self._twins: dict[tuple[int, int], list[Node]] = {}
+
+    def load(self, path: str, name: str = "") -> "Node":
+        info = os.lstat(path)
+        node = Node(name, info.st_mode, path, info)
+        if node.kind == "folder":
+            node.listing = Listing(path, self)
+            if info.st_dev not in self._foreign_devices:
+                node.listing = self._listings.setdefault((info.st_dev, info.st_ino), node.listing)
+        elif info.st_nlink > 1:
+            node.twins = self._twins.setdefault((info.st_dev, info.st_ino), [])
+            for twin in node.twins[:1]:
+                node.mode, node.length, node.tail, node.mtime = twin.mode, twin.length, twin.tail, twin.mtime
+            node.twins.append(node)
+        return node
+
+
+class Node:
+    """Its content is the first `length` bytes of the real file at `origin`, then `tail`."""
+
+    __slots__ = (
+        "default_mode", "info", "kind", "length", "lineage", "listing", "mode", "mtime", "name", "origin", "real",
+        "tail", "twins",
+    )  # fmt: skip
+
+    def __init__(self, name: str, mode: int, origin: str = "", info: os.stat_result | None = None) -> None:
+        self.name = name
+        self.mode = mode
+        self.kind = _KINDS.get(mode & 0o170000, "special file")
+        self.origin = origin  # also lends its owner and xattrs
+        self.info = info
+        self.real = info is not None  # the very inode at `origin`, not a copy or a replacement of it
+        self.lineage = origin  # which entry this is to a person: it lasts through moves and edits
+        self.length = info.st_size if info else 0
+        self.tail = b""
+        self.mtime = info.st_mtime_ns if info else None  # None: whenever it is written
+        self.default_mode = False  # the umask or a default ACL will decide
+        self.listing: Listing | None = None
+        self.twins: list[Node] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.length + len(self.tail) if self.kind == "file" else 0
+
+    @property
+    def permissions(self) -> int:
+        return stat.S_IMODE(self.mode)
+
+    @property
+    def names(self) -> "list[Node]":
+        """Its hard links that are loaded, itself included."""
+        return self.twins or [self]
+
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        if start < self.length:
+            descriptor = os.open(self.origin, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                for offset in range(start, self.length, _CHUNK):
+                    yield os.pread(descriptor, min(_CHUNK, self.length - offset), offset)
+            finally:
+                os.close(descriptor)
+        yield self.tail[max(0, start - self.length) :]
+
+    def content(self, start: int = 0) -> bytes:
+        return b"".join(self.chunks(start))
+
+    def link_text(self) -> bytes:
+        return self.tail or os.readlink(os.fsencode(self.origin))
+
+    def xattr_names(self) -> list[str]:
+        return list_xattrs(self.origin) if self.origin else []
+
+    def walk(self) -> "list[tuple[str, Node]]":
+        """Itself and all inside, each folder before its entries, by suffix: "", "/a", "/a/b"."""
+        found = [("", self)]
+        for suffix, node in found:
+            if node.listing:
+                found += [(f"{suffix}/{child.name}", child) for child in node.listing.all()]
+        return found
+
+    def duplicate(self) -> "Node":
+        """What copying it would make: later changes to either leave the other alone."""
+        copies: dict[str, Node] = {}
+        twins: dict[int, list[Node]] = {}
+        for suffix, node in self.walk():
+            made = copies[suffix] = copy.copy(node)
+            made.real = False
+            made.listing = Listing() if node.listing else None
+            if node.twins:
+                made.twins = twins.setdefault(id(node.twins), [])
+                made.twins.append(made)
+            if suffix and (listing := copies[suffix.rpartition("/")[0]].listing):
+                listing.put(made.name, made)
+        return copies[""]
+
+
+class Listing:
+    """The entries of a folder: those of the real folder at `origin`, if any, under the plan's changes."""
+
+    def __init__(self, origin: str = "", inodes: Inodes | None = None) -> None:
+        self.origin = origin
+        self.real_names: frozenset[str] | None = None  # once the real folder has been listed
+        self.open_for_change = False
+        self._inodes = inodes
+        self._entries: dict[str, Node] = {}
+        self._removed: set[str] = set()
+        self._folds_case = False
+
+    def fold_case(self) -> None:
+        self._folds_case = True
+        self._entries = {name.upper(): node for name, node in self._entries.items()}
+
+    def get(self, name: str) -> Node | None:
+        key = name.upper() if self._folds_case else name
+        node = self._entries.get(key)
+        if node is None and self._inodes and key not in self._removed:
+            try:
+                node = self._entries[key] = self._inodes.load(f"{self.origin.rstrip('/')}/{name}", name)
+            except FileNotFoundError:
+                return None
+        return node
+
+    def put(self, name: str, node: Node) -> None:
+        node.name = name
+        self._entries[name.upper() if self._folds_case else name] = node
+
+    def remove(self, name: str) -> None:
+        key = name.upper() if self._folds_case else name
+        self._entries.pop(key, None)
+        self._removed.add(key)
+
+    def was_vacated(self, name: str) -> bool:
+        return name in self._removed
+
+    def all(self) -> list[Node]:
+        """Without Sentinel's own folder, which is no part of what a person copies."""
+        if self._inodes:
+            self.real_names = frozenset(os.listdir(self.origin))
+            for name in self.real_names - {AREA_NAME}:
+                self.get(name)
+            self._inodes = None
+        return sorted(self._entries.values(), key=lambda node: node.name)
+
+
+def list_xattrs(path: str) -> list[str]:
+    try:
+        return os.listxattr(path, follow_symlinks=False)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return []

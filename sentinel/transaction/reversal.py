@@ -1,0 +1,107 @@
+"""Undo: an operation's steps, reversed, as an operation of a new transaction."""
+
+from sentinel.protocol.errors import Conflict
+from sentinel.protocol.text import show_path
+from sentinel.transaction import checks
+from sentinel.transaction.effects import Effect, Request
+from sentinel.transaction.nodes import Node
+from sentinel.transaction.seals import first_change, sha256
+from sentinel.transaction.simulation import Simulation
+from sentinel.transaction.steps import (
+    Append,
+    Chmod,
+    Displace,
+    Move,
+    Place,
+    SlotStep,
+    Step,
+    Truncate,
+    load_step,
+)
+from sentinel.transaction.tree import Spot
+
+
+def undo(simulation: Simulation, request: Request) -> None:
+    script = simulation.script
+    first_new_step = len(script.steps)
+    for stored in reversed(request["steps"]):
+        _reverse(simulation, load_step(stored))
+    for path, inode in request["prune"]:
+        spot = script.tree.resolve(path)
+        node = spot.node if spot.path == path else None
+        if node and node.listing and node.info and inode in (0, node.info.st_ino) and not node.listing.all():
+            script.displace(spot, sealed={"": "folder"}, implied=True)
+
+    new_steps = script.steps[first_new_step:]
+    parents = [step.path for step in new_steps if isinstance(step, Place) and step.implied]
+    size = sum(step.displaced_bytes for step in new_steps if isinstance(step, SlotStep))
+    effect = Effect(request["verb"], request["path"], request.get("destination"), request["kind"], "")
+    simulation.declare(effect._replace(inside=request["inside"], displaced_bytes=size, parents=parents))
+
+
+def _reverse(simulation: Simulation, step: Step) -> None:
+    script = simulation.script
+    spot = _locate(simulation, step.path)
+    match step:
+        case Move():
+            source = _locate(simulation, step.destination)
+            simulation.judge_inside(simulation.prepare_to_vacate(source), source, spot)
+            if spot.path.startswith(source.path + "/") or spot.parent.volume is not source.parent.volume:
+                raise Conflict(f"{show_path(source.path)} can no longer be moved back to {show_path(spot.path)}")
+            _make_room(simulation, spot)
+            script.move(source, spot)
+        case Chmod():
+            node = checks.existing(spot)
+            if node.kind == "link" or not step.in_effect(node.mode):
+                raise Conflict(f"the mode of {show_path(spot.path)} has been changed since")
+            script.chmod(spot, node, step.before)
+        case Place():
+            simulation.judge_inside(_unchanged(simulation, spot, step), spot)
+            script.displace(spot)
+        case Displace():
+            node = _take_kept(simulation, step, spot)
+            simulation.judge_inside(node, spot)
+            _make_room(simulation, spot)
+            script.place(spot, node, slot=step.slot)
+        case Append():
+            node = checks.existing(spot, "file")
+            if node.size < step.offset or sha256(node, step.offset) != step.seal[""]:
+                raise Conflict(f"{show_path(spot.path)} no longer ends with what was appended")
+            script.truncate(spot, node, step.offset, step.mtime_before)
+        case Truncate():
+            node = checks.existing(spot, "file")
+            ending = _take_kept(simulation, step, spot).content()
+            mtime = step.mtime_before if node.size == step.offset else None
+            script.append(spot, node, ending, slot=step.slot, mtime=mtime)
+        case SlotStep():  # an exchange of either kind
+            _unchanged(simulation, spot, step)
+            script.replace(spot, _take_kept(simulation, step, spot), slot=step.keeps)
+
+
+def _locate(simulation: Simulation, path: str) -> Spot:
+    spot = simulation.locate(path, "undo")
+    if spot.path != path:
+        raise Conflict(f"{show_path(path)} now leads to {show_path(spot.path)}")
+    return spot
+
+
+def _make_room(simulation: Simulation, spot: Spot) -> None:
+    if spot.node:
+        raise Conflict(f"{show_path(spot.path)} has been taken since")
+    simulation.prepare_to_fill(spot)
+    simulation.script.make_parents(spot)
+
+
+def _unchanged(simulation: Simulation, spot: Spot, step: SlotStep) -> Node:
+    node = simulation.prepare_to_vacate(spot)
+    if (suffix := first_change(node, step.seal)) is not None:
+        raise Conflict(f"{show_path(spot.path + suffix)} holds later work")
+    simulation.witness(node.walk())
+    return node
+
+
+def _take_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
+    slot = simulation.script.tree.resolve(step.keeps or step.slot)
+    if not slot.node or slot.parent.volume is not spot.parent.volume:
+        raise Conflict(f"what was at {show_path(spot.path)} is no longer kept: it was purged, or its disk is away")
+    return simulation.script.tree.remove(slot)

@@ -1,0 +1,129 @@
+"""Volumes: stretches of the tree within which a rename works, and what each can hold."""
+
+import errno
+import os
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from sentinel.protocol.errors import Conflict
+from sentinel.protocol.locations import AREA_NAME
+from sentinel.protocol.text import show_path
+
+# These have stable inode numbers, the rename flags and a syncfs that can be trusted. Any other is probed.
+NATIVE = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "bcachefs", "tmpfs", "overlay"})
+
+
+@dataclass(frozen=True)
+class Traits:
+    modes: bool = True
+    symlinks: bool = True
+    hard_links: bool = True
+    any_name: bool = True
+    case_sensitive: bool = True
+
+
+class Mounts:
+    """The kernel's mount table, as of now."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[str, str] = {}
+        self.foreign_devices: set[int] = set()
+        with open("/proc/self/mountinfo", "rb") as table:
+            for line in table:
+                fields = line.split(b" ")
+                point = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), fields[4]))
+                kind = self.kinds[point] = fields[fields.index(b"-") + 1].decode()
+                if kind not in NATIVE:
+                    self.foreign_devices.add(os.makedev(*map(int, fields[2].split(b":"))))
+        self.holders = {folder for point in self.kinds for folder in lineage(point)}
+
+
+class Volume:
+    """A mount or a btrfs subvolume."""
+
+    def __init__(self, root: str, kind: str) -> None:
+        self.root = root
+        self.kind = kind
+        self.native = kind in NATIVE
+        self.area = ""  # Sentinel's own folder here, once `settle_area` has chosen it
+        self._xattr_support: dict[str, bool] = {}
+
+    @cached_property
+    def identity(self) -> str:
+        """Lasts over a reboot, which device numbers, and the ids that xfs makes of them, do not."""
+        lasting_id = os.statvfs(self.root).f_fsid if self.kind in ("ext4", "btrfs") else 0
+        return f"{zlib.crc32(os.fsencode(f'{self.root} {self.kind} {lasting_id}')):08x}"
+
+    @cached_property
+    def read_only(self) -> bool:
+        return bool(os.statvfs(self.root).f_flag & os.ST_RDONLY)
+
+    def settle_area(self, folder: str) -> None:
+        """Choose the highest writable folder on the way to `folder`."""
+        if self.area:
+            return
+        way = [above for above in lineage(folder) if len(above) >= len(self.root)]
+        base = next((above for above in reversed(way) if os.access(f"{above}/.", os.W_OK)), self.root)
+        self.area = os.path.join(base, AREA_NAME)
+
+    @cached_property
+    def traits(self) -> Traits:
+        if self.native:
+            return Traits()
+        try:
+            return _probe(os.path.dirname(self.area))
+        except OSError as error:
+            raise Conflict(f"cannot write on the filesystem at {show_path(self.root)}: {error.strerror}") from None
+
+    def holds_xattr(self, name: str) -> bool:
+        if name not in self._xattr_support:
+            self._xattr_support[name] = name.startswith(("user.", "system.posix_acl_"))
+            try:
+                os.getxattr(self.root, name)
+            except OSError as error:
+                self._xattr_support[name] &= error.errno != errno.ENOTSUP
+        return self._xattr_support[name]
+
+
+def lineage(path: str) -> Iterator[str]:
+    """The path, then each folder above it."""
+    while path != "/":
+        yield path
+        path = path.rpartition("/")[0] or "/"
+    yield "/"
+
+
+def _probe(base: str) -> Traits:
+    """A type such as `fuseblk` says nothing, so try things out in a folder that is removed at once."""
+    folder = tempfile.mkdtemp(prefix=f"{AREA_NAME}-probe-", dir=base)
+    first = f"{folder}/a"
+    try:
+        _touch(first)
+        return Traits(
+            modes=_works(os.chmod, first, 0o614) and os.stat(first).st_mode & 0o777 == 0o614,
+            symlinks=_works(os.symlink, "a", f"{folder}/soft"),
+            hard_links=_works(os.link, first, f"{folder}/hard"),
+            any_name=_works(_touch, f"{folder}/:?"),
+            case_sensitive=not os.path.lexists(f"{folder}/A"),
+        )
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _touch(path: str) -> None:
+    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def _works(attempt: Callable[..., object], *arguments: object) -> bool:
+    try:
+        attempt(*arguments)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EIO):
+            raise
+        return False
+    return True
