@@ -5,7 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.disks import Disk
 from tests.support.instance import Instance
+
+
+def pytest_addoption(parser):
+    parser.addoption("--torture", action="store_true", help="run tests/torture in full instead of a sample")
+    parser.addoption("--seed", type=int, default=1, help="what tests/torture samples and generates")
 
 
 @pytest.fixture
@@ -20,6 +26,20 @@ def scratch():
     yield folder
     subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
     shutil.rmtree(folder)
+
+
+@pytest.fixture
+def mount(scratch):
+    """Call it with a kind of filesystem to get a fresh Disk."""
+    disks = []
+
+    def mount(kind, **options):
+        disks.append(Disk(scratch / f"{kind}{len(disks)}", kind, **options))
+        return disks[-1]
+
+    yield mount
+    for disk in reversed(disks):
+        disk.unmount("--lazy")
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ names of these classes and the order of their fields are part of the store's for
 
 import errno
 import os
+import re
 import stat
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -282,7 +283,7 @@ class Append(InPlace):
         if not info or info.st_size < self.offset:
             return False
         data, grown = self._read(kernel, info.st_size)
-        if not data.startswith(grown):
+        if not _is_part_of(data, grown):
             if data in grown:
                 raise Unsure(f"something else has appended to {show_path(self.path)} as well")
             return False
@@ -309,12 +310,19 @@ class Truncate(InPlace):
         data, ending = self._read(kernel, info.st_size if info else 0)
         if ending.startswith(data) and ending != data:
             return False
-        if not info or info.st_size < self.offset or not data.startswith(ending):
+        if not info or info.st_size < self.offset or not _is_part_of(data, ending):
             raise Unsure(f"{show_path(self.path)} was changed; its ending is kept at {show_path(self.slot)}")
         if ending != data:
-            self._append(kernel, data[len(ending) :])
+            self._cut(kernel)
+            self._append(kernel, data)
         self._set_mtime(kernel, self.mtime_before)
         return ending != data
+
+
+def _is_part_of(data: bytes, found: bytes) -> bool:
+    """After a power cut, a file can have its new length with zeros where the new bytes should be."""
+    stretches = re.finditer(rb"[^\0]+", found)
+    return len(found) <= len(data) and all(data.startswith(each[0], each.start()) for each in stretches)
 
 
 _KINDS: dict[str, type[Step]] = {

@@ -1,0 +1,128 @@
+"""A plan with every action, and the situations in which a fault can strike it.
+
+Each scenario runs with the given faults, checks all or nothing, and then checks that no byte was lost.
+"""
+
+import os
+
+from tests.support.instance import target
+from tests.support.trees import plant
+from tests.torture.faults import Faults
+from tests.torture.workshop import PERSON, timeless
+
+
+def populate(here, there):
+    names = ("a", "b", "c", "loser", "notes", "code", "log", "old/one", "album/photo", "locked/file", "script")
+    plant(here, {name: f"{name} as it was\n" for name in names} | {"large": b"0123456789" * 30_000, "shared/": None})
+    plant(there, {"taken": "taken as it was\n"})
+    os.link(here / "a", here / "a-again")
+    os.link(here / "album/photo", here / "album/twin")
+    (here / "album/link").symlink_to("photo")
+    (here / "locked").chmod(0o555)
+    (here / "shared").chmod(0o2775)
+
+
+def every_action(there):
+    return [
+        *(target("move", *names) for names in (("a", "x"), ("b", "y"), ("c", "b"), ("b", "a"), ("a", "c"))),
+        target("move", "y", "loser", overwrite=True),
+        target("move", "album", f"{there}/deep/er/"),
+        target("copy", "large", there / "taken", overwrite=True),
+        target("copy", "locked", "shared/locked"),
+        target("create", "new/file", content="created"),
+        target("append", "new/file", content=" and appended"),
+        target("write", "notes", content="written"),
+        target("edit", "code", edits=[{"old": "as it was", "new": "edited"}]),
+        target("append", "log", content="first\n"),
+        target("append", "large", content="second\n"),
+        target("move", "log", "old/log"),
+        target("delete", "old"),
+        target("delete", "locked"),
+        target("mkdir", "old", mode="700"),
+        target("chmod", "script", mode="755"),
+        target("symlink", "link", target="script"),
+    ]
+
+
+class Scenarios:
+    def __init__(self, shop, populate=populate, plan=every_action):
+        self.shop, self.populate, self.targets = shop, populate, plan(shop.there)
+        shop.reset(populate)
+        shop.commit(shop.submit(self.targets))
+        self.after = timeless(shop.picture())
+
+    def _begin(self, extra=(), **fields):
+        self.shop.reset(self.populate)
+        self.before = self.shop.picture()
+        return self.shop.approve(self.shop.submit([*self.targets, *extra], **fields))
+
+    def _check(self, proposal_id, faults):
+        shop = self.shop
+        if (state := shop.outcome(proposal_id, faults)) == "committed":
+            assert timeless(shop.picture()) == self.after
+            shop.commit(shop.propose_undo(proposal_id))
+        else:
+            assert shop.kept() == []
+        assert shop.picture() == self.before
+        return state
+
+    def execution(self, faults):
+        proposal_id = self._begin()
+        self.shop.run(faults)
+        self._check(proposal_id, faults)
+
+    def rollback(self, faults):
+        proposal_id = self._begin([target("import", "vault://x")])
+        self.shop.run()
+        self.shop.office.desk.report(PERSON, proposal_id, [{"index": len(self.targets), "status": "failed"}])
+        self.shop.run(faults)
+        assert self._check(proposal_id, faults) == "rolled_back"
+
+    def recovery(self, faults, first):
+        proposal_id = self._begin()
+        self.shop.run(first)
+        self.shop.start(faults)
+        self._check(proposal_id, faults)
+
+    def undo(self, faults, depth=1):
+        """At depth 2 the fault strikes the undo of the undo."""
+        shop, latest = self.shop, self._begin()
+        shop.run()
+        pictures = [self.before, shop.picture()]
+        if depth == 2:
+            latest = shop.commit(shop.propose_undo(latest))
+        undo = shop.approve(shop.propose_undo(latest))
+        shop.run(faults)
+        if shop.outcome(undo, faults) == "rolled_back":
+            assert shop.picture() == pictures[depth % 2]
+            shop.commit(shop.propose_undo(latest))
+        assert shop.picture() == pictures[(depth + 1) % 2]
+
+    def redo(self, faults):
+        self.undo(faults, depth=2)
+
+    def irreversible(self, faults):
+        proposal_id = self._begin(reversible=False)
+        self.shop.run(faults)
+        if self.shop.outcome(proposal_id, faults) == "committed":
+            assert timeless(self.shop.picture()) == self.after
+            assert b"old/one as it was" in self.shop.places.audit_log.read_bytes()
+        else:
+            assert self.shop.picture() == self.before
+        assert self.shop.kept() == []
+
+    def purge(self, faults):
+        shop, proposal_id = self.shop, self._begin()
+        shop.run()
+        purge = shop.approve(shop.office.intake.purge(PERSON, [proposal_id], None).id)
+        shop.run(faults)
+        if shop.outcome(purge, faults) == "committed":
+            assert (shop.kept(), shop.office.store.retained_bytes) == ([], 0)
+            assert timeless(shop.picture()) == self.after
+        else:
+            self._check(proposal_id, faults)
+
+
+def count_calls(scenario, *arguments):
+    scenario(faults := Faults(), *arguments)
+    return faults.calls
