@@ -48,7 +48,7 @@ async def run(socket_path: Path, flow: Flow[T]) -> T:
     failure: Exception | None = None
     while True:
         try:
-            request = flow.throw(failure) if failure else flow.send(answer)
+            request = flow.send(answer) if failure is None else flow.throw(failure)
         except StopIteration as end:
             return cast(T, end.value)
         answer = failure = None

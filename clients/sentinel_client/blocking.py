@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -38,12 +38,13 @@ def call(socket_path: Path, method: str, on_event: OnEvent | None = None, /, **p
     return None
 
 
-def run(socket_path: Path, flow: Flow[T]) -> T:
+def run(socket_path: Path, flow: Flow[T], on_pause: Callable[[], object] | None = None) -> T:
+    """`on_pause` is called each time that the daemon is found to be away."""
     answer: Any = None
     failure: Exception | None = None
     while True:
         try:
-            request = flow.throw(failure) if failure else flow.send(answer)
+            request = flow.send(answer) if failure is None else flow.throw(failure)
         except StopIteration as end:
             return cast(T, end.value)
         answer = failure = None
@@ -52,9 +53,12 @@ def run(socket_path: Path, flow: Flow[T]) -> T:
                 case Call(method, params, on_event):
                     answer = call(socket_path, method, on_event, **params)
                 case Pause(seconds):
+                    if on_pause:
+                        on_pause()
                     time.sleep(seconds)
                 case Invoke(callback, target):
-                    callback(target)
+                    if isinstance(callback(target), Awaitable):  # it has not run, so it must not count as done
+                        raise TypeError("an async callback needs AsyncClaw")
         except Exception as error:
             failure = error
 

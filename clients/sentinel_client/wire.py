@@ -1,6 +1,7 @@
 """One JSON-RPC call as bytes. Each call has a connection of its own, so nothing needs multiplexing."""
 
 import json
+import os
 import socket
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -38,7 +39,8 @@ def connect(path: Path) -> socket.socket:
 
 def encode(method: str, params: Mapping[str, Any]) -> bytes:
     given = {name: value for name, value in params.items() if value is not None}
-    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": given}).encode() + b"\n"
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": given}
+    return json.dumps(request, default=os.fspath).encode() + b"\n"
 
 
 class Decoder:

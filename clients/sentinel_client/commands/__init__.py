@@ -32,4 +32,14 @@ class LazyGroup(click.Group):
 @click.version_option(__version__, prog_name="sentinel")
 @home_option
 def main() -> None:
-    """Hold an agent's file changes until you confirm them, then apply all of them or none."""
+    """Hold an agent's file changes until you confirm them, then apply all of them or none.
+
+    Proposals are answered in `sentinel-approve`.
+
+    \b
+    Examples:
+      sentinel service install      start the daemon, now and at each login
+      sentinel propose plan.json    ask for changes and wait for the answer
+      sentinel log --path notes.md  who changed this file, and who approved it?
+      sentinel undo 3fa9            ask to take a plan back
+    """

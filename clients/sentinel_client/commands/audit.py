@@ -7,7 +7,12 @@ from sentinel_client.commands.common import home_option, locations
 @click.group("audit")
 @home_option
 def command() -> None:
-    """Check the audit trail."""
+    """Check the audit trail.
+
+    \b
+    Example:
+      sentinel audit verify
+    """
 
 
 @command.command()

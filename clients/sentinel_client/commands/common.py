@@ -7,6 +7,9 @@ import click
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
+from sentinel.protocol.text import count, escape, show_path
+
+INTERRUPTED = 130  # what a shell reports for Ctrl-C
 
 
 def _remember_home(context: click.Context, _: click.Parameter, home: str | None) -> None:
@@ -22,6 +25,7 @@ home_option = click.option(
     callback=_remember_home,
     help="The instance to use. [default: $STARLIGHT_HOME, or ~/.starlight]",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 def locations() -> Locations:
@@ -34,4 +38,19 @@ def report_errors() -> Iterator[None]:
     try:
         yield
     except SentinelError as error:
-        raise click.ClickException(error.message) from None
+        raise click.ClickException(explain(error)) from None
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        about = f"{show_path(str(error.filename))}: " if error.filename else ""
+        raise click.ClickException(f"{about}{error.strerror or escape(str(error))}") from None
+    except KeyboardInterrupt:
+        raise click.exceptions.Exit(INTERRUPTED) from None
+
+
+def explain(error: SentinelError) -> str:
+    """The message names only the first problem, so where there are more, list them all."""
+    if len(error.problems) < 2:
+        return error.message
+    listed = (f"  target {problem['index']}: {escape(problem['message'])}" for problem in error.problems)
+    return "\n".join([f"{count(len(error.problems), 'problem')}:", *listed])

@@ -1,0 +1,71 @@
+"""What people type on a command line: ids, paths, numbers, ages and times."""
+
+import os
+import re
+from datetime import UTC, datetime, timedelta
+
+import click
+
+from sentinel.protocol.errors import UnknownProposal
+from sentinel.protocol.messages import Header
+from sentinel.protocol.text import escape
+from sentinel_client.blocking import call
+from sentinel_client.commands.common import locations
+
+# There is no "m": taking months for minutes would purge nearly everything.
+_UNITS = {
+    "s": "seconds", "second": "seconds", "min": "minutes", "minute": "minutes", "h": "hours", "hour": "hours",
+    "d": "days", "day": "days", "w": "weeks", "week": "weeks",
+}  # fmt: skip
+_CANDIDATES_SHOWN = 5
+
+
+def find_proposal(abbreviation: str) -> Header:
+    """The one proposal whose id starts so."""
+    if not (prefix := abbreviation.strip().lower()):
+        raise click.UsageError("an id must not be empty")
+    found: list[Header] = call(
+        locations().approver_socket, "proposal.list", id_prefix=prefix, limit=_CANDIDATES_SHOWN + 1
+    )["proposals"]
+    if not found:
+        raise UnknownProposal(f'no proposal\'s id starts with "{escape(prefix)}"; `sentinel log` lists them')
+    if len(found) > 1:
+        ids = [header["id"] for header in found[:_CANDIDATES_SHOWN]] + ["..."] * (len(found) > _CANDIDATES_SHOWN)
+        raise UnknownProposal("\n  ".join([f'"{escape(prefix)}" is ambiguous; it starts these ids:', *ids]))
+    return found[0]
+
+
+def absolute(path: str) -> str:
+    """Not normalised: `..` after a link, and a trailing slash, both mean something to the daemon."""
+    path = os.path.expanduser(path)
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def number_ranges(text: str) -> list[range]:
+    ranges = []
+    for part in text.split(","):
+        found = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", part)
+        if not found or not (numbers := range(int(found[1]), int(found[2] or found[1]) + 1)):
+            raise click.BadParameter(f'"{escape(part)}" is not a number, or a rising range such as 3-5')
+        ranges.append(numbers)
+    return ranges
+
+
+def age(text: str) -> timedelta:
+    found = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?([a-z]+?)s?", text.strip().lower())
+    if not found or found[2] not in _UNITS:
+        raise click.BadParameter(f'"{escape(text)}" is not an age such as 90s, 15min, 12h, 30d or 2w')
+    return timedelta(**{_UNITS[found[2]]: float(found[1])})
+
+
+def moment(text: str) -> str:
+    """An age, or a time that is local unless it says otherwise, as ISO 8601."""
+    try:
+        try:
+            return (datetime.now(UTC) - age(text)).isoformat()
+        except click.BadParameter:
+            return datetime.fromisoformat(text.strip()).astimezone(UTC).isoformat()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f'"{escape(text)}" is not a time such as 2025-01-31 or "2025-01-31 14:00", or an age such as 15min or 7d'
+        ) from None

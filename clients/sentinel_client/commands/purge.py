@@ -1,0 +1,34 @@
+from datetime import timedelta
+
+import click
+
+from sentinel_client.commands.arguments import age, find_proposal
+from sentinel_client.commands.common import home_option, json_option
+from sentinel_client.commands.following import EXIT_CODES_HELP, no_wait_option, request
+
+
+@click.command("purge", epilog=EXIT_CODES_HELP)
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--older-than", type=age, metavar="AGE", help="What has been kept for this long: 12h, 30d, 2w.")
+@no_wait_option
+@json_option
+@home_option
+def command(ids: tuple[str, ...], older_than: timedelta | None, no_wait: bool, as_json: bool) -> None:
+    """Propose to free the space that is kept for undo.
+
+    What these plans deleted or replaced is then gone for good, so `sentinel-approve` asks for both phrases.
+
+    \b
+    Examples:
+      sentinel purge 3fa9 b07c
+      sentinel purge --older-than 30d
+    """
+    if not ids and older_than is None:
+        raise click.UsageError("give the ids of proposals, or --older-than")
+    request(
+        "sentinel.purge",
+        ids=[find_proposal(each)["id"] for each in ids] or None,
+        older_than_days=None if older_than is None else older_than / timedelta(days=1),
+        no_wait=no_wait,
+        as_json=as_json,
+    )

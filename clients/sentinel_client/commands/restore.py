@@ -1,0 +1,33 @@
+import click
+
+from sentinel_client.commands.arguments import absolute, find_proposal
+from sentinel_client.commands.common import home_option, json_option
+from sentinel_client.commands.following import EXIT_CODES_HELP, no_wait_option, request
+
+
+@click.command("restore", epilog=EXIT_CODES_HELP)
+@click.argument("path", type=click.Path(readable=False))
+@click.option("--to", type=click.Path(readable=False), help="Put it here instead. With a final /, into this folder.")
+@click.option("--from", "from_id", metavar="ID", help="The version that this proposal displaced. [default: the latest]")
+@no_wait_option
+@json_option
+@home_option
+def command(path: str, to: str | None, from_id: str | None, no_wait: bool, as_json: bool) -> None:
+    """Propose to bring back an earlier version of a file or folder.
+
+    PATH is one that a plan deleted or replaced, or lies inside a folder that a plan deleted. Nothing changes until
+    you confirm it in `sentinel-approve`. It is refused where it would destroy later work.
+
+    \b
+    Examples:
+      sentinel restore notes.md
+      sentinel restore notes.md --from 3fa9 --to notes.old.md
+    """
+    request(
+        "sentinel.restore",
+        path=absolute(path),
+        to=None if to is None else absolute(to),
+        from_id=None if from_id is None else find_proposal(from_id)["id"],
+        no_wait=no_wait,
+        as_json=as_json,
+    )

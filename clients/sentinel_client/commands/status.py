@@ -1,0 +1,65 @@
+from contextlib import suppress
+
+import click
+
+from sentinel.protocol.messages import DaemonStatus, Header, State
+from sentinel.protocol.text import count, escape, show_path, show_size
+from sentinel_client.blocking import call
+from sentinel_client.commands import display
+from sentinel_client.commands.common import home_option, json_option, locations
+from sentinel_client.wire import DaemonUnavailable
+
+_ROWS = 10
+_UNFINISHED: dict[State, str] = {
+    "pending": "Waiting for an answer in `sentinel-approve`:",
+    "executing": "Running:",
+    "awaiting_claw": "Waiting for the Claw's report (`sentinel-approve` can keep it or roll it back):",
+    "rollback_failed": "Stuck after a failed rollback (`sentinel-approve` shows the ways out):",
+}
+
+
+@click.command("status")
+@json_option
+@home_option
+def command(as_json: bool) -> None:
+    """Show what waits, what is stuck and the space kept for undo.
+
+    Exits 1 if no daemon answers.
+
+    \b
+    Examples:
+      sentinel status
+      sentinel status --json | jq .pending
+    """
+    status: DaemonStatus = call(locations().claw_socket, "sentinel.status")
+    if as_json:
+        display.print_json(status)
+        return
+    lines = [
+        f"Sentinel {status['version']} is running for {show_path(str(locations().home))}",
+        f"{count(status['pending'], 'proposal')} pending, {count(status['approvers'], 'approver')} attached, "
+        f"{show_size(status['retained_bytes'])} kept for undo",
+    ]
+    if mistake := status["settings_error"]:
+        lines += ["", "Every plan is refused until the settings are mended:", f"  {escape(mistake)}"]
+    with suppress(DaemonUnavailable):  # a confined Claw has no approver socket, and sees only the totals
+        for state, title in _UNFINISHED.items():
+            if rows := _rows(state):
+                lines += ["", title, *rows]
+    display.print_lines(lines)
+
+
+def _rows(state: State) -> list[str]:
+    found: list[Header] = call(locations().approver_socket, "proposal.list", state=state, limit=_ROWS + 1)["proposals"]
+    rows = [
+        (
+            display.short_id(header),
+            display.cell(header["claw_id"]),
+            display.cell(header["operation_type"]),
+            count(header["operation_count"], "change"),
+            f"for {display.time_since(header['decided_at'] or header['created_at'])}",
+        )
+        for header in found[:_ROWS]
+    ]
+    more = [f"  and older ones: `sentinel log --state {state}`"] if len(found) > _ROWS else []
+    return display.table(rows, "  ") + more
