@@ -1,0 +1,90 @@
+"""The approver's view of the daemon: which proposals are open, kept up to date through restarts."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from sentinel.protocol.messages import Header, State
+from sentinel_client import asynchronous
+from sentinel_client.flows import OnEvent
+from sentinel_client.wire import DaemonUnavailable
+
+STUCK: tuple[State, ...] = ("awaiting_claw", "rollback_failed")
+_DECIDED_BUT_OPEN: tuple[State, ...] = ("executing", *STUCK)
+_SECONDS_BETWEEN_TRIES = 0.25
+
+
+class Link:
+    def __init__(self, socket_path: Path) -> None:
+        self.open: dict[str, Header] = {}  # the pending ones in the order in which they came
+        self.connected = False
+        self._socket = socket_path
+        self._changed = asyncio.Event()
+
+    def state(self, proposal_id: str) -> State | None:
+        """None once the proposal has ended."""
+        return self.open[proposal_id]["state"] if proposal_id in self.open else None
+
+    def having(self, *states: State) -> list[Header]:
+        return [header for header in self.open.values() if header["state"] in states]
+
+    async def until(self, condition: Callable[[], object], at_most_seconds: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(at_most_seconds):
+                while not condition():
+                    await self._changed.wait()
+
+    async def call(self, method: str, on_event: OnEvent | None = None, /, **params: Any) -> Any:
+        """Waits while the daemon is away. Asking again is safe: the first answer wins, and a digest binds it."""
+        while True:
+            try:
+                return await asynchronous.call(self._socket, method, on_event, **params)
+            except DaemonUnavailable:
+                await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+
+    async def stay_attached(self, tell: Callable[[str], Awaitable[None]]) -> NoReturn:
+        """Raises DaemonUnavailable only if there is no daemon to begin with."""
+        again = False
+        while True:
+            try:
+                await self._attach(tell if again else None)
+            except DaemonUnavailable:
+                if self.connected:
+                    self.connected, again = False, True
+                    await tell("The daemon has stopped. Waiting for it to come back.")
+                elif not again:
+                    raise
+            await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+
+    async def _attach(self, tell: Callable[[str], Awaitable[None]] | None) -> None:
+        changes: list[Header] = []  # some may overtake the answer
+        async with aclosing(asynchronous.exchange(self._socket, "approver.attach", {})) as messages:
+            async for message in messages:
+                if message.notification is None:
+                    headers = [*await self._decided_but_open(), *message.value["pending"]]
+                    self.open, self.connected = {header["id"]: header for header in headers}, True
+                    if tell:
+                        await tell("The daemon is back.")
+                elif message.notification == "queue.changed":
+                    changes.append(message.value)
+                if self.connected:
+                    self._apply(changes)
+                    changes.clear()
+
+    async def _decided_but_open(self) -> list[Header]:
+        headers: list[Header] = []
+        for state in _DECIDED_BUT_OPEN:
+            listed = await asynchronous.call(self._socket, "proposal.list", state=state, limit=10_000)
+            headers += reversed(listed["proposals"])
+        return headers
+
+    def _apply(self, changes: list[Header]) -> None:
+        for header in changes:
+            if header["state"] in ("pending", *_DECIDED_BUT_OPEN):
+                self.open[header["id"]] = header
+            else:
+                self.open.pop(header["id"], None)
+        self._changed.set()
+        self._changed = asyncio.Event()

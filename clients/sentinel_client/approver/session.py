@@ -1,0 +1,148 @@
+"""One sitting: going from proposal to proposal, and waiting in between."""
+
+import asyncio
+import io
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from sentinel.protocol.errors import WrongState
+from sentinel.protocol.messages import Header, Proposal, State
+from sentinel.protocol.text import count
+from sentinel_client.approver import outcomes, views
+from sentinel_client.approver.choice import Choice
+from sentinel_client.approver.context import Context
+from sentinel_client.approver.display import BLANK, Display, Paragraph
+from sentinel_client.approver.following import follow, rescue
+from sentinel_client.approver.keyboard import Keyboard, Leaving
+from sentinel_client.approver.link import STUCK, Link
+from sentinel_client.approver.reviewing import Reviewing
+
+_MOST_LISTED = 20
+_MOST_NOTICES = 3
+
+
+def attend(socket_path: Path) -> None:
+    """Returns when the person leaves."""
+    assert isinstance(sys.stdout, io.TextIOWrapper)
+    sys.stdout.reconfigure(errors="backslashreplace")
+    # The terminal's reports of its cursor would be discarded with the type-ahead.
+    os.environ["PROMPT_TOOLKIT_NO_CPR"] = "1"
+    with suppress(Leaving, EOFError, KeyboardInterrupt):
+        asyncio.run(_attend(socket_path))
+
+
+async def _attend(socket_path: Path) -> None:
+    link, display = Link(socket_path), Display()
+    keyboard = Keyboard(display)
+    sitting = Session(Context(link, display, keyboard))
+    tasks = [asyncio.create_task(link.stay_attached(keyboard.interject)), asyncio.create_task(sitting.run())]
+    ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    ended.pop().result()
+
+
+class Session:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._link = context.link
+        self._display = context.display
+        self._keyboard = context.keyboard
+        self._keyboard.status = self._status
+        self._current: str | None = None
+        self._seen: set[str] = set()  # these open only when they are picked
+        self._choices: dict[str, Choice] = {}  # a proposal that is put off keeps its skips
+        self._told: dict[str, State] = {}  # the proposals whose next state is news
+
+    async def run(self) -> NoReturn:
+        await self._link.until(lambda: self._link.connected)
+        wants_queue = False
+        while True:
+            self._current = None
+            await self._tell_news()
+            unseen = (each["id"] for each in self._link.having("pending") if each["id"] not in self._seen)
+            self._current = (None if wants_queue else next(unseen, None)) or await self._pick(wants_queue)
+            if self._current:
+                wants_queue = await self._open(self._current)
+            wants_queue = wants_queue and bool(self._link.open)
+
+    async def _open(self, proposal_id: str) -> bool:
+        """Returns whether the person asked for the queue."""
+        self._seen.add(proposal_id)
+        await self._keyboard.absorb_stray_answer()
+        proposal: Proposal = await self._link.call("proposal.get", id=proposal_id)
+        try:
+            if proposal["state"] == "pending":
+                ending = await Reviewing(self._context, self._choices.setdefault(proposal_id, Choice(proposal))).run()
+                if ending != "decided":
+                    return ending == "queue"
+            if proposal["state"] not in STUCK:
+                await follow(self._context, proposal_id)
+            elif not await rescue(self._context, proposal):
+                return False
+        except WrongState:
+            await self._tell_outcome(proposal_id, elsewhere=proposal["state"] == "pending")
+            self._keyboard.expect_stray_answer()
+        else:
+            await self._tell_outcome(proposal_id)
+        return False
+
+    async def _tell_outcome(self, proposal_id: str, *, elsewhere: bool = False) -> None:
+        proposal: Proposal = await self._link.call("proposal.get", id=proposal_id)
+        self._choices.pop(proposal_id, None)
+        if elsewhere and proposal["verdict"]:
+            answer = f"{proposal['verdict'].lower()} by process {proposal['approver_pid']}"
+            self._display.say(f"Proposal {views.short_id(proposal)} was answered elsewhere: {answer}.", "bold yellow")
+        self._display.show(outcomes.outcome(proposal))
+        if proposal["state"] in STUCK:
+            self._display.say("Ways out: pick it from the `queue`, then `keep` or `rollback`.")
+        if proposal["state"] in ("executing", *STUCK):
+            self._told[proposal_id] = proposal["state"]
+        else:
+            self._told.pop(proposal_id, None)
+        # The notification of this state may be behind the answer.
+        await self._link.until(lambda: self._link.state(proposal_id) == self._told.get(proposal_id), 1)
+
+    async def _tell_news(self) -> None:
+        moved = [each for each, state in self._told.items() if self._link.state(each) != state]
+        stuck = {each["id"]: each["state"] for each in self._link.having(*STUCK) if each["id"] not in self._told}
+        self._told |= stuck
+        for proposal_id in [*moved, *list(stuck)[:_MOST_NOTICES]]:
+            await self._tell_outcome(proposal_id)
+        if len(stuck) > _MOST_NOTICES:
+            self._display.say(f"The `queue` has {count(len(stuck) - _MOST_NOTICES, 'more stuck proposal')}.", "yellow")
+
+    async def _pick(self, asked_for: bool) -> str | None:
+        """The id of the proposal picked, or None when the queue changes."""
+        listed = [*self._link.having("executing", *STUCK), *self._link.having("pending")]
+        before = dict(self._link.open)
+        self._display.show([BLANK, *views.queue(listed[:_MOST_LISTED])])
+        if len(listed) > _MOST_LISTED:
+            self._display.say(f"and {len(listed) - _MOST_LISTED:,} more, whose ids `sentinel log` gives", "dim")
+        question = "Pick one by its number or id." if listed else "No proposal is waiting. New ones appear here."
+        while True:
+            line = await self._keyboard.ask(
+                Paragraph(f"{question} Ctrl-C leaves.", "bold" if asked_for else ""),
+                unless=lambda: self._link.until(lambda: self._link.open != before),
+            )
+            if line is None:
+                return None
+            if line.strip().lower() == "quit":
+                raise Leaving
+            if picked := _find(line.strip(), listed):
+                return picked
+
+    def _status(self) -> str:
+        others = {
+            name: sum(each["id"] != self._current for each in self._link.having(*states))
+            for name, states in (("more waiting", ("pending",)), ("stuck", STUCK))
+        }
+        counts = ", ".join(f"{number:,} {name}" for name, number in others.items() if number)
+        return f"[queue: {counts}] " if counts and self._current else ""
+
+
+def _find(text: str, listed: list[Header]) -> str | None:
+    numbered = {str(number): header["id"] for number, header in enumerate(listed[:_MOST_LISTED], 1)}
+    matches = [header["id"] for header in listed if len(text) >= 3 and header["id"].startswith(text)]
+    return numbered.get(text) or (matches[0] if len(matches) == 1 else None)
