@@ -1,0 +1,1 @@
+"""`sentinel mcp`: a Claw for agent hosts. It speaks to the Claw socket only, so it cannot decide."""

@@ -1,0 +1,85 @@
+"""Each tool's arguments, and their schemas. Those of a plan come from the protocol's models."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from sentinel.protocol.plan import ACTIONS, SYNONYMS, Plan
+
+Id = Annotated[str, Field(description="The proposal's id.")]
+Seconds = Annotated[
+    float, Field(ge=0, description="How long to wait for the outcome, at most 45. With 0 the call returns at once.")
+]
+_USUAL_WAIT = 25
+
+_PLAN_FIELDS = {
+    "operation_type": 'A word or two for the job, such as "refactor".',
+    "targets": "The operations, in the order in which they run.",
+    "reversible": "Leave this out. False destroys data for good, and costs the person a second phrase.",
+    "cwd": "The folder that relative paths start from. By default, the one in which this server started.",
+    "description": "What the plan is for.",
+}
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def input_schema(cls) -> dict[str, Any]:
+        return _simplified(cls.model_json_schema(), {})
+
+
+class Preview(Arguments):
+    model_config = ConfigDict(extra="allow")  # the plan's own fields, which the daemon checks
+
+    plan_file: Annotated[
+        str | None, Field(description='Instead of targets: the path of a JSON file that holds {"targets": [...]}.')
+    ] = None
+
+    @classmethod
+    def input_schema(cls) -> dict[str, Any]:
+        whole = TypeAdapter(Plan).json_schema()
+        plan = _simplified(whole, whole["$defs"])["properties"]
+        target = plan["targets"]["items"]["properties"]
+        target["action"]["enum"] = [*ACTIONS, *SYNONYMS]
+        del target["executor"]
+        offered = {name: {**plan[name], "description": text} for name, text in _PLAN_FIELDS.items()}
+        return {"type": "object", "properties": offered | super().input_schema()["properties"]}
+
+
+class Propose(Preview):
+    wait_seconds: Seconds = _USUAL_WAIT
+
+
+class Withdraw(Arguments):
+    id: Id
+
+
+class Wait(Arguments):
+    id: Id
+    wait_seconds: Seconds = _USUAL_WAIT
+
+
+class Undo(Wait):
+    only: Annotated[list[int] | None, Field(description="The indexes of the operations to undo. By default, all.")] = (
+        None
+    )
+
+
+class Hash(Arguments):
+    paths: Annotated[list[str], Field(min_length=1, max_length=100)]
+
+
+def _simplified(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Without references and unions with null, which some models' interfaces do not take."""
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    schema = schema.get("anyOf", [{}])[0] | schema
+    plain = {
+        key: value for key, value in schema.items() if key not in ("title", "anyOf", "$defs") and value is not None
+    }
+    if "items" in plain:
+        plain["items"] = _simplified(plain["items"], definitions)
+    if "properties" in plain:
+        plain["properties"] = {name: _simplified(each, definitions) for name, each in plain["properties"].items()}
+    return plain

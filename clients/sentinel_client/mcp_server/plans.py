@@ -1,0 +1,80 @@
+"""From a model's arguments to a plan. The daemon checks the plan; these are the further rules for models."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted
+from sentinel.protocol.plan import SYNONYMS
+from sentinel.protocol.text import escape, show_path
+from sentinel_client.mcp_server import files
+
+_LARGEST_PLAN_FILE = 256 << 20
+_NO_REPORTS = "operations that the Claw performs cannot be proposed over MCP; use an action that Sentinel performs"
+_NEEDS_HASH = "; to replace a whole file give its expect_sha256, from hash_files, or else use edit"
+
+
+class Draft:
+    def __init__(self, claw_id: str, fields: dict[str, Any]) -> None:
+        if fields.get("claw_id", claw_id) != claw_id:
+            raise NotPermitted(f'claw_id: this server proposes only as "{escape(claw_id)}"; leave the field out')
+        if not isinstance(fields.get("targets"), list):
+            raise InvalidParams("targets: give a list of operations, or a plan_file that has one")
+        targets = [_plain(target) if isinstance(target, dict) else target for target in fields["targets"]]
+        self.plan = {"operation_type": "change", "cwd": os.getcwd(), **fields, "claw_id": claw_id, "targets": targets}
+
+        self._unhashed: set[int] = set()
+        refused = {}
+        for index, target in enumerate(targets):
+            if not isinstance(target, dict):
+                continue
+            action = str(target.get("action")).lower()
+            executor = target.get("executor", "claw" if action == "import" else fields.get("executor"))
+            if str(executor).lower() == "claw":
+                refused[index] = _NO_REPORTS
+            elif SYNONYMS.get(action, action) == "write" and _gives_content_without_hash(target):
+                # Only the daemon can tell whether the name is free at this point of the plan.
+                target["action"] = "create"
+                self._unhashed.add(index)
+        if refused:
+            raise InvalidParams.about(refused)
+
+    @classmethod
+    async def of(cls, claw_id: str, fields: dict[str, Any], plan_file: str | None) -> "Draft":
+        fields = _plain(fields)
+        if plan_file is None:
+            return cls(claw_id, fields)
+        if "targets" in fields:
+            raise InvalidParams("give either targets or plan_file, not both")
+        try:
+            stored = json.loads(await files.read(plan_file, _LARGEST_PLAN_FILE))
+        except (ValueError, RecursionError) as error:
+            raise InvalidParams(f"{show_path(plan_file)} is not JSON: {escape(str(error))}") from None
+        if not isinstance(stored, dict):
+            raise InvalidParams(f'{show_path(plan_file)} must hold an object with "targets"')
+        return cls(claw_id, _plain(stored) | fields)
+
+    @contextmanager
+    def explaining_conflicts(self) -> Iterator[None]:
+        try:
+            yield
+        except Conflict as conflict:
+            for problem in conflict.problems:
+                if problem["index"] in self._unhashed:
+                    problem["message"] += _NEEDS_HASH
+            raise
+
+
+def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields as the daemon will read them: names in any letter case, and null as left out."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    lowered = {name.lower(): value for name, value in given.items()}
+    if len(lowered) < len(given):
+        raise InvalidParams("a field is given twice, in different letter case")
+    return lowered
+
+
+def _gives_content_without_hash(target: dict[str, Any]) -> bool:
+    return "expect_sha256" not in target and bool(target.keys() & {"content", "content_base64"})

@@ -1,0 +1,68 @@
+"""What a model is told. It is short for a plan of any size, and valid Unicode for any name."""
+
+from collections import Counter
+from typing import Any
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.messages import Operation, Proposal, State
+from sentinel.protocol.text import clip, escape
+
+_MOST_LISTED = 10
+_LISTED = {"failed": ("failed", "rollback_failed"), "skipped": ("skipped",)}
+
+_ADVICE: dict[State, str] = {
+    "pending": "Nothing has changed yet. Ask the person to answer in `sentinel-approve`, then call wait_for_outcome.",
+    "executing": "It was approved and is being applied. Call wait_for_outcome.",
+    "awaiting_claw": "It waits for the program that proposed it. Tell the person.",
+    "committed": "The operations counted as done were applied. Any that the person skipped were not.",
+    "denied": "The person said no, and nothing changed. Do not make these changes by other means.",
+    "withdrawn": "Nothing changed.",
+    "stale": "Nothing changed, because the files are no longer as they were. Read them again and make a new plan.",
+    "rolled_back": "It did not finish, and everything was put back.",
+    "rollback_failed": "It failed, and some changes remain. Stop, and ask the person to open `sentinel-approve`.",
+}
+
+
+def outcome(proposal: Proposal) -> dict[str, Any]:
+    operations = proposal["operations"]
+    told: dict[str, Any] = {
+        "id": proposal["id"],
+        "state": proposal["state"],
+        "counts": dict(Counter(operation["status"] for operation in operations)),
+    }
+    if reason := proposal.get("reason"):
+        told["reason"] = _text(reason, 2000)
+    for name, statuses in _LISTED.items():
+        if listed := [operation for operation in operations if operation["status"] in statuses]:
+            told[name] = list(map(_operation, listed[:_MOST_LISTED]))
+    return {**told, "advice": _ADVICE[proposal["state"]]}
+
+
+def earlier_outcome(proposal: Proposal) -> dict[str, Any]:
+    advice = (
+        f"Nothing new was proposed: this is the outcome of the same request, made at {proposal['created_at']}. "
+        "If you mean to ask the person once more, repeat the call."
+    )
+    return {**outcome(proposal), "earlier": True, "advice": advice}
+
+
+def refusal(error: SentinelError) -> dict[str, Any]:
+    told: dict[str, Any] = {"error": _text(error.message, 1000)}
+    if error.problems:
+        told["problem_count"] = len(error.problems)
+        told["problems"] = [{**each, "message": _text(each["message"], 400)} for each in error.problems[:_MOST_LISTED]]
+    return told
+
+
+def _operation(operation: Operation) -> dict[str, Any]:
+    error = {"error": _text(operation["error"], 300)} if operation.get("error") else {}
+    return {
+        "index": operation["index"],
+        "action": _text(operation["action"], 40),
+        "path": _text(operation["path"], 200),
+        **error,
+    }
+
+
+def _text(text: str, width: int) -> str:
+    return clip(escape(text), width)

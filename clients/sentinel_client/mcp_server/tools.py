@@ -1,0 +1,77 @@
+"""The tools, and what a model is told about them."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from sentinel_client.mcp_server import arguments
+from sentinel_client.mcp_server.agent import Agent, Told
+
+INSTRUCTIONS = (
+    "Make every change to the person's files with propose_changes. Sentinel shows them the plan and applies it, "
+    "all or nothing, once they type a phrase in `sentinel-approve`. You cannot answer for them."
+)
+
+_PROPOSE = """\
+Use this to move, rename, copy, delete, overwrite, edit or create files and folders: whenever you would apply \
+changes or execute a plan. Put the whole job in one call. The person reviews it, and Sentinel then applies all that \
+they accept, or nothing. Files have changed only when the state is "committed". If it is "pending", call \
+wait_for_outcome with the id. After a timeout, repeat the same call: it finds the first proposal.
+
+Each target has an action and a path, and sees the effects of those before it. Missing parent folders are made.
+- edit: edits, a list of {old, new}. Each old must occur exactly once. Best for changing part of a file.
+- create: a new file from content (or content_base64), with an optional mode.
+- write: replaces a whole file with content. Needs expect_sha256, from hash_files.
+- append: adds content at the end.
+- move (or rename), copy: destination is the exact new name, or ends in "/" for "into this folder". An existing \
+file there needs overwrite: true.
+- delete: a file, link or whole folder. It can be undone.
+- mkdir: a folder, with an optional mode.
+- chmod: mode, an octal string such as "755".
+- symlink: a link at path, pointing to target.
+Give targets a short description that tells the person why."""
+
+
+class Tool(NamedTuple):
+    arguments: type[arguments.Arguments]
+    run: Callable[[Agent, Any], Awaitable[Told]]
+    read_only: bool
+    description: str
+
+
+TOOLS = {
+    "propose_changes": Tool(arguments.Propose, Agent.propose, False, _PROPOSE),
+    "preview_changes": Tool(
+        arguments.Preview,
+        Agent.preview,
+        True,
+        "Check a plan without troubling the person: returns the briefing that they would see, or the plan's "
+        "problems. Takes the same targets as propose_changes. Nothing is queued or changed.",
+    ),
+    "wait_for_outcome": Tool(
+        arguments.Wait,
+        Agent.wait,
+        True,
+        "Wait for a proposal that is pending or executing. Returns its state, counts, the first failures and skips, "
+        "and the person's reason. A proposal never expires, so you can call this again at any time.",
+    ),
+    "withdraw_proposal": Tool(
+        arguments.Withdraw,
+        Agent.withdraw,
+        False,
+        "Take back a pending proposal that is wrong or no longer needed. Nothing changes.",
+    ),
+    "request_undo": Tool(
+        arguments.Undo,
+        Agent.undo,
+        False,
+        "Ask to undo (revert) a committed proposal, or some of its operations. The undo is a new proposal with a "
+        "new id, and waits for the person like any other.",
+    ),
+    "hash_files": Tool(
+        arguments.Hash,
+        Agent.hash,
+        True,
+        "Get the SHA-256 of files, for expect_sha256. Call it before you read a file that you will replace, so "
+        "that a change made after your reading is noticed and not overwritten.",
+    ),
+}

@@ -1,0 +1,1 @@
+"""`sentinel run`: a Claw under bubblewrap. docs/threat-model.md says what it guards."""
