@@ -7,13 +7,13 @@ from functools import lru_cache
 
 from wcmatch import glob
 
-from sentinel.approval.settings import ClawRules, normal_action
+from sentinel.approval.settings import ClawRules, alternatives, normal_action
 from sentinel.protocol.errors import NotPermitted
 from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.protocol.text import escape, show_path
 from sentinel.transaction.volumes import lineage
 
-_GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
+_GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB
 
 
 def own_paths(places: Locations) -> list[str]:
@@ -35,7 +35,12 @@ class Gate:
         self._table = f"claws.{escape(claw_id)}"
         self._actions = rules.actions
         self._roots = None if rules.roots is None else tuple(_as_prefix(os.path.realpath(root)) for root in rules.roots)
-        self._deny = [(pattern, _compile(spelling)) for pattern in rules.deny for spelling in _anchored(pattern)]
+        self._deny = [
+            (pattern, _compile(spelling))
+            for pattern in rules.deny
+            for each in alternatives(pattern)
+            for spelling in _anchored(each)
+        ]
         self.looks_inside = bool(self._deny)
 
         own = own_paths(places)
@@ -76,12 +81,11 @@ def _as_prefix(folder: str) -> str:
 
 def _anchored(pattern: str) -> set[str]:
     """A pattern as it applies to resolved paths. One that names no place applies at any depth."""
-    pattern = pattern.rstrip("/").removesuffix("/**")
-    if not pattern.startswith(("/", "~/")) and pattern != "~":
-        return {"/**/" + pattern.removeprefix("./")}
-    parts = pattern.split("/")
+    parts = os.path.normpath(pattern).removesuffix("/**").split("/")
+    if parts[0] not in ("", "~"):
+        return {"/".join(["/**", *parts])}
     plain = next((at for at, part in enumerate(parts) if glob.is_magic(part, flags=_GLOB_FLAGS)), len(parts))
-    start = os.path.expanduser("/".join(parts[:plain]) or "/")
+    start = os.path.expanduser("/".join(parts[:plain]) or "/").replace("//", "/")
     return {"/".join([glob.escape(each.rstrip("/")), *parts[plain:]]) for each in _spellings(start)[:2]}
 
 

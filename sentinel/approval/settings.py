@@ -1,10 +1,11 @@
 """config/sentinel.toml. It is read again whenever it changes, and a mistake in it shuts the gate."""
 
-import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import bracex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from sentinel.approval.validation import absolute, explain
@@ -29,6 +30,21 @@ def _lower_keys(table: Any) -> Any:
     return lowered
 
 
+def _pattern(pattern: str) -> str:
+    """One that can match no resolved path would leave open what it seems to shut."""
+    for each in alternatives(pattern):
+        if ".." in each.split("/") or re.match(r"\$HOME\b|~\w+/", each):
+            raise ValueError(f'"{pattern}" can match nothing: write ~/ for the home folder, and no ".."')
+    return pattern
+
+
+def alternatives(pattern: str) -> list[str]:
+    try:
+        return list(bracex.expand(pattern.replace("${HOME}", "$HOME"), keep_escapes=True))
+    except bracex.ExpansionLimitException as error:
+        raise ValueError(error) from None
+
+
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
@@ -37,8 +53,8 @@ class Table(BaseModel):
 
 class ClawRules(Table):
     name: str | None = None
-    roots: list[Annotated[str, AfterValidator(lambda root: absolute("a root", root, None))]] | None = None
-    deny: list[Annotated[str, Field(min_length=1)]] = []
+    roots: list[Annotated[str, AfterValidator(lambda root: absolute("root", root, None))]] | None = None
+    deny: list[Annotated[str, Field(min_length=1), AfterValidator(_pattern)]] = []
     actions: list[Annotated[str, AfterValidator(normal_action)]] | None = None
     mutation_default: bool = False
 
@@ -93,18 +109,27 @@ class SettingsFile:
         """The last good settings, and what is wrong with the file if it is no longer those."""
         seen, settings, mistake = self._state
         try:
-            text = self._path.read_bytes() if os.path.lexists(self._path) else b""
+            text = self._path.read_bytes()
         except OSError as error:
-            return settings, f"{show_path(str(self._path))}: {error.strerror}"
+            if not self._is_absent(error):
+                return settings, f"{show_path(str(self._path))}: {error.strerror}"
+            text = b""
         if text != seen:
             try:
                 settings, mistake = Settings.model_validate(tomllib.loads(text.decode("utf-8-sig"))), None
             except UnicodeDecodeError:
                 mistake = f"{show_path(str(self._path))}: it is not saved as UTF-8"
+            except RecursionError:
+                mistake = f"{show_path(str(self._path))}: it is nested too deeply"
             except ValueError as error:
-                mistake = f"{show_path(str(self._path))}: {escape(explain(error)).lstrip(': ')}"
+                mistake = f"{show_path(str(self._path))}: {escape(explain(error))}"
             self._state = text, settings, mistake
         return settings, mistake
+
+    def _is_absent(self, error: OSError) -> bool:
+        """Settings that are merely out of reach, behind a dead link or a closed folder, must not open the gate."""
+        ways = (self._path, self._path.parent)
+        return isinstance(error, FileNotFoundError) and not any(way.is_symlink() and not way.exists() for way in ways)
 
     @property
     def current(self) -> Settings:

@@ -1,14 +1,18 @@
 """The two logs. A record commits with the change that it tells of, and is then appended to its file and synced."""
 
+import errno
 import hashlib
 import mmap
 import os
 import re
+import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sentinel.approval.piecewise import encode
 from sentinel.approval.records import timestamp
-from sentinel.approval.store import Store, encode
+from sentinel.approval.store import Store
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import show_path
 
@@ -38,6 +42,7 @@ class Log:
         self._path = path
         self._name = path.stem
         self._written: int | None = None  # the last seq in the file; None until the file has been looked at
+        self._size = 0  # of the file, at that moment
 
     def add(self, event: str, **fields: Any) -> None:
         """Inside a transaction."""
@@ -56,9 +61,7 @@ class Log:
                 self._path.parent.mkdir(exist_ok=True)
                 file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
                 try:
-                    if self._written != (seq := self._head()[0]):
-                        self._append_missing(file)
-                        self._written = seq
+                    self._level(file)
                 finally:
                     os.close(file)
             except OSError as error:
@@ -68,8 +71,20 @@ class Log:
     def _head(self) -> tuple[int, str]:
         return next(iter(self._store.rows("SELECT seq, hash FROM heads WHERE log = ?", self._name)), (0, ""))
 
-    def _append_missing(self, file: int) -> None:
-        size = os.fstat(file).st_size
+    def _level(self, file: int) -> None:
+        info = os.fstat(file)
+        if not stat.S_ISREG(info.st_mode):
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        if info.st_mode & 0o077:
+            with suppress(PermissionError):  # a filesystem without modes
+                os.fchmod(file, 0o600)
+        if info.st_size != self._size:  # someone else has been at it
+            self._written = None
+        if self._written != (seq := self._head()[0]):
+            self._append_missing(file, info.st_size)
+            self._written, self._size = seq, os.fstat(file).st_size
+
+    def _append_missing(self, file: int, size: int) -> None:
         written, torn = _read_tail(file, size) if self._written is None else (self._written, b"")
         sql = "SELECT line FROM outbox WHERE log = ? AND seq > ? ORDER BY seq"
         missing = b"".join(self._store.column(sql, self._name, written))

@@ -4,18 +4,18 @@ import base64
 import difflib
 import os
 import re
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from sentinel.protocol.errors import InvalidParams, OverLimit
-from sentinel.protocol.plan import ACTIONS, SYNONYMS, Plan, Target
+from sentinel.protocol.plan import ACTIONS, SYNONYMS, Edit, Plan, Target
 from sentinel.protocol.text import clip, escape
 from sentinel.transaction.effects import Request
 
-_PLAN, _TARGET = TypeAdapter(Plan).validator, TypeAdapter(Target).validator
-_PLAN_FIELDS, _TARGET_FIELDS = frozenset(Plan.__annotations__), frozenset(Target.__annotations__)
+_PLAN, _TARGET, _EDIT = (TypeAdapter(shape).validator for shape in (Plan, Target, Edit))
+_PLAN_FIELDS, _TARGET_FIELDS, _EDIT_FIELDS = (frozenset(shape.__annotations__) for shape in (Plan, Target, Edit))
 _ALWAYS = {"action", "path", "description", "reversible", "executor"}
 _ALLOWED = {action: _ALWAYS | needed | optional | {"expect_sha256"} for action, (needed, optional) in ACTIONS.items()}
 _LONGEST_NAME, _LONGEST_PATH = 200, 4095
@@ -28,20 +28,21 @@ class ValidPlan(NamedTuple):
 
 
 def validate_plan(sent: dict[str, Any], most_operations: int) -> ValidPlan:
+    for name, value in sent.items():
+        if name.lower() == "targets" and isinstance(value, list) and len(value) > most_operations:
+            raise OverLimit(
+                f"{len(value):,} operations are over the limit of {most_operations:,} a plan (limits.plan_operations)"
+            )
     try:
-        fields = _known_fields(sent, _PLAN_FIELDS)
-        targets = fields.get("targets")
-        if isinstance(targets, list):
-            if len(targets) > most_operations:
-                raise OverLimit(f"{len(targets):,} operations are over the limit of {most_operations:,} a plan")
-            fields = {**fields, "targets": []}  # they are checked one by one, to name each that is wrong
-        plan: Plan = _PLAN.validate_python(_lowered(fields, "executor"), strict=True)
+        fields = known_fields(sent, _PLAN_FIELDS)
+        plan: Plan = _PLAN.validate_python(_outline(fields, "targets"), strict=True)
+        targets = fields["targets"]
         _check_plan(plan, targets)
     except ValueError as error:
         raise InvalidParams(f"plan: {explain(error)}") from None
 
     requests, problems = [], {}
-    for index, target in enumerate(targets or ()):
+    for index, target in enumerate(targets):
         try:
             requests.append(_request(target, plan))
         except ValueError as error:
@@ -54,23 +55,29 @@ def validate_plan(sent: dict[str, Any], most_operations: int) -> ValidPlan:
 def explain(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
-    return "; ".join(
-        f"{'.'.join(escape(str(part)) for part in each['loc'])}: {escape(each['msg'].removeprefix('Value error, '))}"
+    told = (
+        (".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, "))
         for each in error.errors(include_input=False)[:5]
     )
+    return escape("; ".join(f"{where}: {what}" if where else what for where, what in told))
 
 
 def _check_plan(plan: Plan, targets: object) -> None:
     if not targets:
         raise ValueError("targets: there must be at least one")
-    for name, text in (("claw_id", plan["claw_id"]), ("operation_type", plan["operation_type"])):
-        if not 0 < len(text) <= _LONGEST_NAME:
-            raise ValueError(f"{name}: must have 1 to {_LONGEST_NAME} characters")
+    check_name("claw_id", plan["claw_id"])
+    check_name("operation_type", plan["operation_type"])
     if "cwd" in plan:
         plan["cwd"] = absolute("cwd", plan["cwd"], None)
 
 
-def _known_fields(sent: object, known: frozenset[str]) -> dict[str, Any]:
+def check_name(field: str, text: str) -> str:
+    if not 0 < len(text) <= _LONGEST_NAME:
+        raise ValueError(f"{field}: must have 1 to {_LONGEST_NAME} characters")
+    return text
+
+
+def known_fields(sent: object, known: frozenset[str]) -> dict[str, Any]:
     """A null field counts as left out, and the letter case of a field's name does not count."""
     if not isinstance(sent, dict):
         raise ValueError("must be an object")
@@ -87,18 +94,28 @@ def _known_fields(sent: object, known: frozenset[str]) -> dict[str, Any]:
     return fields
 
 
-def _lowered(fields: dict[str, Any], name: str) -> dict[str, Any]:
-    return {**fields, name: fields[name].lower()} if isinstance(fields.get(name), str) else fields
+def _outline(fields: dict[str, Any], members: str) -> dict[str, Any]:
+    """What pydantic is shown. A list's members are checked one by one, so that a long list of mistakes is cheap."""
+    if isinstance(fields.get(members), list):
+        fields = {**fields, members: []}
+    return {**fields, "executor": fields["executor"].lower()} if isinstance(fields.get("executor"), str) else fields
 
 
-def _unknown(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word[:60].lower(), known, 1)
-    return f'"{escape(clip(word, 60))}"' + (f' (did you mean "{close[0]}"?)' if close else "")
+def _unknown(word: str, known: frozenset[str]) -> str:
+    return f'"{escape(clip(word, 60))}"{_suggestion(word[:60].lower(), known)}'
+
+
+@lru_cache(maxsize=256)
+def _suggestion(word: str, known: frozenset[str]) -> str:
+    close = difflib.get_close_matches(word, known, 1)
+    return f' (did you mean "{close[0]}"?)' if close else ""
 
 
 def _request(sent: object, plan: Plan) -> Request:
-    fields = _known_fields(sent, _TARGET_FIELDS)
-    request: Request = _TARGET.validate_python(_lowered(fields, "executor"), strict=True)
+    fields = known_fields(sent, _TARGET_FIELDS)
+    request: Request = _TARGET.validate_python(_outline(fields, "edits"), strict=True)
+    if "edits" in request:
+        request["edits"] = [_edit(number, edit) for number, edit in enumerate(fields["edits"])]
     action = request["action"].lower()
     if not request.pop("reversible", plan.get("reversible", True)):
         request["reversible"] = False
@@ -110,7 +127,8 @@ def _request(sent: object, plan: Plan) -> Request:
 
     action = request["action"] = SYNONYMS.get(action, action)
     if action not in ACTIONS:
-        raise ValueError(f'unknown action {_unknown(action, ACTIONS)}; if the Claw performs it, set "executor": "claw"')
+        unknown = _unknown(fields["action"], frozenset(ACTIONS))
+        raise ValueError(f'unknown action {unknown}; if the Claw performs it, set "executor": "claw"')
     if not _ALLOWED[action].issuperset(request):
         raise ValueError(f"{min(request.keys() - _ALLOWED[action])}: {action} does not take this field")
     for name in ACTIONS[action][0]:
@@ -121,7 +139,7 @@ def _request(sent: object, plan: Plan) -> Request:
     if "destination" in request:
         request["destination"] = absolute("destination", request["destination"], plan.get("cwd"))
     else:
-        _check_content(request, fields)
+        _check_content(request)
     if "expect_sha256" in request:
         request["expect_sha256"] = request["expect_sha256"].lower()
         if not re.fullmatch("[0-9a-f]{64}", request["expect_sha256"]):
@@ -129,7 +147,7 @@ def _request(sent: object, plan: Plan) -> Request:
     return request
 
 
-def _check_content(request: Request, sent: dict[str, Any]) -> None:
+def _check_content(request: Request) -> None:
     if request["action"] in ("write", "append") and not request.keys() & {"content", "content_base64"}:
         raise ValueError(f"content: {request['action']} needs this field, or content_base64")
     if "content" in request:
@@ -137,8 +155,9 @@ def _check_content(request: Request, sent: dict[str, Any]) -> None:
             raise ValueError("content_base64: cannot be given together with content")
         _as_bytes("content", request["content"])
     elif "content_base64" in request:
+        request["content_base64"] = "".join(request["content_base64"].split())
         try:
-            base64.b64decode("".join(request["content_base64"].split()), validate=True)
+            base64.b64decode(request["content_base64"], validate=True)
         except ValueError as error:
             raise ValueError(f"content_base64: {error}") from None
     if "mode" in request and not re.fullmatch("0?[0-7]{3,4}", request["mode"]):
@@ -147,12 +166,17 @@ def _check_content(request: Request, sent: dict[str, Any]) -> None:
         request["target"] = _path_text("target", request["target"])
     if request.get("edits") == []:
         raise ValueError("edits: there must be at least one")
-    for number, edit in enumerate(sent.get("edits", ())):
-        if unknown := edit.keys() - {"old", "new"}:
-            raise ValueError(f"edits.{number}: unknown field {_unknown(min(unknown), ())}")
-        if not _as_bytes(f"edits.{number}.old", edit["old"]):
-            raise ValueError(f"edits.{number}.old: must not be empty")
-        _as_bytes(f"edits.{number}.new", edit["new"])
+
+
+def _edit(number: int, sent: object) -> Edit:
+    try:
+        edit: Edit = _EDIT.validate_python(known_fields(sent, _EDIT_FIELDS), strict=True)
+        if not _as_bytes("old", edit["old"]):
+            raise ValueError("old: must not be empty")
+        _as_bytes("new", edit["new"])
+    except ValueError as error:
+        raise ValueError(f"edits.{number}: {explain(error)}") from None
+    return edit
 
 
 def absolute(field: str, path: str, cwd: str | None) -> str:
@@ -162,7 +186,8 @@ def absolute(field: str, path: str, cwd: str | None) -> str:
     if path == "~" or path.startswith("~/"):
         return os.path.expanduser("~") + path[1:]
     if cwd is None:
-        raise ValueError(f'{field}: "{escape(clip(path, 60))}" must start with / or ~/ unless the plan has a cwd')
+        unless = " unless the plan has a cwd" if field in ("path", "destination") else ""
+        raise ValueError(f'{field}: "{escape(clip(path, 60))}" must start with / or ~/{unless}')
     return f"{cwd}/{path}"
 
 

@@ -16,8 +16,11 @@ _APPEND_SECONDS = 2  # a running daemon commits a record a moment before it appe
 def verify_trail(places: Locations) -> int:
     """Returns the number of records, or raises an error that names the first bad one."""
     try:
-        size = places.audit_log.stat().st_size
+        # The size first: whatever the file held by then had been committed.
+        size = places.audit_log.stat().st_size if places.audit_log.exists() else None
         last_seq, last_hash = _read_head(places)
+        if size is None and last_seq:
+            raise _bad(1, f"is missing: there is no {show_path(str(places.audit_log))}")
         digest, patience = "", time.monotonic() + _APPEND_SECONDS
         with places.audit_log.open("rb") as trail:
             for seq in range(1, last_seq + 1):
@@ -28,7 +31,7 @@ def verify_trail(places: Locations) -> int:
                 digest = _check(seq, line, digest)
             if digest != last_hash:
                 raise _bad(last_seq, "or one before it was altered, and the hashes made anew")
-            if trail.tell() < size:
+            if trail.tell() < (size or 0):
                 raise _bad(last_seq + 1, "was not written by Sentinel")
     except OSError as error:
         raise SentinelError(
@@ -48,13 +51,13 @@ def _check(seq: int, line: bytes, previous_hash: str) -> str:
 
 
 def _read_head(places: Locations) -> tuple[int, str]:
+    if not places.store.exists():
+        raise SentinelError(f"there is no store in {show_path(str(places.home))}; has a daemon ever run there?")
     try:
         with closing(sqlite3.connect(f"{places.store.as_uri()}?mode=ro", uri=True)) as store:
             require_known_format(places.store, store.execute("PRAGMA user_version").fetchone()[0])
-            return store.execute("SELECT seq, hash FROM heads WHERE log = ?", [places.audit_log.stem]).fetchone() or (
-                0,
-                "",
-            )
+            heads = store.execute("SELECT seq, hash FROM heads WHERE log = ?", [places.audit_log.stem])
+            return heads.fetchone() or (0, "")
     except sqlite3.Error as error:
         raise StoreFailure(error) from None
 

@@ -2,38 +2,29 @@
 
 import select
 import socket
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import anyio
 
 from sentinel.approval.records import Caller
 from sentinel.approval.settings import Limits
-from sentinel.approval.store import encode
-from sentinel.daemon.framing import Lines, decode
+from sentinel.daemon.framing import Lines, decode, error_reply, out_of_memory
+from sentinel.daemon.outlet import Outlet
 from sentinel.protocol.errors import OverLimit, SentinelError
 
 T = TypeVar("T")
 Respond = Callable[["Connection", Any, Limits], Awaitable[Any]]
 
-_PAUSE_AT_BACKLOG = 4 << 20  # bytes unsent, beyond which this client gets no more work done
-_DROP_AT_BACKLOG = 16 << 20  # bytes of broadcasts unsent, beyond which it is cut off
-_MOST_OPEN_CALLS = 10_000
-_DECODED_IN_PLACE = 64 << 10
+_PAUSE_AT_BACKLOG = 100  # messages unsent, at which no more of this client's are read
+_DROP_AT_BACKLOG = 50_000  # at which it is cut off; only broadcasts pile up so far
+_MOST_OPEN_CALLS = 12_000
+_MOST_OPEN_BYTES = 32 << 20  # of unanswered messages, beyond which only small ones are taken on
+_SMALL, _DECODED_IN_PLACE = 1 << 10, 64 << 10
 
-
-def error_reply(error: SentinelError, request_id: object = None) -> dict[str, Any]:
-    return {"jsonrpc": "2.0", "error": error.to_wire(), "id": request_id}
-
-
-def notification(method: str, params: object) -> dict[str, Any]:
-    return {"jsonrpc": "2.0", "method": method, "params": params}
-
-
-def frame(message: object) -> bytes:
-    return encode(message).encode() + b"\n"
+_after_reply: ContextVar[list[Callable[[], None]]] = ContextVar("after_reply")
 
 
 class Connection:
@@ -41,43 +32,45 @@ class Connection:
         self.caller = caller
         self.on_close: list[Callable[[], None]] = []
         self._socket = client
-        self._unsent: deque[memoryview] = deque()
-        self._backlog = self._broadcast_backlog = self._open_calls = 0
+        self._outlet = Outlet(client, self._note_progress, self._hang_up)
+        self._open_calls = self._open_bytes = 0
         self._gone = False
-        self._wake_writer, self._progress = anyio.Event(), anyio.Event()
+        self._progress = anyio.Event()
         self._workers = anyio.Semaphore(4, fast_acquire=True)
         self._until_gone: set[anyio.CancelScope] = set()
 
     async def serve(self, respond: Respond, limits: Callable[[], Limits]) -> None:
         try:
             async with anyio.create_task_group() as plumbing:
-                plumbing.start_soon(self._write)
+                plumbing.start_soon(self._outlet.run)
                 async with anyio.create_task_group() as calls:
                     async for line, in_force in self._read(limits):
-                        self._open_calls += 1
+                        await self._until_there_is_room(len(line))
+                        self._count(1, len(line))
                         calls.start_soon(self._answer, line, respond, in_force)
-                    if self._open_calls:
-                        plumbing.start_soon(self._watch_for_hangup)
-                await self._until(lambda: not self._backlog)
+                        await anyio.lowlevel.checkpoint()
+                    await self._until_or_hangup(lambda: not self._open_calls)
+                await self._until(lambda: self._outlet.empty)
                 plumbing.cancel_scope.cancel()
         finally:
+            self._outlet.clear()
             for callback in self.on_close:
                 callback()
 
     def send(self, message: object) -> None:
-        self._send(frame(message))
-
-    def broadcast(self, line: bytes) -> None:
-        """For notifications that cannot wait for room."""
-        self._broadcast_backlog = self._broadcast_backlog + len(line) if self._backlog else 0
-        if self._broadcast_backlog > _DROP_AT_BACKLOG:
+        if self._outlet.backlog >= _DROP_AT_BACKLOG:
             self._hang_up()
-        self._send(line)
+        if not self._gone:
+            self._outlet.send(message)
+
+    def after_reply(self, callback: Callable[[], None]) -> None:
+        """For a method: call back once its answer has its place among the messages to be sent."""
+        _after_reply.get().append(callback)
 
     async def work(self, function: Callable[..., T], *arguments: object) -> T:
         """Run in a thread, once the client has taken enough of what it was sent."""
         async with self._workers:
-            await self._until(lambda: self._backlog < _PAUSE_AT_BACKLOG)
+            await self._until(lambda: not self._outlet.backlog)
             return await anyio.to_thread.run_sync(function, *arguments)
 
     @contextmanager
@@ -95,7 +88,6 @@ class Connection:
     async def _read(self, limits: Callable[[], Limits]) -> AsyncIterator[tuple[bytearray, Limits]]:
         lines, received = Lines(), None
         while received != b"":
-            await self._until(lambda: self._backlog < _PAUSE_AT_BACKLOG)
             await anyio.wait_readable(self._socket)
             try:
                 received = self._socket.recv(1 << 18)
@@ -105,72 +97,59 @@ class Connection:
                 received = b""
             in_force = limits()
             for line in lines.feed(received or b"\n", in_force.message_bytes):
+                await self._until(lambda: self._outlet.backlog < _PAUSE_AT_BACKLOG)
                 if isinstance(line, OverLimit):
                     self.send(error_reply(line))
-                    continue
-                await self._until_a_call_ends()
-                yield line, in_force
-                await anyio.lowlevel.checkpoint()
+                else:
+                    yield line, in_force
 
-    async def _until_a_call_ends(self) -> None:
-        if self._open_calls >= _MOST_OPEN_CALLS:
-            async with anyio.create_task_group() as watch:
-                watch.start_soon(self._watch_for_hangup)
-                await self._until(lambda: self._open_calls < _MOST_OPEN_CALLS)
-                watch.cancel_scope.cancel()
+    async def _until_there_is_room(self, size: int) -> None:
+        await self._until_or_hangup(
+            lambda: self._open_calls < _MOST_OPEN_CALLS and (size < _SMALL or self._open_bytes < _MOST_OPEN_BYTES)
+        )
 
     async def _answer(self, line: bytearray, respond: Respond, limits: Limits) -> None:
+        calls, size = 1, len(line)
+        _after_reply.set([])
         try:
-            message = decode(line, limits) if len(line) < _DECODED_IN_PLACE else await self.work(decode, line, limits)
+            message = decode(line, limits) if size < _DECODED_IN_PLACE else await self.work(decode, line, limits)
+            if isinstance(message, list):
+                calls += len(message)
+                self._count(len(message), 0)
             if (reply := await respond(self, message, limits)) is not None:
                 self.send(reply)
         except SentinelError as error:
             self.send(error_reply(error))
         except MemoryError:
-            self.send(error_reply(OverLimit("the message needs more memory than the daemon has")))
+            self.send(error_reply(out_of_memory()))
         finally:
-            self._open_calls -= 1
+            for callback in _after_reply.get():
+                callback()
+            self._count(-calls, -size)
             self._note_progress()
 
-    def _send(self, line: bytes) -> None:
-        if not self._gone:
-            self._unsent.append(memoryview(line))
-            self._backlog += len(line)
-            self._flush()
-            if self._unsent:
-                self._wake_writer.set()
+    def _count(self, calls: int, size: int) -> None:
+        self._open_calls += calls
+        self._open_bytes += size
 
-    def _flush(self) -> None:
-        try:
-            while self._unsent:
-                sent = self._socket.send(self._unsent[0])
-                self._backlog -= sent
-                if rest := self._unsent.popleft()[sent:]:
-                    self._unsent.appendleft(rest)
-        except BlockingIOError:
-            pass
-        except OSError:
+    async def _until_or_hangup(self, condition: Callable[[], bool]) -> None:
+        """The end of its input may mean only that a client has said all it has to. A hangup means that it left."""
+
+        async def watch() -> None:
+            with select.epoll() as hangups:
+                hangups.register(self._socket, select.EPOLLHUP)
+                await anyio.wait_readable(hangups)
             self._hang_up()
 
-    async def _write(self) -> None:
-        while True:
-            await self._wake_writer.wait()
-            self._wake_writer = anyio.Event()
-            while self._unsent:
-                await anyio.wait_writable(self._socket)
-                self._flush()
-                self._note_progress()
-
-    async def _watch_for_hangup(self) -> None:
-        """The end of its input may mean only that a client has said all it has to. A hangup means that it left."""
-        with select.epoll() as hangups:
-            hangups.register(self._socket, select.EPOLLHUP)
-            await anyio.wait_readable(hangups)
-        self._hang_up()
+        if not (self._gone or condition()):
+            async with anyio.create_task_group() as watching:
+                watching.start_soon(watch)
+                await self._until(condition)
+                watching.cancel_scope.cancel()
 
     def _hang_up(self) -> None:
-        self._gone, self._backlog = True, 0
-        self._unsent.clear()
+        self._gone = True
+        self._outlet.clear()
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         for scope in self._until_gone:

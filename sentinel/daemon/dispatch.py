@@ -9,10 +9,13 @@ import anyio
 import structlog
 from pydantic import BaseModel, ValidationError
 
+from sentinel.approval.piecewise import bulk
 from sentinel.approval.settings import Limits
 from sentinel.approval.validation import explain
-from sentinel.daemon.connection import Connection, error_reply
-from sentinel.protocol.errors import InvalidParams, InvalidRequest, OverLimit, SentinelError
+from sentinel.daemon.connection import Connection
+from sentinel.daemon.framing import error_reply, out_of_memory
+from sentinel.protocol.errors import InvalidParams, InvalidRequest, OverLimit, SentinelError, UnknownMethod
+from sentinel.protocol.text import clip, escape
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import jsonrpcserver
@@ -20,6 +23,8 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
 log = structlog.get_logger()
 
 Method = Callable[[Connection, Any], Awaitable[object]]
+
+_MOST_LISTED_IN_A_BATCH = 250_000  # operations and headers; its answers are all held until the last is there
 
 
 class Dispatcher:
@@ -30,11 +35,20 @@ class Dispatcher:
         if not isinstance(message, list) or not message:
             return await self._respond_to_one(connection, message)
         if len(message) > limits.batch_calls:
-            raise OverLimit(f"{len(message):,} calls are over the limit of {limits.batch_calls:,} a batch")
+            raise OverLimit(
+                f"{len(message):,} calls are over the limit of {limits.batch_calls:,} a batch (limits.batch_calls)"
+            )
         replies: list[Any] = [None] * len(message)
+        listed = 0
 
         async def respond_to(position: int) -> None:
-            replies[position] = await self._respond_to_one(connection, message[position])
+            nonlocal listed
+            reply = await self._respond_to_one(connection, message[position])
+            if bulk(reply) and listed > _MOST_LISTED_IN_A_BATCH:
+                refusal = OverLimit("the call was made, but the batch has no room left for its answer")
+                reply = error_reply(refusal, reply["id"])
+            listed += bulk(reply)
+            replies[position] = reply
 
         async with anyio.create_task_group() as calls:
             for position in range(len(message)):
@@ -45,6 +59,9 @@ class Dispatcher:
         if flaw := _flaw(call):
             usable_id = isinstance(call, dict) and _is_id(call.get("id"))
             return error_reply(InvalidRequest(flaw), call.get("id") if usable_id else None)
+        if call["method"] not in self._methods:
+            unknown = UnknownMethod(f'this socket has no method "{escape(clip(call["method"], 60))}"')
+            return error_reply(unknown, call["id"]) if "id" in call else None
         # The params go as one argument, so that the method's model judges them, not its signature.
         whole = {**call, "params": [call.get("params") or {}]}
         return await jsonrpcserver.async_dispatch_to_serializable(
@@ -78,12 +95,12 @@ def _adapt(name: str, method: Method) -> Callable[[Connection, Any], Awaitable[A
             try:
                 params = model.model_validate(sent)
             except ValidationError as error:
-                raise InvalidParams(explain(error).lstrip(": ")) from None
+                raise InvalidParams(explain(error)) from None
             return jsonrpcserver.Success(await method(connection, params))
         except SentinelError as error:
             return jsonrpcserver.Error(**error.to_wire())
         except MemoryError:
-            return jsonrpcserver.Error(**OverLimit("the call needs more memory than the daemon has").to_wire())
+            return jsonrpcserver.Error(**out_of_memory().to_wire())
         except Exception:
             log.exception("a call failed", method=name)
             return jsonrpcserver.Error(**SentinelError("internal error; the daemon's log has the details").to_wire())

@@ -4,7 +4,8 @@ import anyio
 
 from sentinel.approval.office import Office
 from sentinel.approval.records import Body, Caller, Record
-from sentinel.daemon.connection import Connection, notification
+from sentinel.daemon.connection import Connection
+from sentinel.daemon.framing import notification
 from sentinel.daemon.hub import Hub
 from sentinel.protocol.messages import Event, Proposal, Status
 from sentinel.transaction.playback import Progress

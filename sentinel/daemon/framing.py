@@ -1,16 +1,16 @@
-"""From bytes to JSON values, within limits. No I/O."""
+"""From bytes to JSON values, within limits, and back. No I/O."""
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
+from sentinel.approval import piecewise
 from sentinel.approval.settings import Limits
-from sentinel.protocol.errors import OverLimit, ParseError
+from sentinel.protocol.errors import OverLimit, ParseError, SentinelError
 
 # A decoded value takes some 30 times the bytes of its shortest spelling, so size alone does not bound memory.
-_VALUES_PER_OPERATION, _LEAST_VALUES = 12, 100_000
+_VALUES_PER_OPERATION, _LEAST_VALUES = 12, 1_000_000
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
 
@@ -24,22 +24,32 @@ class Lines:
                 line, self._buffer = self._buffer, bytearray()
                 if line and not line.isspace():
                     yield line
-            if self._buffer is not None:
-                self._buffer += piece
-                if len(self._buffer) > most_bytes:
-                    self._buffer = None
-                    yield OverLimit(f"the message is over the limit of {most_bytes:,} bytes")
+            if self._buffer is not None and (refusal := _extend(self._buffer, piece, most_bytes)):
+                self._buffer = None
+                yield refusal
+
+
+def _extend(line: bytearray, piece: bytes, most_bytes: int) -> OverLimit | None:
+    if len(line) + len(piece) > most_bytes:
+        return OverLimit(f"the message is over the limit of {most_bytes:,} bytes (limits.message_bytes)")
+    try:
+        line += piece
+    except MemoryError:
+        return out_of_memory()
+    return None
 
 
 def decode(line: bytearray, limits: Limits) -> Any:
     """Empties the line, to hold a large message only once."""
     most_values = max(limits.plan_operations * _VALUES_PER_OPERATION, _LEAST_VALUES)
     if _count_values(line) > most_values and _count_outside_strings(line, most_values) > most_values:
-        raise OverLimit(f"the message holds more than a plan of {limits.plan_operations:,} operations, the limit, can")
+        raise OverLimit(
+            f"the message is too large for the limit of {limits.plan_operations:,} operations (limits.plan_operations)"
+        )
     try:
         text = line.decode("utf-8-sig")
         line.clear()
-        message = json.loads(text, parse_constant=_refuse_constant)
+        message = piecewise.decode(text)
     except RecursionError:
         raise _too_deep(limits) from None
     except ValueError as error:
@@ -65,9 +75,34 @@ def _count_outside_strings(line: bytearray, enough: int) -> int:
     return counted + _count_values(line, position)
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a JSON value")
-
-
 def _too_deep(limits: Limits) -> OverLimit:
-    return OverLimit(f"the message is over the limit of {limits.json_depth} levels of JSON")
+    return OverLimit(f"the message is over the limit of {limits.json_depth} levels of JSON (limits.json_depth)")
+
+
+def out_of_memory() -> OverLimit:
+    return OverLimit("the message needs more memory than the daemon has")
+
+
+def error_reply(error: SentinelError, request_id: object = None) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "error": error.to_wire(), "id": request_id}
+
+
+def notification(method: str, params: object) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+def frame(message: object) -> Iterator[bytes]:
+    """A line in pieces, each quick to make. The last one, and no other, ends in a newline."""
+    pieces = _batch_pieces(message) if isinstance(message, list) else piecewise.pieces(message)
+    piece = next(pieces)
+    for following in pieces:
+        yield piece.encode()
+        piece = following
+    yield piece.encode() + b"\n"
+
+
+def _batch_pieces(replies: list[object]) -> Iterator[str]:
+    for number, reply in enumerate(replies):
+        yield "," if number else "["
+        yield from piecewise.pieces(reply)
+    yield "]"

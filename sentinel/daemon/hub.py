@@ -8,14 +8,15 @@ from contextlib import contextmanager
 import anyio
 
 from sentinel.approval.office import Office
-from sentinel.daemon.connection import Connection, frame, notification
+from sentinel.daemon.connection import Connection
+from sentinel.daemon.framing import notification
 from sentinel.daemon.notifier import Notifier
 from sentinel.protocol.messages import Header
 
 
 class Hub:
     def __init__(self, office: Office, notifier: Notifier) -> None:
-        self.approvers: set[Connection] = set()
+        self.approvers: dict[Connection, list[object] | None] = {}  # with what is held back while it attaches
         self._notifier = notifier
         self._watchers: dict[str, set[anyio.Event]] = defaultdict(set)
         # Unlike anyio.from_thread, this does not make a thread that holds the store's lock wait for the loop.
@@ -30,10 +31,17 @@ class Hub:
         office.ledger.on_change, office.runner.on_job = changed, stirred
 
     def attach(self, connection: Connection) -> None:
+        """Call before reading the queue: a change may then be told twice, but never missed, or before the answer."""
         self._notifier.forget()
         if connection not in self.approvers:
-            self.approvers.add(connection)
-            connection.on_close.append(lambda: self.approvers.discard(connection))
+            self.approvers[connection] = []
+            connection.on_close.append(lambda: self.approvers.pop(connection))
+            connection.after_reply(lambda: self._release(connection))
+
+    def _release(self, connection: Connection) -> None:
+        held, self.approvers[connection] = self.approvers[connection], None
+        for message in held or ():
+            connection.send(message)
 
     @contextmanager
     def watching(self, proposal_id: str) -> Iterator[anyio.Event]:
@@ -52,9 +60,8 @@ class Hub:
 
     def _announce(self, header: Header) -> None:
         self._wake(header["id"])
+        message = notification("queue.changed", header)
+        for approver, held in self.approvers.items():
+            (approver.send if held is None else held.append)(message)
         if not self.approvers:
             self._notifier.note(header)
-            return
-        line = frame(notification("queue.changed", header))
-        for approver in self.approvers:
-            approver.broadcast(line)

@@ -12,7 +12,8 @@ import structlog
 
 from sentinel.approval.records import Caller, Proposer
 from sentinel.approval.settings import Limits
-from sentinel.daemon.connection import Connection, Respond, error_reply, frame
+from sentinel.daemon.connection import Connection, Respond
+from sentinel.daemon.framing import error_reply, frame
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.locations import socket_address
 
@@ -58,10 +59,9 @@ class Listener:
                     continue
                 client.setblocking(False)
                 if self._clients >= (most := limits().connections):
+                    refusal = OverLimit(f"this socket is at its limit of {most:,} connections (limits.connections)")
                     with client, suppress(OSError):
-                        client.send(
-                            frame(error_reply(OverLimit(f"this socket is at its limit of {most:,} connections")))
-                        )
+                        client.sendmsg(frame(error_reply(refusal)))
                     continue
                 pid, uid, _ = _CREDENTIALS.unpack(
                     client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)

@@ -1,6 +1,5 @@
 """The methods of the two sockets. Whatever touches the store or the files runs in a thread."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -80,11 +79,12 @@ class Methods:
         return await _proposal(client, self._office.intake.undo, client.caller, params.id, params.only, params.key)
 
     async def attach(self, client: Connection, params: p.Params) -> dict[str, list[Header]]:
-        # Attach first: a change may then be told twice, but never missed.
         self._hub.attach(client)
         return {"pending": await client.work(self._office.ledger.headers, "WHERE state = 'pending' ORDER BY number")}
 
     async def search(self, client: Connection, params: p.Search) -> dict[str, list[Header]]:
+        if params.before is not None:  # a mistyped id must not pass for the end of the list
+            await client.work(self._office.ledger.header, params.before)
         return {"proposals": await client.work(partial(self._office.ledger.search, **dict(params)))}
 
     async def review(self, client: Connection, params: p.Review) -> Review:
@@ -114,7 +114,7 @@ class Methods:
         await client.work(self._office.remember_confined, params.claw_id)
         return Confinement(
             socket_folder=self._open_confined_socket(params.claw_id),
-            roots=None if roots is None else list(map(os.path.realpath, roots)),
+            roots=roots,
             hidden=[*own_paths(self._office.places), *await anyio.to_thread.run_sync(self._office.shelf.areas)],
         )
 

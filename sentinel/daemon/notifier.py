@@ -1,6 +1,7 @@
 """Telling the desktop that something needs a person, when no approver is attached."""
 
 import html
+import math
 import os
 import subprocess
 
@@ -15,6 +16,7 @@ from sentinel.protocol.text import count
 log = structlog.get_logger()
 
 _COMMAND_SECONDS = 30
+_GATHERING_SECONDS = 0.25  # for a burst to arrive, and for what needs no person to be decided
 
 
 class Notifier:
@@ -36,13 +38,16 @@ class Notifier:
         self._untold.clear()
 
     async def run(self) -> None:
+        told_at = -math.inf
         while True:
             await self._arrived.wait()
+            await anyio.sleep(_GATHERING_SECONDS)
+            await anyio.sleep_until(told_at + self._office.settings.current.notify.interval_seconds)
             headers, self._untold, self._arrived = list(self._untold.values()), {}, anyio.Event()
             settings = self._office.settings.current.notify
             if headers and settings.enabled:
                 await self._tell(headers, settings.command)
-                await anyio.sleep(settings.interval_seconds)
+                told_at = anyio.current_time()
 
     async def _tell(self, headers: list[Header], command: list[str] | None) -> None:
         header = max(reversed(headers), key=lambda each: each["state"] == "rollback_failed")

@@ -1,12 +1,12 @@
 """The params of each method."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from sentinel.approval.records import timestamp
-from sentinel.approval.validation import absolute
+from sentinel.approval.validation import absolute, check_name, known_fields
 from sentinel.protocol.messages import State
 
 
@@ -18,12 +18,19 @@ def _moment(text: str) -> str:
         raise ValueError(error) from None
 
 
+T = TypeVar("T")
+Many = Annotated[list[T], Field(fail_fast=True)]  # a million mistakes must not cost a million explanations
 Path = Annotated[str, AfterValidator(lambda path: absolute("it", path, None))]
 Moment = Annotated[str, AfterValidator(_moment)]
 
 
 class Params(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known(cls, sent: object) -> dict[str, Any]:
+        return known_fields(sent, frozenset(cls.model_fields))
 
 
 class Preview(Params):
@@ -45,11 +52,11 @@ class ReportedResult(Params):
 
 
 class Report(ById):
-    results: list[ReportedResult]
+    results: Many[ReportedResult]
 
 
 class Undo(ById):
-    only: Annotated[list[int], Field(min_length=1)] | None = None
+    only: Annotated[Many[int], Field(min_length=1)] | None = None
     key: str | None = None
 
 
@@ -65,7 +72,7 @@ class Search(Params):
 
 
 class Review(ById):
-    skip: list[int] | None = None
+    skip: Many[int] | None = None
 
 
 class Diff(ById):
@@ -91,7 +98,7 @@ class Restore(Params):
 
 
 class Purge(Params):
-    ids: list[str] | None = None
+    ids: Many[str] | None = None
     older_than_days: Annotated[float, Field(ge=0, le=365_000)] | None = None
 
     @model_validator(mode="after")
@@ -102,4 +109,4 @@ class Purge(Params):
 
 
 class Confine(Params):
-    claw_id: str
+    claw_id: Annotated[str, AfterValidator(lambda claw_id: check_name("it", claw_id))]

@@ -57,6 +57,8 @@ def _tune_process() -> None:
     )
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # The loop gives up the interpreter's lock at each system call, and waits this long for a busy thread to return it.
+    sys.setswitchinterval(0.001)
     # A large plan is millions of objects that all stay alive; looking through them often finds nothing.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
