@@ -21,11 +21,17 @@ lint: $(READY)
 torture: $(READY)
 	$(BIN)/pytest tests/torture --torture --timeout=0
 
-bench: $(READY)
+bench: $(READY) .venv/peers/ready
 	$(BIN)/python -m tests.bench
 
 picture: $(READY)
 	$(BIN)/python -m tests.picture
+
+# The peers' own dependencies would clash with Sentinel's.
+.venv/peers/ready: | $(READY)
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet organize-tool trash-cli
+	touch $@
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

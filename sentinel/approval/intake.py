@@ -1,13 +1,12 @@
 """Taking proposals in: from a Claw's plan, or from a person's wish to undo, restore or purge."""
 
 import hashlib
-import json
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sentinel.approval import quoting
+from sentinel.approval import piecewise, quoting
 from sentinel.approval.briefing import Subject, brief, summarise
 from sentinel.approval.desk import Desk, check_indexes
 from sentinel.approval.examiner import SENTINEL, Examiner
@@ -144,7 +143,7 @@ class Intake:
 
 
 def _keyed(key: str | None, sent: object) -> Key | None:
-    return None if key is None else (key, hashlib.sha256(json.dumps(sent, sort_keys=True).encode()).hexdigest())
+    return None if key is None else (key, hashlib.sha256(piecewise.encode(sent, sort_keys=True).encode()).hexdigest())
 
 
 def _peer(caller: Caller) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from sentinel.approval import piecewise
 from sentinel.approval.lifecycle import TRANSITIONS
 from sentinel.approval.records import Body, Caller, Label, Outcome, Record
 from sentinel.approval.store import Store, encode
@@ -87,7 +88,7 @@ class Ledger:
         self.audit.add(event, **about, **fields)
 
     def put(self, proposal_id: str, name: str, value: object) -> str:
-        self.store.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text := encode(value))
+        self.store.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text := piecewise.encode(value))
         return text
 
     def drop(self, proposal_id: str, *names: str) -> None:
@@ -98,7 +99,7 @@ class Ledger:
     # Reading
 
     def part(self, proposal_id: str, name: str) -> Any:
-        return json.loads(
+        return piecewise.decode(
             self.store.value("SELECT value FROM parts WHERE proposal = ? AND name = ?", proposal_id, name) or "null"
         )
 

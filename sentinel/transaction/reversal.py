@@ -1,6 +1,9 @@
 """Undo: an operation's steps, reversed, as an operation of a new transaction."""
 
+import os
+
 from sentinel.protocol.errors import Conflict
+from sentinel.protocol.locations import AREA_NAME
 from sentinel.protocol.text import show_path
 from sentinel.transaction import checks
 from sentinel.transaction.effects import Effect, Request
@@ -79,7 +82,8 @@ def _reverse(simulation: Simulation, step: Step) -> None:
 
 
 def _locate(simulation: Simulation, path: str) -> Spot:
-    spot = simulation.locate(path, "undo")
+    detour = os.path.basename(path).startswith(f"{AREA_NAME}-")  # Sentinel's own name, which no gate admits
+    spot = simulation.script.tree.resolve(path) if detour else simulation.locate(path, "undo")
     if spot.path != path:
         raise Conflict(f"{show_path(path)} now leads to {show_path(spot.path)}")
     return spot

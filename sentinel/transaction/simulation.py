@@ -37,7 +37,8 @@ class Simulation:
     def attempt(self, index: int, request: Request, action: Action) -> None:
         self.script.op = index
         try:
-            self._judge.admit_action(request["action"])
+            if "verb" not in request:  # an undo is judged by its paths alone
+                self._judge.admit_action(request["action"])
             action(self, request)
         except NotPermitted as refusal:
             self.forbidden[index] = refusal.message

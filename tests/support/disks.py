@@ -39,6 +39,8 @@ class Disk:
             self.mount()
         except subprocess.CalledProcessError as error:
             pytest.skip(f"cannot mount {kind} here: {error.stderr}")
+        if kind == "ext4":
+            (self.path / "lost+found").rmdir()
 
     def mount(self):
         if self.kind == "exfat":

@@ -31,6 +31,8 @@ def target(action, path, destination=None, **fields):
 class Instance:
     """`home` is $HOME. The user's files are in `files`, which is also each plan's and command's folder."""
 
+    daemon_log = None  # the test's own standard error
+
     def __init__(self, home):
         self.home = Path(home)
         self.files = self.home / "files"
@@ -47,7 +49,8 @@ class Instance:
         self.daemon = None
 
     def start(self):
-        self.daemon = subprocess.Popen([*AS_A_USER, BIN / "sentinel", "serve"], env=self.env, cwd="/", umask=0o022)
+        argv = [*AS_A_USER, BIN / "sentinel", "serve"]
+        self.daemon = subprocess.Popen(argv, env=self.env, cwd="/", umask=0o022, stderr=self.daemon_log)
         eventually(self._answers, 60)
 
     def _answers(self):

@@ -18,7 +18,9 @@ from tests.torture.workshop import timeless
 NAMES = st.sampled_from(["a", "b", "c", "a", "b", "\udcff \n-é"])
 PATHS = st.lists(NAMES, min_size=1, max_size=3).map("/".join)
 SIDES = st.sampled_from(["here", "here", "here", "there"])
-ACTIONS = st.sampled_from(["move"] * 6 + "copy delete create write append edit mkdir chmod symlink".split())
+ACTIONS = st.sampled_from(
+    ["move"] * 6 + ["copy", "delete", "create", "write", "append", "edit", "mkdir", "chmod", "symlink"]
+)
 SEEDLINGS = st.lists(
     st.tuples(st.sampled_from(["file", "file", "folder", "hard", "soft"]), SIDES, PATHS, PATHS), max_size=8
 )

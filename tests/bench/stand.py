@@ -1,0 +1,89 @@
+"""A daemon to measure, and stopwatches that stop when it announces a state."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from sentinel_client import wire
+from tests.support.instance import Instance
+
+
+class Stand(Instance):
+    daemon_log = subprocess.DEVNULL
+
+    def fresh(self, count=0, size=0):
+        """A new folder `from` with that many files, and an empty `to`, all on the disk."""
+        shutil.rmtree(self.files)
+        for name in ("from", "to"):
+            (self.files / name).mkdir(parents=True)
+        names = [f"from/{number:06}.dat" for number in range(count)]
+        for name in names:
+            (self.files / name).write_bytes(os.urandom(size))
+        (self.home / "names").write_text("\n".join(names))
+        self.rest()
+        return names
+
+    def rest(self):
+        time.sleep(0.3)
+        os.sync()
+
+    def shell(self, script):
+        started = time.perf_counter()
+        self.run("sh", "-ec", script, check=True, timeout=None, stdout=subprocess.DEVNULL, capture_output=False)
+        return time.perf_counter() - started
+
+    def timed(self, targets, state="committed"):
+        """Returns the proposal, and the seconds from its submission and from its confirmation."""
+        request = wire.encode("proposal.submit", {"plan": self.plan(*targets)})
+        with wire.connect(self.places.claw_socket) as claw, claw.makefile("rb") as answers, self.watching() as until:
+            started = time.perf_counter()
+            claw.sendall(request)
+            answers.readline()
+            proposal = until("pending")
+            confirmed = time.perf_counter()
+            self.decide(proposal)
+            until(state)
+            ended = time.perf_counter()
+        return proposal, ended - started, ended - confirmed
+
+    def seconds_until(self, state, method, **params):
+        with self.watching() as until, wire.connect(self.places.approver_socket) as caller:
+            started = time.perf_counter()
+            caller.sendall(wire.encode(method, params))
+            until(state)
+            return time.perf_counter() - started
+
+    @contextmanager
+    def watching(self):
+        with wire.connect(self.places.approver_socket) as approver, approver.makefile("rb") as lines:
+            approver.sendall(wire.encode("approver.attach", {}))
+            lines.readline()
+
+            def until(state):
+                while (header := json.loads(lines.readline())["params"])["state"] != state:
+                    assert header["state"] in ("pending", "executing"), header
+                return header
+
+            yield until
+
+    def mebibytes(self, field="VmRSS"):
+        return _status(Path(f"/proc/{self.daemon.pid}"))[field] / 1024
+
+    def wake_ups(self):
+        threads = map(_status, Path(f"/proc/{self.daemon.pid}/task").iterdir())
+        return sum(each["voluntary_ctxt_switches"] + each["nonvoluntary_ctxt_switches"] for each in threads)
+
+
+def _status(task):
+    fields = (line.split() for line in (task / "status").read_text().splitlines())
+    return {words[0].rstrip(":"): int(words[1]) for words in fields if words[1:2] and words[1].isdigit()}
+
+
+def stopwatch(action, *arguments, **options):
+    started = time.perf_counter()
+    action(*arguments, **options)
+    return time.perf_counter() - started
