@@ -157,7 +157,7 @@ def _reversed(root_index: int, latest: Latest) -> Request:
         kind="file" if effect.kind == MAY_APPEAR else effect.kind,
         inside=effect.inside,
         steps=[dump_step(step) for step in latest.steps if not getattr(step, "implied", False)],
-        prune=[(step.path, step.inode) for step in reversed(latest.steps) if isinstance(step, Place) and step.implied],
+        prune=[(step.path, 0) for step in reversed(latest.steps) if isinstance(step, Place) and step.implied],
         root_index=root_index,
         generation=latest.generation + 1,
     )

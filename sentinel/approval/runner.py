@@ -104,7 +104,9 @@ class Runner:
 
     def recover(self) -> None:
         """Roll back whatever the last daemon left unfinished."""
-        for proposal_id in self._ledger.store.column("SELECT id FROM proposals WHERE busy"):
+        # Each goes to the front, so the plan that was running, whose changes are the latest, is unwound first.
+        sql = "SELECT id FROM proposals WHERE busy ORDER BY state = 'executing'"
+        for proposal_id in self._ledger.store.column(sql):
             log.info("recovering", proposal=proposal_id)
             self.enqueue(Job(proposal_id, rollback="the daemon stopped before it had finished"))
         self._untidy = True

@@ -29,7 +29,7 @@ class SentinelError(Exception):
 
     @staticmethod
     def from_wire(error: Mapping[str, Any]) -> "SentinelError":
-        kind = next((kind for kind in SentinelError.__subclasses__() if kind.code == error["code"]), SentinelError)
+        kind = _BY_CODE.get(error["code"], SentinelError)
         return kind(error["message"], error.get("data", {}).get("problems"))
 
 
@@ -73,3 +73,6 @@ class WrongDigest(SentinelError):
 
 class OverLimit(SentinelError):
     code = -32006
+
+
+_BY_CODE = {kind.code: kind for kind in SentinelError.__subclasses__()}

@@ -117,5 +117,5 @@ class DaemonStatus(TypedDict):
 
 class Confinement(TypedDict):
     socket_folder: str  # holds only a claw.sock that is bound to the Claw, and outlives the daemon
-    roots: list[str] | None  # resolved; null where the settings give none
+    roots: list[str] | None  # absolute, with links unresolved; null where the settings give none
     hidden: list[str]  # Sentinel's own files and folders, resolved

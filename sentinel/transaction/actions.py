@@ -6,7 +6,7 @@ import stat
 from functools import reduce
 from operator import or_
 
-from sentinel.protocol.errors import Conflict
+from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.text import show_path
 from sentinel.transaction import checks
 from sentinel.transaction.effects import Effect, Request
@@ -264,6 +264,8 @@ def chmod(simulation: Simulation, request: Request) -> None:
     simulation.expect(spot, request)
     if simulation.check_access:
         checks.may_chmod(spot, node)
+    if node.listing and mode & 0o700 != 0o700 and simulation.script.needs_folder(spot):
+        raise NotPermitted(f"that mode on {show_path(spot.path)} would lock Sentinel out of its own folder")
     simulation.declare(Effect("chmod", spot.path, None, node.kind, f"{spot.volume.identity}|{node.lineage}", mode=mode))
     simulation.script.chmod(spot, node, mode)
 

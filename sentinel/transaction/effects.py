@@ -18,7 +18,7 @@ class Request(Target, total=False):
     kind: str
     inside: int
     steps: list[list[Any]]
-    prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, with their inodes
+    prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
     root_index: int
     generation: int
     # For "restore" and "purge":

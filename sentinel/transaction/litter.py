@@ -69,7 +69,7 @@ def sweep(litter: Litter, kernel: Kernel, *, tidy_area: bool) -> bool:
             if litter.names is None or name in listed or name.startswith(SCAFFOLDING):
                 _remove(f"{litter.folder}/{name}", kernel)
         _remove_if_empty(litter.folder, kernel)
-    if tidy_area and os.path.basename(area := os.path.dirname(litter.folder)) == AREA_NAME:
+    if tidy_area and os.path.basename(area := os.path.dirname(litter.folder)) == AREA_NAME and kernel.lstat(area):
         _remove_if_empty(area, kernel)
     return True
 

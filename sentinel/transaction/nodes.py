@@ -1,14 +1,15 @@
 """Entries of the tree as a plan leaves them. A node reads the real tree only where it is asked to."""
 
-import copy
 import errno
 import os
 import stat
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 from sentinel.protocol.locations import AREA_NAME
 
 _CHUNK = 1 << 20
+_FOLDER_BYTES_A_MISS = 400  # listing so much of a folder costs about one failed lstat
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 
@@ -26,6 +27,7 @@ class Inodes:
         if node.kind == "folder":
             node.listing = Listing(path, self)
             if info.st_dev not in self._foreign_devices:
+                node.listing.misses_to_spare = 16 + info.st_size // _FOLDER_BYTES_A_MISS
                 node.listing = self._listings.setdefault((info.st_dev, info.st_ino), node.listing)
         elif info.st_nlink > 1:
             node.twins = self._twins.setdefault((info.st_dev, info.st_ino), [])
@@ -103,8 +105,9 @@ class Node:
         copies: dict[str, Node] = {}
         twins: dict[int, list[Node]] = {}
         for suffix, node in self.walk():
-            made = copies[suffix] = copy.copy(node)
-            made.real = False
+            made = copies[suffix] = Node(node.name, node.mode, node.origin, node.info)
+            made.real, made.lineage, made.default_mode = False, node.lineage, node.default_mode
+            made.length, made.tail, made.mtime = node.length, node.tail, node.mtime
             made.listing = Listing() if node.listing else None
             if node.twins:
                 made.twins = twins.setdefault(id(node.twins), [])
@@ -121,6 +124,8 @@ class Listing:
         self.origin = origin
         self.real_names: frozenset[str] | None = None  # once the real folder has been listed
         self.open_for_change = False
+        self.misses_to_spare = -1  # after so many absent names it pays to list the folder; negative: never
+        self._present: set[str] | None = None
         self._inodes = inodes
         self._entries: dict[str, Node] = {}
         self._removed: set[str] = set()
@@ -133,11 +138,20 @@ class Listing:
     def get(self, name: str) -> Node | None:
         key = name.upper() if self._folds_case else name
         node = self._entries.get(key)
-        if node is None and self._inodes and key not in self._removed:
-            try:
-                node = self._entries[key] = self._inodes.load(f"{self.origin.rstrip('/')}/{name}", name)
-            except FileNotFoundError:
-                return None
+        if (
+            node
+            or not self._inodes
+            or key in self._removed
+            or (self._present is not None and name not in self._present)
+        ):
+            return node
+        try:
+            node = self._entries[key] = self._inodes.load(f"{self.origin.rstrip('/')}/{name}", name)
+        except FileNotFoundError:
+            self.misses_to_spare -= 1
+            if not self.misses_to_spare:
+                with suppress(PermissionError):
+                    self._present = set(os.listdir(self.origin))
         return node
 
     def put(self, name: str, node: Node) -> None:
@@ -155,7 +169,7 @@ class Listing:
     def all(self) -> list[Node]:
         """Without Sentinel's own folder, which is no part of what a person copies."""
         if self._inodes:
-            self.real_names = frozenset(os.listdir(self.origin))
+            self.real_names, self._present = frozenset(os.listdir(self.origin)), None
             for name in self.real_names - {AREA_NAME}:
                 self.get(name)
             self._inodes = None

@@ -40,10 +40,16 @@ class Script:
         self._heritage: dict[str, bool] = {}
         self._slot_count = 0
         home = self.tree.resolve(home_area)
-        home.volume.area = home.path
+        self._home_area = home.volume.area = home.path
 
     def journal(self) -> Journal:
         return Journal.of(self.stages, self.steps)
+
+    def needs_folder(self, spot: Spot) -> bool:
+        """Whether the way to a stage, or to the store, leads through it."""
+        spot.volume.settle_area(spot.path)
+        areas = (self._home_area, spot.volume.area, *(stage.folder for stage in self.stages))
+        return any(spot.path in lineage(area) for area in areas)
 
     def make_parents(self, spot: Spot) -> None:
         for folder in missing_parents(spot):

@@ -1,0 +1,54 @@
+"""`python -m tests.formats.record` keeps a small instance of the current format, for every later release to open.
+
+Run it once when FORMAT goes up. Never record an old format again.
+"""
+
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+from sentinel.approval.store import FORMAT
+from tests.support.instance import Instance, target
+from tests.support.trees import plant
+
+# A store holds absolute paths. The test swaps this one for another of the same length.
+PREFIX, RECORDED_AT = "format-", Path("/tmp/format-recorded")
+FIRST_TREE = {"moved": "1", "deleted/inner": "2", "written": "3", "log": "4", "script": "5", "handed": "6"}
+
+
+def fresh_home():
+    return Path(tempfile.mkdtemp(prefix=PREFIX, dir=RECORDED_AT.parent))
+
+
+def record(instance):
+    plant(instance.files, FIRST_TREE)
+    instance.start()
+    instance.apply(
+        target("move", "moved", "new/"),
+        target("delete", "deleted"),
+        target("write", "written", content="three"),
+        target("append", "log", content="four"),
+        target("chmod", "script", mode="755"),
+        target("create", "not utf-8 \udcff"),
+        operation_type="committed",
+    )
+    instance.undo(instance.apply(target("append", "diary", content="a"), target("append", "diary", content="b")))
+    instance.settle(instance.submit(target("mkdir", "x"), operation_type="denied"), "no", reason="not now")
+    handed = [target("write", "handed", content="six"), target("import", "vault://a")]
+    instance.settle(instance.submit(*handed, operation_type="awaiting_claw"))
+    instance.claw(
+        "proposal.submit", plan=instance.plan(target("import", "vault://b"), operation_type="pending"), key="k"
+    )
+    instance.daemon.terminate()
+    instance.daemon.wait()
+
+
+if __name__ == "__main__":
+    RECORDED_AT.mkdir()
+    try:
+        record(Instance(RECORDED_AT))
+        with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.gz"), "x:gz") as archive:
+            archive.add(RECORDED_AT, ".")
+    finally:
+        shutil.rmtree(RECORDED_AT)

@@ -1,0 +1,57 @@
+"""What any release has stored opens whole in this one, and what a later one has stored is left alone."""
+
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from sentinel.approval.store import FORMAT
+from tests.formats.record import FIRST_TREE, RECORDED_AT, fresh_home
+from tests.support.instance import Instance, target
+from tests.support.trees import portrait, read
+
+
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format)
+def recorded(request):
+    instance = Instance(fresh_home())
+    archive = Path(__file__).with_name(f"format-{request.param}.tar.gz")
+    subprocess.run(["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", instance.home], check=True)
+    store = instance.places.store
+    store.write_bytes(store.read_bytes().replace(bytes(RECORDED_AT), bytes(instance.home)))
+    instance.start()
+    yield instance
+    instance.kill()
+    shutil.rmtree(instance.home)
+
+
+def test_an_earlier_instance_carries_on(recorded):
+    headers = {header["operation_type"]: header for header in recorded.approver("proposal.list")["proposals"]}
+    for state in ("committed", "denied", "awaiting_claw", "pending"):
+        assert recorded.state(headers[state]) == state
+    assert headers["denied"]["reason"] == "not now"
+    assert recorded.approver("proposal.list", path=str(recorded.files / "deleted/inner"))["proposals"] == [
+        headers["committed"]
+    ]
+
+    assert recorded.settle(headers["pending"])["operations"][0]["status"] == "handed_over"
+    failed = [{"index": 1, "status": "failed"}]
+    assert recorded.claw("proposal.report", id=headers["awaiting_claw"]["id"], results=failed)["state"] == "rolled_back"
+    recorded.undo(headers["committed"])
+    recorded.undo(headers["undo"])
+    assert read(recorded.files) == {**FIRST_TREE, "diary": "ab"}
+    assert recorded.run("sentinel", "audit", "verify").returncode == 0
+
+
+def test_a_newer_store_is_refused_untouched(sentinel):
+    sentinel.submit(target("mkdir", "d"))
+    sentinel.daemon.terminate()
+    sentinel.daemon.wait()
+    with closing(sqlite3.connect(sentinel.places.store)) as store:
+        store.execute(f"PRAGMA user_version = {FORMAT + 1}")
+    before = portrait(sentinel.places.home)
+    refusal = sentinel.run("sentinel", "serve")
+    assert refusal.returncode == 1 and "newer Sentinel" in refusal.stderr
+    assert portrait(sentinel.places.home) == before
