@@ -78,7 +78,8 @@ def uninstall() -> None:
         click.echo("The service is not installed.")
         return
     _require_manager()
-    _systemctl("disable", "--now", *installed)
+    _systemctl("stop", *installed)
+    _systemctl("disable", *installed)
     for unit in installed:
         (folder / unit).unlink()
     _systemctl("daemon-reload")

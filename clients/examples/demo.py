@@ -1,0 +1,171 @@
+"""`make demo`: a Claw proposes 14 changes to a scratch folder, and you answer."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.text import escape
+from sentinel_client import Claw, DaemonUnavailable, Proposal, SentinelError, Target, WrongState, blocking
+
+BIN = Path(sys.executable).parent
+PROJECTS = ["budget", "garden", "kitchen", "novel", "roadmap", "taxes", "thesis", "travel"]
+DOWNLOADS = ["invoice.pdf", "manual.pdf", "tickets.pdf"]
+NOTES = ["goals", "principles", "risks"]
+SECONDS_TO_START = 60
+
+
+def main() -> None:
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)  # so that the daemon and the folder go too
+    with tempfile.TemporaryDirectory(prefix="sentinel-demo-") as scratch:
+        home = Path(scratch).resolve()
+        places = Locations(home / ".starlight")
+        os.environ.update(HOME=str(home), STARLIGHT_HOME=str(places.home))
+        make_files(home)
+        print(f"Sentinel runs on a scratch folder, {home}, shown as ~ and removed at the end.")
+        show_tree("Before", home)
+        with daemon(places):
+            outcome = reclaim(home, places)
+        if outcome["state"] == "withdrawn":
+            print("\nNo answer was given, so nothing was changed.")
+        else:
+            done = sum(operation["status"] == "done" for operation in outcome["operations"])
+            print(f"\nThe Claw is told: {outcome['state']}, {done} of {outcome['operation_count']} changes made.")
+        show_tree("After", home)
+        show_audit_record(places)
+
+
+def make_files(home: Path) -> None:
+    for name in [*(f"Documents/old/{each}.md" for each in PROJECTS), *(f"Downloads/{each}" for each in DOWNLOADS)]:
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(f"A sample for {name}\n")
+    for name in ("Documents/projects", "Documents/archive", "vault"):
+        (home / name).mkdir()
+
+
+def targets() -> Iterator[Target]:
+    for name in PROJECTS:
+        yield {"action": "move", "path": f"~/Documents/old/{name}.md", "destination": "~/Documents/projects/"}
+    for name in DOWNLOADS:
+        yield {"action": "move", "path": f"~/Downloads/{name}", "destination": "~/Documents/archive/"}
+    for name in NOTES:
+        yield {
+            "action": "import",
+            "path": f"vault://strategic/{name}",
+            "content": f"A sample note on {name}\n",
+            "description": "Import into SIS vaults",
+        }
+
+
+def reclaim(home: Path, places: Locations) -> Proposal:
+    """The Claw. Sentinel moves the files; the imports are the Claw's own work, done once they are approved."""
+
+    def entry(target: Target) -> Path:
+        return home / "vault" / f"{Path(target['path']).name}.md"
+
+    claw, plan = Claw("reclamation"), list(targets())
+    proposal = claw.submit("reorganize", plan, key="demo")
+    with answering(claw, proposal, places):
+        return claw.propose(  # the same key and plan: this follows the proposal above
+            "reorganize",
+            plan,
+            key="demo",
+            do=lambda target: entry(target).write_text(target["content"]),
+            undo=lambda target: entry(target).unlink(),
+        )
+
+
+@contextmanager
+def answering(claw: Claw, proposal: Proposal, places: Locations) -> Iterator[None]:
+    """The person. If they give no answer, the proposal is withdrawn, since it would wait for ever."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        print(
+            f"\n{proposal['summary']}\n(There is no terminal, so the answer is read from standard input.)", flush=True
+        )
+        if phrase := sys.stdin.buffer.readline().decode(errors="replace").strip():
+            print(f"> {escape(phrase)}")
+            blocking.call(
+                places.approver_socket, "proposal.decide", id=proposal["id"], digest=proposal["digest"], phrase=phrase
+            )
+        else:
+            claw.withdraw(proposal["id"])
+        yield
+        return
+    with running("sentinel-approve") as approver:
+        while claw.get(proposal["id"])["state"] == "pending":
+            if approver.poll() is not None:
+                with suppress(WrongState):  # answered at the last moment
+                    claw.withdraw(proposal["id"])
+            time.sleep(0.05)
+        yield
+        with suppress(subprocess.TimeoutExpired):
+            approver.wait(1)  # it shows the outcome meanwhile
+
+
+@contextmanager
+def daemon(places: Locations) -> Iterator[None]:
+    places.settings.parent.mkdir(parents=True)
+    places.settings.write_text("[notify]\nenabled = false\n")
+    log, deadline = places.home / "daemon.log", time.monotonic() + SECONDS_TO_START
+    with log.open("wb") as stream, running("sentinel", "serve", stderr=stream) as process:
+        while not answers(places):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise SentinelError(f"the daemon did not start:\n{log.read_text()}")
+            time.sleep(0.05)
+        yield
+
+
+def answers(places: Locations) -> bool:
+    try:
+        return bool(blocking.call(places.claw_socket, "sentinel.status"))
+    except DaemonUnavailable:
+        return False
+
+
+@contextmanager
+def running(program: str, *arguments: str, stderr: BinaryIO | None = None) -> Iterator[subprocess.Popen[bytes]]:
+    process = subprocess.Popen([BIN / program, *arguments], stderr=stderr)
+    try:
+        yield process
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.wait()
+
+
+def show_tree(title: str, home: Path) -> None:
+    print(f"\n{title}:")
+    for folder in ("Documents/old", "Documents/projects", "Documents/archive", "Downloads", "vault"):
+        names = " ".join(sorted(os.listdir(home / folder))) or "(empty)"
+        print(textwrap.fill(names, 80, initial_indent=f"  ~/{folder}/".ljust(25), subsequent_indent=" " * 25))
+
+
+def show_audit_record(places: Locations) -> None:
+    records = [json.loads(line) for line in places.audit_log.read_bytes().splitlines()]
+    record = next((each for each in records if each["event"] == "decision"), records[-1])
+    print(f"\nThe audit record, from ~/.starlight/logs/{places.audit_log.name}:")
+    for name, value in record.items():
+        if name == "operations":
+            decisions = Counter(operation["decision"] for operation in value)
+            print(f"  {name}: {', '.join(f'{number} {decision}' for decision, number in decisions.items())}")
+        elif value is not None:
+            print(f"  {name}: {json.dumps(value)}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit("\nThe demo was interrupted, and its scratch folder is removed.")
+    except SentinelError as error:
+        sys.exit(f"Error: {error.message}")

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.instance import AS_A_USER
+from tests.support.terminal import Terminal
+
+DEMO = [*AS_A_USER, sys.executable, Path(__file__).parent.parent / "clients/examples/demo.py"]
+
+
+@pytest.fixture
+def env(idle):
+    """The demo must leave nothing in the home, the current or the temporary folder."""
+    yield {**idle.env, "TMPDIR": str(idle.files)}
+    assert list(idle.home.rglob("*")) == [idle.files]
+
+
+def trees(output):
+    """Before and after, each as {folder: names}."""
+    for title in ("Before:", "After:"):
+        listing = output.partition(title)[2].partition("\n\n")[0]
+        yield {part.split()[0]: part.split()[1:] for part in listing.split("~/")[1:]}
+
+
+def run(idle, env, **options):
+    ended = idle.run(*DEMO, env=env, **options)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    return ended.stdout
+
+
+def assert_done(output):
+    before, after = trees(output)
+    assert (len(before["Documents/old/"]), len(before["Downloads/"]), len(after["vault/"])) == (8, 3, 3)
+    assert after["Documents/projects/"] == before["Documents/old/"]
+    assert after["Documents/archive/"] == before["Downloads/"]
+    assert after["Documents/old/"] == after["Downloads/"] == ["(empty)"]
+    assert 'verdict: "APPROVED"' in output and "14 APPROVED" in output
+
+
+def assert_unchanged(output):
+    before, after = trees(output)
+    assert before == after and len(after["Documents/old/"]) == 8
+
+
+def test_confirmed_from_standard_input(idle, env):
+    output = run(idle, env, input="I confirm\n")
+    assert "Reclamation Claw wants to make 14 changes:" in output
+    assert "- Move 8 files from ~/Documents/old/ to ~/Documents/projects/" in output
+    assert_done(output)
+
+
+def test_denied_from_standard_input(idle, env):
+    assert_unchanged(output := run(idle, env, input="yes\n"))
+    assert 'verdict: "DENIED"' in output
+
+
+def test_no_answer(idle, env):
+    assert_unchanged(output := run(idle, env, stdin=subprocess.DEVNULL))
+    assert "No answer was given" in output
+
+
+@pytest.mark.parametrize(("keys", "check"), [("I confirm\r", assert_done), ("\x03", assert_unchanged)])
+def test_in_the_real_approver(idle, env, keys, check):
+    with Terminal(DEMO, env=env, cwd=idle.files) as terminal:
+        terminal.expect('Type "I confirm"')
+        terminal.send(keys)
+        assert terminal.exit_status() == 0
+    assert "Traceback" not in terminal.text and "standard input" not in terminal.text
+    check(terminal.text)
