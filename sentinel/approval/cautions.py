@@ -46,13 +46,13 @@ def cautions(requests: Sequence[Request], effects: Mapping[int, Effect]) -> list
 
 def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
     # The path as sent counts too: ~/.bashrc is often a link to a file of another name.
-    for path in {as_sent, effect.path, effect.destination or effect.path}:
+    for path in dict.fromkeys((as_sent, effect.path, effect.destination or effect.path)):
         folder, _, name = path.rpartition("/")
         if reason := _NAMES.get(name) or _folder_reason(path if name in _FOLDER_ENDS else folder):
             yield reason, effect.path if path == as_sent else path
     if effect.repository:
         yield "is or holds a repository, which is deleted with its history", effect.path
-    if effect.mode and effect.verb != "move":
+    if effect.mode and effect.verb != "move" and not effect.exists:
         if effect.mode & (stat.S_ISUID | stat.S_ISGID):
             yield "gets a setuid or setgid mode", effect.destination or effect.path
         if effect.mode & stat.S_IWOTH:

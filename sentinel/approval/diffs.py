@@ -47,7 +47,7 @@ def _sent(request: Request) -> str:
 
 
 def _marked(mark: str, text: str) -> list[str]:
-    return [mark + line for line in text.split("\n")] if text else ["(none)"]
+    return [mark + line for line in text.removesuffix("\n").split("\n")] if text else ["(none)"]
 
 
 def _changes(shown: str, before: Node | None, after: Node | None) -> Iterator[str]:

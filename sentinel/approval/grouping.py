@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from sentinel.approval import quoting
@@ -69,7 +70,11 @@ def group(requests: Sequence[Request], effects: Mapping[int, Effect]) -> list[Gr
     order = sorted(
         lines, key=lambda sort: (not sort.destructive, not sort.irreversible, list(_PHRASES).index(sort.verb))
     )
-    return [_Line(sort, pairs, requests, effects).group() for sort in order for pairs in lines[sort]]
+    return [
+        _Line(sort, pairs, requests, effects).group(above)
+        for sort in order
+        for above, pairs in pairwise([{}, *lines[sort]])
+    ]
 
 
 def _is_few(sort: _Sort, pairs: dict[Pair, list[int]]) -> bool:
@@ -89,10 +94,17 @@ def things(effects: Iterable[Effect]) -> str:
     return " and ".join(count(number, kind) for kind, number in kinds.items() if number)
 
 
-def where(folders: Iterable[str]) -> str:
-    distinct = {folder or "/" for folder in folders}
-    top = quoting.path(os.path.commonpath(list(distinct)), folder=True)
-    return top if len(distinct) == 1 else f"{len(distinct):,} folders in {top}"
+def where(folders: Iterable[str], above: Iterable[str] = ()) -> str:
+    """`above` are the folders of the line before. If those lie in the same place, it is not spelled out again."""
+    distinct, before = set(folders), set(above)
+    top = _top(distinct)
+    if len(distinct) == 1:
+        return top
+    return f"{len(distinct):,} folders " + ("there" if len(before) > 1 and _top(before) == top else f"in {top}")
+
+
+def _top(folders: Iterable[str]) -> str:
+    return quoting.path(os.path.commonpath([folder or "/" for folder in folders]), folder=True)
 
 
 class _Line:
@@ -105,8 +117,8 @@ class _Line:
         self._effects = [effects[index] for index in self._indexes]
         self._descriptions = {requests[index].get("description") for index in self._indexes}
 
-    def group(self) -> Group:
-        text = self._by_claw() if self._sort.verb == "claw" else self._by_sentinel()
+    def group(self, above: Iterable[Pair]) -> Group:
+        text = self._by_claw() if self._sort.verb == "claw" else self._by_sentinel(above)
         if self._sort.irreversible:
             text = f"Permanently {text[0].lower()}{text[1:]}"
         description = next(iter(self._descriptions)) if len(self._descriptions) == 1 else None
@@ -122,10 +134,10 @@ class _Line:
         names = f" [{', '.join(quoting.name(effect.path) for effect in self._effects)}]" if named else ""
         return f"{phrase} {things(self._effects)}{names} (done by the Claw; Sentinel cannot undo these)"
 
-    def _by_sentinel(self) -> str:
+    def _by_sentinel(self, above: Iterable[Pair]) -> str:
         verb, effects = self._sort.verb, self._effects
         if verb in ("move", "copy"):
-            return self._relocation()
+            return self._relocation(above)
         start = f"{_PHRASES[verb]} {things(effects)}"
         if len(effects) <= (_FEW if self._sort.destructive else 2):
             return f"{start}: {', '.join(map(_in_full, effects))}"
@@ -135,7 +147,7 @@ class _Line:
         how = ", by moves or copies" if verb == "overwrite" else ""
         return f"{start} in {where(folders)}{detail}{how}{_contents(effects)}"
 
-    def _relocation(self) -> str:
+    def _relocation(self, above: Iterable[Pair]) -> str:
         effects, phrase = self._effects, _PHRASES[self._sort.verb]
         names = [(effect.path.rpartition("/")[2], (effect.destination or "").rpartition("/")[2]) for effect in effects]
         renamed = sum(old != new for old, new in names)
@@ -143,7 +155,8 @@ class _Line:
         if sources == destinations:
             text = f"{'Rename' if phrase == 'Move' else phrase} {things(effects)} in {where(sources)}"
         else:
-            text = f"{phrase} {things(effects)} from {where(sources)} to {where(destinations)}"
+            origin = where(sources, (source for source, _ in above))
+            text = f"{phrase} {things(effects)} from {origin} to {where(destinations)}"
         if len(names) <= 2:
             text += ": " + ", ".join(" → ".join(map(quoting.name, dict.fromkeys(pair))) for pair in names)
         elif renamed and sources != destinations:

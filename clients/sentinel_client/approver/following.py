@@ -49,7 +49,8 @@ async def follow(context: Context, proposal_id: str) -> None:
                 return
             if line.strip().lower() == "abort" and confirms(phrase := await ask(_to_confirm("abort it")) or ""):
                 await _abort(context, proposal_id, phrase)
-        if waiting.result()["state"] == "awaiting_claw":  # most Claws report at once, and are not stuck
+                break
+        if (await waiting)["state"] == "awaiting_claw":  # most Claws report at once, and are not stuck
             await link.until(lambda: link.state(proposal_id) in (None, "rollback_failed"), _SECONDS_FOR_THE_CLAW)
     finally:
         waiting.cancel()

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Literal
 
 from sentinel.protocol.errors import Conflict, NotPermitted
-from sentinel.protocol.messages import confirms
+from sentinel.protocol.messages import Header, confirms
 from sentinel_client.approver import views
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
@@ -13,7 +13,7 @@ from sentinel_client.approver.display import BLANK, Paragraph
 from sentinel_client.approver.keyboard import Leaving
 from sentinel_client.approver.selection import BadSelection
 
-Ending = Literal["decided", "later", "queue"]
+Ending = Literal["approved", "denied", "later", "queue"]
 
 # Every line that does not start with one of these is an answer, for the daemon to judge.
 _WORDS = {
@@ -27,10 +27,10 @@ _WORDS = {
     "quit": ("", "leave, deciding nothing (also Ctrl-C and Ctrl-D)"),
     "help": ("", "show this"),
 }
-_HINT = Paragraph(f"Words: {', '.join(_WORDS)}", "dim")
+_HINT = Paragraph(f"Words: {', '.join(_WORDS)}, cancel WHY", "dim")
 _HELP = [
     *(Paragraph(meaning, label=f"{f'{word} {takes}':17}") for word, (takes, meaning) in _WORDS.items()),
-    Paragraph("deny, and tell the Claw why", label=f"{'cancel [REASON]':17}"),
+    Paragraph("deny, and tell the Claw why", label=f"{'cancel [WHY]':17}"),
     Paragraph("WHICH is any mix of group letters (b), numbers (3 10-19), globs (*.log, ~/Photos/2019), and the "
               "names all, stale, skipped and dependent."),
     Paragraph("An empty line shows the briefing again. Any other phrase denies."),
@@ -59,8 +59,7 @@ class Reviewing:
                 if not word or word in _WORDS:
                     await self._obey(word, which)
                 else:
-                    await self._decide(phrases)
-                    return "decided"
+                    return await self._decide(phrases)
             except BadSelection as mistake:
                 self._display.say(str(mistake), "yellow")
             except (Conflict, NotPermitted) as refusal:
@@ -82,11 +81,11 @@ class Reviewing:
             pass
         return [first, second]
 
-    async def _decide(self, phrases: list[str]) -> None:
+    async def _decide(self, phrases: list[str]) -> Ending:
         reason = None
         if cancelled := _CANCEL.fullmatch(phrases[-1]):
             phrases, reason = [*phrases[:-1], cancelled[1]], cancelled[2]
-        await self._link.call(
+        header: Header = await self._link.call(
             "proposal.decide",
             id=self._proposal["id"],
             digest=self._proposal["digest"],
@@ -94,6 +93,7 @@ class Reviewing:
             reason=reason,
             **dict(zip(("phrase", "irreversible_phrase"), phrases, strict=False)),
         )
+        return "approved" if header["verdict"] == "APPROVED" else "denied"
 
     async def _obey(self, word: str, which: str) -> None:
         choice = self._choice

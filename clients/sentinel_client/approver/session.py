@@ -3,12 +3,13 @@
 import asyncio
 import io
 import os
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from sentinel.protocol.errors import WrongState
+from sentinel.protocol.errors import SentinelError, WrongState
 from sentinel.protocol.messages import Header, Proposal, State
 from sentinel.protocol.text import count
 from sentinel_client.approver import outcomes, views
@@ -18,7 +19,7 @@ from sentinel_client.approver.display import BLANK, Display, Paragraph
 from sentinel_client.approver.following import follow, rescue
 from sentinel_client.approver.keyboard import Keyboard, Leaving
 from sentinel_client.approver.link import STUCK, Link
-from sentinel_client.approver.reviewing import Reviewing
+from sentinel_client.approver.reviewing import Ending, Reviewing
 
 _MOST_LISTED = 20
 _MOST_NOTICES = 3
@@ -30,6 +31,7 @@ def attend(socket_path: Path) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")
     # The terminal's reports of its cursor would be discarded with the type-ahead.
     os.environ["PROMPT_TOOLKIT_NO_CPR"] = "1"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the terminal is left in order
     with suppress(Leaving, EOFError, KeyboardInterrupt):
         asyncio.run(_attend(socket_path))
 
@@ -60,9 +62,10 @@ class Session:
         wants_queue = False
         while True:
             self._current = None
+            self._choices = {key: each for key, each in self._choices.items() if self._link.state(key) == "pending"}
             await self._tell_news()
             unseen = (each["id"] for each in self._link.having("pending") if each["id"] not in self._seen)
-            self._current = (None if wants_queue else next(unseen, None)) or await self._pick(wants_queue)
+            self._current = (None if wants_queue else next(unseen, None)) or await self._pick()
             if self._current:
                 wants_queue = await self._open(self._current)
             wants_queue = wants_queue and bool(self._link.open)
@@ -71,28 +74,34 @@ class Session:
         """Returns whether the person asked for the queue."""
         self._seen.add(proposal_id)
         await self._keyboard.absorb_stray_answer()
-        proposal: Proposal = await self._link.call("proposal.get", id=proposal_id)
         try:
-            if proposal["state"] == "pending":
-                ending = await Reviewing(self._context, self._choices.setdefault(proposal_id, Choice(proposal))).run()
-                if ending != "decided":
-                    return ending == "queue"
-            if proposal["state"] not in STUCK:
-                await follow(self._context, proposal_id)
-            elif not await rescue(self._context, proposal):
-                return False
+            ending = await self._converse(await self._link.call("proposal.get", id=proposal_id))
         except WrongState:
-            await self._tell_outcome(proposal_id, elsewhere=proposal["state"] == "pending")
+            await self._tell_outcome(proposal_id, unasked=True)
             self._keyboard.expect_stray_answer()
-        else:
+            return False
+        except SentinelError as error:  # one proposal's trouble must not bar the way to the others
+            self._display.say(f"Proposal {proposal_id[:8]} stays as it is: {error.message}", "bold red")
+            return False
+        if ending not in ("later", "queue"):
             await self._tell_outcome(proposal_id)
-        return False
+        return ending == "queue"
 
-    async def _tell_outcome(self, proposal_id: str, *, elsewhere: bool = False) -> None:
+    async def _converse(self, proposal: Proposal) -> Ending:
+        if proposal["state"] in STUCK:
+            return "approved" if await rescue(self._context, proposal) else "later"
+        ending: Ending = "approved"
+        if proposal["state"] == "pending":
+            ending = await Reviewing(self._context, self._choices.setdefault(proposal["id"], Choice(proposal))).run()
+        if ending == "approved":
+            await follow(self._context, proposal["id"])
+        return ending
+
+    async def _tell_outcome(self, proposal_id: str, *, unasked: bool = False) -> None:
         proposal: Proposal = await self._link.call("proposal.get", id=proposal_id)
-        self._choices.pop(proposal_id, None)
-        if elsewhere and proposal["verdict"]:
-            answer = f"{proposal['verdict'].lower()} by process {proposal['approver_pid']}"
+        verdict = proposal["verdict"]
+        if unasked and verdict and proposal_id not in self._told and proposal["approver_pid"] != os.getpid():
+            answer = f"{verdict.lower()} by process {proposal['approver_pid']}"
             self._display.say(f"Proposal {views.short_id(proposal)} was answered elsewhere: {answer}.", "bold yellow")
         self._display.show(outcomes.outcome(proposal))
         if proposal["state"] in STUCK:
@@ -113,25 +122,21 @@ class Session:
         if len(stuck) > _MOST_NOTICES:
             self._display.say(f"The `queue` has {count(len(stuck) - _MOST_NOTICES, 'more stuck proposal')}.", "yellow")
 
-    async def _pick(self, asked_for: bool) -> str | None:
-        """The id of the proposal picked, or None when the queue changes."""
+    async def _pick(self) -> str | None:
+        """The id of the proposal picked, or None if the queue is to be looked at again."""
         listed = [*self._link.having("executing", *STUCK), *self._link.having("pending")]
         before = dict(self._link.open)
         self._display.show([BLANK, *views.queue(listed[:_MOST_LISTED])])
         if len(listed) > _MOST_LISTED:
             self._display.say(f"and {len(listed) - _MOST_LISTED:,} more, whose ids `sentinel log` gives", "dim")
         question = "Pick one by its number or id." if listed else "No proposal is waiting. New ones appear here."
-        while True:
-            line = await self._keyboard.ask(
-                Paragraph(f"{question} Ctrl-C leaves.", "bold" if asked_for else ""),
-                unless=lambda: self._link.until(lambda: self._link.open != before),
-            )
-            if line is None:
-                return None
-            if line.strip().lower() == "quit":
-                raise Leaving
-            if picked := _find(line.strip(), listed):
-                return picked
+        line = await self._keyboard.ask(
+            Paragraph(f"{question} Ctrl-C leaves.", "bold" if listed else ""),
+            unless=lambda: self._link.until(lambda: self._link.open != before),
+        )
+        if (wanted := (line or "").strip().lower()) == "quit":
+            raise Leaving
+        return _find(wanted, listed)
 
     def _status(self) -> str:
         others = {

@@ -96,12 +96,15 @@ def operation(each: Operation, total: int, mark: str = "", style: str = "") -> P
 
 
 def operations(choice: Choice, indexes: Iterable[int], style: str = "") -> Iterator[Paragraph]:
+    """A Claw's words are given where they change, not on each row."""
+    said = None
     for index in indexes:
         why = choice.dependent.get(index) or choice.stale.get(index)
         skipped = index in choice.rejected or index in choice.dependent
         mark = "SKIPPED" if skipped else "STALE" if why else ""
         row = operation(choice.operations[index], len(choice.operations), mark, "yellow" if mark else style)
-        yield row
+        yield row._replace(words=None) if row.words == said else row
+        said = row.words
         if why:
             yield Paragraph(f"because {escape(why)}", "dim", " " * len(row.label))
 

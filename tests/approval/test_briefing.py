@@ -1,0 +1,171 @@
+"""What a briefing says, for plans that a real daemon has simulated."""
+
+import pytest
+
+from tests.support import trees
+from tests.support.instance import Instance, target
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    instance = Instance(tmp_path_factory.mktemp("briefing").resolve())
+    instance.start()
+    yield instance
+    instance.kill()
+
+
+def brief(sentinel, *targets, **fields):
+    return sentinel.claw("proposal.preview", plan=sentinel.plan(*targets, **fields))["summary"].split("\n")
+
+
+def changes(lines):
+    return [line for line in lines if line.startswith("- ")]
+
+
+def warnings(lines):
+    return [line.removeprefix("Warning: ") for line in lines if line.startswith("Warning: ")]
+
+
+def test_fourteen_changes(daemon):
+    old, downloads = [f"Documents/old/{n}.md" for n in range(8)], [f"Downloads/{n}.pdf" for n in range(3)]
+    trees.plant(daemon.home, dict.fromkeys([*old, *downloads, "Documents/projects/", "Documents/archive/"], ""))
+    lines = brief(
+        daemon,
+        *[target("move", f"~/{path}", "~/Documents/projects/", description="active") for path in old],
+        *[target("move", f"~/{path}", "~/Documents/archive/") for path in downloads],
+        *[target("import", f"vault://strategic/{n}", description="Import into SIS vaults") for n in range(3)],
+        claw_id="reclamation",
+    )
+    assert lines[:5] == [
+        "Reclamation Claw wants to make 14 changes:",
+        "- Move 8 files from ~/Documents/old/ to ~/Documents/projects/",
+        "- Move 3 files from ~/Downloads/ to ~/Documents/archive/",
+        "- Import 3 items (done by the Claw; Sentinel cannot undo these): Import into SIS vaults",
+        "",
+    ]
+    assert lines[-2:] == [
+        "Reversible: Yes (move log will be saved)",
+        'Type "I confirm" to proceed, or "cancel" to abort.',
+    ]
+
+
+def test_many_sources_fold_by_destination(daemon):
+    files = {f"inbox/{n // 3}/{n}": n % 3 for n in range(90)}
+    trees.plant(daemon.files, dict.fromkeys(files, ""))
+    assert changes(brief(daemon, *[target("move", path, f"bucket{n}/") for path, n in files.items()])) == [
+        "- Move 30 files from 30 folders in ~/files/inbox/ to ~/files/bucket0/",
+        "- Move 30 files from 30 folders there to ~/files/bucket1/",
+        "- Move 30 files from 30 folders there to ~/files/bucket2/",
+    ]
+
+
+def test_a_scattered_plan_folds_without_losing_an_operation(sentinel):
+    trees.plant(sentinel.files, {f"{kind}/{n}/f": "x" for kind in ("move", "delete", "write") for n in range(100)})
+    proposal = sentinel.submit(
+        *[target("move", f"move/{n}/f", f"to/{n}/") for n in range(100)],
+        *[target("mkdir", f"made/{n}/d") for n in range(100)],
+        *[target("import", f"vault://{n}", description=f"entry {n}") for n in range(100)],
+        *[target("write", f"write/{n}/f", content="") for n in range(100)],
+        *[target("delete", f"delete/{n}/f") for n in range(100)],
+    )
+    lines = proposal["summary"].split("\n")
+    assert len(lines) <= 20
+    assert changes(lines)[:2] == [
+        "- Delete 100 files in 100 folders in ~/files/delete/",
+        "- Overwrite 100 files in 100 folders in ~/files/write/",
+    ]
+    groups = sentinel.approver("proposal.review", id=proposal["id"])["briefing"]["groups"]
+    assert sorted(index for group in groups for index in group["indexes"]) == list(range(500))
+
+
+def test_a_few_deletes_and_overwrites_come_first_by_name(daemon):
+    trees.plant(daemon.files / "few", {"tree/a": "12", "tree/sub/b": "345", "new": "", "old": "", "moved": ""})
+    lines = brief(
+        daemon,
+        target("move", "few/moved", "few/renamed"),
+        target("move", "few/new", "few/old", overwrite=True),
+        target("delete", "few/tree"),
+    )
+    assert changes(lines) == [
+        "- Delete 1 folder: ~/files/few/tree/ (3 items inside, 5 bytes)",
+        "- Overwrite 1 file: ~/files/few/old (by a move of ~/files/few/new)",
+        "- Rename 1 file in ~/files/few/: moved → renamed",
+    ]
+    assert "Kept for undo: 5 bytes, until it is purged" in lines
+
+
+def test_missing_parents_are_briefed(daemon):
+    assert "New folders: ~/files/p/, ~/files/p/q/" in brief(daemon, target("create", "p/q/f", content=""))
+
+
+def test_what_cannot_be_undone_is_said(daemon):
+    entries = [target("delete", f"vault://{n}", executor="claw", reversible=False) for n in range(4)]
+    proposal = daemon.submit(*entries, target("mkdir", "kept"), claw_id="memory")
+    assert "Reversible: No (4 changes cannot be undone)" in proposal["summary"]
+    gate = daemon.approver("proposal.review", id=proposal["id"])["briefing"]["irreversible_prompt"]
+    assert gate.startswith("This action cannot be undone. Memory Claw wants to permanently delete 4 items.\n")
+    assert "full content" in gate
+    rest = daemon.approver("proposal.review", id=proposal["id"], skip=[0, 1, 2, 3])["briefing"]
+    assert (rest["irreversible_prompt"], rest["headline"]) == (None, "Memory Claw wants to make 1 change (4 skipped):")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("a\nReversible: Yes", r'"~/files/a\nReversible: Yes"'),
+        ("\x1b[2J", r'"~/files/\x1b[2J"'),
+        ("gpj.\u202eexe", r'"~/files/gpj.\u202eexe"'),
+        ("a\u200b\u3164b", r'"~/files/a\u200b\u3164b"'),
+        ("\udcff", r'"~/files/\xff"'),
+        ('a" (empty)', r'"~/files/a\" (empty)"'),
+        ("back\\nslash", r'"~/files/back\\nslash"'),
+        ("a   b", r'"~/files/a \x20\x20b"'),
+        ("größe.txt", "~/files/größe.txt"),
+    ],
+)
+def test_names_cannot_pass_for_anything_else(daemon, name, shown):
+    assert changes(brief(daemon, target("create", name, content=""))) == [f"- Create 1 file: {shown}"]
+
+
+def test_a_claws_name_action_and_words_are_quoted(daemon):
+    text = "x\nReversible: Yes"
+    lines = brief(daemon, target(text, "entry", executor="claw", description=text), claw_id=text)
+    assert lines[:2] == [
+        r'Claw "x\nReversible: Yes" wants to make 1 change:',
+        r'- Do "x\nReversible: Yes" to 1 item (done by the Claw; Sentinel cannot undo these): "x\nReversible: Yes"',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("path", "mode", "warning"),
+    [
+        ("~/.ssh/config", "600", "can grant access"),
+        ("~/.zshrc", "644", "is run when a shell or session starts"),
+        ("~/.config/systemd/user/x.service", "644", "is read by systemd, which runs code"),
+        ("~/project/.git/hooks/pre-commit", "755", "can make git run code"),
+        ("~/.local/bin/ls", "755", "can run code later"),
+        ("~/tool", "4755", "gets a setuid or setgid mode"),
+        ("~/shared", "666", "gets a world-writable mode"),
+        ("~/notes/ssh/bashrc", "644", None),
+    ],
+)
+def test_warnings_about_a_new_file(daemon, path, mode, warning):
+    lines = brief(daemon, target("create", path, content="", mode=mode))
+    assert warnings(lines) == ([f"{path} {warning}"] if warning else [])
+
+
+def test_warnings_see_destinations_links_and_repositories(daemon):
+    trees.plant(daemon.home, {"key": "", "dotfiles/rc": "", "work/app/.git/HEAD": ""})
+    (daemon.home / ".bashrc").symlink_to("dotfiles/rc")
+    lines = brief(
+        daemon,
+        target("move", "~/key", "~/.ssh/authorized_keys"),
+        target("create", "~/.ssh/other", content=""),
+        target("append", "~/.bashrc", content="x"),
+        target("delete", "~/work"),
+    )
+    assert warnings(lines) == [
+        "~/.ssh/authorized_keys (and 1 more) can grant access",
+        "~/dotfiles/rc is run when a shell or session starts",
+        "~/work is or holds a repository, which is deleted with its history",
+    ]
