@@ -50,7 +50,7 @@ class Gate:
         self._area_holders = {folder for area in areas for folder in lineage(area) if os.path.isdir(area)}
 
     def admit_action(self, action: str) -> None:
-        if self._actions is not None and normal_action(action) not in (*self._actions, "undo"):
+        if self._actions is not None and normal_action(action) not in self._actions:
             raise NotPermitted(f'"{escape(action)}" is not among {self._table}.actions')
 
     def admit_path(self, path: str, action: str) -> None:

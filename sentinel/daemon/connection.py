@@ -30,7 +30,7 @@ _after_reply: ContextVar[list[Callable[[], None]]] = ContextVar("after_reply")
 class Connection:
     def __init__(self, client: socket.socket, caller: Caller) -> None:
         self.caller = caller
-        self.on_close: list[Callable[[], None]] = []
+        self.on_close: list[Callable[[], object]] = []
         self._socket = client
         self._outlet = Outlet(client, self._note_progress, self._hang_up)
         self._open_calls = self._open_bytes = 0

@@ -1,0 +1,1 @@
+from tests.daemon.conftest import one_daemon, shared  # noqa: F401
