@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from sentinel.protocol.locations import AREA_NAME
-from tests.sandbox.support import confined, needs_sandbox, python, session
+from tests.sandbox.support import confined, needs_sandbox, python, session, started
 from tests.support.instance import Instance, target
 from tests.support.trees import plant, portrait
 
@@ -119,3 +119,21 @@ def test_approved_changes_show_inside(sentinel):
     with session(sentinel) as inside:
         sentinel.apply(target("write", "a", content="new"))
         assert inside("Path('a').read_text()") == "new"
+
+
+def test_a_root_behind_a_link_keeps_its_name(sentinel, scratch):
+    plant(scratch, {"data/a": "1"})
+    (sentinel.home / "Documents").symlink_to(scratch / "data")
+    sentinel.configure('[claws.tidy]\nroots = ["~/Documents"]')
+    assert sentinel.run(*confined("sh", "-c", "cat ~/Documents/a")).stdout == "1"
+
+
+def test_a_disk_that_is_mounted_in_a_root_later_ends_the_claw(sentinel):
+    plant(sentinel.files, {"a disk/": None})
+    script = 'mount --make-rshared / && { "$@" & read go && mount -t tmpfs none "a disk"; wait $!; }'
+    namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    argv = [*namespace, *confined("sh", "-c", "echo ready; sleep 100")]
+    with started(sentinel, argv, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == "ready\n"
+        _, said = process.communicate("go\n", timeout=30)
+    assert process.returncode == 137 and "a disk was mounted" in said

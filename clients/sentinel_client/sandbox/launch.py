@@ -13,10 +13,11 @@ from pathlib import Path
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement
-from sentinel.protocol.text import escape
+from sentinel.protocol.text import escape, show_path
 from sentinel_client import blocking
 from sentinel_client.sandbox import entry, programs, streams
 from sentinel_client.sandbox.layout import Layout
+from sentinel_client.sandbox.mount_watch import MountWatch
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
 _HARMLESS_VARIABLES = ("USER", "LOGNAME", "LANG", "LANGUAGE", "TERM", "TZ", "NO_COLOR", "PYTHONUTF8")
@@ -48,7 +49,12 @@ def run_confined(
         process, group = _start(sandbox, layout, argv, _environment(places, claw_id, layout, variables))
     except OSError as error:
         raise SentinelError(f"nothing was run: {escape(str(error))}") from None
-    return _supervise(process, group)
+    watch = MountWatch(process, group, layout.writable)
+    watch.start()
+    code = _supervise(process, group)
+    if watch.intruder:
+        print(f"Error: {show_path(str(watch.intruder))} was mounted, so the Claw must start again.", file=sys.stderr)
+    return code
 
 
 def _environment(places: Locations, claw_id: str, layout: Layout, variables: Sequence[str]) -> dict[str, str]:
