@@ -33,7 +33,7 @@ def main() -> None:
         places = Locations(home / ".starlight")
         os.environ.update(HOME=str(home), STARLIGHT_HOME=str(places.home))
         make_files(home)
-        print(f"Sentinel runs on a scratch folder, {home}, shown as ~ and removed at the end.")
+        print(f"This demo works in {home}, a scratch folder.\nIt is shown as ~, and removed at the end.")
         show_tree("Before", home)
         with daemon(places):
             outcome = reclaim(home, places)

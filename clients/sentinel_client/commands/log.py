@@ -1,4 +1,5 @@
 import os
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from typing import get_args
@@ -33,10 +34,11 @@ _OPERATIONS_SHOWN = 5
 @click.option(
     "-n",
     "--limit",
-    type=click.IntRange(0, 10**9),
+    type=click.IntRange(0),
     default=100,
     metavar="N",
-    help="At most N, or 0 for all. [default: 100]",
+    show_default=True,
+    help="At most N, or 0 for all.",
 )
 @json_option
 @home_option
@@ -59,7 +61,7 @@ def command(
     """
     path = None if path is None else absolute(path)
     found = _search(claw_id=claw, state=state, since=since, until=until, path=path)
-    headers = list(islice(found, limit or None))
+    headers = list(islice(found, min(limit, sys.maxsize) or None))
     operations = {header["id"]: _operations_on(path, header) for header in headers} if path else {}
     if as_json:
         listed = [{**header, "operations": operations[header["id"]]} if path else header for header in headers]

@@ -48,7 +48,7 @@ def command(file: str, no_wait: bool, as_json: bool, key: str | None, preview: b
 
 
 def _read_plan(file: str) -> Plan:
-    with click.open_file(file, "rb") as stream:
+    with open(0 if file == "-" else file, "rb") as stream:
         try:
             plan = json.loads(stream.read())
         except (ValueError, RecursionError) as error:
