@@ -1,5 +1,6 @@
 """What deserves a second look before a confirmation."""
 
+import re
 import stat
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,6 +31,7 @@ _NAMES = {
     **dict.fromkeys([".envrc", ".vimrc", "crontab", ".config"], _LATER),
 }
 _FOLDER_ENDS = {folder.rpartition("/")[2] for folder in _FOLDERS}
+_ANY_FOLDER = re.compile(f"/({'|'.join(map(re.escape, _FOLDERS))})/")
 
 
 def cautions(requests: Sequence[Request], effects: Mapping[int, Effect]) -> list[str]:
@@ -61,4 +63,5 @@ def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
 
 @lru_cache(maxsize=1024)
 def _folder_reason(folder: str) -> str | None:
-    return next((reason for part, reason in _FOLDERS.items() if f"/{part}/" in f"{folder}/"), None)
+    found = _ANY_FOLDER.search(f"{folder}/")
+    return _FOLDERS[found[1]] if found else None

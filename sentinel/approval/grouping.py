@@ -104,7 +104,8 @@ def where(folders: Iterable[str], above: Iterable[str] = ()) -> str:
 
 
 def _top(folders: Iterable[str]) -> str:
-    return quoting.path(os.path.commonpath([folder or "/" for folder in folders]), folder=True)
+    closed = [f"{folder}/" for folder in folders]  # what the first and the last in order share, all share
+    return quoting.path(os.path.commonpath([min(closed), max(closed)]), folder=True)
 
 
 class _Line:
@@ -138,7 +139,7 @@ class _Line:
         verb, effects = self._sort.verb, self._effects
         if verb in ("move", "copy"):
             return self._relocation(above)
-        start = f"{_PHRASES[verb]} {things(effects)}"
+        start = f"{_PHRASES[verb]} {things(effects)}" + (" (earlier versions only)" if verb == "purge" else "")
         if len(effects) <= (_FEW if self._sort.destructive else 2):
             return f"{start}: {', '.join(map(_in_full, effects))}"
         folders = (destination or source for source, destination in self._pairs)

@@ -169,3 +169,9 @@ def test_warnings_see_destinations_links_and_repositories(daemon):
         "~/dotfiles/rc is run when a shell or session starts",
         "~/work is or holds a repository, which is deleted with its history",
     ]
+
+
+def test_a_purge_is_not_mistaken_for_deleting_the_present_file(daemon):
+    trees.plant(daemon.files, {"rewritten": "old"})
+    purge = daemon.approver("sentinel.purge", ids=[daemon.apply(target("write", "rewritten", content="new"))["id"]])
+    assert "- Permanently delete 1 kept item (earlier versions only): ~/files/rewritten\n" in purge["summary"]

@@ -15,7 +15,7 @@ def skipped(sentinel, proposal):
 def test_rejecting_one_bucket_of_six_thousand_files(sentinel, attach, scratch, columns):
     # The 500 files of bucket 2 come from the first 20 folders; the other buckets draw on all 200.
     files = {f"inbox/f{n // 12 % (20 if n % 12 == 2 else 200):03}/{n}.dat": n % 12 for n in range(6000)}
-    trees.plant(sentinel.files, dict.fromkeys(files, "x"))
+    trees.plant(sentinel.files, dict.fromkeys(files, ""))
     proposal = sentinel.submit(
         *[target("move", path, f"sorted/bucket-{n:02}/", description=f"Sort as kind {n}") for path, n in files.items()],
         *[target("delete", f"inbox/f{n:03}") for n in range(200)],

@@ -31,17 +31,17 @@ def attend(socket_path: Path) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")
     # The terminal's reports of its cursor would be discarded with the type-ahead.
     os.environ["PROMPT_TOOLKIT_NO_CPR"] = "1"
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the terminal is left in order
-    with suppress(Leaving, EOFError, KeyboardInterrupt):
+    with suppress(Leaving, EOFError, KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(_attend(socket_path))
 
 
 async def _attend(socket_path: Path) -> None:
     link, display = Link(socket_path), Display()
     keyboard = Keyboard(display)
-    sitting = Session(Context(link, display, keyboard))
-    tasks = [asyncio.create_task(link.stay_attached(keyboard.interject)), asyncio.create_task(sitting.run())]
-    ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    attached = asyncio.create_task(link.stay_attached(keyboard.interject))
+    sitting = asyncio.create_task(Session(Context(link, display, keyboard)).run())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, sitting.cancel)  # leaves the terminal in order
+    ended, _ = await asyncio.wait([attached, sitting], return_when=asyncio.FIRST_COMPLETED)
     ended.pop().result()
 
 
