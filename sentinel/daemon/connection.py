@@ -28,10 +28,11 @@ _after_reply: ContextVar[list[Callable[[], None]]] = ContextVar("after_reply")
 
 
 class Connection:
-    def __init__(self, client: socket.socket, caller: Caller) -> None:
+    def __init__(self, client: socket.socket, caller: Caller, threads: anyio.CapacityLimiter) -> None:
         self.caller = caller
         self.on_close: list[Callable[[], object]] = []
         self._socket = client
+        self._threads = threads
         self._outlet = Outlet(client, self._note_progress, self._hang_up)
         self._open_calls = self._open_bytes = 0
         self._gone = False
@@ -71,7 +72,7 @@ class Connection:
         """Run in a thread, once the client has taken enough of what it was sent."""
         async with self._workers:
             await self._until(lambda: not self._outlet.backlog)
-            return await anyio.to_thread.run_sync(function, *arguments)
+            return await anyio.to_thread.run_sync(function, *arguments, limiter=self._threads)
 
     @contextmanager
     def while_connected(self) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """From bytes to JSON values, within limits, and back. No I/O."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -11,7 +10,6 @@ from sentinel.protocol.errors import OverLimit, ParseError, SentinelError
 
 # A decoded value takes some 30 times the bytes of its shortest spelling, so size alone does not bound memory.
 _VALUES_PER_OPERATION, _LEAST_VALUES = 12, 1_000_000
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
 
 class Lines:
@@ -42,7 +40,7 @@ def _extend(line: bytearray, piece: bytes, most_bytes: int) -> OverLimit | None:
 def decode(line: bytearray, limits: Limits) -> Any:
     """Empties the line, to hold a large message only once."""
     most_values = max(limits.plan_operations * _VALUES_PER_OPERATION, _LEAST_VALUES)
-    if _count_values(line) > most_values and _count_outside_strings(line, most_values) > most_values:
+    if len(line) > most_values and holds_more_values(line, most_values):
         raise OverLimit(
             f"the message is too large for the limit of {limits.plan_operations:,} operations (limits.plan_operations)"
         )
@@ -63,16 +61,18 @@ def decode(line: bytearray, limits: Limits) -> Any:
     raise _too_deep(limits)
 
 
-def _count_values(text: bytearray, start: int = 0, end: int | None = None) -> int:
-    return sum(text.count(mark, start, end) for mark in (b",", b"[", b"{"))
-
-
-def _count_outside_strings(line: bytearray, enough: int) -> int:
-    counted = position = 0
-    while counted <= enough and (start := line.find(b'"', position)) >= 0 and (string := _STRING.match(line, start)):
-        counted += max(_count_values(line, position, start), line[start - 1] == ord('"'))
-        position = string.end()
-    return counted + _count_values(line, position)
+def holds_more_values(line: bytearray, most: int, step: int = 1 << 18) -> bool:
+    """Counts the commas and opening brackets outside strings, without decoding anything."""
+    counted, in_string, open_escape = 0, False, b""
+    for start in range(0, len(line), step):
+        plain = (open_escape + line[start : start + step]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        parts = plain.split(b'"')
+        counted += sum(map(b"".join(parts[in_string::2]).count, b",[{"))
+        if counted > most:
+            return True
+        in_string ^= len(parts) % 2 == 0
+        open_escape = b"\\" if plain.endswith(b"\\") else b""
+    return False
 
 
 def _too_deep(limits: Limits) -> OverLimit:

@@ -20,12 +20,14 @@ from sentinel.protocol.locations import socket_address
 log = structlog.get_logger()
 
 _CREDENTIALS = struct.Struct("iII")
+_THREADS = 16  # for each socket, so that busy Claws never keep an approver from one
 
 
 class Listener:
     def __init__(self, path: Path, inherited: Sequence[socket.socket] = ()) -> None:
         self._path = path
         self._clients = 0
+        self._threads = anyio.CapacityLimiter(_THREADS)
         passed = [each for each in inherited if os.path.realpath(each.getsockname()) == os.path.realpath(path)]
         self._bound_here = not passed
         self._socket = passed[0] if passed else socket.socket(socket.AF_UNIX)
@@ -74,7 +76,7 @@ class Listener:
     ) -> None:
         try:
             with client:
-                await Connection(client, caller).serve(respond, limits)
+                await Connection(client, caller, self._threads).serve(respond, limits)
         except Exception:
             log.exception("a connection failed")
         finally:

@@ -1,5 +1,6 @@
 """Start-up and shut-down."""
 
+import ctypes
 import fcntl
 import gc
 import hashlib
@@ -8,7 +9,7 @@ import resource
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import anyio
 import structlog
@@ -31,6 +32,7 @@ from sentinel.transaction.kernel import Kernel
 log = structlog.get_logger()
 
 _SECONDS_FOR_LAST_ANSWERS = 0.2
+_M_ARENA_MAX = -8
 
 
 def serve(places: Locations) -> None:
@@ -57,6 +59,9 @@ def _tune_process() -> None:
     )
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # glibc would reserve 64 MiB for each thread, though only one runs at a time.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # The loop gives up the interpreter's lock at each system call, and waits this long for a busy thread to return it.
     sys.setswitchinterval(0.001)
     # A large plan is millions of objects that all stay alive; looking through them often finds nothing.

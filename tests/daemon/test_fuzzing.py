@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sentinel.approval import piecewise
-from sentinel.daemon.framing import Lines, frame
+from sentinel.daemon.framing import Lines, frame, holds_more_values
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.plan import ACTIONS, Plan, Target
 from tests.daemon.peer import Peer, request
@@ -75,6 +75,13 @@ def test_pieces_add_up_to_plain_json(value, length):
     message = {"z": value, "a": {"long": [value] * length, "short": [value]}}
     assert piecewise.encode(message, sort_keys=True) == json.dumps(message, sort_keys=True, separators=(",", ":"))
     assert b"".join(frame([message, message])) == json.dumps([message] * 2, separators=(",", ":")).encode() + b"\n"
+
+
+@fuzz
+@given(st.lists(st.text('\\",[{n'), min_size=1), st.integers(1, 9))
+def test_values_are_counted_outside_strings_only(strings, step):
+    line = bytearray(json.dumps(strings).encode())
+    assert holds_more_values(line, len(strings) - 1, step) and not holds_more_values(line, len(strings), step)
 
 
 def test_any_bytes(peer):

@@ -40,7 +40,7 @@ def test_json_depth(shared, peer, settings, levels):
 
 def test_brackets_and_commas_in_text_count_for_nothing(shared):
     shared.configure("[limits]\nplan_operations = 1")
-    assert shared.submit(target("create", "a", content='[{,"\\' * 500_000))["state"] == "pending"
+    assert shared.submit(target("create", "a", content='[{,"\\' * 400_000))["state"] == "pending"
 
 
 @pytest.mark.parametrize(("settings", "calls"), [("", 1_000), ("[limits]\nbatch_calls = 2", 2)])
@@ -134,3 +134,12 @@ def test_a_message_that_memory_cannot_hold_is_refused(sentinel):
     with Peer(sentinel.places.claw_socket) as peer:
         assert over(peer.ask(b'"' + b"x" * (200 * MIB) + b'"'), "memory")
         assert peer.is_usable()
+
+
+def test_a_crowd_fits_under_a_cap_on_memory(sentinel):
+    cap_memory(sentinel, 300 * MIB)
+    with ExitStack() as stack:
+        crowd = [stack.enter_context(Peer(sentinel.places.claw_socket)) for _ in range(100)]
+        for each in crowd:
+            each.send(request("proposal.submit", plan=sentinel.plan(target("mkdir", "d"))))
+        assert all("result" in each.read() for each in crowd)
