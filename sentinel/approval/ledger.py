@@ -88,7 +88,9 @@ class Ledger:
         self.audit.add(event, **about, **fields)
 
     def put(self, proposal_id: str, name: str, value: object) -> str:
-        self.store.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text := piecewise.encode(value))
+        self.store.run(
+            "INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text := piecewise.encode(value)
+        )
         return text
 
     def drop(self, proposal_id: str, *names: str) -> None:

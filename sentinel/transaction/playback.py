@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from sentinel.protocol.text import show_path
 from sentinel.transaction.journal import Journal, Stage
 from sentinel.transaction.kernel import Kernel
-from sentinel.transaction.steps import Move, Step, Unsure
+from sentinel.transaction.steps import InPlace, Move, Step, Unsure
 
 
 class Failure(Exception):
@@ -55,8 +55,7 @@ def apply(journal: Journal, kernel: Kernel, progress: Progress) -> None:
                 raise Failure(progress.abort, None, position)
             try:
                 if cursors[step.volume] != wave:
-                    stage = journal.stages[step.volume]
-                    kernel.rename(stage.cursor(cursors[step.volume]), stage.cursor(wave))
+                    _move_cursor(journal.stages[step.volume], cursors[step.volume], wave, step, kernel)
                     cursors[step.volume] = wave
                 step.apply(kernel)
             except (OSError, Unsure) as error:
@@ -86,11 +85,11 @@ def unwind(journal: Journal, kernel: Kernel, reached: int, still_working: Callab
         stopped.setdefault(volume, message)
         unwound.cause = unwound.cause or message
 
-    def move_cursor(volume: int, wave: int) -> None:
+    def move_cursor(volume: int, wave: int, step: Step | None = None) -> None:
         stage = journal.stages[volume]
         try:
-            if volume not in stopped and cursors[volume] != wave:
-                kernel.rename(stage.cursor(cursors[volume]), stage.cursor(wave))
+            if volume not in stopped:
+                _move_cursor(stage, cursors[volume], wave, step, kernel)
                 cursors[volume] = wave
         except OSError as error:
             stop(volume, describe(error, stage.folder))
@@ -117,7 +116,7 @@ def unwind(journal: Journal, kernel: Kernel, reached: int, still_working: Callab
         if not steps or wave > cursors[volume := steps[0].volume]:
             continue
         kernel.forget_folders()
-        move_cursor(volume, wave)
+        move_cursor(volume, wave, steps[0])
         if volume in stopped:
             for step in steps:
                 unwound.stuck.setdefault(step.op, f"not taken back, because {stopped[volume]}")
@@ -137,6 +136,13 @@ def unwind(journal: Journal, kernel: Kernel, reached: int, still_working: Callab
     return unwound
 
 
+def _move_cursor(stage: Stage, old: int, new: int, next_step: Step | None, kernel: Kernel) -> None:
+    if old != new:
+        kernel.rename(stage.cursor(old), stage.cursor(new))
+    if isinstance(next_step, InPlace):  # a file's data, unlike a rename, can reach the disk ahead of the cursor
+        kernel.syncfs(stage.folder)
+
+
 def _sync(journal: Journal, volume: int, kernel: Kernel) -> None:
     stage = journal.stages[volume]
     kernel.forget_folders()
@@ -144,10 +150,12 @@ def _sync(journal: Journal, volume: int, kernel: Kernel) -> None:
     if stage.native:
         return
     # syncfs may not reach a FUSE or network server, but fsync does.
-    names = (name for step in journal.steps if step.volume == volume for name in step.names() or [step.path])
-    for folder in {stage.folder, os.path.dirname(stage.folder), *map(os.path.dirname, names)}:
+    steps = [step for step in journal.steps if step.volume == volume]
+    folders = {os.path.dirname(name) for step in steps for name in step.names() or [step.path]}
+    files = {step.path for step in steps if isinstance(step, InPlace)}
+    for path in sorted({stage.folder, os.path.dirname(stage.folder), *folders, *files}):
         try:
-            with kernel.opened(folder) as descriptor:
+            with kernel.opened(path) as descriptor:
                 kernel.fsync(descriptor)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EINVAL):

@@ -249,10 +249,9 @@ class InPlace(SlotStep):
             return data, os.pread(file, min(size - self.offset, len(data) + _SEARCHED_GROWTH), self.offset)
 
     def _append(self, kernel: Kernel, data: bytes) -> int:
-        """Returns where the data landed. It is synced because data, unlike renames, is not kept in order."""
+        """Returns where the data landed."""
         with kernel.opened(self.path, os.O_WRONLY | os.O_APPEND) as file:
             kernel.write(file, data)
-            kernel.fsync(file)
             return os.lseek(file, 0, os.SEEK_CUR) - len(data)
 
     def _cut(self, kernel: Kernel) -> None:
@@ -315,6 +314,8 @@ class Truncate(InPlace):
         if ending != data:
             self._cut(kernel)
             self._append(kernel, data)
+            with kernel.opened(self.path) as file:  # before the cursor says that it is back
+                kernel.fsync(file)
         self._set_mtime(kernel, self.mtime_before)
         return ending != data
 

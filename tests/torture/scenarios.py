@@ -35,6 +35,7 @@ def every_action(there):
         target("edit", "code", edits=[{"old": "as it was", "new": "edited"}]),
         target("append", "log", content="first\n"),
         target("append", "large", content="second\n"),
+        target("append", "log", content="third\n"),
         target("move", "log", "old/log"),
         target("delete", "old"),
         target("delete", "locked"),

@@ -42,7 +42,7 @@ def test_power_cuts(on_disks, sample, kinds):
 
     for name in sample(["execution", "rollback", "undo", "redo", "irreversible", "purge"], 2):
         scenario = getattr(scenarios, name)
-        for at, ahead in choose(range(count_calls(scenario)), 1, 10):
+        for at, ahead in choose(range(count_calls(scenario)), 1, 40):
             scenario(power_cut(scenarios, at, ahead))
 
     calls = count_calls(scenarios.execution)
