@@ -8,6 +8,7 @@ from functools import cache
 _INVISIBLE = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+_ONE_WORD = re.compile(r"[\w./~+@%=:-]+")
 
 
 def escape(text: str) -> str:
@@ -23,6 +24,15 @@ def _escape_character(character: str) -> str:
     if "\udc80" <= character <= "\udcff":
         return f"\\x{ord(character) - 0xDC00:02x}"
     return character.encode("unicode_escape").decode()
+
+
+def quoted(text: str, plain: re.Pattern[str] | None = _ONE_WORD) -> str:
+    """Escaped, and in quotes unless it is plain, so that it cannot pass for another column or for Sentinel's words."""
+    if plain and plain.fullmatch(text) and escape(text) == text:
+        return text
+    shown = escape(text.replace("\\", "\\\\").replace('"', '\\"'))
+    # A run of spaces could push what follows to the start of the next row.
+    return '"' + re.sub("(?<= ) ", r"\\x20", shown) + '"'
 
 
 def clip(text: str, width: int) -> str:

@@ -191,3 +191,13 @@ def test_a_refused_answer_leaves_the_question_open(sentinel, attach):
     terminal.expect("Your answer was not taken")
     terminal.asks()
     assert sentinel.state(proposal) == "pending"
+
+
+def test_a_number_meant_for_the_queue_denies_nothing(sentinel, attach):
+    proposal = sentinel.submit(target("mkdir", "first"), target("mkdir", "second"))
+    terminal = attach()
+    terminal.answer("1")
+    terminal.expect("1  mkdir ~/files/second")
+    terminal.answer("7")
+    terminal.asks()
+    assert sentinel.state(proposal) == "pending"

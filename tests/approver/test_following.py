@@ -1,7 +1,6 @@
 """After the approval: progress, aborting, and proposals that are stuck."""
 
 import fcntl
-import subprocess
 import sys
 from contextlib import contextmanager
 
@@ -9,7 +8,7 @@ import pytest
 
 from tests.approver import slow_disk
 from tests.support import trees
-from tests.support.instance import AS_A_USER, eventually, target
+from tests.support.instance import eventually, target
 
 QUEUE = "Pick one by its number or id."
 RUNNING = "`abort` rolls it back"
@@ -18,8 +17,7 @@ WAYS_OUT = "leave it as it is"
 
 @pytest.fixture
 def sentinel(idle):
-    idle.daemon = subprocess.Popen([*AS_A_USER, sys.executable, slow_disk.__file__], env=idle.env)
-    eventually(idle._answers, 60)
+    idle.start([sys.executable, slow_disk.__file__])
     return idle
 
 

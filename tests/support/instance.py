@@ -48,8 +48,8 @@ class Instance:
         }
         self.daemon = None
 
-    def start(self):
-        argv = [*AS_A_USER, BIN / "sentinel", "serve"]
+    def start(self, command=(BIN / "sentinel", "serve")):
+        argv = [*AS_A_USER, *command]
         self.daemon = subprocess.Popen(argv, env=self.env, cwd="/", umask=0o022, stderr=self.daemon_log)
         eventually(self._answers, 60)
 

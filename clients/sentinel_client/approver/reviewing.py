@@ -33,7 +33,7 @@ _HELP = [
     Paragraph("deny, and tell the Claw why", label=f"{'cancel [WHY]':17}"),
     Paragraph("WHICH is any mix of group letters (b), numbers (3 10-19), globs (*.log, ~/Photos/2019), and the "
               "names all, stale, skipped and dependent."),
-    Paragraph("An empty line shows the briefing again. Any other phrase denies."),
+    Paragraph("A number shows that operation, and an empty line the briefing. Any other phrase denies."),
 ]  # fmt: skip
 _LINE_BY_LINE = Paragraph("y approve, n skip, d diff, a approve the rest, s skip the rest, q stop here", "dim")
 _CANCEL = re.compile(r"\s*(cancel)[\s:,]+(\S.*?)\s*", re.IGNORECASE)
@@ -179,4 +179,6 @@ class Reviewing:
 
 def _split(line: str) -> tuple[str, str]:
     word, _, rest = line.strip().partition(" ")
+    if word.isdecimal():  # it may have been meant for the queue, just as this proposal opened
+        return "show", line.strip()
     return word.lower(), rest.strip()

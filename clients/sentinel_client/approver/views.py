@@ -1,29 +1,20 @@
 """What the approver says about a pending proposal and about the queue."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from sentinel.protocol.messages import Header, Operation
-from sentinel.protocol.text import clip, count, escape, shorten_home
+from sentinel.protocol.text import clip, count, escape, quoted, shorten_home
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.display import BLANK, Paragraph
 
 _FEW = 5
-_PLAIN = re.compile(r"[\w./~+@%=:-]+")
 _STATES = {
     "pending": "waiting",
     "executing": "running",
     "awaiting_claw": "stuck: awaiting_claw",
     "rollback_failed": "stuck: rollback_failed",
 }
-
-
-def quoted(raw: str) -> str:
-    """A name from a Claw, in quotes if it could pass for more than one."""
-    if _PLAIN.fullmatch(raw):
-        return escape(raw)
-    return '"' + escape(raw.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
 def words(raw: str | None, width: int = 1000) -> str | None:

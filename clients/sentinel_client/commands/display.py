@@ -3,7 +3,6 @@
 import io
 import json
 import pwd
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from datetime import UTC, datetime
 import click
 
 from sentinel.protocol.messages import Header, Operation
-from sentinel.protocol.text import clip, count, escape, shorten_home
+from sentinel.protocol.text import clip, count, quoted, shorten_home
 
 _SECONDS_IN = {"day": 86_400, "hour": 3_600, "minute": 60}
 
@@ -40,13 +39,6 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
     """One line a row, never wrapped or cut, so that grep and awk can read it too."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def quoted(text: str) -> str:
-    """Anything but one plain word is put in quotes, so that it cannot pass for another column or line."""
-    if re.fullmatch(r"[\w./~+@%=:-]+", text) and escape(text) == text:
-        return text
-    return '"' + re.sub("(?<= ) ", r"\\x20", escape(text.replace("\\", "\\\\").replace('"', '\\"'))) + '"'
 
 
 def cell(text: str) -> str:

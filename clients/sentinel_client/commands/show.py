@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import click
 
 from sentinel.protocol.messages import CONFIRM, Proposal
-from sentinel.protocol.text import escape
+from sentinel.protocol.text import escape, quoted
 from sentinel_client.blocking import call
 from sentinel_client.commands import display
 from sentinel_client.commands.arguments import find_proposal
@@ -48,8 +48,8 @@ def command(proposal_id: str, as_json: bool) -> None:
 def _facts(proposal: Proposal) -> Iterator[tuple[str, str]]:
     yield "Proposal", proposal["id"]
     yield "State", proposal["state"]
-    yield "Claw", f"{display.quoted(proposal['claw_id'])} ({'confined' if proposal['confined'] else 'not confined'})"
-    yield "Type", display.quoted(proposal["operation_type"])
+    yield "Claw", f"{quoted(proposal['claw_id'])} ({'confined' if proposal['confined'] else 'not confined'})"
+    yield "Type", quoted(proposal["operation_type"])
     if proposal["undoes"]:
         yield "Undoes", proposal["undoes"]
     yield "Proposed", display.local_time(proposal["created_at"], _EXACT_TIME)
@@ -59,6 +59,6 @@ def _facts(proposal: Proposal) -> Iterator[tuple[str, str]]:
             who += f" (uid {proposal['approver_uid']}, pid {proposal['approver_pid']})"
         yield proposal["verdict"].capitalize(), f"{display.local_time(proposal['decided_at'], _EXACT_TIME)} by {who}"
     if proposal["user_phrase"] is not None:
-        yield "Phrase", display.quoted(proposal["user_phrase"])
+        yield "Phrase", quoted(proposal["user_phrase"])
     if proposal["reason"]:
         yield "Reason", escape(proposal["reason"])
