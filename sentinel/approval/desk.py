@@ -192,7 +192,8 @@ class Desk:
 
     def _roll_back_later(self, record: Record, reason: str, by_person: bool) -> None:
         self._ledger.update(record, record.header["state"], busy=True)
-        self._ledger.store.after_commit(lambda: self._runner.enqueue(Job(record.id, reason, by_person)))
+        job = Job(record.id, reason, by_person, all_in_effect=record.header["state"] == "awaiting_claw")
+        self._ledger.store.after_commit(lambda: self._runner.enqueue(job))
 
     def _sweep(self, left: list[Litter]) -> None:
         if left:

@@ -19,7 +19,7 @@ def diff(simulation: Simulation, requests: Sequence[Request], index: int, effect
     """Escaped apart from tabs and line ends. Every line from a file or a Claw starts with "+", "-" or a space."""
     request = requests[index]
     if "executor" in request:
-        return _text(["The Claw performs this itself. It gives this content:", *_marked("+", _sent(request))])
+        return _text(["The Claw performs this itself. It gives this content:", *(_sent(request) or ["(none)"])])
     if effect.verb == "purge":
         return _text([f"{show_size(effect.displaced_bytes)} kept for undo"])
 
@@ -42,8 +42,10 @@ def _text(lines: Sequence[str]) -> str:
     return "".join("\t".join(map(escape, line.split("\t"))) + "\n" for line in lines)
 
 
-def _sent(request: Request) -> str:
-    return request.get("content", request.get("content_base64", ""))[:_LARGEST]
+def _sent(request: Request) -> list[str]:
+    texts = [("+", request.get("content", request.get("content_base64", "")))]
+    texts += [side for edit in request.get("edits", ()) for side in (("-", edit["old"]), ("+", edit["new"]))]
+    return [line for mark, text in texts if text for line in _marked(mark, text[:_LARGEST])]
 
 
 def _marked(mark: str, text: str) -> list[str]:

@@ -51,7 +51,7 @@ class Endings:
     def commit(self, record: Record, journal: Journal, purged: Sequence[Litter] = ()) -> list[Litter]:
         """Inside a change. After a failed rollback, all that any operation still in effect displaced is kept."""
         outcome = record.outcome
-        intact = record.header["state"] != "rollback_failed"
+        intact, stuck = record.header["state"] != "rollback_failed", set(outcome.having("rollback_failed"))
         outcome.change("handed_over", "done")
         outcome.change("rollback_failed", "done")
         done = set(outcome.having("done"))
@@ -59,8 +59,9 @@ class Endings:
         if record.header["undoes"]:
             self._shelf.release(step.slot for step in journal.steps if isinstance(step, SlotStep) and step.op in done)
         self._shelf.keep(record.id, journal, done - destroyed)
-        left = [*litter.after_commit(journal, done, destroyed), *purged]
-        self._end(record, "committed", record.header["reason"], left)
+        left = [*litter.after_commit(journal, done, destroyed, stuck), *purged]
+        reason = record.header["reason"] if intact else "the approver kept what a failed rollback had left"
+        self._end(record, "committed", reason, left)
         return left
 
     def _purge(self, record: Record, requests: Sequence[Request]) -> list[Litter]:
@@ -93,12 +94,14 @@ class Endings:
         stuck = outcome.having("rollback_failed")
         failed = {*outcome.having("failed"), *([] if failure.op is None else [failure.op])}
         reason = failure.message
+        state: State = "rollback_failed"
         if unwound.cause:
             folders = ", ".join(show_path(stage.folder) for stage in journal.stages)
             reason += f". The rollback stopped: {unwound.cause}. Everything is kept, in {folders}"
         elif claws_left and not trust_claw:
             reason += f". The Claw has not undone {show_path(record.body.effects[claws_left[0]].path)}"
-        state: State = "rolled_back" if reason == failure.message else "rollback_failed"
+        else:
+            state = "rolled_back"
         left = staged if state == "rolled_back" else []
 
         with self._ledger.change(needs_log=False):

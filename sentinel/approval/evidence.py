@@ -17,7 +17,7 @@ def evidence(simulation: Simulation, requests: Sequence[Request], limits: Audit)
         if "reversible" in request:
             about = {"index": index, "path": effect.path}
             if "executor" in request:
-                yield about | {name: text for name, text in request.items() if name.startswith("content")}
+                yield about | {name: text for name, text in request.items() if name.startswith(("content", "edits"))}
             elif effect.verb == "purge":
                 yield {**about, "size": effect.displaced_bytes}
             elif effect.verb == "edit":

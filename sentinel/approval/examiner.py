@@ -50,7 +50,7 @@ class Examiner:
         return Simulation(Script(transaction_id, str(self._places.area)), gate, briefed)
 
     def recheck(
-        self, record: Record, requests: Sequence[Request], skip: Collection[int]
+        self, record: Record, requests: Sequence[Request], skip: Collection[int], *, check_access: bool = False
     ) -> tuple[Simulation, dict[int, str]]:
         """Simulate a proposal again. Returns with it each operation that would not do what was briefed, and why."""
         try:
@@ -59,20 +59,24 @@ class Examiner:
             simulation = self.begin(SENTINEL, "person", record.id, record.body.effects)
             simulation.forbidden = {index: refusal.message for index in range(len(requests)) if index not in skip}
         else:
+            simulation.check_access = check_access
             simulate(simulation, enumerate(requests), skip)
         outdated = {index: why for index, why in self._history.outdated(record, requests).items() if index not in skip}
         return simulation, simulation.conflicts | outdated | simulation.forbidden
 
     def review(self, record: Record, requests: Sequence[Request], skip: Collection[int]) -> Findings:
         """What fails even without the skip is stale. What fails, or changes, only with it is dependent."""
-        whole, failing_anyway = self.recheck(record, requests, ())
+        whole, failing_anyway = self.recheck(record, requests, (), check_access=True)
         if not skip:
             return Findings(failing_anyway, {}, whole.effects)
-        subset, failing = self.recheck(record, requests, skip)
+        subset, failing = self.recheck(record, requests, skip, check_access=True)
         dependent = {index: why for index, why in failing.items() if index not in failing_anyway}
         for index, effect in subset.effects.items():
-            if effect[:5] != whole.effects.get(index, effect)[:5]:
+            briefed = whole.effects.get(index, effect)
+            if effect.differs_from(briefed):
                 dependent[index] = "it would act on another file than was briefed"
+            elif effect.verb == "copy" and effect.mode != briefed.mode:
+                dependent[index] = "the copy would get another mode"
         return Findings(
             {index: why for index, why in failing.items() if index in failing_anyway}, dependent, subset.effects
         )

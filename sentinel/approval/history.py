@@ -14,7 +14,7 @@ from sentinel.protocol.errors import Conflict
 from sentinel.protocol.text import show_path
 from sentinel.transaction.effects import Effect, Request
 from sentinel.transaction.simulation import MAY_APPEAR
-from sentinel.transaction.steps import Place, Step, dump_step
+from sentinel.transaction.steps import Place, SlotStep, Step, dump_step, load_step
 from sentinel.transaction.volumes import lineage
 
 _COMMITTED = "owner IN (SELECT id FROM proposals WHERE id = owner AND state = 'committed')"
@@ -40,7 +40,7 @@ class History:
     def undo(self, record: Record, only: Sequence[int] | None) -> list[Request]:
         lifecycle.require(record.header, "committed")
         latest, parents = self._replay(self.family(record.id))
-        requests, obstacles = [], {}
+        requests, obstacles = [], {} if only is None else _covered(record, set(only), latest)
         for index in sorted(range(len(record.body.labels)) if only is None else set(only), reverse=True):
             root_index = _root_index(record, index)
             if obstacle := _obstacle(record, index, latest.get(root_index)):
@@ -49,6 +49,8 @@ class History:
                 requests.append(_reversed(root_index, latest[root_index]))
         if obstacles and (only is not None or not requests):
             raise Conflict.about(obstacles)
+        if gone := self._out_of_reach(self.family(record.id), requests):
+            raise Conflict.about(gone)
         # A folder that was made for an operation undone earlier goes when its last user does.
         vacated = {os.path.dirname(request["path"]) for request in requests}
         above = {folder for each in vacated for folder in lineage(each)}
@@ -75,6 +77,28 @@ class History:
     def _committed_undos(self, family: str) -> list[str]:
         return self._ledger.store.column("SELECT id FROM proposals WHERE family = ? AND +state = 'committed'", family)
 
+    def _held(self) -> dict[str, str]:
+        """The proposals whose slots a failed rollback of an undo may still need, each with that undo."""
+        stuck = "SELECT family, id FROM proposals WHERE state = 'rollback_failed' AND family NOT NULL"
+        return {
+            member: undo
+            for family, undo in self._ledger.store.rows(stuck)
+            for member in (family, *self._committed_undos(family))
+        }
+
+    def _out_of_reach(self, family: str, requests: Sequence[Request]) -> dict[int, str]:
+        """A purged slot may still be on a disk that was away. It is litter all the same."""
+        if undo := self._held().get(family):
+            return dict.fromkeys(range(len(requests)), f"first resolve the failed rollback of proposal {undo[:8]}")
+        members = (family, *self._committed_undos(family))
+        slots = {kept.slot for member in members for kept in self._shelf.kept("WHERE owner = ?", member)}
+        return {
+            index: f"what was at {show_path(step.path)} is no longer kept: it was purged"
+            for index, request in enumerate(requests)
+            for step in map(load_step, request["steps"])
+            if isinstance(step, SlotStep) and step.keeps and step.keeps not in slots
+        }
+
     def restore(self, path: str, to: str | None, from_id: str | None) -> Request:
         folder, name = os.path.split(path.rstrip("/"))
         wanted = os.path.normpath(os.path.join(os.path.realpath(folder), name))
@@ -99,7 +123,10 @@ class History:
         else:
             clauses = "WHERE owner = ? AND since <= ?"
             found = [kept for owner in dict.fromkeys(ids) for kept in self._shelf.kept(clauses, owner, before)]
-        if not found:
+        held = self._held()
+        if undo := next((held[owner] for owner in ids or () if owner in held), None):
+            raise Conflict(f"first resolve the failed rollback of proposal {undo[:8]}")
+        if not (found := [kept for kept in found if kept.owner not in held]):
             raise Conflict("nothing that is kept for undo matches, so there is nothing to purge")
         return [
             Request(action="purge", path=kept.path, slot=kept.slot, size=kept.size, owner=kept.owner, reversible=False)
@@ -108,7 +135,9 @@ class History:
 
     def outdated(self, record: Record, requests: Sequence[Request]) -> dict[int, str]:
         """Operations of Sentinel's own plans that another undo or purge has overtaken."""
+        gone: dict[int, str] = {}
         if record.header["undoes"]:
+            gone = self._out_of_reach(self.family(record.id), requests)
             done = {
                 (label.root_index, label.generation)
                 for other in map(self._ledger.record, self._committed_undos(self.family(record.id)))
@@ -116,12 +145,12 @@ class History:
             }
             overtaken = [(label.root_index, label.generation) in done for label in record.body.labels]
         elif record.body.effects[0].verb == "purge" and not record.body.labels[0].by_claw:
-            owners = {request["owner"] for request in requests}
+            owners = {request["owner"] for request in requests}.difference(self._held())
             still = {(kept.owner, kept.slot) for owner in owners for kept in self._shelf.kept("WHERE owner = ?", owner)}
             overtaken = [(request["owner"], request["slot"]) not in still for request in requests]
         else:
             return {}
-        return {
+        return gone | {
             index: f"another proposal has dealt with {show_path(record.body.effects[index].path)} meanwhile"
             for index, late in enumerate(overtaken)
             if late
@@ -144,9 +173,30 @@ def _obstacle(record: Record, index: int, latest: Latest | None) -> str | None:
     return "has already been undone" if (latest.generation - label.generation) % 2 else None
 
 
+def _covered(record: Record, chosen: set[int], latest: dict[int, Latest]) -> dict[int, str]:
+    """Chosen operations whose entry a later one, which is to stay, has taken away. Another may bear its name now."""
+    takers: dict[str, int] = {}
+    covered = {}
+    for index in reversed(record.outcome.having("done")):
+        label, effect = record.body.labels[index], record.body.effects[index]
+        result = effect.destination or effect.path
+        if label.by_claw or (latest[_root_index(record, index)].generation - label.generation) % 2:
+            continue
+        if index not in chosen:
+            if effect.verb in ("move", "delete"):
+                takers[effect.path] = index
+            if effect.replaces and effect.verb not in ("write", "edit"):
+                takers[result] = index
+        elif effect.verb != "delete" and (taken := next((each for each in lineage(result) if each in takers), None)):
+            covered[index] = f"{show_path(taken)} was taken away by operation {takers[taken]}; undo that one too"
+    return covered
+
+
 def _reversed(root_index: int, latest: Latest) -> Request:
     effect = latest.effect
-    adds = effect.verb in ("copy", "create", "mkdir", "symlink", "restore") or effect.kind == MAY_APPEAR
+    adds = effect.verb in ("copy", "create", "mkdir", "symlink", "restore") or (
+        effect.kind == MAY_APPEAR and any(isinstance(step, Place) for step in latest.steps)
+    )
     verb = {"move": "move", "delete": "restore"}.get(
         effect.verb, "delete" if adds and not effect.replaces else "revert"
     )

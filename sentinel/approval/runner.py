@@ -42,6 +42,7 @@ class Job:
     id: str
     rollback: str | None = None  # the reason for one; None to execute
     by_person: bool = False
+    all_in_effect: bool = False  # nothing of it has been rolled back yet
     progress: Progress = field(default_factory=Progress)
 
 
@@ -87,7 +88,7 @@ class Runner:
             if job not in self._queue:
                 return
             self._queue.remove(job)
-        self._roll_back(self._ledger.record(job.id), NO_JOURNAL, Failure(reason), [])
+        self._roll_back(self._ledger.record(job.id), NO_JOURNAL, Failure(reason), [], job)
         self._finish(job)
 
     def tidy_later(self) -> None:
@@ -123,7 +124,7 @@ class Runner:
             self.on_job(job.id)
             record = self._ledger.record(job.id)
             try:
-                left = self._resume_rollback(record, job) if job.rollback else self._execute(record, job.progress)
+                left = self._resume_rollback(record, job) if job.rollback else self._execute(record, job)
                 self._shelf.sweep(left, self._kernel, tidy_area=True)
             finally:
                 self._kernel.forget_folders()
@@ -147,8 +148,8 @@ class Runner:
                 del self.jobs[job.id]
         self.on_job(job.id)
 
-    def _execute(self, record: Record, progress: Progress) -> list[Litter]:
-        requests = self._ledger.requests(record.id)
+    def _execute(self, record: Record, job: Job) -> list[Litter]:
+        requests, progress = self._ledger.requests(record.id), job.progress
         simulation, problems = self._examiner.recheck(record, requests, set(record.outcome.having("skipped")))
         if problems:
             refused = bool(simulation.forbidden)
@@ -174,7 +175,7 @@ class Runner:
         except Failure as error:
             failure = error
         failure.below = progress.below
-        return self._roll_back(record, journal, failure, staged)
+        return self._roll_back(record, journal, failure, staged, job)
 
     def _prepare(
         self, record: Record, simulation: Simulation, requests: list[Request], staged: list[Litter], progress: Progress
@@ -207,17 +208,17 @@ class Runner:
             staged = [Litter(*each) for each in noted or [("/", f"{self._area}/{record.id}", None, [])]]
         journal = journal or NO_JOURNAL
         reached = len(journal.steps) if record.outcome.reached is None else record.outcome.reached
-        return self._roll_back(record, journal, Failure(job.rollback or "", None, reached), staged, job.by_person)
+        return self._roll_back(record, journal, Failure(job.rollback or "", None, reached), staged, job)
 
     def _roll_back(
-        self, record: Record, journal: Journal, failure: Failure, staged: list[Litter], by_person: bool = False
+        self, record: Record, journal: Journal, failure: Failure, staged: list[Litter], job: Job
     ) -> list[Litter]:
-        unwound = (
-            playback.unwind(journal, self._kernel, failure.reached, self.still_working) if journal.steps else Unwound()
-        )
+        unwound = Unwound()
+        if journal.steps:
+            unwound = playback.unwind(journal, self._kernel, failure.reached, self.still_working, job.all_in_effect)
 
         def end() -> list[Litter]:
-            return self._endings.rolled_back(record, journal, failure, unwound, staged, trust_claw=by_person)
+            return self._endings.rolled_back(record, journal, failure, unwound, staged, trust_claw=job.by_person)
 
         return self._insist(record, end, [] if unwound.cause else staged)
 

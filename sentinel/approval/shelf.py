@@ -37,25 +37,21 @@ class Shelf:
     # Inside a transaction
 
     def keep(self, owner: str, journal: Journal, ops: Collection[int]) -> None:
-        """From now on, the owner keeps just what these operations displaced."""
-        self._store.run("DELETE FROM kept WHERE owner = ?", owner)
+        """From now on, the owner keeps just what these operations displaced. Rows stay in the order of displacing."""
+        wanted = {
+            os.fsencode(slot): step
+            for step in journal.steps
+            if isinstance(step, SlotStep) and step.op in ops and (slot := step.keeps)
+        }
+        listed = dict(self._store.rows("SELECT slot, rowid FROM kept WHERE owner = ?", owner))
+        self._store.run_many("DELETE FROM kept WHERE rowid = ?", ([listed[slot]] for slot in listed.keys() - wanted))
         roots, now = [os.fsencode(stage.root) for stage in journal.stages], timestamp()
-        self._store.run_many(
-            "INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (
-                (
-                    owner,
-                    roots[step.volume],
-                    os.fsencode(slot),
-                    os.fsencode(step.path),
-                    step.displaced_bytes,
-                    _successor(step),
-                    now,
-                )
-                for step in journal.steps
-                if isinstance(step, SlotStep) and step.op in ops and (slot := step.keeps)
-            ),
+        rows = (
+            (owner, roots[step.volume], slot, os.fsencode(step.path), step.displaced_bytes, _successor(step), now)
+            for slot, step in wanted.items()
+            if slot not in listed
         )
+        self._store.run_many("INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
         areas = ([os.fsencode(os.path.dirname(stage.folder))] for stage in journal.stages)
         self._store.run_many("INSERT OR IGNORE INTO areas VALUES (?)", areas)
 

@@ -3,6 +3,7 @@
 import base64
 import os
 import stat
+from contextlib import suppress
 from functools import reduce
 from operator import or_
 
@@ -12,7 +13,7 @@ from sentinel.transaction import checks
 from sentinel.transaction.effects import Effect, Request
 from sentinel.transaction.nodes import Node
 from sentinel.transaction.script import lineage_if_appeared, new_node, weigh
-from sentinel.transaction.seals import fingerprint, first_change, seal, sha256
+from sentinel.transaction.seals import fingerprint, first_change, parting_seal, sha256
 from sentinel.transaction.simulation import MAY_APPEAR, Simulation
 from sentinel.transaction.tree import Spot
 
@@ -124,7 +125,7 @@ def _transfer(simulation: Simulation, request: Request, source: Spot, destinatio
     script.make_parents(destination)
     _fill(simulation, request, destination, made)
     if verb == "move":
-        script.displace(source)
+        script.displace(source, sealed=parting_seal(node))
 
 
 def _fill(simulation: Simulation, request: Request, spot: Spot, node: Node) -> None:
@@ -144,7 +145,7 @@ def _discard(simulation: Simulation, request: Request, spot: Spot) -> None:
     simulation.witness(node.walk())
     if "reversible" in request:
         simulation.doom(spot, node)
-    simulation.script.displace(spot, sealed=seal(node) if "reversible" in request else None)
+    simulation.script.displace(spot, sealed=parting_seal(node) if "reversible" in request else None)
 
 
 def delete(simulation: Simulation, request: Request) -> None:
@@ -253,6 +254,7 @@ def append(simulation: Simulation, request: Request) -> None:
     simulation.expect(spot, request)
     if simulation.check_access:
         checks.writable(spot, node)
+        checks.readable(node, spot.path)  # taking an append back begins with reading it
     simulation.declare(Effect("append", spot.path, None, "file", f"{spot.volume.identity}|{node.lineage}"))
     if data:
         simulation.script.append(spot, node, data)
@@ -272,6 +274,9 @@ def chmod(simulation: Simulation, request: Request) -> None:
 
 def purge(simulation: Simulation, request: Request) -> None:
     """It has no steps: the commit lists the slot as litter."""
+    if simulation.check_access and (node := simulation.script.tree.resolve(request["slot"]).node):
+        with suppress(OSError):  # a sweep gets into places that a walk does not
+            checks.removable(node.walk(), request["slot"], for_good=True)
     simulation.declare(
         Effect("purge", request["path"], None, "kept item", request["slot"], displaced_bytes=request["size"])
     )

@@ -56,6 +56,11 @@ def writable(spot: Spot, node: Node) -> None:
         raise Conflict(f"no permission to write to {show_path(spot.path)}")
 
 
+def readable(file: Node, path: str) -> None:
+    if file.length and not os.access(file.origin, os.R_OK):
+        raise Conflict(f"no permission to read {show_path(path)}")
+
+
 def is_own(node: Node) -> bool:
     return not (node.real and node.info) or node.info.st_uid == os.geteuid() or _may_chown()
 
@@ -112,8 +117,8 @@ def reproducible(entries: Entries, source: str, volume: Volume, *, check_access:
             raise Conflict(f"{shown} is a special file, which cannot be copied")
         if node.kind == "link" and not traits.symlinks:
             raise Conflict(f"{shown} is a link, which the filesystem at {show_path(volume.root)} cannot hold")
-        if check_access and node.kind == "file" and node.length and not os.access(node.origin, os.R_OK):
-            raise Conflict(f"no permission to read {shown}")
+        if check_access and node.kind == "file":
+            readable(node, source + suffix)
         if suffix and not volume.native:
             _name_fits(node.name, source + suffix, volume)
             if not traits.case_sensitive and suffix.upper() in spellings:

@@ -46,6 +46,10 @@ class Effect(NamedTuple):
     repository: bool = False
     exists: bool = False  # a folder to make is there already
 
+    def differs_from(self, other: "Effect") -> bool:
+        """In what it does to what. The fields after the fingerprint only describe that."""
+        return self[:5] != other[:5]
+
 
 class Judge(Protocol):
     """The permission gate. Each method raises NotPermitted."""

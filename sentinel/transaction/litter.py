@@ -11,7 +11,7 @@ from sentinel.protocol.locations import AREA_NAME
 from sentinel.transaction.journal import SCAFFOLDING, Journal
 from sentinel.transaction.kernel import Kernel
 from sentinel.transaction.script import Script
-from sentinel.transaction.steps import Append, SlotStep
+from sentinel.transaction.steps import Append, Place, SlotStep
 from sentinel.transaction.volumes import Mounts
 
 
@@ -37,11 +37,16 @@ def after_rollback(journal: Journal) -> list[Litter]:
     return [Litter(stage.root, stage.folder, None, []) for stage in journal.stages]
 
 
-def after_commit(journal: Journal, done: Collection[int], irreversible: Collection[int]) -> list[Litter]:
-    """The slots that undo has no use for, in this transaction's stages and in those that it drew on."""
+def after_commit(
+    journal: Journal, done: Collection[int], irreversible: Collection[int], stuck: Collection[int]
+) -> list[Litter]:
+    """The slots that undo has no use for, in this transaction's stages and in those that it drew on.
+
+    What an operation placed is spared if its rollback got `stuck`, since that may have taken it back into its slot.
+    """
     names: dict[tuple[str, str], list[str]] = {(stage.root, stage.folder): [] for stage in journal.stages}
     for step in journal.steps:
-        if not isinstance(step, SlotStep):
+        if not isinstance(step, SlotStep) or (isinstance(step, Place) and step.op in stuck):
             continue
         stage = journal.stages[step.volume]
         for slot in {step.slot, step.keeps or step.slot}:
@@ -50,7 +55,8 @@ def after_commit(journal: Journal, done: Collection[int], irreversible: Collecti
             if folder != stage.folder:  # an earlier transaction's, which only an append leaves spent
                 spent = step.op in done and isinstance(step, Append)
             else:
-                spent = step.op not in done or step.op in irreversible or slot != step.keeps
+                holds_displaced_data = step.op in done and slot == step.keeps
+                spent = not holds_displaced_data or step.op in irreversible
             if spent:
                 listed.append(name)
     return [Litter(root, folder, listed, []) for (root, folder), listed in names.items()]

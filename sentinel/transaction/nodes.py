@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from sentinel.protocol.locations import AREA_NAME
 
@@ -26,7 +27,8 @@ class Inodes:
         node = Node(name, info.st_mode, path, info)
         if node.kind == "folder":
             node.listing = Listing(path, self)
-            if info.st_dev not in self._foreign_devices:
+            node.listing.foreign = info.st_dev in self._foreign_devices
+            if not node.listing.foreign:
                 node.listing.misses_to_spare = 16 + info.st_size // _FOLDER_BYTES_A_MISS
                 node.listing = self._listings.setdefault((info.st_dev, info.st_ino), node.listing)
         elif info.st_nlink > 1:
@@ -124,6 +126,7 @@ class Listing:
         self.origin = origin
         self.real_names: frozenset[str] | None = None  # once the real folder has been listed
         self.open_for_change = False
+        self.foreign = False  # on a filesystem that is not native
         self.misses_to_spare = -1  # after so many absent names it pays to list the folder; negative: never
         self._present: set[str] | None = None
         self._inodes = inodes
@@ -146,13 +149,28 @@ class Listing:
         ):
             return node
         try:
-            node = self._entries[key] = self._inodes.load(f"{self.origin.rstrip('/')}/{name}", name)
+            node = self._inodes.load(f"{self.origin.rstrip('/')}/{name}", name)
+            if self.foreign and (spelling := self._spelling(name)) != name:
+                node = self._inodes.load(f"{self.origin.rstrip('/')}/{spelling}", name)
+            self._entries[key] = node
         except FileNotFoundError:
             self.misses_to_spare -= 1
             if not self.misses_to_spare:
                 with suppress(PermissionError):
                     self._present = set(os.listdir(self.origin))
         return node
+
+    def _spelling(self, name: str) -> str:
+        """The folder's own. A FUSE driver that ignores case caches each spelling apart, so another may be stale."""
+        if name in self._spellings:
+            return name
+        return next((each for each in self._spellings if each.upper() == name.upper()), name)
+
+    @cached_property
+    def _spellings(self) -> Collection[str]:
+        with suppress(PermissionError):
+            return set(os.listdir(self.origin))
+        return ()
 
     def put(self, name: str, node: Node) -> None:
         node.name = name

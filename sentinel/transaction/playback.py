@@ -75,8 +75,13 @@ def sync_all(journal: Journal, kernel: Kernel, *, reached: int) -> None:
             raise Failure(f"could not sync {describe(error, stage.root)}", None, reached) from error
 
 
-def unwind(journal: Journal, kernel: Kernel, reached: int, still_working: Callable[[], None]) -> Unwound:
-    """Take back all that is in effect, durably. Trouble stops its own volume, with everything kept."""
+def unwind(
+    journal: Journal, kernel: Kernel, reached: int, still_working: Callable[[], None], all_in_effect: bool
+) -> Unwound:
+    """Take back all that is in effect, durably. Trouble stops its own volume, with everything kept.
+
+    Only with `all_in_effect` can a step that left no trace be told from one that never ran or is already reverted.
+    """
     unwound = Unwound()
     cursors: dict[int, int] = {}
     stopped: dict[int, str] = {}
@@ -96,7 +101,13 @@ def unwind(journal: Journal, kernel: Kernel, reached: int, still_working: Callab
 
     def revert(step: Step) -> None:
         still_working()
+        if step.op in unwound.stuck:  # half of a move between volumes: the copy may be all that is within reach
+            stop(step.volume, unwound.stuck[step.op])
+            return
         try:
+            if all_in_effect and step.has_strayed(kernel):
+                place = step.destination if isinstance(step, Move) else step.path
+                raise Unsure(f"{show_path(place)} has been moved or replaced by something else")
             if step.revert(kernel):
                 unwound.reverted.add(step.op)
         except (OSError, Unsure) as error:

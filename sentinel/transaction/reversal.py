@@ -27,8 +27,7 @@ from sentinel.transaction.tree import Spot
 def undo(simulation: Simulation, request: Request) -> None:
     script = simulation.script
     first_new_step = len(script.steps)
-    for stored in reversed(request["steps"]):
-        _reverse(simulation, load_step(stored))
+    touched = [_reverse(simulation, load_step(stored)).lineage for stored in reversed(request["steps"])]
     for path, inode in request["prune"]:
         spot = script.tree.resolve(path)
         node = spot.node if spot.path == path else None
@@ -38,17 +37,21 @@ def undo(simulation: Simulation, request: Request) -> None:
     new_steps = script.steps[first_new_step:]
     parents = [step.path for step in new_steps if isinstance(step, Place) and step.implied]
     size = sum(step.displaced_bytes for step in new_steps if isinstance(step, SlotStep))
-    effect = Effect(request["verb"], request["path"], request.get("destination"), request["kind"], "")
-    simulation.declare(effect._replace(inside=request["inside"], displaced_bytes=size, parents=parents))
+    path, destination, mark = request["path"], request.get("destination"), "|".join(["", *touched])
+    replaces = any(isinstance(step, SlotStep) and step.keeps and step.path == destination for step in new_steps)
+    simulation.declare(
+        Effect(request["verb"], path, destination, request["kind"], mark, replaces, request["inside"], size, parents)
+    )
 
 
-def _reverse(simulation: Simulation, step: Step) -> None:
+def _reverse(simulation: Simulation, step: Step) -> Node:
+    """Returns the entry that it acts on."""
     script = simulation.script
-    spot = _locate(simulation, step.path)
+    spot = _locate(simulation, step.path, "chmod" if isinstance(step, Chmod) else "undo")
     match step:
         case Move():
-            source = _locate(simulation, step.destination)
-            simulation.judge_inside(simulation.prepare_to_vacate(source), source, spot)
+            source = _locate(simulation, step.destination, "undo")
+            simulation.judge_inside(node := simulation.prepare_to_vacate(source), source, spot)
             if spot.path.startswith(source.path + "/") or spot.parent.volume is not source.parent.volume:
                 raise Conflict(f"{show_path(source.path)} can no longer be moved back to {show_path(spot.path)}")
             _make_room(simulation, spot)
@@ -59,7 +62,7 @@ def _reverse(simulation: Simulation, step: Step) -> None:
                 raise Conflict(f"the mode of {show_path(spot.path)} has been changed since")
             script.chmod(spot, node, step.before)
         case Place():
-            simulation.judge_inside(_unchanged(simulation, spot, step), spot)
+            simulation.judge_inside(node := _unchanged(simulation, spot, step), spot)
             script.displace(spot)
         case Displace():
             node = _take_kept(simulation, step, spot)
@@ -77,13 +80,15 @@ def _reverse(simulation: Simulation, step: Step) -> None:
             mtime = step.mtime_before if node.size == step.offset else None
             script.append(spot, node, ending, slot=step.slot, mtime=mtime)
         case SlotStep():  # an exchange of either kind
-            _unchanged(simulation, spot, step)
-            script.replace(spot, _take_kept(simulation, step, spot), slot=step.keeps)
+            node, earlier = _unchanged(simulation, spot, step), _take_kept(simulation, step, spot)
+            earlier.lineage = node.lineage
+            script.replace(spot, earlier, slot=step.keeps)
+    return node
 
 
-def _locate(simulation: Simulation, path: str) -> Spot:
+def _locate(simulation: Simulation, path: str, action: str) -> Spot:
     detour = os.path.basename(path).startswith(f"{AREA_NAME}-")  # Sentinel's own name, which no gate admits
-    spot = simulation.script.tree.resolve(path) if detour else simulation.locate(path, "undo")
+    spot = simulation.script.tree.resolve(path) if detour else simulation.locate(path, action)
     if spot.path != path:
         raise Conflict(f"{show_path(path)} now leads to {show_path(spot.path)}")
     return spot
@@ -107,5 +112,5 @@ def _unchanged(simulation: Simulation, spot: Spot, step: SlotStep) -> Node:
 def _take_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
     slot = simulation.script.tree.resolve(step.keeps or step.slot)
     if not slot.node or slot.parent.volume is not spot.parent.volume:
-        raise Conflict(f"what was at {show_path(spot.path)} is no longer kept: it was purged, or its disk is away")
+        raise Conflict(f"what was at {show_path(spot.path)} is kept on a disk that is away, or was removed by hand")
     return simulation.script.tree.remove(slot)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sentinel.protocol.locations import AREA_NAME
 from sentinel.transaction.journal import Journal, Stage
 from sentinel.transaction.nodes import Listing, Node, list_xattrs
-from sentinel.transaction.seals import HASHED_SIZE, Seal, seal, sha256
+from sentinel.transaction.seals import HASHED_SIZE, Seal, parting_seal, seal, sha256
 from sentinel.transaction.steps import Append, Chmod, Displace, Exchange, Move, Place, Replace, SlotStep, Step, Truncate
 from sentinel.transaction.tree import Spot, Tree
 from sentinel.transaction.volumes import Volume, lineage
@@ -68,6 +68,8 @@ class Script:
     def place(self, spot: Spot, node: Node, *, slot: str | None = None, implied: bool = False) -> None:
         """Put a node at a free name: from `slot`, or else newly built."""
         step = Place(self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot), implied=implied)
+        if node.listing and not node.info and spot.parent.node:
+            node.mode |= spot.parent.node.mode & stat.S_ISGID
         self._bring(step, spot, node, built=slot is None)
         self._rename_folder(step, node, step.slot, spot.path)
 
@@ -83,7 +85,8 @@ class Script:
         inode = node.info.st_ino if node.info else 0
         native = spot.parent.volume.native
         step = Exchange(*common, inode=inode) if native else Replace(*common, spare=self._new_slot(spot))
-        step.displaced_bytes = self.tree.remove(spot).size
+        old = self.tree.remove(spot)
+        step.displaced_bytes, step.outgoing = old.size, parting_seal(old)
         self._bring(step, spot, node, built=slot is None)
         self.steps.append(step)
 

@@ -28,9 +28,25 @@ def seal(node: Node) -> Seal:
     return {suffix: _stamp(entry) for suffix, entry in node.walk()}
 
 
+def parting_seal(node: Node) -> Seal:
+    """For what will leave the tree in a moment. It reads no content, and has an mtime only where that is certain."""
+    return {
+        suffix: _stamp(entry) if entry.kind != "file" else _outlines(entry)[entry.real and entry.mtime is not None]
+        for suffix, entry in node.walk()
+    }
+
+
 def first_change(node: Node, sealed: Seal) -> str | None:
     """The suffix of an entry that is new or altered. One that has gone holds no work to lose."""
-    return next((suffix for suffix, entry in node.walk() if sealed.get(suffix) != _stamp(entry)), None)
+    return next((suffix for suffix, entry in node.walk() if not _fits(entry, sealed.get(suffix))), None)
+
+
+def _fits(node: Node, stamp: str | None) -> bool:
+    return (node.kind == "file" and stamp in _outlines(node)) or stamp == _stamp(node)
+
+
+def _outlines(file: Node) -> tuple[str, str]:
+    return f"{file.size}", f"{file.size} {file.mtime}"
 
 
 def _stamp(node: Node) -> str:
@@ -41,7 +57,7 @@ def _stamp(node: Node) -> str:
     if node.size <= HASHED_SIZE:
         with suppress(PermissionError):
             return sha256(node)[:32]
-    return f"{node.size} {node.mtime}"
+    return _outlines(node)[1]
 
 
 def fingerprint(entries: Iterable[tuple[str, Node]]) -> str:

@@ -98,7 +98,7 @@ class Simulation:
         """The last check. After it, the action changes the tree and does not fail."""
         if self._briefed is not None:
             briefed = self._briefed[self.script.op]
-            if effect[:5] != briefed[:5] or effect.parents:
+            if effect.differs_from(briefed) or effect.parents:
                 self._compare(effect, briefed)
         self.effects[self.script.op] = effect
 
@@ -111,7 +111,7 @@ class Simulation:
                 raise Conflict(f"the folder {show_path(parent)} is not there")
         if effect.fingerprint.partition("|")[0] != briefed.fingerprint.partition("|")[0]:
             raise Conflict(f"{show_path(effect.destination or effect.path)} now lies on another filesystem")
-        if effect[:5] != briefed[:5] and briefed.kind != MAY_APPEAR:
+        if effect.differs_from(briefed) and briefed.kind != MAY_APPEAR:
             both = effect.destination and (effect.replaces or briefed.replaces)
             paths = " or ".join(map(show_path, [effect.path, effect.destination or ""] if both else [effect.path]))
             raise Conflict(f"{paths} is not as it was in the briefing")

@@ -85,7 +85,7 @@ class _Builder:
             small_new_file = not top.length and top.size <= HASHED_SIZE and top.mode & stat.S_IRUSR
             known = len(made) == 1 and (top.listing or small_new_file)
             step.seal = seal(top if known else Inodes().load(step.slot))
-        if self._build.volume.native and (isinstance(step, Exchange) or (isinstance(step, Place) and step.implied)):
+        if self._build.volume.native and isinstance(step, Exchange | Place):
             step.inode = os.lstat(step.slot).st_ino
 
     def _make(self, path: str, node: Node) -> None:
@@ -125,14 +125,15 @@ class _Builder:
         self._progress.bytes_done = done_before + node.length
 
     def _finish(self, path: str, node: Node) -> None:
-        if self._traits.modes and (node.info or not node.default_mode):
+        if self._traits.modes and (node.info or not node.default_mode or node.mode & stat.S_ISGID):
             permissions = node.permissions
             if node.info:
                 permissions &= ~self._copy_owner(path, node, node.info)
                 self._copy_xattrs(path, node)
             now = os.lstat(path).st_mode
             if node.listing and not node.info:
-                permissions |= now & stat.S_ISGID  # inherited, as mkdir(1) would leave it
+                # Setgid is inherited, as mkdir(1) would leave it.
+                permissions = (stat.S_IMODE(now) if node.default_mode else permissions) | node.mode & stat.S_ISGID
             if node.kind != "link" and stat.S_IMODE(now) != permissions:
                 self._kernel.chmod(path, permissions)
         if node.mtime is not None:

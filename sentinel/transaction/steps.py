@@ -44,6 +44,10 @@ class Step:
         """Whether there was anything to revert."""
         raise NotImplementedError
 
+    def has_strayed(self, kernel: Kernel) -> bool:
+        """Of a step that certainly ran: whether its entry was carried off or swapped, which `revert` would miss."""
+        return False
+
 
 @dataclass(slots=True)
 class Move(Step):
@@ -67,6 +71,11 @@ class Move(Step):
         kernel.rename(self.destination, self.path)
         return True
 
+    def has_strayed(self, kernel: Kernel) -> bool:
+        if moved := kernel.lstat(self.destination):
+            return self.inode not in (0, moved.st_ino)
+        return not (source := kernel.lstat(self.path)) or source.st_ino != self.inode
+
 
 @dataclass(slots=True)
 class Chmod(Step):
@@ -83,6 +92,9 @@ class Chmod(Step):
             return False
         kernel.chmod(self.path, self.before)
         return True
+
+    def has_strayed(self, kernel: Kernel) -> bool:
+        return not kernel.lstat(self.path)
 
     def in_effect(self, mode: int) -> bool:
         """The kernel drops setgid for someone who is not in the file's group."""
@@ -103,8 +115,8 @@ class SlotStep(Step):
         """The slot that holds the user's data once the step has run."""
         return self.slot
 
-    def _require_seal(self, path: str) -> None:
-        if (suffix := first_change(Inodes().load(path), self.seal)) is not None:
+    def _require_seal(self, path: str, sealed: Seal | None = None) -> None:
+        if (suffix := first_change(Inodes().load(path), sealed or self.seal)) is not None:
             raise Unsure(f"{show_path(self.path + suffix)} was changed by something else")
 
 
@@ -134,10 +146,15 @@ class Place(SlotStep):
         kernel.rename(self.path, self.slot)
         return True
 
+    def has_strayed(self, kernel: Kernel) -> bool:
+        if placed := kernel.lstat(self.path):
+            return not self.implied and self.inode not in (0, placed.st_ino)
+        return not kernel.lstat(os.path.dirname(self.path))  # otherwise someone has merely removed it
+
 
 @dataclass(slots=True)
 class Displace(SlotStep):
-    """Take an entry out of the tree. One that will be destroyed has a seal: it must be what was logged."""
+    """Take an entry out of the tree. With a seal, it must be what was logged or copied."""
 
     implied: bool = False  # an emptied parent folder
 
@@ -166,9 +183,14 @@ class Exchange(SlotStep):
     """Swap a file with what is in the slot, so that its name never vanishes."""
 
     inode: int = 0  # of what comes in
+    outgoing: Seal | None = None
+
+    atomic = False
 
     def apply(self, kernel: Kernel) -> None:
         kernel.exchange(self.slot, self.path)
+        if self.outgoing:
+            self._require_seal(self.slot, self.outgoing)
 
     def revert(self, kernel: Kernel) -> bool:
         in_slot = kernel.lstat(self.slot)
@@ -187,6 +209,7 @@ class Replace(SlotStep):
     """An exchange for filesystems that have none, or no lasting inode numbers. The old file goes to `spare`."""
 
     spare: str = ""
+    outgoing: Seal | None = None
 
     atomic = False
 
@@ -199,6 +222,8 @@ class Replace(SlotStep):
 
     def apply(self, kernel: Kernel) -> None:
         self._swap(kernel, incoming=self.slot, outgoing=self.spare)
+        if self.outgoing:
+            self._require_seal(self.spare, self.outgoing)
 
     def revert(self, kernel: Kernel) -> bool:
         if not kernel.lstat(self.spare):
@@ -290,6 +315,12 @@ class Append(InPlace):
             self._cut(kernel)
         self._set_mtime(kernel, self.mtime_before)
         return bool(grown)
+
+    def has_strayed(self, kernel: Kernel) -> bool:
+        if not (info := kernel.lstat(self.path)):
+            return True
+        data, grown = self._read(kernel, info.st_size)
+        return info.st_size != self.offset and data not in grown
 
 
 @dataclass(slots=True)

@@ -91,6 +91,8 @@ def test_what_is_destroyed_is_shown(sentinel):
 def test_a_link_and_a_claws_own_operation(sentinel):
     assert diff(sentinel, target("symlink", "l", target="a\nb"))[-1] == "+a link to a\\nb"
     assert diff(sentinel, target("import", "vault://x", content="one\nold mode 644\n"))[1:] == ["+one", "+old mode 644"]
+    edit = target("edit", "vault://x", executor="claw", edits=[{"old": "a", "new": "b"}])
+    assert diff(sentinel, edit)[1:] == ["-a", "+b"]
 
 
 def test_an_operation_that_can_no_longer_run_says_why(sentinel):

@@ -176,3 +176,13 @@ def test_other_peoples_owners_and_groups(sentinel):
     assert stat.S_IMODE((sentinel.files / "mine").stat().st_mode) == 0o755
     with pytest.raises(Conflict, match="no permission"):
         sentinel.submit(target("write", "theirs", content=""))
+
+
+def test_setgid_from_earlier_in_the_plan_is_inherited(sentinel):
+    before = portrait(sentinel.files)
+    outcome = sentinel.apply(
+        target("mkdir", "g", mode="2775"), target("mkdir", "g/a"), target("mkdir", "g/b/c", mode="700")
+    )
+    assert [(sentinel.files / name).stat().st_mode & 0o7777 for name in ("g/a", "g/b/c")] == [0o2755, 0o2700]
+    sentinel.undo(outcome)
+    assert portrait(sentinel.files) == before

@@ -96,6 +96,15 @@ def test_what_exfat_cannot_do_is_refused_before_anyone_is_asked(mount, sentinel)
     assert read(stick) == {"photo": "1"}
 
 
+def test_another_spelling_on_exfat_gives_the_present_content(mount, sentinel):
+    stick = mount("exfat", megabytes=32).path
+    plant(stick, {"A": "old"})
+    assert (stick / "a").read_text() == "old"
+    sentinel.apply(target("write", stick / "A", content="new"))
+    sentinel.apply(target("move", stick / "a", "moved"))
+    assert read(sentinel.files) == {"moved": "new"}
+
+
 @pytest.mark.parametrize("kind", ["ext4", "bindfs"])
 def test_a_written_name_never_vanishes(mount, sentinel, kind):
     disk = mount(kind)

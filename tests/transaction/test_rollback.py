@@ -58,6 +58,48 @@ def test_later_work_stops_a_rollback_and_is_kept(sentinel, operation, later):
     assert portrait(sentinel.files) == before
 
 
+@pytest.mark.parametrize(
+    ("operation", "later"),
+    [
+        (target("create", "d/new"), [target("move", "d", "e")]),
+        (target("chmod", "d/g", mode="777"), [target("move", "d", "e")]),
+        (target("append", "f", content="+claw"), [target("edit", "f", edits=[{"old": "old", "new": ""}])]),
+        (target("move", "f", "g"), [target("move", "g", "h"), target("move", "d/g", "g")]),
+        (target("move", "f", "g"), [target("move", "g", "h"), target("create", "f")]),
+        (target("copy", "f", "g"), [target("move", "f", "g", overwrite=True)]),
+    ],
+)
+def test_a_rollback_notices_what_a_later_plan_has_carried_off(sentinel, operation, later):
+    plant(sentinel.files, {"f": "old", "d/g": "1"})
+    first = portrait(sentinel.files)
+    proposal, second = hand_over(sentinel, operation), sentinel.apply(*later)
+    before = portrait(sentinel.files)
+    outcome = fail(sentinel, proposal)
+    assert (outcome["state"], portrait(sentinel.files)) == ("rollback_failed", before)
+    assert "moved or replaced by something else" in outcome["reason"]
+    sentinel.undo(second)
+    assert (resolve(sentinel, proposal, "rollback")["state"], portrait(sentinel.files)) == ("rolled_back", first)
+
+
+def test_a_file_stays_where_it_was_moved_to_while_its_first_disk_is_away(mount, sentinel):
+    stick = mount("ext4")
+    plant(stick.path, {"photo": "the only copy"})
+    proposal = hand_over(sentinel, target("move", stick.path / "photo", "photo"))
+    stick.unmount("--lazy")
+    assert fail(sentinel, proposal)["state"] == "rollback_failed"
+    assert resolve(sentinel, proposal, "keep")["operations"][0]["status"] == "done"
+    assert read(sentinel.files) == {"photo": "the only copy"}
+
+
+def test_versions_keep_their_order_through_a_late_report(sentinel):
+    plant(sentinel.files, {"f": "first"})
+    proposal = hand_over(sentinel, target("write", "f", content="second"))
+    sentinel.apply(target("write", "f", content="third"))
+    sentinel.claw("proposal.report", id=proposal["id"], results=[{"index": 1, "status": "done"}])
+    sentinel.commit(sentinel.approver("sentinel.restore", path=str(sentinel.files / "f")))
+    assert read(sentinel.files) == {"f": "second"}
+
+
 def test_a_failed_rollback_can_be_finished_once_the_way_is_clear(sentinel):
     plant(sentinel.files, {"a": "1", "f": "old"})
     before = portrait(sentinel.files)

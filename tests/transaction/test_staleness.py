@@ -54,6 +54,7 @@ FRESH = {
     "a file to append to appeared": ([target("append", "x", content="2")], writes({"x": "1"})),
 }
 DEPENDENT = {
+    "the mode of a copy": [target("chmod", "f", mode="600"), target("copy", "f", "public")],
     "a rescue before a delete": [target("move", "d/sub/deep", "x"), target("delete", "d")],
     "a folder that was turned down": [target("mkdir", "x", mode="700"), target("create", "x/secret")],
     "an append to the file that stays": [target("move", "f", "x"), target("append", "f", content="1")],
@@ -94,6 +95,13 @@ def test_skips_that_change_what_another_operation_does(sentinel):
         assert sentinel.approver("proposal.review", id=proposal["id"], skip=[0])["dependent"] == [1], case
         with pytest.raises(Conflict):
             sentinel.decide(proposal, skip=[0])
+
+
+def test_an_operation_depends_on_the_chmod_that_lets_it_in(sentinel):
+    (sentinel.files / "d").mkdir(0o555)
+    proposal = sentinel.submit(target("chmod", "d", mode="755"), target("create", "d/f"))
+    with pytest.raises(Conflict, match="depends on a skipped operation: no permission"):
+        sentinel.decide(proposal, skip=[0])
 
 
 def test_a_parent_is_made_for_whichever_operation_still_needs_it(sentinel):

@@ -96,6 +96,33 @@ def test_only_the_reversible_part_of_a_committed_plan_is_undone(sentinel):
     assert read(sentinel.files) == {"a": "1"}
 
 
+def test_part_of_an_undo_never_takes_another_file_of_the_same_name(sentinel):
+    plant(sentinel.files, {"a": "1", "c": "2"})
+    outcome = sentinel.apply(target("move", "a", "x"), target("move", "x", "y"), target("move", "c", "x"))
+    with pytest.raises(Conflict, match="taken away by operation 1"):
+        sentinel.undo(outcome, only=[0])
+    with pytest.raises(Conflict, match="depends on a skipped operation"):
+        sentinel.decide(sentinel.claw("proposal.undo", id=outcome["id"]), skip=[0, 1])
+    sentinel.undo(outcome, only=[2])
+    sentinel.undo(outcome, only=[0, 1])
+    assert read(sentinel.files) == {"a": "1", "c": "2"}
+
+
+def test_an_undo_is_briefed_by_what_it_will_do(sentinel):
+    plant(sentinel.files, {"a": "1", "b": "2"})
+    redo = sentinel.undo(sentinel.undo(sentinel.apply(target("move", "a", "b", overwrite=True))))
+    assert "Overwrite 1 file: ~/files/b" in redo["summary"]
+    append = sentinel.submit(target("append", "log", content="+"))
+    plant(sentinel.files, {"log": "mine"})
+    assert "Revert 1 file" in sentinel.undo(sentinel.commit(append))["summary"]
+
+
+def test_the_mode_of_a_folder_that_holds_the_instance_comes_back(sentinel):
+    mode = sentinel.home.stat().st_mode
+    sentinel.undo(sentinel.apply(target("chmod", "~", mode="710")))
+    assert sentinel.home.stat().st_mode == mode
+
+
 def test_restore_one_file_of_a_deleted_folder(sentinel):
     plant(sentinel.files, {"d/sub/wanted": "1", "d/other": "2"})
     wanted = portrait(sentinel.files)["d/sub/wanted"]
@@ -135,6 +162,29 @@ def test_purge_leaves_no_copy_anywhere(sentinel):
     assert (retained(sentinel), holders(sentinel, secret[:100].encode())) == (0, [])
     with pytest.raises(Conflict, match="no longer kept"):
         sentinel.undo(outcome)
+
+
+def test_what_was_purged_while_its_disk_was_away_is_not_used_again(mount, sentinel):
+    stick = mount("ext4")
+    plant(stick.path, {"f": "old"})
+    outcome = sentinel.apply(target("write", stick.path / "f", content="new"))
+    waiting = sentinel.claw("proposal.undo", id=outcome["id"])
+    sentinel.restart()  # it has let go of the disk
+    stick.unmount()
+    sentinel.commit(sentinel.approver("sentinel.purge", ids=[outcome["id"]]), **FOR_GOOD)
+    stick.mount()
+    with pytest.raises(Conflict, match="it was purged"):
+        sentinel.undo(outcome)
+    assert (sentinel.settle(waiting)["state"], read(stick.path)) == ("stale", {"f": "new"})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="giving a folder away needs root")
+def test_a_purge_that_could_not_finish_is_refused(sentinel):
+    plant(sentinel.files, {"d/theirs/f": "1"})
+    os.chown(sentinel.files / "d/theirs", 1234, 1234)
+    outcome = sentinel.apply(target("delete", "d"))
+    with pytest.raises(Conflict, match=r"no permission to remove .*/theirs"):
+        sentinel.approver("sentinel.purge", ids=[outcome["id"]])
 
 
 def test_a_purge_does_not_take_what_an_undo_has_put_in_its_place(sentinel):

@@ -1,0 +1,51 @@
+"""Another program writes after the last check, while the steps run."""
+
+import pytest
+
+from sentinel.protocol.errors import Conflict
+from sentinel.transaction import playback
+from tests.support.instance import target
+from tests.support.trees import plant, read
+from tests.torture.workshop import PERSON
+
+
+@pytest.mark.parametrize("filesystem", ["native", "foreign"])
+@pytest.mark.parametrize("action", ["write", "edit", "move", "delete"])
+def test_a_late_write_is_not_destroyed(make_shop, monkeypatch, filesystem, action):
+    shop, apply = make_shop(filesystem), playback.apply
+    shop.reset(lambda here, _: plant(here, {"f": "old"}))
+    fields = {
+        "write": {"content": "new"},
+        "edit": {"edits": [{"old": "old", "new": "new"}]},
+        "move": {"destination": f"{shop.there}/"},
+    }
+    monkeypatch.setattr(playback, "apply", lambda *given: plant(shop.here, {"f": "late"}) or apply(*given))
+    shop.approve(shop.submit([target(action, "f", **fields.get(action, {}))], reversible=False))
+    shop.run()
+    assert list((read(shop.here) | read(shop.there)).values()) == ["late"]
+
+
+def test_what_a_failed_rollback_of_an_undo_needs_is_not_purged(make_shop, monkeypatch):
+    shop, apply = make_shop("native"), playback.apply
+    shop.reset(lambda here, _: plant(here, {"f": "old"}))
+    written = shop.commit(shop.submit([target("write", "f", content="new")]))
+    purge = shop.office.intake.purge(PERSON, [written], None).id
+
+    def meddle_and_fail(journal, *given):
+        apply(journal, *given)
+        plant(shop.here, {"f": "mine"})
+        raise playback.Failure("an injected fault", reached=len(journal.steps))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(playback, "apply", meddle_and_fail)
+        undo = shop.approve(shop.propose_undo(written))
+        shop.run()
+    with pytest.raises(Conflict, match="first resolve"):
+        shop.office.intake.purge(PERSON, [written], None)
+    shop.approve(purge)
+    shop.run()
+    assert (shop.state(undo), shop.state(purge)) == ("rollback_failed", "stale")
+    (shop.here / "f").unlink()
+    shop.office.desk.resolve(PERSON, undo, "rollback", "I confirm")
+    shop.run()
+    assert read(shop.here) == {"f": "new"}
