@@ -24,10 +24,11 @@ def own_paths(places: Locations) -> list[str]:
 
 def _spellings(path: str) -> list[str]:
     """The resolved path first, then each name on the way to it, which may be a link."""
-    on_the_way = (
-        os.path.join(os.path.realpath(os.path.dirname(each)), os.path.basename(each)) for each in lineage(path)
-    )
-    return [os.path.realpath(path), *on_the_way]
+    resolved, on_the_way = "", []
+    for name in path.split("/"):
+        on_the_way.append(step := f"{resolved.rstrip('/')}/{name}")
+        resolved = os.path.realpath(step) if os.path.islink(step) else os.path.normpath(step)
+    return [resolved, *reversed(on_the_way)]
 
 
 class Gate:

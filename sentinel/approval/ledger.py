@@ -56,8 +56,9 @@ class Ledger:
 
     def add(self, record: Record, requests: list[Request], key: tuple[str, str] | None, family: str | None) -> None:
         header, body = record.header, record.body
-        stored = self.put(record.id, "requests", requests), self.put(record.id, "body", vars(body))
-        header["digest"] = hashlib.sha256("".join(stored).encode()).hexdigest()
+        digest = hashlib.sha256(self.put(record.id, "requests", requests).encode())
+        digest.update(self.put(record.id, "body", vars(body)).encode())
+        header["digest"] = digest.hexdigest()
         self.store.run(
             "INSERT INTO proposals (id, claw, state, created_at, key, sent, family, header) VALUES (?,?,?,?,?,?,?,?)",
             *(record.id, encode(header["claw_id"]), header["state"], header["created_at"]),
@@ -88,9 +89,8 @@ class Ledger:
         self.audit.add(event, **about, **fields)
 
     def put(self, proposal_id: str, name: str, value: object) -> str:
-        self.store.run(
-            "INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text := piecewise.encode(value)
-        )
+        text = piecewise.encode(value)
+        self.store.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text)
         return text
 
     def drop(self, proposal_id: str, *names: str) -> None:

@@ -18,6 +18,7 @@ from sentinel.transaction.simulation import MAY_APPEAR, Simulation
 from sentinel.transaction.tree import Spot
 
 LARGEST_EDITED_FILE = 256 << 20
+_REPOSITORIES = {".git", ".hg", ".jj"}
 
 
 def move(simulation: Simulation, request: Request) -> None:
@@ -154,12 +155,15 @@ def delete(simulation: Simulation, request: Request) -> None:
     simulation.expect(spot, request)
     node = simulation.prepare_to_vacate(spot)
     entries = node.walk()
-    checks.holds_no_area(entries, spot.path)
-    if simulation.check_access:
-        checks.removable(entries, spot.path, for_good="reversible" in request)
-    effect = Effect("delete", spot.path, None, node.kind, f"{spot.parent.volume.identity}|{fingerprint(entries)}")
-    repository = any(entry.name in (".git", ".hg", ".jj") for _, entry in entries)
-    simulation.declare(effect._replace(inside=len(entries) - 1, displaced_bytes=weigh(node), repository=repository))
+    if node.listing:
+        checks.holds_no_area(entries, spot.path)
+        if simulation.check_access:
+            checks.removable(entries, spot.path, for_good="reversible" in request)
+    mark, inside = f"{spot.parent.volume.identity}|{fingerprint(entries)}", len(entries) - 1
+    repository = not _REPOSITORIES.isdisjoint([entry.name for _, entry in entries])
+    simulation.declare(
+        Effect("delete", spot.path, None, node.kind, mark, False, inside, weigh(node), repository=repository)
+    )
     _discard(simulation, request, spot)
 
 

@@ -22,6 +22,9 @@ class Inodes:
         self._listings: dict[tuple[int, int], Listing] = {}
         self._twins: dict[tuple[int, int], list[Node]] = {}
 
+    def forget(self) -> None:
+        self._listings.clear()
+
     def load(self, path: str, name: str = "") -> "Node":
         info = os.lstat(path)
         node = Node(name, info.st_mode, path, info)

@@ -1,6 +1,7 @@
 """Resolving paths in the simulated tree."""
 
 import os
+import weakref
 
 from sentinel.protocol.text import show_path
 from sentinel.transaction.nodes import Inodes, Listing, Node
@@ -37,8 +38,10 @@ class Tree:
         self.mounts = Mounts()
         self._volumes: dict[str, Volume] = {}
         self._root = Spot("/", "", None, self._volume("/", self.mounts.kinds.get("/", "")))
-        self._root.node = Inodes(self.mounts.foreign_devices).load("/")
+        self._inodes = Inodes(self.mounts.foreign_devices)
+        self._root.node = self._inodes.load("/")
         self._folders: dict[str, Spot] = {}
+        weakref.finalize(self, _untie, self._root, self._inodes)
 
     def resolve(self, path: str, *, follow: bool = False) -> Spot:
         """Links among the parents are always followed; one in the last component only if asked."""
@@ -113,3 +116,9 @@ class Tree:
 
     def _volume(self, root: str, kind: str) -> Volume:
         return self._volumes.setdefault(root, Volume(root, kind))
+
+
+def _untie(root: Spot, inodes: Inodes) -> None:
+    """Both lie on cycles, which would keep a large plan's nodes until the next full collection."""
+    root.node = None
+    inodes.forget()
