@@ -57,3 +57,5 @@ if __name__ == "__main__":
         sys.exit(asyncio.run(main()))
     except SentinelError as error:
         sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. A proposal that was made goes on waiting.")

@@ -89,11 +89,11 @@ def reclaim(home: Path, places: Locations) -> Proposal:
 @contextmanager
 def answering(claw: Claw, proposal: Proposal, places: Locations) -> Iterator[None]:
     """The person. If they give no answer, the proposal is withdrawn, since it would wait for ever."""
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         print(
             f"\n{proposal['summary']}\n(There is no terminal, so the answer is read from standard input.)", flush=True
         )
-        if phrase := sys.stdin.buffer.readline().decode(errors="replace").strip():
+        if sys.stdin and (phrase := sys.stdin.buffer.readline().decode(errors="replace").strip()):
             print(f"> {escape(phrase)}")
             blocking.call(
                 places.approver_socket, "proposal.decide", id=proposal["id"], digest=proposal["digest"], phrase=phrase

@@ -62,3 +62,5 @@ if __name__ == "__main__":
         sys.exit(main())
     except (OSError, UnicodeError, SentinelError) as error:
         sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. A proposal that was made goes on waiting.")

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
+from sentinel.protocol.errors import WrongState
 from sentinel.protocol.messages import Event, Proposal, Result
 from sentinel.protocol.plan import Plan, Target
 from sentinel_client.wire import DaemonUnavailable
@@ -32,9 +34,17 @@ Flow = Generator[Call | Pause | Invoke, Any, T]
 
 
 def make_plan(claw_id: str, targets: Sequence[Target], operation_type: str, reversible: bool) -> Plan:
-    return Plan(
-        claw_id=claw_id, operation_type=operation_type, reversible=reversible, cwd=os.getcwd(), targets=list(targets)
-    )
+    plan = Plan(claw_id=claw_id, operation_type=operation_type, reversible=reversible, targets=list(targets))
+    if cwd := current_folder():
+        plan["cwd"] = cwd
+    return plan
+
+
+def current_folder() -> str | None:
+    """None if it has been removed, which only a relative path need mind."""
+    with suppress(FileNotFoundError):
+        return os.getcwd()
+    return None
 
 
 def submit(plan: Plan, key: str | None) -> Flow[Proposal]:
@@ -55,17 +65,25 @@ def propose(
     if proposal["state"] != "awaiting_claw" or do is None:
         return proposal
     handed_over = [operation["index"] for operation in proposal["operations"] if operation["status"] == "handed_over"]
-    results = yield from _perform({index: plan["targets"][index] for index in handed_over}, do, undo)
-    return (yield from report(proposal["id"], results))
+    targets = {index: plan["targets"][index] for index in handed_over}
+    results = yield from _perform(targets, do)
+    all_done = all(result["status"] == "done" for result in results)
+    if not all_done:
+        yield from _take_back(targets, results, undo)
+    with suppress(WrongState):  # a person has resolved it meanwhile
+        return (yield from report(proposal["id"], results))
+    proposal = yield from wait(proposal["id"], on_event)
+    if all_done and proposal["state"] != "committed":
+        yield from _take_back(targets, results, undo)
+    return proposal
 
 
 def report(proposal_id: str, results: Sequence[Result]) -> Flow[Proposal]:
     return _insist(Call("proposal.report", {"id": proposal_id, "results": list(results)}))
 
 
-def _perform(targets: dict[int, Target], do: Perform, undo: Perform | None) -> Flow[list[Result]]:
+def _perform(targets: dict[int, Target], do: Perform) -> Flow[list[Result]]:
     results = {index: Result(index=index, status="not_run") for index in targets}
-    done: list[int] = []
     for index, target in targets.items():
         try:
             yield Invoke(do, target)
@@ -73,17 +91,18 @@ def _perform(targets: dict[int, Target], do: Perform, undo: Perform | None) -> F
             results[index] = Result(index=index, status="failed", error=_describe(error))
             break
         results[index]["status"] = "done"
-        done.append(index)
-    if undo and len(done) < len(targets):
-        for index in reversed(done):
-            try:
-                yield Invoke(undo, targets[index])
-            except Exception as error:
-                # Earlier operations stay too: this one may rest on them.
-                results[index]["error"] = f"could not be undone: {_describe(error)}"
-                break
-            results[index]["status"] = "rolled_back"
     return list(results.values())
+
+
+def _take_back(targets: dict[int, Target], results: list[Result], undo: Perform | None) -> Flow[None]:
+    for result in reversed(results):
+        if undo and result["status"] == "done":
+            try:
+                yield Invoke(undo, targets[result["index"]])
+            except Exception as error:
+                result["error"] = f"could not be undone: {_describe(error)}"
+                return  # earlier operations stay too: this one may rest on them
+            result["status"] = "rolled_back"
 
 
 def _insist(call: Call) -> Flow[Proposal]:

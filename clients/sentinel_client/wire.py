@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.errors import InvalidParams, SentinelError
 from sentinel.protocol.locations import socket_address
 from sentinel.protocol.text import escape
 
@@ -40,7 +40,14 @@ def connect(path: Path) -> socket.socket:
 def encode(method: str, params: Mapping[str, Any]) -> bytes:
     given = {name: value for name, value in params.items() if value is not None}
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": given}
-    return json.dumps(request, default=os.fspath).encode() + b"\n"
+    return json.dumps(request, default=_as_text).encode() + b"\n"
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    hint = "; send binary content as content_base64" if isinstance(value, bytes) else ""
+    raise InvalidParams(f"a value of type {type(value).__name__} cannot be sent as JSON{hint}")
 
 
 class Decoder:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from sentinel.approval.ledger import Ledger
 from sentinel.approval.records import Record, timestamp
 from sentinel.approval.shelf import Shelf
 from sentinel.protocol.errors import Conflict
+from sentinel.protocol.locations import spellings
 from sentinel.protocol.text import show_path
 from sentinel.transaction.effects import Effect, Request
 from sentinel.transaction.simulation import MAY_APPEAR
@@ -37,25 +38,27 @@ class History:
         """The proposal at the start of its chain of undos."""
         return self._ledger.store.value("SELECT family FROM proposals WHERE id = ?", proposal_id) or proposal_id
 
-    def undo(self, record: Record, only: Sequence[int] | None) -> list[Request]:
+    def undo(self, record: Record, only: Sequence[int] | None) -> dict[int, Request]:
+        """In the order to run, each by the index of the operation that it takes back."""
         lifecycle.require(record.header, "committed")
         latest, parents = self._replay(self.family(record.id))
-        requests, obstacles = [], {} if only is None else _covered(record, set(only), latest)
+        requests: dict[int, Request] = {}
+        obstacles = {} if only is None else _covered(record, set(only), latest)
         for index in sorted(range(len(record.body.labels)) if only is None else set(only), reverse=True):
             root_index = _root_index(record, index)
             if obstacle := _obstacle(record, index, latest.get(root_index)):
                 obstacles[index] = f"{show_path(record.body.effects[index].path)} {obstacle}"
             else:
-                requests.append(_reversed(root_index, latest[root_index]))
+                requests[index] = _reversed(root_index, latest[root_index])
         if obstacles and (only is not None or not requests):
             raise Conflict.about(obstacles)
         if gone := self._out_of_reach(self.family(record.id), requests):
             raise Conflict.about(gone)
         # A folder that was made for an operation undone earlier goes when its last user does.
-        vacated = {os.path.dirname(request["path"]) for request in requests}
+        vacated = {os.path.dirname(request["path"]) for request in requests.values()}
         above = {folder for each in vacated for folder in lineage(each)}
         left = {(step.path, step.inode) for root_index, step in parents if latest[root_index].generation % 2}
-        requests[-1]["prune"] += sorted((each for each in left if each[0] in above), reverse=True)
+        requests[min(requests)]["prune"] += sorted((each for each in left if each[0] in above), reverse=True)
         return requests
 
     def _replay(self, family: str) -> tuple[dict[int, Latest], list[tuple[int, Place]]]:
@@ -86,23 +89,22 @@ class History:
             for member in (family, *self._committed_undos(family))
         }
 
-    def _out_of_reach(self, family: str, requests: Sequence[Request]) -> dict[int, str]:
+    def _out_of_reach(self, family: str, requests: Mapping[int, Request]) -> dict[int, str]:
         """A purged slot may still be on a disk that was away. It is litter all the same."""
         if undo := self._held().get(family):
-            return dict.fromkeys(range(len(requests)), f"first resolve the failed rollback of proposal {undo[:8]}")
+            return dict.fromkeys(requests, f"first resolve the failed rollback of proposal {undo[:8]}")
         members = (family, *self._committed_undos(family))
         slots = {kept.slot for member in members for kept in self._shelf.kept("WHERE owner = ?", member)}
         return {
             index: f"what was at {show_path(step.path)} is no longer kept: it was purged"
-            for index, request in enumerate(requests)
+            for index, request in requests.items()
             for step in map(load_step, request["steps"])
             if isinstance(step, SlotStep) and step.keeps and step.keeps not in slots
         }
 
     def restore(self, path: str, to: str | None, from_id: str | None) -> Request:
-        folder, name = os.path.split(path.rstrip("/"))
-        wanted = os.path.normpath(os.path.join(os.path.realpath(folder), name))
-        for resolved in (wanted, os.path.realpath(wanted)):
+        name = os.path.basename(path.rstrip("/"))
+        for resolved in spellings(path)[1:]:
             ways = [os.fsencode(each) for each in lineage(resolved)]
             clauses = f"WHERE successor NOT NULL AND path IN ({','.join('?' * len(ways))}) ORDER BY rowid DESC"
             for kept in self._shelf.kept(clauses, *ways):
@@ -137,7 +139,7 @@ class History:
         """Operations of Sentinel's own plans that another undo or purge has overtaken."""
         gone: dict[int, str] = {}
         if record.header["undoes"]:
-            gone = self._out_of_reach(self.family(record.id), requests)
+            gone = self._out_of_reach(self.family(record.id), dict(enumerate(requests)))
             done = {
                 (label.root_index, label.generation)
                 for other in map(self._ledger.record, self._committed_undos(self.family(record.id)))

@@ -45,9 +45,16 @@ class Intake:
         record, keyed = self._ledger.record(proposal_id, caller), _keyed(key, [proposal_id, only])
         check_indexes("only", only or (), record.header)
         claw_id = record.header["claw_id"]
-        return self._original(claw_id, keyed) or self._queue(
-            caller, ValidPlan(claw_id, "undo", self._history.undo(record, only)), keyed, undoes=proposal_id
-        )
+        if original := self._original(claw_id, keyed):
+            return original
+        requests = self._history.undo(record, only)
+        try:
+            return self._queue(caller, ValidPlan(claw_id, "undo", list(requests.values())), keyed, undoes=proposal_id)
+        except (Conflict, NotPermitted) as refusal:
+            indexes = list(requests)  # the caller knows only the numbers of the proposal that it named
+            if problems := {indexes[problem["index"]]: problem["message"] for problem in refusal.problems}:
+                raise refusal.about(problems) from None
+            raise
 
     def restore(self, caller: Caller, path: str, to: str | None, from_id: str | None) -> Record:
         return self._queue(caller, ValidPlan(SENTINEL, "restore", [self._history.restore(path, to, from_id)]), None)
@@ -59,7 +66,8 @@ class Intake:
         plan = validate_plan(sent, self._settings.current.limits.plan_operations)
         with self._logging_refusals(caller, plan):
             if caller.claw_id not in (None, plan.claw_id):
-                raise NotPermitted(f'this socket is bound to the Claw "{escape(caller.claw_id or "")}"')
+                bound, claimed = escape(caller.claw_id or ""), escape(plan.claw_id)
+                raise NotPermitted(f'this socket is bound to the Claw "{bound}", and the claw_id is "{claimed}"')
         return plan
 
     def _original(self, claw_id: str, key: Key | None) -> Record | None:

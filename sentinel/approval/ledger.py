@@ -14,7 +14,7 @@ from sentinel.approval.records import Body, Caller, Label, Outcome, Record
 from sentinel.approval.store import Store, encode
 from sentinel.approval.trail import Log, LogFailure
 from sentinel.protocol.errors import UnknownProposal
-from sentinel.protocol.locations import Locations
+from sentinel.protocol.locations import Locations, spellings
 from sentinel.protocol.messages import Header, State
 from sentinel.protocol.text import clip, escape
 from sentinel.transaction.effects import Effect, Request
@@ -154,7 +154,7 @@ class Ledger:
         clauses = [tests[name] for name in names]
         parameters: list[object] = [encode(given[name]) if name == "claw_id" else escape(given[name]) for name in names]
         if path is not None:
-            numbers = self._numbers_naming(os.path.normpath(path)) | self._numbers_naming(os.path.realpath(path))
+            numbers = set().union(*map(self._numbers_naming, set(spellings(path))))
             clauses.append("number IN (SELECT value FROM json_each(?))")
             parameters.append(encode(list(numbers)))
         return self.headers(f"WHERE {' AND '.join(clauses) or 1} ORDER BY number DESC LIMIT ?", *parameters, limit)

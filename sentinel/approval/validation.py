@@ -18,6 +18,7 @@ _PLAN, _TARGET, _EDIT = (TypeAdapter(shape).validator for shape in (Plan, Target
 _PLAN_FIELDS, _TARGET_FIELDS, _EDIT_FIELDS = (frozenset(shape.__annotations__) for shape in (Plan, Target, Edit))
 _ALWAYS = {"action", "path", "description", "reversible", "executor"}
 _ALLOWED = {action: _ALWAYS | needed | optional | {"expect_sha256"} for action, (needed, optional) in ACTIONS.items()}
+_MEANT = {"remove": "delete", "rm": "delete", "mv": "move", "cp": "copy", "source": "path", "to": "destination"}
 _LONGEST_NAME, _LONGEST_PATH = 200, 4095
 
 
@@ -56,7 +57,7 @@ def explain(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     told = (
-        (".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, "))
+        (".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ").removeprefix(": "))
         for each in error.errors(include_input=False)[:5]
     )
     return escape("; ".join(f"{where}: {what}" if where else what for where, what in told))
@@ -107,7 +108,7 @@ def _unknown(word: str, known: frozenset[str]) -> str:
 
 @lru_cache(maxsize=256)
 def _suggestion(word: str, known: frozenset[str]) -> str:
-    close = difflib.get_close_matches(word, known, 1)
+    close = [_MEANT[word]] if _MEANT.get(word) in known else difflib.get_close_matches(word, known, 1)
     return f' (did you mean "{close[0]}"?)' if close else ""
 
 

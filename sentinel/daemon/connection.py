@@ -22,7 +22,8 @@ _PAUSE_AT_BACKLOG = 100  # messages unsent, at which no more of this client's ar
 _DROP_AT_BACKLOG = 50_000  # at which it is cut off; only broadcasts pile up so far
 _MOST_OPEN_CALLS = 12_000
 _MOST_OPEN_BYTES = 32 << 20  # of unanswered messages, beyond which only small ones are taken on
-_SMALL, _DECODED_IN_PLACE = 1 << 10, 64 << 10
+_SMALL = 1 << 10
+_DECODED_IN_PLACE = 64 << 10  # a larger message is decoded in a thread
 
 _after_reply: ContextVar[list[Callable[[], None]]] = ContextVar("after_reply")
 

@@ -29,21 +29,22 @@ class Listener:
         self._clients = 0
         self._threads = anyio.CapacityLimiter(_THREADS)
         passed = [each for each in inherited if os.path.realpath(each.getsockname()) == os.path.realpath(path)]
-        self._bound_here = not passed
+        self._made: os.stat_result | None = None
         self._socket = passed[0] if passed else socket.socket(socket.AF_UNIX)
-        if self._bound_here:
+        if not passed:
             path.unlink(missing_ok=True)  # the instance's lock shows that no daemon is behind it
             with socket_address(path) as address:
                 self._socket.bind(address)
             path.chmod(0o600)
+            self._made = path.stat()
             self._socket.listen(socket.SOMAXCONN)
         self._socket.setblocking(False)
 
     def close(self) -> None:
-        self._socket.close()
-        if self._bound_here:
-            with suppress(OSError):
+        with suppress(OSError):  # if the instance was removed and made anew, the name is another daemon's
+            if self._made and os.path.samestat(self._made, self._path.stat()):
                 self._path.unlink()
+        self._socket.close()
 
     async def serve(
         self, respond: Respond, limits: Callable[[], Limits], proposer: Proposer, claw_id: str | None = None

@@ -20,7 +20,7 @@ def _moment(text: str) -> str:
 
 T = TypeVar("T")
 Many = Annotated[list[T], Field(fail_fast=True)]  # a million mistakes must not cost a million explanations
-Path = Annotated[str, AfterValidator(lambda path: absolute("it", path, None))]
+Path = Annotated[str, AfterValidator(lambda path: absolute("", path, None))]
 Moment = Annotated[str, AfterValidator(_moment)]
 
 
@@ -109,4 +109,4 @@ class Purge(Params):
 
 
 class Confine(Params):
-    claw_id: Annotated[str, AfterValidator(lambda claw_id: check_name("it", claw_id))]
+    claw_id: Annotated[str, AfterValidator(lambda claw_id: check_name("", claw_id))]

@@ -47,6 +47,16 @@ def serve(places: Locations) -> None:
         raise SentinelError(f"cannot use {show_path(str(error.filename or places.home))}: {error.strerror}") from None
 
 
+class _LogLines:
+    """Standard error, for structlog. A reader that has gone, or a full disk, must not stop a plan."""
+
+    def info(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(2, f"{line}\n".encode(errors="backslashreplace"))
+
+    warning = error = exception = info
+
+
 def _tune_process() -> None:
     structlog.configure(
         processors=[
@@ -55,7 +65,7 @@ def _tune_process() -> None:
             structlog.processors.format_exc_info,
             structlog.processors.KeyValueRenderer(key_order=["timestamp", "level", "event"]),
         ],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=lambda: _LogLines(),
     )
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -130,7 +140,8 @@ class Daemon:
         return self._office.settings.current.limits
 
     async def _stop_on_signal(self) -> None:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals, ExitStack() as on_exit:
+            on_exit.callback(self._office.runner.stop)  # if another task fails, the group waits for the runner's thread
             async for number in signals:
                 log.info("stopping", signal=number.name)
                 self._manager.tell("STOPPING=1")

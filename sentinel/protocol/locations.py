@@ -10,7 +10,7 @@ AREA_NAME = f".sentinel-{os.getuid()}"  # Sentinel's own folder on every other m
 
 class Locations:
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
-        self.home = Path(home or os.environ.get("STARLIGHT_HOME") or "~/.starlight").expanduser().absolute()
+        self.home = Path(os.path.expanduser(home or os.environ.get("STARLIGHT_HOME") or "~/.starlight")).absolute()
         self.private = self.home / "sentinel"
         self.claw_socket = self.private / "claw.sock"
         self.approver_socket = self.private / "approver.sock"
@@ -19,6 +19,13 @@ class Locations:
         self.audit_log = self.home / "logs" / "mutation-approval.jsonl"
         self.rollback_log = self.home / "logs" / "mutation-rollback.jsonl"
         self.settings = self.home / "config" / "sentinel.toml"
+
+
+def spellings(path: str) -> list[str]:
+    """What a person may mean by a path: as typed, with its parents resolved, or with a final link followed too."""
+    folder, name = os.path.split(path.rstrip("/") or "/")
+    in_resolved_folder = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+    return [os.path.normpath(path), in_resolved_folder, os.path.realpath(path)]
 
 
 @contextmanager

@@ -60,7 +60,8 @@ def restore(simulation: Simulation, request: Request) -> None:
     if not source.node:
         raise Conflict(f"the earlier version of {show_path(destination.path)} is no longer kept, or its disk is away")
     if destination.node and first_change(destination.node, request["successor"]) is not None:
-        raise Conflict(f"{show_path(destination.path)} holds later work; restore to another path")
+        how = 'end the path with "/" to restore into it' if destination.node.listing else "restore to another path"
+        raise Conflict(f"{show_path(destination.path)} holds later work; {how}")
     _transfer(simulation, {**request, "overwrite": True}, source, destination, source.node)
 
 

@@ -198,6 +198,7 @@ def test_a_number_meant_for_the_queue_denies_nothing(sentinel, attach):
     terminal = attach()
     terminal.answer("1")
     terminal.expect("1  mkdir ~/files/second")
-    terminal.answer("7")
+    for slip in ("7", "0-1", "\x1a?"):
+        terminal.answer(slip)
     terminal.asks()
     assert sentinel.state(proposal) == "pending"

@@ -1,7 +1,9 @@
 """Starting and stopping."""
 
+import shutil
 import signal
 import stat
+import subprocess
 
 import pytest
 
@@ -40,6 +42,26 @@ def test_sigterm_in_mid_batch_leaves_all_or_nothing(sentinel):
 def test_a_second_daemon_says_why_and_leaves_the_first_alone(sentinel):
     second = sentinel.run("sentinel", "serve")
     assert second.returncode == 1 and "already running" in second.stderr and "Traceback" not in second.stderr
+    sentinel.apply(target("mkdir", "d"))
+
+
+def test_it_needs_no_reader_of_its_log(idle):
+    idle.daemon_log = subprocess.PIPE
+    idle.start()
+    idle.daemon.stderr.close()
+    idle.apply(target("mkdir", "d"))
+    idle.apply(target("mkdir", "e"))
+    idle.daemon.terminate()
+    assert idle.daemon.wait(60) == 0
+
+
+def test_the_daemon_of_a_removed_instance_spares_its_successor(sentinel):
+    with sentinel.daemon as old:
+        shutil.rmtree(sentinel.places.home)
+        try:
+            sentinel.start()
+        finally:
+            old.terminate()
     sentinel.apply(target("mkdir", "d"))
 
 

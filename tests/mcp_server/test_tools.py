@@ -123,3 +123,14 @@ async def test_a_confined_server_takes_the_sandboxs_id(sentinel):
         await host.propose(target("mkdir", "a"))
     proposal = sentinel.next_pending()
     assert (proposal["claw_id"], proposal["confined"]) == ("coder", True)
+
+
+async def test_relative_paths_stay_with_the_name_of_the_first_folder(sentinel):
+    plant(sentinel.files, {"a": "old"})
+    async with hosting(sentinel) as host:
+        await host.client.list_tools()
+        sentinel.files.rename(sentinel.home / "moved")
+        plant(sentinel.files, {"a": "new"})
+        assert "~/files/a" in (await host.call("preview_changes", targets=[target("delete", "a")]))["summary"]
+        (hashed,) = (await host.call("hash_files", paths=["a"]))["files"]
+    assert hashed["sha256"] == hashlib.sha256(b"new").hexdigest()

@@ -207,3 +207,29 @@ def test_the_faces_have_the_same_methods():
         return {name: inspect.signature(method) for name, method in inspect.getmembers(face, inspect.isfunction)}
 
     assert methods(Claw) == methods(AsyncClaw)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "state", "undone"), [("keep", "committed", ""), ("rollback", "rolled_back", "zyx")]
+)
+def test_a_person_resolves_it_while_the_claw_works(sentinel, claw, outcome, state, undone):
+    calls = []
+
+    def do(operation):
+        if operation["path"].endswith("y"):
+            sentinel.approver("proposal.resolve", id=proposal["id"], outcome=outcome, phrase="I confirm")
+
+    result = in_background(claw.propose, "tidy", IMPORTS, do=do, undo=failing_at(calls))
+    proposal = sentinel.next_pending()
+    sentinel.decide(proposal)
+    assert (result.result(60)["state"], "".join(calls)) == (state, undone)
+
+
+def test_bytes_are_refused_with_a_hint(sentinel, claw):
+    with pytest.raises(InvalidParams, match="content_base64"):
+        claw.submit("tidy", [target("create", "f", content=b"1")])
+
+
+def test_absolute_paths_need_no_current_folder(sentinel, claw):
+    sentinel.files.rmdir()
+    assert claw.submit("tidy", [target("mkdir", "~/d")])["state"] == "pending"

@@ -108,6 +108,13 @@ def test_part_of_an_undo_never_takes_another_file_of_the_same_name(sentinel):
     assert read(sentinel.files) == {"a": "1", "c": "2"}
 
 
+def test_a_refused_undo_numbers_operations_as_the_plan_did(sentinel):
+    outcome = sentinel.apply(*(target("create", name) for name in "abc"))
+    plant(sentinel.files, {"a": "mine"})
+    with pytest.raises(Conflict, match="target 0: ~/files/a holds later work"):
+        sentinel.undo(outcome)
+
+
 def test_an_undo_is_briefed_by_what_it_will_do(sentinel):
     plant(sentinel.files, {"a": "1", "b": "2"})
     redo = sentinel.undo(sentinel.undo(sentinel.apply(target("move", "a", "b", overwrite=True))))

@@ -34,6 +34,12 @@ def _paste_one_line(event: KeyPressEvent) -> None:
         event.app.output.bell()
 
 
+@_bindings.add(Keys.ControlZ)
+def _ring(event: KeyPressEvent) -> None:
+    """By default it would be typed into the answer, and so deny."""
+    event.app.output.bell()
+
+
 class Leaving(Exception):
     """The person wants to leave."""
 
@@ -88,6 +94,8 @@ class Keyboard:
             return None
         line, self._wary_until = answer.result(), 0
         self._display.echo(line)
+        if line.strip().lower() == "quit":
+            raise Leaving
         return line
 
     def expect_stray_answer(self) -> None:

@@ -46,6 +46,7 @@ def outcome(proposal: Proposal) -> Iterator[Paragraph]:
         case "awaiting_claw":
             waits = f"{views.claw(proposal)} has yet to report on {count(statuses['handed_over'], 'operation')}"
             yield Paragraph(f"Proposal {name} is awaiting_claw: Sentinel's part is done; {waits}.", "bold yellow")
+            yield Paragraph("The Claw may still be at work. If it is, it needs nothing from you.", "dim")
             yield from _operations(proposal, "handed_over")
         case "rollback_failed":
             yield Paragraph(f"Proposal {name} is rollback_failed: {reason}", "bold red")

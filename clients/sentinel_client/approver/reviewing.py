@@ -11,7 +11,7 @@ from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import BLANK, Paragraph
 from sentinel_client.approver.keyboard import Leaving
-from sentinel_client.approver.selection import BadSelection
+from sentinel_client.approver.selection import RANGES, BadSelection
 
 Ending = Literal["approved", "denied", "later", "queue"]
 
@@ -25,7 +25,7 @@ _WORDS = {
     "later": ("", "put this off and go to the next proposal"),
     "queue": ("", "pick another proposal"),
     "quit": ("", "leave, deciding nothing (also Ctrl-C and Ctrl-D)"),
-    "help": ("", "show this"),
+    "help": ("", "show this (also ?)"),
 }
 _HINT = Paragraph(f"Words: {', '.join(_WORDS)}, cancel WHY", "dim")
 _HELP = [
@@ -111,7 +111,12 @@ class Reviewing:
             case "skip":
                 choice.rejected |= choice.select(which)
             case "include":
-                choice.rejected -= choice.select(which)
+                wanted = choice.select(which)
+                choice.rejected -= wanted
+                await self._brief()
+                if still := len(wanted & choice.dependent.keys()):
+                    self._display.say(f"Of those, {still:,} cannot run without what is still skipped.", "yellow")
+                return
             case "review":
                 await self._line_by_line(sorted(choice.select(which or "all")))
         await self._brief()
@@ -179,6 +184,8 @@ class Reviewing:
 
 def _split(line: str) -> tuple[str, str]:
     word, _, rest = line.strip().partition(" ")
-    if word.isdecimal():  # it may have been meant for the queue, just as this proposal opened
+    if word == "?":
+        return "help", ""
+    if RANGES.fullmatch(word):  # it may have been meant for the queue, just as this proposal opened
         return "show", line.strip()
     return word.lower(), rest.strip()

@@ -10,7 +10,7 @@ from wcmatch import glob
 from sentinel.protocol.messages import Operation
 from sentinel.protocol.text import escape
 
-_RANGES = re.compile(r"[0-9]{1,9}(-[0-9]{1,9})?(,[0-9]{1,9}(-[0-9]{1,9})?)*,?")
+RANGES = re.compile(r"[0-9]{1,9}(-[0-9]{1,9})?(,[0-9]{1,9}(-[0-9]{1,9})?)*,?")
 
 
 class BadSelection(Exception):
@@ -27,7 +27,7 @@ def select(text: str, operations: Sequence[Operation], named: Mapping[str, Colle
     for term in terms:
         if term in named:
             found = named[term]
-        elif _RANGES.fullmatch(term):
+        elif RANGES.fullmatch(term):
             found = _numbered(term, len(operations))
         else:
             found = _matching(term, operations)

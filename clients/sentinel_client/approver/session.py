@@ -53,7 +53,7 @@ class Session:
         self._keyboard = context.keyboard
         self._keyboard.status = self._status
         self._current: str | None = None
-        self._seen: set[str] = set()  # these open only when they are picked
+        self._opened: set[str] = set()  # these open only when they are picked
         self._choices: dict[str, Choice] = {}  # a proposal that is put off keeps its skips
         self._told: dict[str, State] = {}  # the proposals whose next state is news
 
@@ -64,7 +64,7 @@ class Session:
             self._current = None
             self._choices = {key: each for key, each in self._choices.items() if self._link.state(key) == "pending"}
             await self._tell_news()
-            unseen = (each["id"] for each in self._link.having("pending") if each["id"] not in self._seen)
+            unseen = (each["id"] for each in self._link.having("pending") if each["id"] not in self._opened)
             self._current = (None if wants_queue else next(unseen, None)) or await self._pick()
             if self._current:
                 wants_queue = await self._open(self._current)
@@ -72,7 +72,7 @@ class Session:
 
     async def _open(self, proposal_id: str) -> bool:
         """Returns whether the person asked for the queue."""
-        self._seen.add(proposal_id)
+        self._opened.add(proposal_id)
         await self._keyboard.absorb_stray_answer()
         try:
             ending = await self._converse(await self._link.call("proposal.get", id=proposal_id))
@@ -134,9 +134,10 @@ class Session:
             Paragraph(f"{question} Ctrl-C leaves.", "bold" if listed else ""),
             unless=lambda: self._link.until(lambda: self._link.open != before),
         )
-        if (wanted := (line or "").strip().lower()) == "quit":
-            raise Leaving
-        return _find(wanted, listed)
+        wanted = (line or "").strip().lower()
+        if not (picked := _find(wanted, listed)) and wanted and listed:
+            self._display.say("That is no number or id of this list. Pick a proposal first, then answer it.", "yellow")
+        return picked
 
     def _status(self) -> str:
         others = {

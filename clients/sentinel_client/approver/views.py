@@ -97,7 +97,8 @@ def operations(choice: Choice, indexes: Iterable[int], style: str = "") -> Itera
         yield row._replace(words=None) if row.words == said else row
         said = row.words
         if why:
-            yield Paragraph(f"because {escape(why)}", "dim", " " * len(row.label))
+            lead = "because with the skip," if index in choice.dependent else "because"
+            yield Paragraph(f"{lead} {escape(why)}", "dim", " " * len(row.label))
 
 
 def diff(text: str) -> Iterator[Paragraph]:

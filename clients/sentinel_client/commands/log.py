@@ -6,6 +6,7 @@ from typing import get_args
 
 import click
 
+from sentinel.protocol.locations import spellings
 from sentinel.protocol.messages import Header, Operation, State
 from sentinel_client.blocking import call
 from sentinel_client.commands import display
@@ -86,10 +87,10 @@ def _search(**wanted: str | None) -> Iterator[Header]:
 
 def _operations_on(path: str, header: Header) -> list[Operation]:
     """A committed plan may have skipped this very file, so the proposal's state alone could mislead."""
-    spellings = {os.path.join(each, "") for each in (os.path.normpath(path), os.path.realpath(path))}
+    meant = {os.path.join(each, "") for each in spellings(path)}
 
     def related(named: str) -> bool:
-        return any(each.startswith(named + "/") or named.startswith(each) for each in spellings)
+        return any(each.startswith(named + "/") or named.startswith(each) for each in meant)
 
     operations: list[Operation] = call(locations().approver_socket, "proposal.get", id=header["id"])["operations"]
     return [each for each in operations if related(each["path"]) or related(each.get("destination", each["path"]))]

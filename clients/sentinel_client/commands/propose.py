@@ -1,5 +1,4 @@
 import json
-import os
 from typing import cast
 
 import click
@@ -58,5 +57,5 @@ def _read_plan(file: str) -> Plan:
         raise InvalidParams("plan: must be an object with claw_id, operation_type and targets")
     cwd = next((name for name in plan if name.lower() == "cwd"), "cwd")  # the daemon takes names in any case
     if plan.get(cwd) is None:
-        plan[cwd] = os.getcwd()
+        plan[cwd] = flows.current_folder()
     return cast(Plan, plan)

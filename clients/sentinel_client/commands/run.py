@@ -26,10 +26,12 @@ def command(
 
     \b
     Examples:
-      sentinel run --claw tidy -- sentinel propose plan.json
+      sentinel run --claw tidy -- sentinel propose - <plan.json
       sentinel run --claw tidy --read ~/claws -- python3 ~/claws/tidy.py
       sentinel run --claw coder --network --env API_KEY -- ./agent
     """
+    if any("=" in name for name in variables):
+        raise click.UsageError("--env takes only a name. Set the variable in front of `sentinel run`.")
     from sentinel_client.sandbox.launch import run_confined
 
     raise SystemExit(run_confined(locations(), claw_id, argv, readable, variables, network))

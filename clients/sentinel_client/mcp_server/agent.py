@@ -33,15 +33,16 @@ class Agent:
     def __init__(self, socket_path: Path, claw_id: str) -> None:
         self._socket = socket_path
         self._claw_id = claw_id
+        self._cwd = flows.current_folder()  # by name: a plan may move or delete the folder itself
         self._behind_us: set[str] = set()  # proposals whose request, if it comes again, is meant anew
 
     async def preview(self, arguments: Preview) -> Told:
-        draft = await Draft.of(self._claw_id, arguments.model_extra or {}, arguments.plan_file)
+        draft = await Draft.of(self._claw_id, self._cwd, arguments.model_extra or {}, arguments.plan_file)
         with draft.explaining_conflicts():
             return dict(await asynchronous.call(self._socket, "proposal.preview", plan=draft.plan))
 
     async def propose(self, arguments: Propose) -> Told:
-        draft = await Draft.of(self._claw_id, arguments.model_extra or {}, arguments.plan_file)
+        draft = await Draft.of(self._claw_id, self._cwd, arguments.model_extra or {}, arguments.plan_file)
         with draft.explaining_conflicts():
             return await self._request("proposal.submit", {"plan": draft.plan}, arguments.wait_seconds)
 
@@ -63,7 +64,7 @@ class Agent:
         found = []
         for path in arguments.paths:
             try:
-                found.append({"path": path, "sha256": await files.sha256(path)})
+                found.append({"path": path, "sha256": await files.sha256(path, self._cwd)})
             except SentinelError as error:
                 found.append({"path": path, **results.refusal(error)})
         return {"files": found}

@@ -17,7 +17,6 @@ _PLAN_FIELDS = {
     "targets": "The operations, in the order in which they run.",
     "reversible": "Leave this out. False destroys data for good, and costs the person a second phrase.",
     "cwd": "The folder that relative paths start from. By default, the one in which this server started.",
-    "description": "What the plan is for.",
 }
 
 

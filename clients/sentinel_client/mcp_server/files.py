@@ -11,26 +11,26 @@ from sentinel.protocol.errors import InvalidParams, OverLimit
 from sentinel.protocol.text import show_path, show_size
 
 
-async def sha256(path: str) -> str:
+async def sha256(path: str, cwd: str | None) -> str:
     digest = hashlib.sha256()
-    async for chunk in _chunks(path):
+    async for chunk in _chunks(path, cwd):
         digest.update(chunk)
     return digest.hexdigest()
 
 
-async def read(path: str, most_bytes: int) -> bytearray:
+async def read(path: str, cwd: str | None, most_bytes: int) -> bytearray:
     content = bytearray()
-    async for chunk in _chunks(path):
+    async for chunk in _chunks(path, cwd):
         content += chunk
         if len(content) > most_bytes:
             raise OverLimit(f"{show_path(path)} is larger than {show_size(most_bytes)}")
     return content
 
 
-async def _chunks(path: str) -> AsyncIterator[bytes]:
+async def _chunks(path: str, cwd: str | None) -> AsyncIterator[bytes]:
     try:
         # O_PATH opens no device and waits for no FIFO, and what was checked is what is then read.
-        handle = os.open(os.path.expanduser(path), os.O_PATH)
+        handle = os.open(os.path.join(cwd or "", os.path.expanduser(path)), os.O_PATH)
         try:
             if not stat.S_ISREG(os.fstat(handle).st_mode):
                 raise InvalidParams(f"{show_path(path)} is not a regular file")

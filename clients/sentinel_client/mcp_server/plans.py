@@ -1,7 +1,6 @@
 """From a model's arguments to a plan. The daemon checks the plan; these are the further rules for models."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,7 +22,7 @@ class Draft:
         if not isinstance(fields.get("targets"), list):
             raise InvalidParams("targets: give a list of operations, or a plan_file that has one")
         targets = [_plain(target) if isinstance(target, dict) else target for target in fields["targets"]]
-        self.plan = {"operation_type": "change", "cwd": os.getcwd(), **fields, "claw_id": claw_id, "targets": targets}
+        self.plan = {"operation_type": "change", **fields, "claw_id": claw_id, "targets": targets}
 
         self._unhashed: set[int] = set()
         refused = {}
@@ -34,6 +33,8 @@ class Draft:
             executor = target.get("executor", "claw" if action == "import" else fields.get("executor"))
             if str(executor).lower() == "claw":
                 refused[index] = _NO_REPORTS
+            elif SYNONYMS.get(action, action) == "move" and "destination" not in target:
+                refused[index] = "destination: move needs this field"  # the daemon would suggest "executor"
             elif SYNONYMS.get(action, action) == "write" and _gives_content_without_hash(target):
                 # Only the daemon can tell whether the name is free at this point of the plan.
                 target["action"] = "create"
@@ -42,19 +43,19 @@ class Draft:
             raise InvalidParams.about(refused)
 
     @classmethod
-    async def of(cls, claw_id: str, fields: dict[str, Any], plan_file: str | None) -> "Draft":
+    async def of(cls, claw_id: str, cwd: str | None, fields: dict[str, Any], plan_file: str | None) -> "Draft":
         fields = _plain(fields)
         if plan_file is None:
-            return cls(claw_id, fields)
+            return cls(claw_id, {"cwd": cwd} | fields)
         if "targets" in fields:
             raise InvalidParams("give either targets or plan_file, not both")
         try:
-            stored = json.loads(await files.read(plan_file, _LARGEST_PLAN_FILE))
+            stored = json.loads(await files.read(plan_file, cwd, _LARGEST_PLAN_FILE))
         except (ValueError, RecursionError) as error:
             raise InvalidParams(f"{show_path(plan_file)} is not JSON: {escape(str(error))}") from None
         if not isinstance(stored, dict):
             raise InvalidParams(f'{show_path(plan_file)} must hold an object with "targets"')
-        return cls(claw_id, _plain(stored) | fields)
+        return cls(claw_id, {"cwd": cwd} | _plain(stored) | fields)
 
     @contextmanager
     def explaining_conflicts(self) -> Iterator[None]:
@@ -62,7 +63,7 @@ class Draft:
             yield
         except Conflict as conflict:
             for problem in conflict.problems:
-                if problem["index"] in self._unhashed:
+                if problem["index"] in self._unhashed and problem["message"].endswith("already exists"):
                     problem["message"] += _NEEDS_HASH
             raise
 
