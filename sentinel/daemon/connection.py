@@ -2,6 +2,7 @@
 
 import select
 import socket
+import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -73,7 +74,13 @@ class Connection:
         """Run in a thread, once the client has taken enough of what it was sent."""
         async with self._workers:
             await self._until(lambda: not self._outlet.backlog)
-            return await anyio.to_thread.run_sync(function, *arguments, limiter=self._threads)
+            try:
+                return await anyio.to_thread.run_sync(function, *arguments, limiter=self._threads)
+            except SentinelError as refusal:
+                # It is in a cycle with the thread's future, and would hold on to all that was refused.
+                traceback.clear_frames(refusal.__traceback__)
+                refusal.__context__ = None
+                raise
 
     @contextmanager
     def while_connected(self) -> Iterator[None]:
