@@ -98,7 +98,7 @@ def test_these_tests_can_fail(on_disks, monkeypatch, name):
     calls = count_calls(scenario)
     sabotage(monkeypatch)
     with pytest.raises(AssertionError):
-        for at in range(calls, 0, -3):
+        for at in range(calls, 0, -1):
             scenario(power_cut(scenarios, at, ahead=name.startswith("no cursor") * 3))
     tally.clear()
     tally.update(counted)
