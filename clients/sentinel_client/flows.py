@@ -73,8 +73,12 @@ def propose(
     with suppress(WrongState):  # a person has resolved it meanwhile
         return (yield from report(proposal["id"], results))
     proposal = yield from wait(proposal["id"], on_event)
-    if all_done and proposal["state"] != "committed":
+    kept = proposal["state"] == "committed"
+    if all_done and not kept:
         yield from _take_back(targets, results, undo)
+    if at_odds := next((result for result in results if (result["status"] == "done") != kept), None):
+        status = f"operation {at_odds['index']} is {at_odds['status']}"
+        raise WrongState(f"a person has resolved proposal {proposal['id']} as {proposal['state']}, but {status}")
     return proposal
 
 

@@ -14,7 +14,7 @@ from sentinel.transaction.effects import Request
 from sentinel.transaction.journal import Journal
 from sentinel.transaction.litter import Litter
 from sentinel.transaction.playback import Failure, Unwound
-from sentinel.transaction.steps import InPlace, SlotStep
+from sentinel.transaction.steps import Chmod, InPlace, SlotStep
 
 
 class Endings:
@@ -40,7 +40,7 @@ class Endings:
             for status, label in zip(outcome.statuses, labels, strict=True)
         ]
         with self._ledger.change(needs_log=False):
-            if any(isinstance(step, InPlace) for step in journal.steps):  # they have learnt where their bytes landed
+            if any(isinstance(step, InPlace | Chmod) for step in journal.steps):  # they note what they found
                 self._ledger.put(record.id, "journal", journal.dump())
             if "handed_over" not in outcome.statuses:
                 return self.commit(record, journal, self._purge(record, requests))

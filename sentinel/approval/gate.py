@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from wcmatch import glob
@@ -44,7 +44,7 @@ class Gate:
         ]
         self.looks_inside = bool(self._deny)
 
-        own = own_paths(places)
+        self.own_paths: Sequence[str] = (own := own_paths(places))
         ways = (str(path.parent) for path in (places.store, places.audit_log, places.settings))
         self._own = tuple(map(_as_prefix, own))
         self._holders = {folder for path in own for folder in lineage(path)}.union(*map(_spellings, ways))
@@ -55,6 +55,13 @@ class Gate:
             raise NotPermitted(f'"{escape(action)}" is not among {self._table}.actions')
 
     def admit_path(self, path: str, action: str) -> None:
+        self.protect_own(path, action)
+        if self._roots is not None and not f"{path}/".startswith(self._roots):
+            raise NotPermitted(f"{show_path(path)} is outside {self._table}.roots")
+        if self._deny:
+            self.admit_inside(path)
+
+    def protect_own(self, path: str, action: str) -> None:
         prefix = path + "/"
         if prefix.startswith(self._own) or (AREA_NAME in path.lower() and _AREA.search(prefix)):
             raise NotPermitted(f"{show_path(path)} is Sentinel's own")
@@ -62,10 +69,6 @@ class Gate:
             path in self._area_holders and action in ("move", "delete", "undo")
         ):
             raise NotPermitted(f"{show_path(path)} holds files that are Sentinel's own")
-        if self._roots is not None and not prefix.startswith(self._roots):
-            raise NotPermitted(f"{show_path(path)} is outside {self._table}.roots")
-        if self._deny:
-            self.admit_inside(path)
 
     def admit_inside(self, path: str) -> None:
         for pattern, expression in self._deny:

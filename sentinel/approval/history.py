@@ -57,7 +57,8 @@ class History:
         # A folder that was made for an operation undone earlier goes when its last user does.
         vacated = {os.path.dirname(request["path"]) for request in requests.values()}
         above = {folder for each in vacated for folder in lineage(each)}
-        left = {(step.path, step.inode) for root_index, step in parents if latest[root_index].generation % 2}
+        # Without its inode, it could not be told from a folder that was there before.
+        left = {(step.path, step.inode) for root, step in parents if latest[root].generation % 2 and step.inode}
         requests[min(requests)]["prune"] += sorted((each for each in left if each[0] in above), reverse=True)
         return requests
 

@@ -5,7 +5,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from sentinel.approval import piecewise
@@ -34,7 +34,6 @@ class Ledger:
     @contextmanager
     def change(self, *, needs_log: bool = True) -> Iterator[None]:
         """A transaction with its log records. Something new needs the logs; an outcome is recorded even without."""
-        tolerated = () if needs_log else (LogFailure,)
         with self.store.lock:
             if needs_log:
                 self.catch_up()
@@ -42,8 +41,11 @@ class Ledger:
             with self.store.transaction():
                 yield
             try:
-                with suppress(*tolerated):
-                    self.catch_up()
+                self.catch_up()
+            except LogFailure as failure:
+                if needs_log:
+                    told = "".join(f"; proposal {each['id']} is {each['state']}" for each in self._announcements[-1:])
+                    raise LogFailure(f"{failure.message}. The call is stored all the same{told}") from None
             finally:
                 for header in self._announcements:
                     self.on_change(header)

@@ -13,7 +13,7 @@ Invariants:
    renamed to the wave's number before the wave runs, forwards or backwards. A journalling filesystem keeps
    renames in order, so after any crash no wave beyond the cursor is in effect, and the steps of the
    cursor's own wave can each tell from their own names whether they ran. File data keeps no such order,
-   so the volume is synced before a wave that changes a file in place.
+   so the volume is synced before a wave that changes a file in place, or before a run of appends.
 5. Reverting a step that is not in effect does nothing, so unwinding can be interrupted and repeated.
 6. Content is taken back only while it matches its seal: it holds nothing that someone else wrote since.
 7. Slots are removed only after the store durably lists them as litter.

@@ -72,11 +72,20 @@ def _endpoints(simulation: Simulation, request: Request) -> tuple[Spot, Spot, No
     node = checks.existing(source)
     simulation.judge_inside(node, source, destination)
     simulation.expect(source, request)
-    if destination.node is node:
+    if destination.node is node or _is_seen_twice(source, destination):
         raise Conflict(f"{show_path(source.path)} is already there")
     if node.listing and _lies_inside(destination, node):
         raise Conflict(f"{show_path(source.path)} cannot go inside itself")
     return source, destination, node
+
+
+def _is_seen_twice(one: Spot, other: Spot) -> bool:
+    """A FUSE or network mount may show a file that is here already. Only a fine clock can tell."""
+    here, there = one.node and one.node.info, other.node and other.node.info
+    if not (here and there) or one.volume is other.volume or (one.volume.native and other.volume.native):
+        return False
+    same_times = (here.st_mtime_ns, here.st_ctime_ns) == (there.st_mtime_ns, there.st_ctime_ns)
+    return same_times and one.name == other.name and here.st_ctime_ns % 10_000_000 != 0
 
 
 def _lies_inside(spot: Spot, folder: Node) -> bool:
@@ -261,6 +270,10 @@ def append(simulation: Simulation, request: Request) -> None:
         checks.writable(spot, node)
         checks.readable(node, spot.path)  # taking an append back begins with reading it
     simulation.declare(Effect("append", spot.path, None, "file", f"{spot.volume.identity}|{node.lineage}"))
+    # A write drops these bits. As a step, that can be taken back.
+    dropped = node.mode & (stat.S_ISUID | stat.S_ISGID * bool(node.mode & stat.S_IXGRP))
+    if data and dropped and checks.is_own(node):
+        simulation.script.chmod(spot, node, node.permissions & ~dropped)
     if data:
         simulation.script.append(spot, node, data)
 
@@ -279,7 +292,9 @@ def chmod(simulation: Simulation, request: Request) -> None:
 
 def purge(simulation: Simulation, request: Request) -> None:
     """It has no steps: the commit lists the slot as litter."""
-    if simulation.check_access and (node := simulation.script.tree.resolve(request["slot"]).node):
+    slot = simulation.script.tree.resolve(request["slot"])
+    if simulation.check_access and (node := slot.node):
+        checks.writable(slot.parent, checks.existing(slot.parent))
         with suppress(OSError):  # a sweep gets into places that a walk does not
             checks.removable(node.walk(), request["slot"], for_good=True)
     simulation.declare(

@@ -76,7 +76,10 @@ def may_chmod(spot: Spot, node: Node) -> None:
 def removable(entries: Entries, path: str, *, for_good: bool) -> None:
     """Displacing a folder needs a right to the folder itself. Destroying it needs one to each folder inside."""
     for suffix, node in entries if for_good else entries[:1]:
-        if node.listing and not is_own(node) and not os.access(node.origin, os.W_OK | os.X_OK):
+        if not (node.listing and node.real and node.info) or os.access(node.origin, os.W_OK | os.X_OK):
+            continue
+        can_be_unlocked = is_own(node) and node.info.st_mode & 0o300 != 0o300  # unlike a read-only snapshot
+        if not (can_be_unlocked if for_good else is_own(node)):
             raise Conflict(f"no permission to remove {show_path(path + suffix)}")
 
 

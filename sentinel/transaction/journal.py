@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sentinel.transaction.steps import Append, Step, dump_step, load_step
+from sentinel.transaction.steps import Step, dump_step, load_step
 from sentinel.transaction.volumes import lineage
 
 SCAFFOLDING = ("cursor.", "nursery.")  # how the names in a stage start that are not slots
@@ -64,9 +64,6 @@ def _split_into_waves(stages: list[Stage], steps: list[Step]) -> list[int]:
         return True
 
     for position, step in enumerate(steps):
-        previous = steps[position - 1] if position else None
-        if isinstance(step, Append) and isinstance(previous, Append) and step.volume == previous.volume:
-            continue  # each tells by its offset whether it ran
         names = step.names() if stages[step.volume].native else None
         if not (names and step.volume == open_volume and claim(names)):
             starts.append(position)

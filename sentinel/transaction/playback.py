@@ -2,13 +2,14 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from sentinel.protocol.text import show_path
 from sentinel.transaction.journal import Journal, Stage
 from sentinel.transaction.kernel import Kernel
-from sentinel.transaction.steps import InPlace, Move, Step, Unsure
+from sentinel.transaction.steps import Append, InPlace, Move, Place, Step, Unsure
+from sentinel.transaction.volumes import lineage
 
 
 class Failure(Exception):
@@ -55,7 +56,8 @@ def apply(journal: Journal, kernel: Kernel, progress: Progress) -> None:
                 raise Failure(progress.abort, None, position)
             try:
                 if cursors[step.volume] != wave:
-                    _move_cursor(journal.stages[step.volume], cursors[step.volume], wave, step, kernel)
+                    sync = _needs_sync(step, journal.steps[position - 1] if position else None)
+                    _move_cursor(journal.stages[step.volume], cursors[step.volume], wave, sync, kernel)
                     cursors[step.volume] = wave
                 step.apply(kernel)
             except (OSError, Unsure) as error:
@@ -85,16 +87,17 @@ def unwind(
     unwound = Unwound()
     cursors: dict[int, int] = {}
     stopped: dict[int, str] = {}
+    placed = {step.path for step in journal.steps if isinstance(step, Place)}
 
     def stop(volume: int, message: str) -> None:
         stopped.setdefault(volume, message)
         unwound.cause = unwound.cause or message
 
-    def move_cursor(volume: int, wave: int, step: Step | None = None) -> None:
+    def move_cursor(volume: int, wave: int, *, sync: bool) -> None:
         stage = journal.stages[volume]
         try:
             if volume not in stopped:
-                _move_cursor(stage, cursors[volume], wave, step, kernel)
+                _move_cursor(stage, cursors[volume], wave, sync, kernel)
                 cursors[volume] = wave
         except OSError as error:
             stop(volume, describe(error, stage.folder))
@@ -105,9 +108,8 @@ def unwind(
             stop(step.volume, unwound.stuck[step.op])
             return
         try:
-            if all_in_effect and step.has_strayed(kernel):
-                place = step.destination if isinstance(step, Move) else step.path
-                raise Unsure(f"{show_path(place)} has been moved or replaced by something else")
+            if all_in_effect:
+                _require_in_place(step, placed, kernel)
             if step.revert(kernel):
                 unwound.reverted.add(step.op)
         except (OSError, Unsure) as error:
@@ -122,12 +124,14 @@ def unwind(
             cursors[volume] = len(journal.waves)
             stop(volume, f"the disk at {show_path(stage.root)} is away or failing ({describe(error, stage.folder)})")
 
+    previous = None
     for wave, positions in reversed(journal.spans()):
         steps = [journal.steps[position] for position in reversed(positions) if position < reached]
         if not steps or wave > cursors[volume := steps[0].volume]:
             continue
         kernel.forget_folders()
-        move_cursor(volume, wave, steps[0])
+        move_cursor(volume, wave, sync=_needs_sync(steps[0], previous))
+        previous = steps[0]
         if volume in stopped:
             for step in steps:
                 unwound.stuck.setdefault(step.op, f"not taken back, because {stopped[volume]}")
@@ -136,7 +140,7 @@ def unwind(
                 revert(step)
 
     for volume, stage in enumerate(journal.stages):
-        move_cursor(volume, 0)
+        move_cursor(volume, 0, sync=False)
         try:
             _sync(journal, volume, kernel)
         except OSError as error:
@@ -147,10 +151,25 @@ def unwind(
     return unwound
 
 
-def _move_cursor(stage: Stage, old: int, new: int, next_step: Step | None, kernel: Kernel) -> None:
+def _require_in_place(step: Step, placed: Collection[str], kernel: Kernel) -> None:
+    """Something that the plan made, and that is missing from its folder, counts as removed: no harm is left."""
+    if step.has_strayed(kernel):
+        path = step.destination if isinstance(step, Move) else step.path
+        missing = [each for each in lineage(path) if each != "/" and not kernel.lstat(each)]
+        if not missing or missing[-1] not in placed:
+            raise Unsure(f"{show_path(path)} has been moved or replaced by something else")
+
+
+def _needs_sync(step: Step, previous: Step | None) -> bool:
+    """A file's data can reach the disk ahead of the cursor. An append's counts only once its length has followed."""
+    in_a_run = isinstance(step, Append) and isinstance(previous, Append) and step.volume == previous.volume
+    return isinstance(step, InPlace) and not in_a_run
+
+
+def _move_cursor(stage: Stage, old: int, new: int, sync: bool, kernel: Kernel) -> None:
     if old != new:
         kernel.rename(stage.cursor(old), stage.cursor(new))
-    if isinstance(next_step, InPlace):  # a file's data, unlike a rename, can reach the disk ahead of the cursor
+    if sync:
         kernel.syncfs(stage.folder)
 
 

@@ -88,7 +88,7 @@ def _reverse(simulation: Simulation, step: Step) -> Node:
 
 def _locate(simulation: Simulation, path: str, action: str) -> Spot:
     detour = os.path.basename(path).startswith(f"{AREA_NAME}-")  # Sentinel's own name, which no gate admits
-    spot = simulation.script.tree.resolve(path) if detour else simulation.locate(path, action)
+    spot = simulation.script.tree.resolve(path) if detour else simulation.locate_again(path, action)
     if spot.path != path:
         raise Conflict(f"{show_path(path)} now leads to {show_path(spot.path)}")
     return spot

@@ -58,8 +58,7 @@ class Script:
     def move(self, source: Spot, destination: Spot) -> None:
         node = self.tree.remove(source)
         self.tree.put(destination, node)
-        inode = node.info.st_ino if node.real and node.info and source.volume.native else 0
-        step = Move(self.op, self._volume_of(source), source.path, destination.path, inode)
+        step = Move(self.op, self._volume_of(source), source.path, destination.path, _inode(node, source.volume))
         if node.listing and source.parent.path != destination.parent.path:
             self._rename_folder(step, node, source.path, destination.path)
         else:
@@ -91,7 +90,8 @@ class Script:
         self.steps.append(step)
 
     def chmod(self, spot: Spot, node: Node, permissions: int) -> None:
-        self.steps.append(Chmod(self.op, self._stage_on(spot), spot.path, node.permissions, permissions))
+        inode = _inode(node, spot.volume)
+        self.steps.append(Chmod(self.op, self._stage_on(spot), spot.path, node.permissions, permissions, inode=inode))
         for name in node.names:
             name.mode, name.default_mode = stat.S_IFMT(name.mode) | permissions, False
         if node.listing:
@@ -172,6 +172,12 @@ class Script:
             volume = self._volume_of(spot)
             self.nurseries[folder.origin] = volume, f"{self.stages[volume].folder}/nursery.{len(self.nurseries)}"
         return self.nurseries[folder.origin][1]
+
+
+def _inode(node: Node, volume: Volume) -> int:
+    """0 where it may not last. overlayfs gives a hard-linked file a new one when it copies it up."""
+    lasting = volume.native and not (volume.kind == "overlay" and node.twins)
+    return node.info.st_ino if node.real and node.info and lasting else 0
 
 
 def new_node(kind: int, descent: str, data: bytes = b"", permissions: int | None = None) -> Node:

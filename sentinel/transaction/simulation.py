@@ -33,6 +33,8 @@ class Simulation:
         self._judge = judge
         self._briefed = briefed
         self._briefed_parents = {parent for effect in briefed or () for parent in effect.parents}
+        for path in judge.own_paths:  # a bind mount shares their folders' listings, which keep the first origin
+            script.tree.resolve(path)
 
     def attempt(self, index: int, request: Request, action: Action) -> None:
         self.script.op = index
@@ -56,6 +58,16 @@ class Simulation:
     # For actions, in the order in which they need them
 
     def locate(self, path: str, action: str, *, follow: bool = False) -> Spot:
+        spot = self.locate_again(path, action, follow=follow)
+        folder = spot.parent
+        while not folder.node:
+            folder = folder.parent
+        if (listing := folder.node.listing) and listing.origin and listing.origin != folder.path:
+            self._judge.protect_own(listing.origin.rstrip("/") + spot.path[len(folder.path) :], action)
+        return spot
+
+    def locate_again(self, path: str, action: str, *, follow: bool = False) -> Spot:
+        """For an undo, whose folders may well have their origin among Sentinel's own files."""
         spot = self.script.tree.resolve(path, follow=follow)
         self._judge.admit_path(spot.path, action)
         return spot

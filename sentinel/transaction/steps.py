@@ -82,8 +82,11 @@ class Chmod(Step):
     before: int
     after: int
     implied: bool = False  # only lets a read-only folder be renamed
+    inode: int = 0
 
     def apply(self, kernel: Kernel) -> None:
+        if info := kernel.lstat(self.path):  # a default ACL may have given a new file another mode than was simulated
+            self.before = stat.S_IMODE(info.st_mode)
         kernel.chmod(self.path, self.after)
 
     def revert(self, kernel: Kernel) -> bool:
@@ -94,7 +97,7 @@ class Chmod(Step):
         return True
 
     def has_strayed(self, kernel: Kernel) -> bool:
-        return not kernel.lstat(self.path)
+        return not (info := kernel.lstat(self.path)) or self.inode not in (0, info.st_ino)
 
     def in_effect(self, mode: int) -> bool:
         """The kernel drops setgid for someone who is not in the file's group."""
@@ -147,9 +150,7 @@ class Place(SlotStep):
         return True
 
     def has_strayed(self, kernel: Kernel) -> bool:
-        if placed := kernel.lstat(self.path):
-            return not self.implied and self.inode not in (0, placed.st_ino)
-        return not kernel.lstat(os.path.dirname(self.path))  # otherwise someone has merely removed it
+        return not (placed := kernel.lstat(self.path)) or (not self.implied and self.inode not in (0, placed.st_ino))
 
 
 @dataclass(slots=True)

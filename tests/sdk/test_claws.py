@@ -225,6 +225,17 @@ def test_a_person_resolves_it_while_the_claw_works(sentinel, claw, outcome, stat
     assert (result.result(60)["state"], "".join(calls)) == (state, undone)
 
 
+def test_a_resolution_that_the_claw_cannot_follow_is_raised(sentinel, claw):
+    def do(operation):
+        sentinel.approver("proposal.resolve", id=proposal["id"], outcome="rollback", phrase="I confirm")
+
+    result = in_background(claw.propose, "tidy", IMPORTS[:1], do=do)
+    proposal = sentinel.next_pending()
+    sentinel.decide(proposal)
+    with pytest.raises(WrongState, match="as rolled_back, but operation 0 is done"):
+        result.result(60)
+
+
 def test_bytes_are_refused_with_a_hint(sentinel, claw):
     with pytest.raises(InvalidParams, match="content_base64"):
         claw.submit("tidy", [target("create", "f", content=b"1")])

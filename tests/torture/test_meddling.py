@@ -3,9 +3,10 @@
 import pytest
 
 from sentinel.protocol.errors import Conflict
-from sentinel.transaction import playback
+from sentinel.transaction import playback, steps
 from tests.support.instance import target
 from tests.support.trees import plant, read
+from tests.torture.faults import Crash
 from tests.torture.workshop import PERSON
 
 
@@ -23,6 +24,21 @@ def test_a_late_write_is_not_destroyed(make_shop, monkeypatch, filesystem, actio
     shop.approve(shop.submit([target(action, "f", **fields.get(action, {}))], reversible=False))
     shop.run()
     assert list((read(shop.here) | read(shop.there)).values()) == ["late"]
+
+
+def test_recovery_spares_the_same_line_in_a_file_that_the_plan_never_reached(make_shop, monkeypatch):
+    shop = make_shop("native")
+    shop.reset(lambda here, _: plant(here, {"a": "1", "b": "1"}))
+    shop.approve(shop.submit([target("append", name, content="2") for name in "ab"]))
+
+    def crash(*_):
+        raise Crash
+
+    monkeypatch.setattr(steps.Append, "apply", crash)
+    shop.run()
+    plant(shop.here, {"b": "12"})
+    shop.start()
+    assert read(shop.here) == {"a": "1", "b": "12"}
 
 
 def test_what_a_failed_rollback_of_an_undo_needs_is_not_purged(make_shop, monkeypatch):

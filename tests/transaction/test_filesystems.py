@@ -201,3 +201,32 @@ def test_a_purge_is_finished_when_its_disk_is_back(mount, sentinel):
     disk.mount()
     sentinel.restart()
     assert os.listdir(disk.path) == []
+
+
+def test_sentinels_own_files_are_no_target_through_a_bind_mount(mount, sentinel):
+    view = mount("bind", source=sentinel.home).path
+    for own in (".starlight/config/sentinel.toml", ".starlight/logs/mutation-approval.jsonl", ".starlight/sentinel/x"):
+        with pytest.raises(NotPermitted, match="Sentinel's own"):
+            sentinel.submit(target("write", view / own, content=""))
+    with pytest.raises(NotPermitted, match="Sentinel's own"):
+        sentinel.submit(target("delete", view / ".starlight"))
+    assert sentinel.submit(target("create", view / ".starlight/other"))["state"] == "pending"
+
+
+def test_a_file_is_not_moved_onto_a_fuse_view_of_itself(mount, sentinel):
+    plant(sentinel.files, {"a": "1"})
+    view = mount("bindfs", source=sentinel.files).path
+    with pytest.raises(Conflict, match="already there"):
+        sentinel.submit(target("move", "a", f"{view}/", overwrite=True))
+
+
+def test_what_could_not_be_destroyed_is_refused(mount, sentinel):
+    disk = mount("btrfs").path
+    plant(disk, {"d/": None, "f": "1"})
+    system("btrfs", "subvolume", "snapshot", "-r", disk, disk / "d/snapshot")
+    with pytest.raises(Conflict, match=r"no permission to remove .*snapshot"):
+        sentinel.submit(target("delete", disk / "d"), reversible=False)
+    outcome = sentinel.apply(target("delete", disk / "f"))
+    system("mount", "-o", "remount,bind,ro", disk)
+    with pytest.raises(Conflict, match="read-only"):
+        sentinel.approver("sentinel.purge", ids=[outcome["id"]])

@@ -1,5 +1,7 @@
 """Rolling back among other programs' changes."""
 
+import shutil
+
 import pytest
 
 from tests.support.instance import target
@@ -63,6 +65,7 @@ def test_later_work_stops_a_rollback_and_is_kept(sentinel, operation, later):
     [
         (target("create", "d/new"), [target("move", "d", "e")]),
         (target("chmod", "d/g", mode="777"), [target("move", "d", "e")]),
+        (target("chmod", "f", mode="600"), [target("move", "f", "g"), target("create", "f", mode="600")]),
         (target("append", "f", content="+claw"), [target("edit", "f", edits=[{"old": "old", "new": ""}])]),
         (target("move", "f", "g"), [target("move", "g", "h"), target("move", "d/g", "g")]),
         (target("move", "f", "g"), [target("move", "g", "h"), target("create", "f")]),
@@ -79,6 +82,23 @@ def test_a_rollback_notices_what_a_later_plan_has_carried_off(sentinel, operatio
     assert "moved or replaced by something else" in outcome["reason"]
     sentinel.undo(second)
     assert (resolve(sentinel, proposal, "rollback")["state"], portrait(sentinel.files)) == ("rolled_back", first)
+
+
+def test_removing_what_the_plan_made_does_not_stop_its_rollback(sentinel):
+    plant(sentinel.files, {"a": "1"})
+    made = [target("create", "new/f"), target("chmod", "new/f", mode="700")]
+    proposal = hand_over(sentinel, target("move", "a", "b"), *made)
+    shutil.rmtree(sentinel.files / "new")
+    assert (fail(sentinel, proposal)["state"], read(sentinel.files)) == ("rolled_back", {"a": "1"})
+
+
+def test_the_setuid_that_an_append_drops_comes_back(sentinel):
+    plant(sentinel.files, {"f": "1"})
+    (sentinel.files / "f").chmod(0o6755)
+    before, append = portrait(sentinel.files), target("append", "f", content="2")
+    assert (fail(sentinel, hand_over(sentinel, append))["state"], portrait(sentinel.files)) == ("rolled_back", before)
+    sentinel.undo(sentinel.apply(append))
+    assert portrait(sentinel.files) == before
 
 
 def test_a_file_stays_where_it_was_moved_to_while_its_first_disk_is_away(mount, sentinel):
