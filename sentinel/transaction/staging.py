@@ -117,6 +117,8 @@ class _Builder:
                     copied = self._kernel.copy_range(source, file, offset, min(end - offset, _COPIED_AT_ONCE))
                     if not copied:
                         raise OSError(errno.ESTALE, "Its source shrank while it was copied")
+                    if copied == _COPIED_AT_ONCE:  # starts the write-out, which then overlaps the rest of the copy
+                        os.posix_fadvise(file, offset, copied, os.POSIX_FADV_DONTNEED)
                     copied_to = offset = offset + copied
                     self._progress.bytes_done = done_before + offset
         if copied_to < node.length:
