@@ -10,7 +10,7 @@ from sentinel.approval.grouping import group, things
 from sentinel.approval.records import Proposer
 from sentinel.approval.settings import Audit
 from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
-from sentinel.protocol.text import count, show_size
+from sentinel.protocol.text import count, short_id, show_size
 from sentinel.transaction.effects import Effect, Request
 
 _PROPOSERS = {
@@ -43,7 +43,7 @@ def brief(subject: Subject, requests: Sequence[Request], effects: Mapping[int, E
     return Briefing(
         headline=f"{subject.name} wants to make {changes}:"
         if not subject.undoes
-        else f"Undoing proposal {subject.undoes[:8]} of {subject.name} takes {changes}:",
+        else f"Undoing proposal {short_id(subject.undoes)} of {subject.name} takes {changes}:",
         groups=group(requests, effects),
         notes=[*_notes(requests, effects), _PROPOSERS[subject.proposer]],
         warnings=cautions(requests, effects),

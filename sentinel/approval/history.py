@@ -12,7 +12,7 @@ from sentinel.approval.records import Record, timestamp
 from sentinel.approval.shelf import Shelf
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.locations import spellings
-from sentinel.protocol.text import show_path
+from sentinel.protocol.text import short_id, show_path
 from sentinel.transaction.effects import Effect, Request
 from sentinel.transaction.simulation import MAY_APPEAR
 from sentinel.transaction.steps import Place, SlotStep, Step, dump_step, load_step
@@ -41,7 +41,8 @@ class History:
     def undo(self, record: Record, only: Sequence[int] | None) -> dict[int, Request]:
         """In the order to run, each by the index of the operation that it takes back."""
         lifecycle.require(record.header, "committed")
-        latest, parents = self._replay(self.family(record.id))
+        family = self.family(record.id)
+        latest, parents = self._replay(family)
         requests: dict[int, Request] = {}
         obstacles = {} if only is None else _covered(record, set(only), latest)
         for index in sorted(range(len(record.body.labels)) if only is None else set(only), reverse=True):
@@ -52,7 +53,7 @@ class History:
                 requests[index] = _reversed(root_index, latest[root_index])
         if obstacles and (only is not None or not requests):
             raise Conflict.about(obstacles)
-        if gone := self._out_of_reach(self.family(record.id), requests):
+        if gone := self._out_of_reach(family, requests):
             raise Conflict.about(gone)
         # A folder that was made for an operation undone earlier goes when its last user does.
         vacated = {os.path.dirname(request["path"]) for request in requests.values()}
@@ -93,7 +94,7 @@ class History:
     def _out_of_reach(self, family: str, requests: Mapping[int, Request]) -> dict[int, str]:
         """A purged slot may still be on a disk that was away. It is litter all the same."""
         if undo := self._held().get(family):
-            return dict.fromkeys(requests, f"first resolve the failed rollback of proposal {undo[:8]}")
+            return dict.fromkeys(requests, _resolve_first(undo))
         members = (family, *self._committed_undos(family))
         slots = {kept.slot for member in members for kept in self._shelf.kept("WHERE owner = ?", member)}
         return {
@@ -128,7 +129,7 @@ class History:
             found = [kept for owner in dict.fromkeys(ids) for kept in self._shelf.kept(clauses, owner, before)]
         held = self._held()
         if undo := next((held[owner] for owner in ids or () if owner in held), None):
-            raise Conflict(f"first resolve the failed rollback of proposal {undo[:8]}")
+            raise Conflict(_resolve_first(undo))
         if not (found := [kept for kept in found if kept.owner not in held]):
             raise Conflict("nothing that is kept for undo matches, so there is nothing to purge")
         return [
@@ -140,10 +141,11 @@ class History:
         """Operations of Sentinel's own plans that another undo or purge has overtaken."""
         gone: dict[int, str] = {}
         if record.header["undoes"]:
-            gone = self._out_of_reach(self.family(record.id), dict(enumerate(requests)))
+            family = self.family(record.id)
+            gone = self._out_of_reach(family, dict(enumerate(requests)))
             done = {
                 (label.root_index, label.generation)
-                for other in map(self._ledger.record, self._committed_undos(self.family(record.id)))
+                for other in map(self._ledger.record, self._committed_undos(family))
                 for label in (other.body.labels[index] for index in other.outcome.having("done"))
             }
             overtaken = [(label.root_index, label.generation) in done for label in record.body.labels]
@@ -174,6 +176,10 @@ def _obstacle(record: Record, index: int, latest: Latest | None) -> str | None:
     if record.outcome.statuses[index] != "done" or not latest or not latest.steps:
         return "was not changed"
     return "has already been undone" if (latest.generation - label.generation) % 2 else None
+
+
+def _resolve_first(undo_id: str) -> str:
+    return f"first resolve the failed rollback of proposal {short_id(undo_id)}"
 
 
 def _covered(record: Record, chosen: set[int], latest: dict[int, Latest]) -> dict[int, str]:

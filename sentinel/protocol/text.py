@@ -40,6 +40,10 @@ def clip(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width // 3]}…{text[len(text) - (width - width // 3 - 1) :]}"
 
 
+def short_id(proposal_id: str) -> str:
+    return proposal_id[:8]
+
+
 def show_path(path: str) -> str:
     return escape(shorten_home(path))
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 import tempfile
 import zlib
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sentinel.protocol.errors import Conflict
-from sentinel.protocol.locations import AREA_NAME
+from sentinel.protocol.locations import AREA_NAME, mount_point
 from sentinel.protocol.text import show_path
 
 # These have stable inode numbers, the rename flags and a syncfs that can be trusted. Any other is probed.
@@ -36,7 +35,7 @@ class Mounts:
         with open("/proc/self/mountinfo", "rb") as table:
             for line in table:
                 fields = line.split(b" ")
-                point = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), fields[4]))
+                point = mount_point(fields[4])
                 kind = self.kinds[point] = fields[fields.index(b"-") + 1].decode()
                 if kind not in NATIVE:
                     self.foreign_devices.add(os.makedev(*map(int, fields[2].split(b":"))))

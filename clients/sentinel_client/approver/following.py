@@ -4,7 +4,8 @@ import asyncio
 
 from sentinel.protocol.errors import WrongState
 from sentinel.protocol.messages import CONFIRM, Event, Proposal, confirms
-from sentinel_client.approver import outcomes, views
+from sentinel.protocol.text import short_id
+from sentinel_client.approver import outcomes
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import Paragraph
 
@@ -71,7 +72,7 @@ async def rescue(context: Context, proposal: Proposal) -> bool:
     context.display.show(outcomes.outcome(proposal))
     while (word := (await context.ask(proposal, *menu)).strip().lower()) != "later":
         if word in ways:
-            deed = f"{'keep' if word == 'keep' else 'roll back'} {views.short_id(proposal)}"
+            deed = f"{'keep' if word == 'keep' else 'roll back'} {short_id(proposal['id'])}"
             if confirms(phrase := await context.ask(proposal, Paragraph(_to_confirm(deed), "bold"))):
                 await context.link.call("proposal.resolve", id=proposal["id"], outcome=word, phrase=phrase)
                 return True

@@ -12,7 +12,7 @@ from sentinel_client.flows import OnEvent
 from sentinel_client.wire import DaemonUnavailable
 
 STUCK: tuple[State, ...] = ("awaiting_claw", "rollback_failed")
-_DECIDED_BUT_OPEN: tuple[State, ...] = ("executing", *STUCK)
+DECIDED_BUT_OPEN: tuple[State, ...] = ("executing", *STUCK)
 _SECONDS_BETWEEN_TRIES = 0.25
 
 
@@ -75,14 +75,14 @@ class Link:
 
     async def _decided_but_open(self) -> list[Header]:
         headers: list[Header] = []
-        for state in _DECIDED_BUT_OPEN:
+        for state in DECIDED_BUT_OPEN:
             listed = await asynchronous.call(self._socket, "proposal.list", state=state, limit=10_000)
             headers += reversed(listed["proposals"])
         return headers
 
     def _apply(self, changes: list[Header]) -> None:
         for header in changes:
-            if header["state"] in ("pending", *_DECIDED_BUT_OPEN):
+            if header["state"] in ("pending", *DECIDED_BUT_OPEN):
                 self.open[header["id"]] = header
             else:
                 self.open.pop(header["id"], None)

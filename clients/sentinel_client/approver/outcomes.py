@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sentinel.protocol.messages import Event, Proposal
-from sentinel.protocol.text import count, escape, show_size
+from sentinel.protocol.text import count, escape, short_id, show_size
 from sentinel_client.approver import views
 from sentinel_client.approver.display import Paragraph
 
@@ -25,7 +25,7 @@ def progress(event: Event | None) -> str:
 
 
 def outcome(proposal: Proposal) -> Iterator[Paragraph]:
-    name = views.short_id(proposal)
+    name = short_id(proposal["id"])
     reason = escape(proposal["reason"] or "no reason was given")
     statuses = Counter(each["status"] for each in proposal["operations"])
     match proposal["state"]:
@@ -62,7 +62,7 @@ def _how_to_undo(proposal: Proposal, done: int) -> Iterator[Paragraph]:
     )
     if undoable:
         some = "" if undoable == done else f" the {undoable:,} that Sentinel can take back"
-        yield Paragraph(f"To undo{some}: sentinel undo {views.short_id(proposal)}")
+        yield Paragraph(f"To undo{some}: sentinel undo {short_id(proposal['id'])}")
 
 
 def _operations(proposal: Proposal, *statuses: str) -> Iterator[Paragraph]:
@@ -74,4 +74,4 @@ def _operations(proposal: Proposal, *statuses: str) -> Iterator[Paragraph]:
         else:
             yield row._replace(text=row.text + (f": {escape(each['error'])}" if "error" in each else ""), words=None)
     if len(found) > _FEW:
-        yield Paragraph(f"and {len(found) - _FEW:,} more: sentinel show {views.short_id(proposal)}", "dim")
+        yield Paragraph(f"and {len(found) - _FEW:,} more: sentinel show {short_id(proposal['id'])}", "dim")

@@ -11,14 +11,14 @@ from typing import NoReturn
 
 from sentinel.protocol.errors import SentinelError, WrongState
 from sentinel.protocol.messages import Header, Proposal, State
-from sentinel.protocol.text import count
+from sentinel.protocol.text import count, short_id
 from sentinel_client.approver import outcomes, views
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import BLANK, Display, Paragraph
 from sentinel_client.approver.following import follow, rescue
 from sentinel_client.approver.keyboard import Keyboard, Leaving
-from sentinel_client.approver.link import STUCK, Link
+from sentinel_client.approver.link import DECIDED_BUT_OPEN, STUCK, Link
 from sentinel_client.approver.reviewing import Ending, Reviewing
 
 _MOST_LISTED = 20
@@ -81,7 +81,7 @@ class Session:
             self._keyboard.expect_stray_answer()
             return False
         except SentinelError as error:  # one proposal's trouble must not bar the way to the others
-            self._display.say(f"Proposal {proposal_id[:8]} stays as it is: {error.message}", "bold red")
+            self._display.say(f"Proposal {short_id(proposal_id)} stays as it is: {error.message}", "bold red")
             return False
         if ending not in ("later", "queue"):
             await self._tell_outcome(proposal_id)
@@ -102,11 +102,11 @@ class Session:
         verdict = proposal["verdict"]
         if unasked and verdict and proposal_id not in self._told and proposal["approver_pid"] != os.getpid():
             answer = f"{verdict.lower()} by process {proposal['approver_pid']}"
-            self._display.say(f"Proposal {views.short_id(proposal)} was answered elsewhere: {answer}.", "bold yellow")
+            self._display.say(f"Proposal {short_id(proposal['id'])} was answered elsewhere: {answer}.", "bold yellow")
         self._display.show(outcomes.outcome(proposal))
         if proposal["state"] in STUCK:
             self._display.say("Ways out: pick it from the `queue`, then `keep` or `rollback`.")
-        if proposal["state"] in ("executing", *STUCK):
+        if proposal["state"] in DECIDED_BUT_OPEN:
             self._told[proposal_id] = proposal["state"]
         else:
             self._told.pop(proposal_id, None)
@@ -124,7 +124,7 @@ class Session:
 
     async def _pick(self) -> str | None:
         """The id of the proposal picked, or None if the queue is to be looked at again."""
-        listed = [*self._link.having("executing", *STUCK), *self._link.having("pending")]
+        listed = [*self._link.having(*DECIDED_BUT_OPEN), *self._link.having("pending")]
         before = dict(self._link.open)
         self._display.show([BLANK, *views.queue(listed[:_MOST_LISTED])])
         if len(listed) > _MOST_LISTED:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from sentinel.protocol.messages import Header, Operation
-from sentinel.protocol.text import clip, count, escape, quoted, shorten_home
+from sentinel.protocol.text import clip, count, escape, quoted, short_id, shorten_home
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.display import BLANK, Paragraph
 
@@ -21,10 +21,6 @@ def words(raw: str | None, width: int = 1000) -> str | None:
     return escape(clip(raw, width)).replace('"', '\\"') if raw else None
 
 
-def short_id(header: Header) -> str:
-    return header["id"][:8]
-
-
 def claw(header: Header) -> str:
     return quoted(clip(header["claw_id"], 40))
 
@@ -39,7 +35,9 @@ def age(header: Header) -> str:
 
 def briefing(choice: Choice) -> Iterator[Paragraph]:
     header, parts = choice.proposal, choice.briefing
-    yield Paragraph(f"Proposal {short_id(header)}, {age(header)}", "dim", words=words(header["operation_type"], 36))
+    yield Paragraph(
+        f"Proposal {short_id(header['id'])}, {age(header)}", "dim", words=words(header["operation_type"], 36)
+    )
     yield Paragraph(parts["headline"], "bold")
     width = max(map(len, choice.groups), default=0)
     for letter, group in choice.groups.items():
@@ -114,7 +112,7 @@ def queue(headers: Sequence[Header]) -> Iterator[Paragraph]:
     for number, header in enumerate(headers, 1):
         what = count(header["operation_count"], "change") + ("" if header["reversible"] else " (irreversible)")
         yield Paragraph(
-            f"{short_id(header)}  {claw(header)}, {what}, {age(header)}, {_STATES[header['state']]}",
+            f"{short_id(header['id'])}  {claw(header)}, {what}, {age(header)}, {_STATES[header['state']]}",
             "" if header["state"] in ("pending", "executing") else "yellow",
             f"{number:<{len(str(len(headers)))}}  ",
             words(header["operation_type"], 36),

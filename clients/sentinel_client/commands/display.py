@@ -45,10 +45,6 @@ def cell(text: str) -> str:
     return quoted(clip(text, 24))
 
 
-def short_id(header: Header) -> str:
-    return header["id"][:8]
-
-
 def local_time(timestamp: str, form: str = "%Y-%m-%d %H:%M") -> str:
     return datetime.fromisoformat(timestamp).astimezone().strftime(form)
 

@@ -12,7 +12,7 @@ import click
 
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, OverLimit, WrongState
 from sentinel.protocol.messages import Event, Proposal, State
-from sentinel.protocol.text import count, escape, show_size
+from sentinel.protocol.text import count, escape, short_id, show_size
 from sentinel_client import blocking, flows
 from sentinel_client.commands import display
 from sentinel_client.commands.common import explain, locations
@@ -78,7 +78,7 @@ def _wait(socket_path: Path, proposal: Proposal) -> Proposal:
             progress.tell(_headline(proposal))
         return blocking.run(socket_path, flows.wait(proposal["id"], progress.advance), progress.daemon_away)
     except KeyboardInterrupt:
-        progress.tell(f"\nStopped waiting. The proposal stands: `sentinel show {display.short_id(proposal)}`")
+        progress.tell(f"\nStopped waiting. The proposal stands: `sentinel show {short_id(proposal['id'])}`")
         raise
     finally:
         progress.end_line()
@@ -86,7 +86,7 @@ def _wait(socket_path: Path, proposal: Proposal) -> Proposal:
 
 def _headline(proposal: Proposal) -> str:
     changes = count(proposal["operation_count"], "change")
-    return f"Proposal {display.short_id(proposal)} ({changes}) {_OUTCOMES[proposal['state']][1]}."
+    return f"Proposal {short_id(proposal['id'])} ({changes}) {_OUTCOMES[proposal['state']][1]}."
 
 
 def _outcome(proposal: Proposal) -> list[str]:
@@ -103,7 +103,7 @@ def _outcome(proposal: Proposal) -> list[str]:
     ]
     lines += display.operation_lines(notable[:_OPERATIONS_SHOWN], "  ")
     if len(notable) > _OPERATIONS_SHOWN:
-        lines.append(f"  and {len(notable) - _OPERATIONS_SHOWN:,} more: `sentinel show {display.short_id(proposal)}`")
+        lines.append(f"  and {len(notable) - _OPERATIONS_SHOWN:,} more: `sentinel show {short_id(proposal['id'])}`")
     return lines
 
 

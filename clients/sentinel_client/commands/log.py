@@ -8,6 +8,7 @@ import click
 
 from sentinel.protocol.locations import spellings
 from sentinel.protocol.messages import Header, Operation, State
+from sentinel.protocol.text import short_id
 from sentinel_client.blocking import call
 from sentinel_client.commands import display
 from sentinel_client.commands.arguments import absolute, moment
@@ -99,7 +100,7 @@ def _operations_on(path: str, header: Header) -> list[Operation]:
 def _lines(headers: list[Header], operations: dict[str, list[Operation]]) -> Iterator[str]:
     rows = [
         (
-            display.short_id(header),
+            short_id(header["id"]),
             display.local_time(header["created_at"]),
             display.cell(header["claw_id"]),
             display.cell(header["operation_type"]),

@@ -3,7 +3,7 @@ from contextlib import suppress
 import click
 
 from sentinel.protocol.messages import DaemonStatus, Header, State
-from sentinel.protocol.text import count, escape, show_path, show_size
+from sentinel.protocol.text import count, escape, short_id, show_path, show_size
 from sentinel_client.blocking import call
 from sentinel_client.commands import display
 from sentinel_client.commands.common import home_option, json_option, locations
@@ -53,7 +53,7 @@ def _rows(state: State) -> list[str]:
     found: list[Header] = call(locations().approver_socket, "proposal.list", state=state, limit=_ROWS + 1)["proposals"]
     rows = [
         (
-            display.short_id(header),
+            short_id(header["id"]),
             display.cell(header["claw_id"]),
             display.cell(header["operation_type"]),
             count(header["operation_count"], "change"),

@@ -1,13 +1,13 @@
 """A filesystem that is mounted inside an exposed folder later on appears in the sandbox too, and is not read-only."""
 
-import os
-import re
 import select
 import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
+
+from sentinel.protocol.locations import mount_point
 
 
 class MountWatch(Thread):
@@ -34,6 +34,6 @@ class MountWatch(Thread):
 def _intruders(table: bytes, scratch: Collection[Path]) -> Iterator[Path]:
     for line in table.split(b"\n")[:-1]:
         place, options = line.split(b" ")[4:6]
-        path = Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), place)))
+        path = Path(mount_point(place))
         if options.startswith(b"rw") and path not in scratch and path.parent != Path("/dev"):
             yield path
