@@ -54,3 +54,23 @@ def idle(scratch):
 def sentinel(idle):
     idle.start()
     return idle
+
+
+@pytest.fixture(scope="module")
+def one_daemon():
+    with tempfile.TemporaryDirectory(prefix="st") as folder:
+        instance = Instance(Path(folder).resolve() / "home")
+        instance.start()
+        yield instance
+        instance.kill()
+
+
+@pytest.fixture
+def shared(one_daemon):
+    """Like `sentinel`, but with the history of the module's earlier tests, which saves a start."""
+    yield one_daemon
+    for header in one_daemon.approver("proposal.list", state="pending", limit=10_000)["proposals"]:
+        one_daemon.claw("proposal.withdraw", id=header["id"])
+    one_daemon.places.settings.unlink(missing_ok=True)
+    shutil.rmtree(one_daemon.files)
+    one_daemon.files.mkdir()

@@ -3,15 +3,7 @@
 import pytest
 
 from tests.support import trees
-from tests.support.instance import Instance, target
-
-
-@pytest.fixture(scope="module")
-def daemon(tmp_path_factory):
-    instance = Instance(tmp_path_factory.mktemp("briefing").resolve())
-    instance.start()
-    yield instance
-    instance.kill()
+from tests.support.instance import target
 
 
 def brief(sentinel, *targets, **fields):
@@ -26,11 +18,11 @@ def warnings(lines):
     return [line.removeprefix("Warning: ") for line in lines if line.startswith("Warning: ")]
 
 
-def test_fourteen_changes(daemon):
+def test_fourteen_changes(shared):
     old, downloads = [f"Documents/old/{n}.md" for n in range(8)], [f"Downloads/{n}.pdf" for n in range(3)]
-    trees.plant(daemon.home, dict.fromkeys([*old, *downloads, "Documents/projects/", "Documents/archive/"], ""))
+    trees.plant(shared.home, dict.fromkeys([*old, *downloads, "Documents/projects/", "Documents/archive/"], ""))
     lines = brief(
-        daemon,
+        shared,
         *[target("move", f"~/{path}", "~/Documents/projects/", description="active") for path in old],
         *[target("move", f"~/{path}", "~/Documents/archive/") for path in downloads],
         *[target("import", f"vault://strategic/{n}", description="Import into SIS vaults") for n in range(3)],
@@ -49,10 +41,10 @@ def test_fourteen_changes(daemon):
     ]
 
 
-def test_many_sources_fold_by_destination(daemon):
+def test_many_sources_fold_by_destination(shared):
     files = {f"inbox/{n // 3}/{n}": n % 3 for n in range(90)}
-    trees.plant(daemon.files, dict.fromkeys(files, ""))
-    assert changes(brief(daemon, *[target("move", path, f"bucket{n}/") for path, n in files.items()])) == [
+    trees.plant(shared.files, dict.fromkeys(files, ""))
+    assert changes(brief(shared, *[target("move", path, f"bucket{n}/") for path, n in files.items()])) == [
         "- Move 30 files from 30 folders in ~/files/inbox/ to ~/files/bucket0/",
         "- Move 30 files from 30 folders there to ~/files/bucket1/",
         "- Move 30 files from 30 folders there to ~/files/bucket2/",
@@ -78,10 +70,10 @@ def test_a_scattered_plan_folds_without_losing_an_operation(sentinel):
     assert sorted(index for group in groups for index in group["indexes"]) == list(range(500))
 
 
-def test_a_few_deletes_and_overwrites_come_first_by_name(daemon):
-    trees.plant(daemon.files / "few", {"tree/a": "12", "tree/sub/b": "345", "new": "", "old": "", "moved": ""})
+def test_a_few_deletes_and_overwrites_come_first_by_name(shared):
+    trees.plant(shared.files / "few", {"tree/a": "12", "tree/sub/b": "345", "new": "", "old": "", "moved": ""})
     lines = brief(
-        daemon,
+        shared,
         target("move", "few/moved", "few/renamed"),
         target("move", "few/new", "few/old", overwrite=True),
         target("delete", "few/tree"),
@@ -94,18 +86,18 @@ def test_a_few_deletes_and_overwrites_come_first_by_name(daemon):
     assert "Kept for undo: 5 bytes, until it is purged" in lines
 
 
-def test_missing_parents_are_briefed(daemon):
-    assert "New folders: ~/files/p/, ~/files/p/q/" in brief(daemon, target("create", "p/q/f", content=""))
+def test_missing_parents_are_briefed(shared):
+    assert "New folders: ~/files/p/, ~/files/p/q/" in brief(shared, target("create", "p/q/f", content=""))
 
 
-def test_what_cannot_be_undone_is_said(daemon):
+def test_what_cannot_be_undone_is_said(shared):
     entries = [target("delete", f"vault://{n}", executor="claw", reversible=False) for n in range(4)]
-    proposal = daemon.submit(*entries, target("mkdir", "kept"), claw_id="memory")
+    proposal = shared.submit(*entries, target("mkdir", "kept"), claw_id="memory")
     assert "Reversible: No (4 changes cannot be undone)" in proposal["summary"]
-    gate = daemon.approver("proposal.review", id=proposal["id"])["briefing"]["irreversible_prompt"]
+    gate = shared.approver("proposal.review", id=proposal["id"])["briefing"]["irreversible_prompt"]
     assert gate.startswith("This action cannot be undone. Memory Claw wants to permanently delete 4 items.\n")
     assert "full content" in gate
-    rest = daemon.approver("proposal.review", id=proposal["id"], skip=[0, 1, 2, 3])["briefing"]
+    rest = shared.approver("proposal.review", id=proposal["id"], skip=[0, 1, 2, 3])["briefing"]
     assert (rest["irreversible_prompt"], rest["headline"]) == (None, "Memory Claw wants to make 1 change (4 skipped):")
 
 
@@ -123,13 +115,13 @@ def test_what_cannot_be_undone_is_said(daemon):
         ("größe.txt", "~/files/größe.txt"),
     ],
 )
-def test_names_cannot_pass_for_anything_else(daemon, name, shown):
-    assert changes(brief(daemon, target("create", name, content=""))) == [f"- Create 1 file: {shown}"]
+def test_names_cannot_pass_for_anything_else(shared, name, shown):
+    assert changes(brief(shared, target("create", name, content=""))) == [f"- Create 1 file: {shown}"]
 
 
-def test_a_claws_name_action_and_words_are_quoted(daemon):
+def test_a_claws_name_action_and_words_are_quoted(shared):
     text = "x\nReversible: Yes"
-    lines = brief(daemon, target(text, "entry", executor="claw", description=text), claw_id=text)
+    lines = brief(shared, target(text, "entry", executor="claw", description=text), claw_id=text)
     assert lines[:2] == [
         r'Claw "x\nReversible: Yes" wants to make 1 change:',
         r'- Do "x\nReversible: Yes" to 1 item (done by the Claw; Sentinel cannot undo these): "x\nReversible: Yes"',
@@ -149,16 +141,16 @@ def test_a_claws_name_action_and_words_are_quoted(daemon):
         ("~/notes/ssh/bashrc", "644", None),
     ],
 )
-def test_warnings_about_a_new_file(daemon, path, mode, warning):
-    lines = brief(daemon, target("create", path, content="", mode=mode))
+def test_warnings_about_a_new_file(shared, path, mode, warning):
+    lines = brief(shared, target("create", path, content="", mode=mode))
     assert warnings(lines) == ([f"{path} {warning}"] if warning else [])
 
 
-def test_warnings_see_destinations_links_and_repositories(daemon):
-    trees.plant(daemon.home, {"key": "", "dotfiles/rc": "", "work/app/.git/HEAD": ""})
-    (daemon.home / ".bashrc").symlink_to("dotfiles/rc")
+def test_warnings_see_destinations_links_and_repositories(shared):
+    trees.plant(shared.home, {"key": "", "dotfiles/rc": "", "work/app/.git/HEAD": ""})
+    (shared.home / ".bashrc").symlink_to("dotfiles/rc")
     lines = brief(
-        daemon,
+        shared,
         target("move", "~/key", "~/.ssh/authorized_keys"),
         target("create", "~/.ssh/other", content=""),
         target("append", "~/.bashrc", content="x"),
@@ -171,7 +163,7 @@ def test_warnings_see_destinations_links_and_repositories(daemon):
     ]
 
 
-def test_a_purge_is_not_mistaken_for_deleting_the_present_file(daemon):
-    trees.plant(daemon.files, {"rewritten": "old"})
-    purge = daemon.approver("sentinel.purge", ids=[daemon.apply(target("write", "rewritten", content="new"))["id"]])
+def test_a_purge_is_not_mistaken_for_deleting_the_present_file(shared):
+    trees.plant(shared.files, {"rewritten": "old"})
+    purge = shared.approver("sentinel.purge", ids=[shared.apply(target("write", "rewritten", content="new"))["id"]])
     assert "- Permanently delete 1 kept item (earlier versions only): ~/files/rewritten\n" in purge["summary"]

@@ -21,10 +21,6 @@ def report(instance, proposal, *statuses):
     return instance.claw("proposal.report", id=proposal["id"], results=results)
 
 
-def resolve(instance, proposal, outcome, phrase="I confirm"):
-    return instance.approver("proposal.resolve", id=proposal["id"], outcome=outcome, phrase=phrase)
-
-
 def test_they_are_handed_over_after_sentinels_own(shared, handed):
     assert handed["state"] == "awaiting_claw" and "Sentinel cannot undo" in handed["summary"]
     assert [each["status"] for each in handed["operations"]] == ["done", "handed_over", "handed_over"]
@@ -69,16 +65,16 @@ def test_a_rollback_has_a_record_of_its_own(shared, handed):
     ("outcome", "state", "files"), [("keep", "committed", {"a": ""}), ("rollback", "rolled_back", {})]
 )
 def test_a_person_settles_what_a_claw_left(shared, handed, outcome, state, files):
-    refusal(-32602, resolve, shared, handed, outcome, "yes")
-    assert (resolve(shared, handed, outcome)["state"], read(shared.files)) == (state, files)
+    refusal(-32602, shared.resolve, handed, outcome, "yes")
+    assert (shared.resolve(handed, outcome)["state"], read(shared.files)) == (state, files)
     assert [each["outcome"] for each in shared.trail() if each["event"] == "resolution"][-1] == outcome
-    refusal(-32004, resolve, shared, handed, outcome)
+    refusal(-32004, shared.resolve, handed, outcome)
 
 
 @pytest.mark.parametrize(("outcome", "state"), [("keep", "committed"), ("rollback", "rolled_back")])
 def test_a_person_settles_a_failed_rollback(shared, handed, outcome, state):
     report(shared, handed, "done", "failed")
-    assert resolve(shared, handed, outcome)["state"] == state
+    assert shared.resolve(handed, outcome)["state"] == state
 
 
 def test_the_wait_for_a_report_outlives_the_daemon(sentinel):

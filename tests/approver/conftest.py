@@ -7,6 +7,7 @@ from tests.support.terminal import Terminal
 
 QUESTION = 'Type "I confirm" to proceed, or "cancel" to abort.'
 SECOND_QUESTION = 'Type "delete permanently" to proceed, or "cancel" to abort.'
+QUEUE = "Pick one by its number or id."
 
 
 class Approver(Terminal):

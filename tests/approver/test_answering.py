@@ -2,12 +2,11 @@
 
 import pytest
 
-from tests.approver.conftest import SECOND_QUESTION
+from tests.approver.conftest import QUEUE, SECOND_QUESTION
 from tests.support import trees
 from tests.support.instance import target
 
 PASTE = "\x1b[200~{}\x1b[201~"
-QUEUE = "Pick one by its number or id."
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 from tests.approver import slow_disk
+from tests.approver.conftest import QUEUE
 from tests.support import trees
 from tests.support.instance import eventually, target
 
-QUEUE = "Pick one by its number or id."
 RUNNING = "`abort` rolls it back"
 WAYS_OUT = "leave it as it is"
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sentinel_client import wire
+from tests.daemon.peer import memory, status_number
 from tests.support.instance import Instance
 
 
@@ -32,9 +33,8 @@ class Stand(Instance):
         os.sync()
 
     def shell(self, script):
-        started = time.perf_counter()
-        self.run("sh", "-ec", script, check=True, timeout=None, stdout=subprocess.DEVNULL, capture_output=False)
-        return time.perf_counter() - started
+        quiet = {"stdout": subprocess.DEVNULL, "capture_output": False}
+        return stopwatch(self.run, "sh", "-ec", script, check=True, timeout=None, **quiet)
 
     def timed(self, targets, state="committed"):
         """Returns the proposal, and the seconds from its submission and from its confirmation."""
@@ -71,16 +71,12 @@ class Stand(Instance):
             yield until
 
     def mebibytes(self, field="VmRSS"):
-        return _status(Path(f"/proc/{self.daemon.pid}"))[field] / 1024
+        return memory(self, field) / (1 << 20)
 
     def wake_ups(self):
-        threads = map(_status, Path(f"/proc/{self.daemon.pid}/task").iterdir())
-        return sum(each["voluntary_ctxt_switches"] + each["nonvoluntary_ctxt_switches"] for each in threads)
-
-
-def _status(task):
-    fields = (line.split() for line in (task / "status").read_text().splitlines())
-    return {words[0].rstrip(":"): int(words[1]) for words in fields if words[1:2] and words[1].isdigit()}
+        threads = Path(f"/proc/{self.daemon.pid}/task").glob("*/status")
+        kinds = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
+        return sum(status_number(thread, kind) for thread in threads for kind in kinds)
 
 
 def stopwatch(action, *arguments, **options):

@@ -74,13 +74,13 @@ def descriptors(instance):
 
 
 def memory(instance, field="VmRSS"):
-    return _number(Path(f"/proc/{instance.daemon.pid}/status"), field) << 10
+    return status_number(Path(f"/proc/{instance.daemon.pid}/status"), field) << 10
 
 
 def wake_ups(instance):
     threads = Path(f"/proc/{instance.daemon.pid}/task").glob("*/status")
-    return sum(_number(thread, "voluntary_ctxt_switches") for thread in threads)
+    return sum(status_number(thread, "voluntary_ctxt_switches") for thread in threads)
 
 
-def _number(status, field):
+def status_number(status, field):
     return next(int(row.split()[1]) for row in status.read_text().splitlines() if row.startswith(f"{field}:"))

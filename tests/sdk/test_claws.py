@@ -217,7 +217,7 @@ def test_a_person_resolves_it_while_the_claw_works(sentinel, claw, outcome, stat
 
     def do(operation):
         if operation["path"].endswith("y"):
-            sentinel.approver("proposal.resolve", id=proposal["id"], outcome=outcome, phrase="I confirm")
+            sentinel.resolve(proposal, outcome)
 
     result = in_background(claw.propose, "tidy", IMPORTS, do=do, undo=failing_at(calls))
     proposal = sentinel.next_pending()
@@ -227,7 +227,7 @@ def test_a_person_resolves_it_while_the_claw_works(sentinel, claw, outcome, stat
 
 def test_a_resolution_that_the_claw_cannot_follow_is_raised(sentinel, claw):
     def do(operation):
-        sentinel.approver("proposal.resolve", id=proposal["id"], outcome="rollback", phrase="I confirm")
+        sentinel.resolve(proposal, "rollback")
 
     result = in_background(claw.propose, "tidy", IMPORTS[:1], do=do)
     proposal = sentinel.next_pending()

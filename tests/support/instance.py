@@ -115,6 +115,9 @@ class Instance:
     def undo(self, proposal, **params):
         return self.commit(self.claw("proposal.undo", id=proposal["id"], **params))
 
+    def resolve(self, proposal, outcome, phrase="I confirm"):
+        return self.approver("proposal.resolve", id=proposal["id"], outcome=outcome, phrase=phrase)
+
     def state(self, proposal):
         return self.claw("proposal.get", id=proposal["id"])["state"]
 

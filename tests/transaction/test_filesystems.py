@@ -176,17 +176,16 @@ def test_a_disk_that_goes_away_in_mid_batch(mount, sentinel):
     disk.commit_metadata()
     disk.cut_power()
     if (outcome := sentinel.wait(proposal))["state"] == "awaiting_claw":  # the batch was quicker than the cut
-        outcome = sentinel.approver("proposal.resolve", id=proposal["id"], outcome="rollback", phrase="I confirm")
+        outcome = sentinel.resolve(proposal, "rollback")
     assert outcome["state"] == "rollback_failed" and str(disk.path) in outcome["reason"]
     assert portrait(sentinel.files) == before
 
     sentinel.kill()
     disk.unmount()
     sentinel.start()
-    answer = {"id": proposal["id"], "outcome": "rollback", "phrase": "I confirm"}
-    assert sentinel.approver("proposal.resolve", **answer)["state"] == "rollback_failed"
+    assert sentinel.resolve(proposal, "rollback")["state"] == "rollback_failed"
     disk.mount()
-    assert sentinel.approver("proposal.resolve", **answer)["state"] == "rolled_back"
+    assert sentinel.resolve(proposal, "rollback")["state"] == "rolled_back"
     assert (portrait(sentinel.files), sorted(os.listdir(disk.path))) == (before, ["neighbour"])
 
 

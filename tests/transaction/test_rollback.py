@@ -17,10 +17,6 @@ def fail(sentinel, proposal):
     return sentinel.claw("proposal.report", id=proposal["id"], results=results)
 
 
-def resolve(sentinel, proposal, outcome):
-    return sentinel.approver("proposal.resolve", id=proposal["id"], outcome=outcome, phrase="I confirm")
-
-
 def test_a_lost_permission_rolls_back_what_came_before(sentinel):
     plant(sentinel.files, {"a": "1", "log": "1", "d/b": "2"})
     proposal = sentinel.submit(
@@ -56,7 +52,7 @@ def test_later_work_stops_a_rollback_and_is_kept(sentinel, operation, later):
     assert (outcome["state"], outcome["operations"][0]["status"]) == ("rollback_failed", "rollback_failed")
     assert next(iter(later)) in outcome["reason"] and "sentinel/kept" in outcome["reason"]
     sentinel.restart()
-    assert resolve(sentinel, proposal, "keep")["state"] == "committed"
+    assert sentinel.resolve(proposal, "keep")["state"] == "committed"
     assert portrait(sentinel.files) == before
 
 
@@ -81,7 +77,7 @@ def test_a_rollback_notices_what_a_later_plan_has_carried_off(sentinel, operatio
     assert (outcome["state"], portrait(sentinel.files)) == ("rollback_failed", before)
     assert "moved or replaced by something else" in outcome["reason"]
     sentinel.undo(second)
-    assert (resolve(sentinel, proposal, "rollback")["state"], portrait(sentinel.files)) == ("rolled_back", first)
+    assert (sentinel.resolve(proposal, "rollback")["state"], portrait(sentinel.files)) == ("rolled_back", first)
 
 
 def test_removing_what_the_plan_made_does_not_stop_its_rollback(sentinel):
@@ -107,7 +103,7 @@ def test_a_file_stays_where_it_was_moved_to_while_its_first_disk_is_away(mount, 
     proposal = hand_over(sentinel, target("move", stick.path / "photo", "photo"))
     stick.unmount("--lazy")
     assert fail(sentinel, proposal)["state"] == "rollback_failed"
-    assert resolve(sentinel, proposal, "keep")["operations"][0]["status"] == "done"
+    assert sentinel.resolve(proposal, "keep")["operations"][0]["status"] == "done"
     assert read(sentinel.files) == {"photo": "the only copy"}
 
 
@@ -128,7 +124,7 @@ def test_a_failed_rollback_can_be_finished_once_the_way_is_clear(sentinel):
     assert fail(sentinel, proposal)["state"] == "rollback_failed"
     assert sentinel.claw("sentinel.status")["retained_bytes"] >= 3
     (sentinel.files / "f").unlink()
-    assert resolve(sentinel, proposal, "rollback")["state"] == "rolled_back"
+    assert sentinel.resolve(proposal, "rollback")["state"] == "rolled_back"
     assert (portrait(sentinel.files), sentinel.claw("sentinel.status")["retained_bytes"]) == (before, 0)
 
 
@@ -137,7 +133,7 @@ def test_what_a_kept_failure_displaced_can_be_restored(sentinel):
     proposal = hand_over(sentinel, target("write", "f", content="claw"))
     plant(sentinel.files, {"f": "mine"})
     fail(sentinel, proposal)
-    resolve(sentinel, proposal, "keep")
+    sentinel.resolve(proposal, "keep")
     sentinel.commit(sentinel.approver("sentinel.restore", path=str(sentinel.files / "f"), to=str(sentinel.files / "g")))
     assert read(sentinel.files) == {"f": "mine", "g": "old"}
 

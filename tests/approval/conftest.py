@@ -1,1 +1,0 @@
-from tests.daemon.conftest import one_daemon, shared  # noqa: F401
