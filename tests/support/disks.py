@@ -76,6 +76,9 @@ class Disk:
     def cut_power(self):
         top = os.open(self.path, os.O_RDONLY)
         try:
+            # With nothing mounted here, the cut would strike the filesystem that holds the folder.
+            if os.fstat(top).st_dev == self.path.parent.stat().st_dev:
+                raise RuntimeError(f"{self.path} is not mounted")
             fcntl.ioctl(top, _SHUT_DOWN, struct.pack("I", _DISCARD_THE_LOG))
         except OSError as error:
             pytest.skip(f"this kernel cannot shut {self.kind} down: {error.strerror}")

@@ -4,6 +4,7 @@ import pytest
 
 from sentinel.transaction import playback, steps
 from sentinel.transaction.journal import Journal
+from tests.support.disks import Disk
 from tests.torture.faults import Faults, tally
 from tests.torture.scenarios import Scenarios, count_calls
 from tests.torture.workshop import Workshop
@@ -50,6 +51,15 @@ def test_power_cuts(on_disks, sample, kinds):
         scenarios.execution(power_cut(scenarios, at, ahead))
     for at, ahead in choose(range(60), 1, 10):
         scenarios.recovery(power_cut(scenarios, at, ahead), power_cut(scenarios, calls - 20 - at // 2, aheads[-1]))
+
+
+def test_a_cut_spares_the_filesystem_beneath_an_unmounted_disk(mount):
+    beneath = mount("ext4").path
+    disk = Disk(beneath / "inner", "ext4", megabytes=8)
+    disk.unmount()
+    with pytest.raises(RuntimeError, match="not mounted"):
+        disk.cut_power()
+    assert (beneath / "still writable").write_text("yes")
 
 
 def without_sync(which):
