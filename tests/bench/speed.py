@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench.stand import stopwatch
+from tests.daemon.peer import wake_ups
 from tests.support.instance import BIN, eventually, target
 
 PEERS = Path(sys.prefix) / "peers/bin"
@@ -162,9 +163,9 @@ def idle(bench):
     stand = bench.stand
     stand.restart()
     time.sleep(2)
-    before = stand.wake_ups()
+    before = wake_ups(stand)
     time.sleep(15)
-    yield "Idle", f"{stand.mebibytes():.0f} MiB; {stand.wake_ups() - before} wake-ups in 15 s"
+    yield "Idle", f"{stand.mebibytes():.0f} MiB; {wake_ups(stand) - before} wake-ups in 15 s"
 
     def one_round():
         return [

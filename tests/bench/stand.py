@@ -6,10 +6,9 @@ import shutil
 import subprocess
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 from sentinel_client import wire
-from tests.daemon.peer import memory, status_number
+from tests.daemon.peer import memory
 from tests.support.instance import Instance
 
 
@@ -72,11 +71,6 @@ class Stand(Instance):
 
     def mebibytes(self, field="VmRSS"):
         return memory(self, field) / (1 << 20)
-
-    def wake_ups(self):
-        threads = Path(f"/proc/{self.daemon.pid}/task").glob("*/status")
-        kinds = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
-        return sum(status_number(thread, kind) for thread in threads for kind in kinds)
 
 
 def stopwatch(action, *arguments, **options):

@@ -74,13 +74,14 @@ def descriptors(instance):
 
 
 def memory(instance, field="VmRSS"):
-    return status_number(Path(f"/proc/{instance.daemon.pid}/status"), field) << 10
+    return _number(Path(f"/proc/{instance.daemon.pid}/status"), field) << 10
 
 
 def wake_ups(instance):
     threads = Path(f"/proc/{instance.daemon.pid}/task").glob("*/status")
-    return sum(status_number(thread, "voluntary_ctxt_switches") for thread in threads)
+    kinds = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
+    return sum(_number(thread, kind) for thread in threads for kind in kinds)
 
 
-def status_number(status, field):
+def _number(status, field):
     return next(int(row.split()[1]) for row in status.read_text().splitlines() if row.startswith(f"{field}:"))
