@@ -33,8 +33,6 @@ def require_known_format(path: Path, found: int) -> None:
 
 
 class Store:
-    VFS = "unix"
-
     def __init__(self, path: Path) -> None:
         self.lock = threading.RLock()
         self.pending = self.retained_bytes = 0  # as of the last commit; reading them needs no lock
@@ -44,9 +42,7 @@ class Store:
             if (start := file.read(64)).startswith(b"SQLite format 3"):
                 require_known_format(path, int.from_bytes(start[60:]))
         try:
-            self._connection = sqlite3.connect(
-                f"{path.as_uri()}?vfs={self.VFS}", uri=True, isolation_level=None, check_same_thread=False
-            )
+            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             require_known_format(path, found := self.value("PRAGMA user_version"))
             # secure_delete: a plan's content must not outlive a purge in free pages.
             self._connection.executescript(

@@ -1,15 +1,12 @@
 """Filesystems that a test makes, mounts and can cut the power of. They need root."""
 
-import fcntl
 import os
 import shutil
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
-_SHUT_DOWN, _DISCARD_THE_LOG = 0x8004587D, 2  # the same ioctl on ext4, xfs and btrfs
 _PROGRAMS = {"exfat": ["mkfs.exfat", "mount.exfat-fuse"], "tmpfs": [], "bind": [], "bindfs": ["bindfs"]}
 
 
@@ -18,7 +15,10 @@ def system(*argv):
 
 
 class Disk:
-    """`kind` is ext4, xfs, btrfs, exfat, tmpfs, or bind or bindfs for a second view of the folder `source`."""
+    """`kind` is ext4, xfs, btrfs, exfat, tmpfs, or bind or bindfs for a second view of the folder `source`.
+
+    For the first four, `source` is where to put the image.
+    """
 
     def __init__(self, path, kind, megabytes=320, source=None):
         if os.geteuid() != 0:
@@ -28,6 +28,7 @@ class Disk:
                 pytest.skip(f"{program} is not installed")
         self.path, self.kind, self.source = Path(path), kind, source or Path(f"{path}.backing")
         self.mounted, self._loop, self._megabytes = False, None, megabytes
+        self._cut = Path(f"{self.source}.cut")
         self.path.mkdir()
         if kind in ("bind", "bindfs"):
             self.source.mkdir(exist_ok=True)
@@ -51,6 +52,7 @@ class Disk:
                 "bind": ["mount", "--bind", self.source],
                 "bindfs": ["bindfs", self.source],
                 "exfat": ["mount.exfat-fuse", self._loop],
+                "xfs": ["mount", "-o", "loop,nouuid", self.source],  # a mount namespace may still hold its twin
             }.get(self.kind, ["mount", "-o", "loop", self.source]),
             self.path,
         )
@@ -74,17 +76,12 @@ class Disk:
             os.fsync(neighbour.fileno())
 
     def cut_power(self):
-        top = os.open(self.path, os.O_RDONLY)
-        try:
-            # With nothing mounted here, the cut would strike the filesystem that holds the folder.
-            if os.fstat(top).st_dev == self.path.parent.stat().st_dev:
-                raise RuntimeError(f"{self.path} is not mounted")
-            fcntl.ioctl(top, _SHUT_DOWN, struct.pack("I", _DISCARD_THE_LOG))
-        except OSError as error:
-            pytest.skip(f"this kernel cannot shut {self.kind} down: {error.strerror}")
-        finally:
-            os.close(top)
+        """Keep what has reached the device so far. The image must lie on a filesystem that clones files."""
+        system("cp", "--reflink=always", self.source, self._cut)
 
     def reboot(self):
+        """Come back as the disk was when its power was cut."""
         self.unmount()
+        if self._cut.exists():
+            self._cut.replace(self.source)
         self.mount()

@@ -21,7 +21,7 @@ def as_a_user():
     libc, header, held = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
     assert libc.capget(header, held) == 0
     dropped = (ctypes.c_uint32 * 6)(*held)
-    dropped[0], dropped[3] = held[0] & 1 << 21, 0  # the effective sets; CAP_SYS_ADMIN is for cutting power
+    dropped[0], dropped[3] = 0, 0  # the effective sets
     assert libc.capset(header, dropped) == 0
     checks._may_chown.cache_clear()
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())

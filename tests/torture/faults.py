@@ -70,8 +70,6 @@ class FaultyKernel(Kernel):
 class FaultyStore(Store):
     """A commit fails for lack of room before it happens, or with an I/O error although it did happen."""
 
-    VFS = "unix-excl"  # maps no file into memory: touching that after a power cut would end the test run
-
     def __init__(self, path, faults):
         self.faults = faults
         super().__init__(path)

@@ -4,7 +4,6 @@ import pytest
 
 from sentinel.transaction import playback, steps
 from sentinel.transaction.journal import Journal
-from tests.support.disks import Disk
 from tests.torture.faults import Faults, tally
 from tests.torture.scenarios import Scenarios, count_calls
 from tests.torture.workshop import Workshop
@@ -13,7 +12,8 @@ from tests.torture.workshop import Workshop
 @pytest.fixture
 def on_disks(request, mount):
     def on_disks(*kinds):
-        disks = [mount(kind) for kind in kinds]
+        cradle = mount("xfs", megabytes=3000).path  # it can clone the images
+        disks = [mount(kind, source=cradle / str(number)) for number, kind in enumerate(kinds)]
         shop = Workshop([disk.path for disk in disks], disks)
         request.addfinalizer(shop.stop)
         return Scenarios(shop)
@@ -51,15 +51,6 @@ def test_power_cuts(on_disks, sample, kinds):
         scenarios.execution(power_cut(scenarios, at, ahead))
     for at, ahead in choose(range(60), 1, 10):
         scenarios.recovery(power_cut(scenarios, at, ahead), power_cut(scenarios, calls - 20 - at // 2, aheads[-1]))
-
-
-def test_a_cut_spares_the_filesystem_beneath_an_unmounted_disk(mount):
-    beneath = mount("ext4").path
-    disk = Disk(beneath / "inner", "ext4", megabytes=8)
-    disk.unmount()
-    with pytest.raises(RuntimeError, match="not mounted"):
-        disk.cut_power()
-    assert (beneath / "still writable").write_text("yes")
 
 
 def without_sync(which):

@@ -173,20 +173,17 @@ def test_a_disk_that_goes_away_in_mid_batch(mount, sentinel):
     proposal = sentinel.submit(*[target("move", name, f"{disk.path}/in/") for name in names], target("import", "v"))
     sentinel.decide(proposal)
     eventually(lambda: not (sentinel.files / names[0]).exists())
-    disk.commit_metadata()
-    disk.cut_power()
-    if (outcome := sentinel.wait(proposal))["state"] == "awaiting_claw":  # the batch was quicker than the cut
+    disk.unmount("--lazy")
+    if (outcome := sentinel.wait(proposal))["state"] == "awaiting_claw":  # the batch was quicker
         outcome = sentinel.resolve(proposal, "rollback")
     assert outcome["state"] == "rollback_failed" and str(disk.path) in outcome["reason"]
     assert portrait(sentinel.files) == before
 
-    sentinel.kill()
-    disk.unmount()
-    sentinel.start()
+    sentinel.restart()
     assert sentinel.resolve(proposal, "rollback")["state"] == "rollback_failed"
     disk.mount()
     assert sentinel.resolve(proposal, "rollback")["state"] == "rolled_back"
-    assert (portrait(sentinel.files), sorted(os.listdir(disk.path))) == (before, ["neighbour"])
+    assert (portrait(sentinel.files), sorted(os.listdir(disk.path))) == (before, [])
 
 
 def test_a_purge_is_finished_when_its_disk_is_back(mount, sentinel):
