@@ -16,7 +16,8 @@ from typing import BinaryIO
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
-from sentinel_client import Claw, DaemonUnavailable, Proposal, SentinelError, Target, WrongState, blocking
+from sentinel_client import Claw, DaemonUnavailable, Proposal, SentinelError, Target, WrongState
+from sentinel_client.sdk import blocking
 
 BIN = Path(sys.executable).parent
 PROJECTS = ["budget", "garden", "kitchen", "novel", "roadmap", "taxes", "thesis", "travel"]

@@ -11,9 +11,9 @@ from sentinel.protocol.errors import (
 )
 from sentinel.protocol.messages import Event, Operation, Proposal
 from sentinel.protocol.plan import Plan, Target
-from sentinel_client.asynchronous import AsyncClaw
-from sentinel_client.blocking import Claw
-from sentinel_client.wire import DaemonUnavailable
+from sentinel_client.sdk.asynchronous import AsyncClaw
+from sentinel_client.sdk.blocking import Claw
+from sentinel_client.sdk.wire import DaemonUnavailable
 
 __all__ = [
     "AsyncClaw",

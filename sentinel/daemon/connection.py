@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import anyio
 
-from sentinel.approval.records import Caller
-from sentinel.approval.settings import Limits
 from sentinel.daemon.framing import Lines, decode, error_reply, out_of_memory
-from sentinel.daemon.outlet import Outlet
+from sentinel.daemon.sending import Outlet
+from sentinel.policy.settings import Limits
 from sentinel.protocol.errors import OverLimit, SentinelError
+from sentinel.store.records import Caller
 
 T = TypeVar("T")
 Respond = Callable[["Connection", Any, Limits], Awaitable[Any]]

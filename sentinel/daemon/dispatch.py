@@ -9,12 +9,12 @@ import anyio
 import structlog
 from pydantic import BaseModel, ValidationError
 
-from sentinel.approval.piecewise import bulk
-from sentinel.approval.settings import Limits
-from sentinel.approval.validation import explain
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.framing import error_reply, out_of_memory
+from sentinel.policy.settings import Limits
+from sentinel.policy.validation import explain
 from sentinel.protocol.errors import InvalidParams, InvalidRequest, OverLimit, SentinelError, UnknownMethod
+from sentinel.protocol.json_steps import bulk
 from sentinel.protocol.text import clip, escape
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

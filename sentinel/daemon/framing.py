@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from sentinel.approval import piecewise
-from sentinel.approval.settings import Limits
+from sentinel.policy.settings import Limits
+from sentinel.protocol import json_steps
 from sentinel.protocol.errors import OverLimit, ParseError, SentinelError
 
 # A decoded value takes some 30 times the bytes of its shortest spelling, so size alone does not bound memory.
@@ -47,7 +47,7 @@ def decode(line: bytearray, limits: Limits) -> Any:
     try:
         text = line.decode("utf-8-sig")
         line.clear()
-        message = piecewise.decode(text)
+        message = json_steps.decode(text)
     except RecursionError:
         raise _too_deep(limits) from None
     except ValueError as error:
@@ -93,7 +93,7 @@ def notification(method: str, params: object) -> dict[str, Any]:
 
 def frame(message: object) -> Iterator[bytes]:
     """A line in pieces, each quick to make. The last one, and no other, ends in a newline."""
-    pieces = _batch_pieces(message) if isinstance(message, list) else piecewise.pieces(message)
+    pieces = _batch_pieces(message) if isinstance(message, list) else json_steps.pieces(message)
     piece = next(pieces)
     for following in pieces:
         yield piece.encode()
@@ -104,5 +104,5 @@ def frame(message: object) -> Iterator[bytes]:
 def _batch_pieces(replies: list[object]) -> Iterator[str]:
     for number, reply in enumerate(replies):
         yield "," if number else "["
-        yield from piecewise.pieces(reply)
+        yield from json_steps.pieces(reply)
     yield "]"

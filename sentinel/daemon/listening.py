@@ -10,12 +10,12 @@ from pathlib import Path
 import anyio
 import structlog
 
-from sentinel.approval.records import Caller, Proposer
-from sentinel.approval.settings import Limits
 from sentinel.daemon.connection import Connection, Respond
 from sentinel.daemon.framing import error_reply, frame
+from sentinel.policy.settings import Limits
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.locations import socket_address
+from sentinel.store.records import Caller, Proposer
 
 log = structlog.get_logger()
 

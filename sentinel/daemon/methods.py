@@ -6,15 +6,15 @@ from functools import partial
 import anyio
 
 from sentinel import __version__
-from sentinel.approval.gate import own_paths
-from sentinel.approval.office import Office
-from sentinel.approval.records import Record
 from sentinel.daemon import params as p
+from sentinel.daemon.announcing import Hub
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.dispatch import Method
-from sentinel.daemon.following import follow
-from sentinel.daemon.hub import Hub
+from sentinel.daemon.waiting import follow
+from sentinel.policy.gate import own_paths
+from sentinel.proposals.instance import Office
 from sentinel.protocol.messages import PROTOCOL, Confinement, DaemonStatus, Header, Proposal, Result, Review
+from sentinel.store.records import Record
 
 
 class Methods:

@@ -8,10 +8,10 @@ import subprocess
 import anyio
 import structlog
 
-from sentinel.approval import quoting
-from sentinel.approval.office import Office
+from sentinel.proposals.instance import Office
 from sentinel.protocol.messages import Header
 from sentinel.protocol.text import count
+from sentinel.review import quoting
 
 log = structlog.get_logger()
 

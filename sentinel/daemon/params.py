@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from sentinel.approval.records import timestamp
-from sentinel.approval.validation import absolute, check_name, known_fields
+from sentinel.policy.validation import absolute, check_name, known_fields
 from sentinel.protocol.messages import State
+from sentinel.store.records import timestamp
 
 
 def _moment(text: str) -> str:

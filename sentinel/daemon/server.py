@@ -15,19 +15,19 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
-from sentinel.approval.office import Office, make_private_folder
-from sentinel.approval.settings import Limits
-from sentinel.approval.store import Store, encode
+from sentinel.daemon.announcing import Hub
 from sentinel.daemon.dispatch import Dispatcher
-from sentinel.daemon.hub import Hub
 from sentinel.daemon.listening import Listener
 from sentinel.daemon.methods import Methods
 from sentinel.daemon.notifier import Notifier
 from sentinel.daemon.systemd import Manager
+from sentinel.engine.execute.kernel import Kernel
+from sentinel.policy.settings import Limits
+from sentinel.proposals.instance import Office, make_private_folder
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import show_path
-from sentinel.transaction.kernel import Kernel
+from sentinel.store.database import Store, encode
 
 log = structlog.get_logger()
 

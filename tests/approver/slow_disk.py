@@ -2,7 +2,7 @@
 
 import fcntl
 
-from sentinel.transaction.kernel import Kernel
+from sentinel.engine.execute.kernel import Kernel
 from sentinel_client.commands import main
 
 copy_range = Kernel.copy_range

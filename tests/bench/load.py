@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack, closing
 from statistics import median, quantiles
 
-from sentinel_client import wire
+from sentinel_client.sdk import wire
 from tests.bench.speed import moves_of
 from tests.bench.stand import stopwatch
 from tests.support.instance import target

@@ -7,7 +7,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from sentinel_client import wire
+from sentinel_client.sdk import wire
 from tests.daemon.peer import memory
 from tests.support.instance import Instance
 

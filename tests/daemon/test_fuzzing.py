@@ -6,8 +6,8 @@ from itertools import pairwise
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sentinel.approval import piecewise
 from sentinel.daemon.framing import Lines, frame, holds_more_values
+from sentinel.protocol import json_steps
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.plan import ACTIONS, Plan, Target
 from tests.daemon.peer import Peer, request
@@ -73,7 +73,7 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(stream, cuts):
 @given(values, st.sampled_from([0, 1, 1_000, 1_001, 2_000]))
 def test_pieces_add_up_to_plain_json(value, length):
     message = {"z": value, "a": {"long": [value] * length, "short": [value]}}
-    assert piecewise.encode(message, sort_keys=True) == json.dumps(message, sort_keys=True, separators=(",", ":"))
+    assert json_steps.encode(message, sort_keys=True) == json.dumps(message, sort_keys=True, separators=(",", ":"))
     assert b"".join(frame([message, message])) == json.dumps([message] * 2, separators=(",", ":")).encode() + b"\n"
 
 

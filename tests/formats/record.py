@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from sentinel.approval.store import FORMAT
+from sentinel.store.database import FORMAT
 from tests.support.instance import Instance, target
 from tests.support.trees import plant
 

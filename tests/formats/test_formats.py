@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sentinel.approval.store import FORMAT
+from sentinel.store.database import FORMAT
 from tests.formats.record import FIRST_TREE, RECORDED_AT, fresh_home
 from tests.support.instance import Instance, target
 from tests.support.trees import portrait, read

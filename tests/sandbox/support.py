@@ -60,7 +60,9 @@ _EVALUATOR = """
 import errno, os, socket, sys
 from pathlib import Path
 from sentinel.protocol.locations import Locations
-from sentinel_client import Claw, SentinelError, blocking
+from sentinel_client import Claw
+from sentinel_client import SentinelError
+from sentinel_client.sdk import blocking
 
 places = Locations()
 

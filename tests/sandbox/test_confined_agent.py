@@ -10,7 +10,8 @@ import anyio, json, os
 from pathlib import Path
 from mcp import Client, StdioServerParameters
 from sentinel.protocol.locations import Locations
-from sentinel_client import SentinelError, blocking
+from sentinel_client import SentinelError
+from sentinel_client.sdk import blocking
 
 def failure(attempt, *arguments, **keywords):
     try:

@@ -1,7 +1,7 @@
 import pytest
 
 from sentinel_client import Conflict, DaemonUnavailable
-from sentinel_client.wire import Decoder, Message
+from sentinel_client.sdk.wire import Decoder, Message
 
 STREAM = '{"method": "proposal.event", "params": {"id": "é"}}\n{"id": 1, "result": "\\udcff"}\n'.encode()
 

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 from sentinel.protocol.locations import Locations
-from sentinel_client import DaemonUnavailable, blocking
+from sentinel_client import DaemonUnavailable
+from sentinel_client.sdk import blocking
 
 BIN = Path(sys.executable).parent
 # Root passes every permission check unless it gives up its capabilities.

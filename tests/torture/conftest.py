@@ -5,7 +5,8 @@ import random
 import pytest
 import structlog
 
-from sentinel.transaction import checks, volumes
+from sentinel.engine import volumes
+from sentinel.engine.simulate import checks
 from tests.torture.faults import tally
 from tests.torture.workshop import Workshop
 

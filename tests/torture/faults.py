@@ -4,8 +4,8 @@ import errno
 import sqlite3
 from collections import Counter
 
-from sentinel.approval.store import Store
-from sentinel.transaction.kernel import Kernel
+from sentinel.engine.execute.kernel import Kernel
+from sentinel.store.database import Store
 
 READING = {"forget_folders", "lstat", "listdir", "opened"}
 CHANGING = sorted(name for name in vars(Kernel) if not name.startswith("_") and name not in READING)

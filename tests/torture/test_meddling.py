@@ -2,8 +2,8 @@
 
 import pytest
 
+from sentinel.engine.execute import playback, steps
 from sentinel.protocol.errors import Conflict
-from sentinel.transaction import playback, steps
 from tests.support.instance import target
 from tests.support.trees import plant, read
 from tests.torture.faults import Crash

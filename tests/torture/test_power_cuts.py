@@ -2,8 +2,8 @@
 
 import pytest
 
-from sentinel.transaction import playback, steps
-from sentinel.transaction.journal import Journal
+from sentinel.engine.execute import playback, steps
+from sentinel.engine.execute.journal import Journal
 from tests.torture.faults import Faults, tally
 from tests.torture.scenarios import Scenarios, count_calls
 from tests.torture.workshop import Workshop

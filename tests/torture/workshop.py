@@ -6,11 +6,11 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from sentinel.approval.office import Office, make_private_folder
-from sentinel.approval.records import Caller
-from sentinel.approval.store import StoreFailure
-from sentinel.approval.verification import verify_trail
+from sentinel.proposals.instance import Office, make_private_folder
 from sentinel.protocol.locations import AREA_NAME, Locations
+from sentinel.store.database import StoreFailure
+from sentinel.store.records import Caller
+from sentinel.store.verification import verify_trail
 from tests.support.trees import portrait
 from tests.torture.faults import Crash, Faults, FaultyKernel, FaultyStore
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from sentinel.protocol.messages import Header, State
-from sentinel_client import asynchronous
-from sentinel_client.flows import OnEvent
-from sentinel_client.wire import DaemonUnavailable
+from sentinel_client.sdk import asynchronous
+from sentinel_client.sdk.flows import OnEvent
+from sentinel_client.sdk.wire import DaemonUnavailable
 
 STUCK: tuple[State, ...] = ("awaiting_claw", "rollback_failed")
 DECIDED_BUT_OPEN: tuple[State, ...] = ("executing", *STUCK)

@@ -13,10 +13,10 @@ from sentinel.protocol.errors import SentinelError, WrongState
 from sentinel.protocol.messages import Header, Proposal, State
 from sentinel.protocol.text import count, short_id
 from sentinel_client.approver import outcomes, views
+from sentinel_client.approver.after_approval import follow, rescue
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import BLANK, Display, Paragraph
-from sentinel_client.approver.following import follow, rescue
 from sentinel_client.approver.keyboard import Keyboard, Leaving
 from sentinel_client.approver.link import DECIDED_BUT_OPEN, STUCK, Link
 from sentinel_client.approver.reviewing import Ending, Reviewing

@@ -9,8 +9,8 @@ import click
 from sentinel.protocol.errors import UnknownProposal
 from sentinel.protocol.messages import Header
 from sentinel.protocol.text import escape
-from sentinel_client.blocking import call
 from sentinel_client.commands.common import locations
+from sentinel_client.sdk.blocking import call
 
 # There is no "m": taking months for minutes would purge nearly everything.
 _UNITS = {

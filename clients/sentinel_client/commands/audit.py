@@ -26,6 +26,6 @@ def verify() -> None:
     Example:
       sentinel audit verify
     """
-    from sentinel.approval.verification import verify_trail
+    from sentinel.store.verification import verify_trail
 
     click.echo(f"The audit trail is intact: {count(verify_trail(locations()), 'record')}.")

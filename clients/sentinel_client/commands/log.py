@@ -9,10 +9,10 @@ import click
 from sentinel.protocol.locations import spellings
 from sentinel.protocol.messages import Header, Operation, State
 from sentinel.protocol.text import short_id
-from sentinel_client.blocking import call
 from sentinel_client.commands import display
 from sentinel_client.commands.arguments import absolute, moment
 from sentinel_client.commands.common import home_option, json_option, locations
+from sentinel_client.sdk.blocking import call
 
 _PAGE = 1_000
 _OPERATIONS_SHOWN = 5

@@ -6,10 +6,10 @@ import click
 from sentinel.protocol.errors import InvalidParams, SentinelError
 from sentinel.protocol.plan import Plan
 from sentinel.protocol.text import escape, show_path
-from sentinel_client import blocking, flows
 from sentinel_client.commands import display
 from sentinel_client.commands.common import home_option, json_option, locations
-from sentinel_client.commands.following import EXIT_CODES_HELP, follow, no_wait_option, refusals
+from sentinel_client.commands.outcome import EXIT_CODES_HELP, follow, no_wait_option, refusals
+from sentinel_client.sdk import blocking, flows
 
 
 @click.command("propose", epilog=EXIT_CODES_HELP)

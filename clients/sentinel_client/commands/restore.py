@@ -2,7 +2,7 @@ import click
 
 from sentinel_client.commands.arguments import absolute, find_proposal
 from sentinel_client.commands.common import home_option, json_option
-from sentinel_client.commands.following import EXIT_CODES_HELP, no_wait_option, request
+from sentinel_client.commands.outcome import EXIT_CODES_HELP, no_wait_option, request
 
 
 @click.command("restore", epilog=EXIT_CODES_HELP)

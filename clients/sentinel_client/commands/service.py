@@ -11,8 +11,8 @@ import click
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape, show_path
-from sentinel_client import wire
 from sentinel_client.commands.common import home_option, locations
+from sentinel_client.sdk import wire
 
 SOCKET, SERVICE = UNITS = "sentinel.socket", "sentinel.service"
 _LONGEST_SOCKET_PATH = 107

@@ -4,10 +4,10 @@ import click
 
 from sentinel.protocol.messages import CONFIRM, Proposal
 from sentinel.protocol.text import escape, quoted
-from sentinel_client.blocking import call
 from sentinel_client.commands import display
 from sentinel_client.commands.arguments import find_proposal
 from sentinel_client.commands.common import home_option, json_option, locations
+from sentinel_client.sdk.blocking import call
 
 _EXACT_TIME = "%Y-%m-%d %H:%M:%S %Z"
 

@@ -4,10 +4,10 @@ import click
 
 from sentinel.protocol.messages import DaemonStatus, Header, State
 from sentinel.protocol.text import count, escape, short_id, show_path, show_size
-from sentinel_client.blocking import call
 from sentinel_client.commands import display
 from sentinel_client.commands.common import home_option, json_option, locations
-from sentinel_client.wire import DaemonUnavailable
+from sentinel_client.sdk.blocking import call
+from sentinel_client.sdk.wire import DaemonUnavailable
 
 _ROWS = 10
 _UNFINISHED: dict[State, str] = {

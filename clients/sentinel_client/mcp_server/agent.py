@@ -15,11 +15,11 @@ import anyio
 
 from sentinel.protocol.errors import SentinelError, UnknownProposal
 from sentinel.protocol.messages import Proposal
-from sentinel_client import asynchronous, flows
 from sentinel_client.mcp_server import files, results
 from sentinel_client.mcp_server.arguments import Hash, Preview, Propose, Undo, Wait, Withdraw
 from sentinel_client.mcp_server.plans import Draft
-from sentinel_client.wire import DaemonUnavailable
+from sentinel_client.sdk import asynchronous, flows
+from sentinel_client.sdk.wire import DaemonUnavailable
 
 _UNDER_WAY = ("pending", "executing", "awaiting_claw")
 _CHANGED_NOTHING = ("denied", "withdrawn", "stale", "rolled_back")

@@ -14,10 +14,10 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement
 from sentinel.protocol.text import escape, show_path
-from sentinel_client import blocking
 from sentinel_client.sandbox import entry, programs, streams
 from sentinel_client.sandbox.layout import Layout
 from sentinel_client.sandbox.mount_watch import MountWatch
+from sentinel_client.sdk import blocking
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
 _HARMLESS_VARIABLES = ("USER", "LOGNAME", "LANG", "LANGUAGE", "TERM", "TZ", "NO_COLOR", "PYTHONUTF8")

@@ -1,0 +1,118 @@
+"""The SDK's blocking face."""
+
+import os
+import time
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, cast
+
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.messages import Proposal, Result
+from sentinel.protocol.plan import Target
+from sentinel_client.sdk import flows, wire
+from sentinel_client.sdk.flows import Call, Flow, Invoke, OnEvent, Pause, Perform, T
+
+
+def exchange(socket_path: Path, method: str, params: Mapping[str, Any]) -> Generator[wire.Message, None, None]:
+    """Make a call, and yield all that arrives on its connection, after the answer too."""
+    decoder = wire.Decoder()
+    with wire.connect(socket_path) as connection:
+        with suppress(ConnectionError):  # a daemon that hung up may have said why
+            connection.sendall(wire.encode(method, params))
+        while True:
+            try:
+                received = connection.recv(1 << 18)
+            except ConnectionError:
+                received = b""
+            yield from decoder.feed(received)
+
+
+def call(socket_path: Path, method: str, on_event: OnEvent | None = None, /, **params: Any) -> Any:
+    with closing(exchange(socket_path, method, params)) as messages:
+        for message in messages:
+            if message.notification is None:
+                return message.value
+            if on_event:
+                on_event(message.value)
+    return None
+
+
+def run(socket_path: Path, flow: Flow[T], on_pause: Callable[[], object] | None = None) -> T:
+    """`on_pause` is called each time that the daemon is found to be away."""
+    answer: Any = None
+    failure: Exception | None = None
+    while True:
+        try:
+            request = flow.send(answer) if failure is None else flow.throw(failure)
+        except StopIteration as end:
+            return cast(T, end.value)
+        answer = failure = None
+        try:
+            match request:
+                case Call(method, params, on_event):
+                    answer = call(socket_path, method, on_event, **params)
+                case Pause(seconds):
+                    if on_pause:
+                        on_pause()
+                    time.sleep(seconds)
+                case Invoke(callback, target):
+                    if isinstance(callback(target), Awaitable):  # it has not run, so it must not count as done
+                        raise TypeError("an async callback needs AsyncClaw")
+        except Exception as error:
+            failure = error
+
+
+class Claw:
+    """Proposes changes under one id. It holds no connection, so threads may share it."""
+
+    def __init__(self, claw_id: str, home: str | os.PathLike[str] | None = None) -> None:
+        self.claw_id = claw_id
+        self._socket = Locations(home).claw_socket
+
+    def propose(
+        self,
+        operation_type: str,
+        targets: Sequence[Target],
+        *,
+        reversible: bool = True,
+        key: str | None = None,
+        on_event: OnEvent | None = None,
+        do: Perform | None = None,
+        undo: Perform | None = None,
+    ) -> Proposal:
+        """Submit and wait for the outcome, through restarts of the daemon.
+
+        `do` performs each approved operation that is the Claw's. If it raises, `undo` takes the earlier
+        ones back, last first, and Sentinel rolls its own part back.
+        """
+        plan = flows.make_plan(self.claw_id, targets, operation_type, reversible)
+        return run(self._socket, flows.propose(plan, key, on_event, do, undo))
+
+    def preview(self, operation_type: str, targets: Sequence[Target], *, reversible: bool = True) -> str:
+        """The briefing that these targets would get. Nothing is queued."""
+        plan = flows.make_plan(self.claw_id, targets, operation_type, reversible)
+        return cast(str, call(self._socket, "proposal.preview", plan=plan)["summary"])
+
+    def submit(
+        self, operation_type: str, targets: Sequence[Target], *, reversible: bool = True, key: str | None = None
+    ) -> Proposal:
+        """Queue a proposal without waiting for the answer."""
+        return run(self._socket, flows.submit(flows.make_plan(self.claw_id, targets, operation_type, reversible), key))
+
+    def wait(self, proposal_id: str, *, on_event: OnEvent | None = None) -> Proposal:
+        """Wait until the proposal is final or `awaiting_claw`, through restarts of the daemon."""
+        return run(self._socket, flows.wait(proposal_id, on_event))
+
+    def report(self, proposal_id: str, results: Sequence[Result]) -> Proposal:
+        return run(self._socket, flows.report(proposal_id, results))
+
+    def get(self, proposal_id: str) -> Proposal:
+        return cast(Proposal, call(self._socket, "proposal.get", id=proposal_id))
+
+    def withdraw(self, proposal_id: str) -> Proposal:
+        return cast(Proposal, call(self._socket, "proposal.withdraw", id=proposal_id))
+
+    def undo(self, proposal_id: str, *, only: Sequence[int] | None = None) -> Proposal:
+        """Queue the undo of a committed proposal. It waits for a confirmation like any other."""
+        return cast(Proposal, call(self._socket, "proposal.undo", id=proposal_id, only=only and list(only)))

@@ -1,0 +1,126 @@
+"""What a Claw does, without I/O. A flow yields requests; the blocking or the async face carries them out."""
+
+import os
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+from sentinel.protocol.errors import WrongState
+from sentinel.protocol.messages import Event, Proposal, Result
+from sentinel.protocol.plan import Plan, Target
+from sentinel_client.sdk.wire import DaemonUnavailable
+
+OnEvent = Callable[[Event], object]
+Perform = Callable[[Target], object]
+
+
+class Call(NamedTuple):
+    method: str
+    params: dict[str, Any]
+    on_event: OnEvent | None = None
+
+
+class Pause(NamedTuple):
+    seconds: float
+
+
+class Invoke(NamedTuple):
+    callback: Perform
+    target: Target
+
+
+T = TypeVar("T")
+Flow = Generator[Call | Pause | Invoke, Any, T]
+
+
+def make_plan(claw_id: str, targets: Sequence[Target], operation_type: str, reversible: bool) -> Plan:
+    plan = Plan(claw_id=claw_id, operation_type=operation_type, reversible=reversible, targets=list(targets))
+    if cwd := current_folder():
+        plan["cwd"] = cwd
+    return plan
+
+
+def current_folder() -> str | None:
+    """None if it has been removed, which only a relative path need mind."""
+    with suppress(FileNotFoundError):
+        return os.getcwd()
+    return None
+
+
+def submit(plan: Plan, key: str | None) -> Flow[Proposal]:
+    """Fail at once if there is no daemon. Once there was one, the key makes it safe to ask again."""
+    yield Call("sentinel.status", {})
+    return (yield from _insist(Call("proposal.submit", {"plan": plan, "key": key or os.urandom(16).hex()})))
+
+
+def wait(proposal_id: str, on_event: OnEvent | None) -> Flow[Proposal]:
+    return _insist(Call("proposal.wait", {"id": proposal_id}, on_event))
+
+
+def propose(
+    plan: Plan, key: str | None, on_event: OnEvent | None, do: Perform | None, undo: Perform | None
+) -> Flow[Proposal]:
+    proposal = yield from submit(plan, key)
+    proposal = yield from wait(proposal["id"], on_event)
+    if proposal["state"] != "awaiting_claw" or do is None:
+        return proposal
+    handed_over = [operation["index"] for operation in proposal["operations"] if operation["status"] == "handed_over"]
+    targets = {index: plan["targets"][index] for index in handed_over}
+    results = yield from _perform(targets, do)
+    all_done = all(result["status"] == "done" for result in results)
+    if not all_done:
+        yield from _take_back(targets, results, undo)
+    with suppress(WrongState):  # a person has resolved it meanwhile
+        return (yield from report(proposal["id"], results))
+    proposal = yield from wait(proposal["id"], on_event)
+    kept = proposal["state"] == "committed"
+    if all_done and not kept:
+        yield from _take_back(targets, results, undo)
+    if at_odds := next((result for result in results if (result["status"] == "done") != kept), None):
+        status = f"operation {at_odds['index']} is {at_odds['status']}"
+        raise WrongState(f"a person has resolved proposal {proposal['id']} as {proposal['state']}, but {status}")
+    return proposal
+
+
+def report(proposal_id: str, results: Sequence[Result]) -> Flow[Proposal]:
+    return _insist(Call("proposal.report", {"id": proposal_id, "results": list(results)}))
+
+
+def _perform(targets: dict[int, Target], do: Perform) -> Flow[list[Result]]:
+    results = {index: Result(index=index, status="not_run") for index in targets}
+    for index, target in targets.items():
+        try:
+            yield Invoke(do, target)
+        except Exception as error:
+            results[index] = Result(index=index, status="failed", error=_describe(error))
+            break
+        results[index]["status"] = "done"
+    return list(results.values())
+
+
+def _take_back(targets: dict[int, Target], results: list[Result], undo: Perform | None) -> Flow[None]:
+    for result in reversed(results):
+        if undo and result["status"] == "done":
+            try:
+                yield Invoke(undo, targets[result["index"]])
+            except Exception as error:
+                result["error"] = f"could not be undone: {_describe(error)}"
+                return  # earlier operations stay too: this one may rest on them
+            result["status"] = "rolled_back"
+
+
+def _insist(call: Call) -> Flow[Proposal]:
+    """Repeat a call that is harmless to repeat, for as long as the daemon is away."""
+    delay = 0.05
+    while True:
+        try:
+            proposal: Proposal = yield call
+        except DaemonUnavailable:
+            yield Pause(delay)
+            delay = min(2 * delay, 1)
+        else:
+            return proposal
+
+
+def _describe(error: Exception) -> str:
+    return str(error) or type(error).__name__

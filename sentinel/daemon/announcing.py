@@ -1,0 +1,67 @@
+"""Carrying news from the threads that change proposals to the clients that wait for it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import anyio
+
+from sentinel.daemon.connection import Connection
+from sentinel.daemon.framing import notification
+from sentinel.daemon.notifier import Notifier
+from sentinel.proposals.instance import Office
+from sentinel.protocol.messages import Header
+
+
+class Hub:
+    def __init__(self, office: Office, notifier: Notifier) -> None:
+        self.approvers: dict[Connection, list[object] | None] = {}  # with what is held back while it attaches
+        self._notifier = notifier
+        self._watchers: dict[str, set[anyio.Event]] = defaultdict(set)
+        # Unlike anyio.from_thread, this does not make a thread that holds the store's lock wait for the loop.
+        soon = asyncio.get_running_loop().call_soon_threadsafe
+
+        def changed(header: Header) -> None:
+            soon(self._announce, header)
+
+        def stirred(proposal_id: str) -> None:
+            soon(self._wake, proposal_id)
+
+        office.ledger.on_change, office.runner.on_job = changed, stirred
+
+    def attach(self, connection: Connection) -> None:
+        """Call before reading the queue: a change may then be told twice, but never missed, or before the answer."""
+        self._notifier.forget()
+        if connection not in self.approvers:
+            self.approvers[connection] = []
+            connection.on_close.append(lambda: self.approvers.pop(connection))
+            connection.after_reply(lambda: self._release(connection))
+
+    def _release(self, connection: Connection) -> None:
+        held, self.approvers[connection] = self.approvers[connection], None
+        for message in held or ():
+            connection.send(message)
+
+    @contextmanager
+    def watching(self, proposal_id: str) -> Iterator[anyio.Event]:
+        """Enter before looking at the proposal, so that no change slips between the look and the wait."""
+        self._watchers[proposal_id].add(changed := anyio.Event())
+        try:
+            yield changed
+        finally:
+            self._watchers[proposal_id].discard(changed)
+            if not self._watchers[proposal_id]:
+                del self._watchers[proposal_id]
+
+    def _wake(self, proposal_id: str) -> None:
+        for changed in self._watchers.get(proposal_id, ()):
+            changed.set()
+
+    def _announce(self, header: Header) -> None:
+        self._wake(header["id"])
+        message = notification("queue.changed", header)
+        for approver, held in self.approvers.items():
+            (approver.send if held is None else held.append)(message)
+        if not self.approvers:
+            self._notifier.note(header)

@@ -1,0 +1,1 @@
+"""Changing the real files: staging, the journal and its steps, and sweeping up afterwards."""

@@ -1,0 +1,73 @@
+"""The journal: every step of a transaction, in waves. After the commit it is the record that undo reads."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sentinel.engine.execute.steps import Step, dump_step, load_step
+from sentinel.engine.volumes import lineage
+
+SCAFFOLDING = ("cursor.", "nursery.")  # how the names in a stage start that are not slots
+
+
+class Stage(NamedTuple):
+    """A transaction's own folder on one volume. It holds the slots and the cursor."""
+
+    root: str
+    folder: str
+    native: bool
+
+    def cursor(self, wave: int) -> str:
+        return f"{self.folder}/cursor.{wave}"
+
+
+@dataclass
+class Journal:
+    stages: list[Stage]  # by Step.volume
+    steps: list[Step]
+    waves: list[int]  # wave n, counted from 1, starts at step waves[n - 1]
+
+    @classmethod
+    def of(cls, stages: list[Stage], steps: list[Step]) -> "Journal":
+        return cls(stages, steps, _split_into_waves(stages, steps))
+
+    def spans(self) -> list[tuple[int, range]]:
+        """Each wave's number and the positions of its steps."""
+        ends = [*self.waves[1:], len(self.steps)]
+        return [(number, range(start, ends[number - 1])) for number, start in enumerate(self.waves, 1)]
+
+    def dump(self) -> dict[str, Any]:
+        return {"stages": self.stages, "steps": [dump_step(step) for step in self.steps], "waves": self.waves}
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> "Journal":
+        stages = [Stage(*stage) for stage in stored["stages"]]
+        return cls(stages, [load_step(step) for step in stored["steps"]], stored["waves"])
+
+
+def _split_into_waves(stages: list[Stage], steps: list[Step]) -> list[int]:
+    """No name in a wave equals, holds or lies inside another. Only native volumes spell each name one way."""
+    starts: list[int] = []
+    changed: set[str] = set()
+    above: set[str] = set()
+    open_volume = None
+
+    def claim(names: tuple[str, ...]) -> bool:
+        for name in names:
+            if name in changed or name in above:
+                return False
+            if (parent := name.rpartition("/")[0] or "/") not in above:
+                folders = set(lineage(parent))
+                if not folders.isdisjoint(changed):
+                    return False
+                above.update(folders)
+            changed.add(name)
+        return True
+
+    for position, step in enumerate(steps):
+        names = step.names() if stages[step.volume].native else None
+        if not (names and step.volume == open_volume and claim(names)):
+            starts.append(position)
+            changed.clear()
+            above.clear()
+            open_volume = step.volume if names and claim(names) else None
+    return starts

@@ -1,0 +1,125 @@
+"""Removing what a finished transaction no longer needs. This is the only code that destroys anything."""
+
+import errno
+import os
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+from typing import NamedTuple
+
+from sentinel.engine.execute.journal import SCAFFOLDING, Journal
+from sentinel.engine.execute.kernel import Kernel
+from sentinel.engine.execute.steps import Append, Place, SlotStep
+from sentinel.engine.simulate.script import Script
+from sentinel.engine.volumes import Mounts
+from sentinel.protocol.locations import AREA_NAME
+
+
+class Litter(NamedTuple):
+    root: str  # of its volume
+    folder: str  # a stage, which goes too if that leaves it empty
+    names: list[str] | None  # None: everything in it. Its cursor and nurseries go in any case.
+    seeds: list[str]  # empty folders that a crash may have left among the user's files
+
+
+def of_staging(script: Script) -> list[Litter]:
+    """All that staging makes."""
+    return [
+        Litter(stage.root, stage.folder, None, _seeds(script, volume)) for volume, stage in enumerate(script.stages)
+    ]
+
+
+def _seeds(script: Script, volume: int) -> list[str]:
+    return [os.path.join(folder, script.detour_name) for folder, (on, _) in script.nurseries.items() if on == volume]
+
+
+def after_rollback(journal: Journal) -> list[Litter]:
+    return [Litter(stage.root, stage.folder, None, []) for stage in journal.stages]
+
+
+def after_commit(
+    journal: Journal, done: Collection[int], irreversible: Collection[int], stuck: Collection[int]
+) -> list[Litter]:
+    """The slots that undo has no use for, in this transaction's stages and in those that it drew on.
+
+    What an operation placed is spared if its rollback got `stuck`, since that may have taken it back into its slot.
+    """
+    names: dict[tuple[str, str], list[str]] = {(stage.root, stage.folder): [] for stage in journal.stages}
+    for step in journal.steps:
+        if not isinstance(step, SlotStep) or (isinstance(step, Place) and step.op in stuck):
+            continue
+        stage = journal.stages[step.volume]
+        for slot in {step.slot, step.keeps or step.slot}:
+            folder, _, name = slot.rpartition("/")
+            listed = names.setdefault((stage.root, folder), [])
+            if folder != stage.folder:  # an earlier transaction's, which only an append leaves spent
+                spent = step.op in done and isinstance(step, Append)
+            else:
+                holds_displaced_data = step.op in done and slot == step.keeps
+                spent = not holds_displaced_data or step.op in irreversible
+            if spent:
+                listed.append(name)
+    return [Litter(root, folder, listed, []) for (root, folder), listed in names.items()]
+
+
+def sweep(litter: Litter, kernel: Kernel, *, tidy_area: bool) -> bool:
+    """Returns False if the disk is away. Only the thread that makes stages may tidy their area away."""
+    kernel.forget_folders()
+    if not kernel.lstat(litter.folder) and not _is_mounted(litter):
+        return False
+    for seed in litter.seeds:
+        _remove_if_empty(seed, kernel)
+    if kernel.lstat(litter.folder):
+        listed = set(litter.names or ())
+        for name in kernel.listdir(litter.folder):
+            if litter.names is None or name in listed or name.startswith(SCAFFOLDING):
+                _remove(f"{litter.folder}/{name}", kernel)
+        _remove_if_empty(litter.folder, kernel)
+    if tidy_area and os.path.basename(area := os.path.dirname(litter.folder)) == AREA_NAME and kernel.lstat(area):
+        _remove_if_empty(area, kernel)
+    return True
+
+
+def free_space(litter: Litter, kernel: Kernel) -> None:
+    """Empty the slots of a stage that is wholly rolled back. Its cursor stays, to say so after a crash."""
+    with suppress(OSError):
+        for name in kernel.listdir(litter.folder):
+            if not name.startswith(SCAFFOLDING):
+                _remove(f"{litter.folder}/{name}", kernel)
+
+
+def sync_sweep(litter: Litter, kernel: Kernel) -> None:
+    """Until this has run, a power cut may bring the litter back."""
+    folder = os.path.dirname(litter.folder)
+    kernel.forget_folders()
+    kernel.syncfs(folder if kernel.lstat(folder) else os.path.dirname(folder))
+
+
+def _is_mounted(litter: Litter) -> bool:
+    area = os.path.dirname(litter.folder)
+    return os.path.isdir(area) or litter.root in Mounts().kinds or os.path.ismount(litter.root)
+
+
+def _remove_if_empty(folder: str, kernel: Kernel) -> None:
+    try:
+        kernel.rmdir(folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST):
+            raise
+
+
+def _remove(top: str, kernel: Kernel) -> None:
+    found, folders = [top], []
+    for path in found:
+        if not (info := kernel.lstat(path)):
+            continue
+        if not stat.S_ISDIR(info.st_mode):
+            kernel.unlink(path)
+            continue
+        if info.st_mode & 0o700 != 0o700:
+            with suppress(PermissionError):
+                kernel.chmod(path, 0o700)
+        folders.append(path)
+        found += [f"{path}/{name}" for name in kernel.listdir(path)]
+    for folder in reversed(folders):
+        kernel.rmdir(folder)

@@ -1,0 +1,182 @@
+"""Building new content in slots, before anything of the user's changes."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+
+from sentinel.engine.execute.journal import Stage
+from sentinel.engine.execute.kernel import Kernel
+from sentinel.engine.execute.playback import Failure, Progress, describe
+from sentinel.engine.execute.steps import Exchange, InPlace, Place
+from sentinel.engine.nodes import Inodes, Node, list_xattrs
+from sentinel.engine.seals import HASHED_SIZE, seal
+from sentinel.engine.simulate.script import DEFAULT_ACL, Build, Script, weigh
+from sentinel.protocol.text import show_path
+
+_COPIED_AT_ONCE = 16 << 20
+_ACLS = ("system.posix_acl_access", DEFAULT_ACL)
+
+
+def stage(script: Script, kernel: Kernel, progress: Progress) -> None:
+    """Make each stage with its cursor, and fill the slots. Nothing is synced yet."""
+    progress.bytes_total = sum(weigh(build.node) for build in script.builds)
+    path, op = "", None
+    try:
+        for each in script.stages:
+            path = each.folder
+            _make_stage(each, kernel)
+        for path, (_, nursery) in script.nurseries.items():
+            kernel.mkdir(seed := os.path.join(path, script.detour_name))
+            kernel.rename(seed, nursery)
+        for build in script.builds:
+            path, op = build.step.path, build.step.op
+            _Builder(build, kernel, progress).run()
+    except OSError as error:
+        raise Failure(describe(error, path), op) from error
+
+
+def _make_stage(stage: Stage, kernel: Kernel) -> None:
+    area = os.path.dirname(stage.folder)
+    with suppress(FileExistsError):
+        kernel.mkdir(area, 0o700)
+    info = kernel.lstat(area)
+    if not info or not stat.S_ISDIR(info.st_mode) or (stage.native and info.st_uid != os.geteuid()):
+        raise Failure(f"{show_path(area)} is not a folder of this user's")
+    kernel.mkdir(stage.folder, 0o700)
+    # Slots must inherit nothing from where the area happens to be.
+    if info.st_mode & stat.S_ISGID:
+        kernel.chmod(stage.folder, 0o700)
+    if DEFAULT_ACL in list_xattrs(stage.folder):
+        kernel.removexattr(stage.folder, DEFAULT_ACL)
+    os.close(kernel.create(stage.cursor(0)))
+
+
+class _Builder:
+    def __init__(self, build: Build, kernel: Kernel, progress: Progress) -> None:
+        self._build = build
+        self._kernel = kernel
+        self._progress = progress
+        self._traits = build.volume.traits
+
+    def run(self) -> None:
+        step, top, nursery = self._build.step, self._build.node, self._build.nursery
+        if nursery:
+            self._make(f"{nursery}/new", top)
+            self._kernel.rename(f"{nursery}/new", step.slot)
+        else:
+            self._make(step.slot, top)
+
+        made, first_names = [(step.slot, top)], dict[int, str]()
+        for suffix, node in top.walk()[1:]:
+            path = step.slot + suffix
+            first_name = first_names.setdefault(id(node.twins), path) if node.twins else path
+            if first_name != path and self._traits.hard_links:
+                self._kernel.link(first_name, path)
+            else:
+                self._make(path, node)
+                made.append((path, node))
+        # Innermost first: filling a folder changes its mtime, and its mode may shut us out.
+        for path, node in reversed(made):
+            self._finish(path, node)
+
+        if not isinstance(step, InPlace):
+            small_new_file = not top.length and top.size <= HASHED_SIZE and top.mode & stat.S_IRUSR
+            known = len(made) == 1 and (top.listing or small_new_file)
+            step.seal = seal(top if known else Inodes().load(step.slot))
+        if self._build.volume.native and isinstance(step, Exchange | Place):
+            step.inode = os.lstat(step.slot).st_ino
+
+    def _make(self, path: str, node: Node) -> None:
+        self._stop_if_aborted()
+        if node.kind == "folder":
+            self._kernel.mkdir(path, 0o777 if node.default_mode else node.permissions & 0o777 | 0o700)
+        elif node.kind == "link":
+            self._kernel.symlink(node.link_text(), path)
+        elif node.kind == "file":
+            file = self._kernel.create(path)
+            try:
+                if node.length:
+                    self._copy_data(node, file)
+                self._kernel.write(file, node.tail)
+                self._progress.bytes_done += len(node.tail)
+                if not self._build.volume.native:  # where syncfs may do nothing
+                    self._kernel.fsync(file)
+            finally:
+                os.close(file)
+        else:
+            self._kernel.mkfifo(path)
+
+    def _copy_data(self, node: Node, file: int) -> None:
+        done_before, copied_to = self._progress.bytes_done, 0
+        with self._kernel.opened(node.origin) as source:
+            for offset, end in _extents(source, node.length):
+                while offset < end:
+                    self._stop_if_aborted()
+                    copied = self._kernel.copy_range(source, file, offset, min(end - offset, _COPIED_AT_ONCE))
+                    if not copied:
+                        raise OSError(errno.ESTALE, "Its source shrank while it was copied")
+                    if copied == _COPIED_AT_ONCE:  # starts the write-out, which then overlaps the rest of the copy
+                        os.posix_fadvise(file, offset, copied, os.POSIX_FADV_DONTNEED)
+                    copied_to = offset = offset + copied
+                    self._progress.bytes_done = done_before + offset
+        if copied_to < node.length:
+            self._kernel.truncate(file, node.length)
+        os.lseek(file, node.length, os.SEEK_SET)
+        self._progress.bytes_done = done_before + node.length
+
+    def _finish(self, path: str, node: Node) -> None:
+        if self._traits.modes and (node.info or not node.default_mode or node.mode & stat.S_ISGID):
+            permissions = node.permissions
+            if node.info:
+                permissions &= ~self._copy_owner(path, node, node.info)
+                self._copy_xattrs(path, node)
+            now = os.lstat(path).st_mode
+            if node.listing and not node.info:
+                # Setgid is inherited, as mkdir(1) would leave it.
+                permissions = (stat.S_IMODE(now) if node.default_mode else permissions) | node.mode & stat.S_ISGID
+            if node.kind != "link" and stat.S_IMODE(now) != permissions:
+                self._kernel.chmod(path, permissions)
+        if node.mtime is not None:
+            self._kernel.set_mtime(path, node.mtime)
+
+    def _copy_owner(self, path: str, node: Node, wanted: os.stat_result) -> int:
+        """Returns the mode bits that must not pass to another owner or group."""
+        now = os.lstat(path)
+        for uid, gid in ((wanted.st_uid, wanted.st_gid), (now.st_uid, wanted.st_gid)):
+            if (uid, gid) != (now.st_uid, now.st_gid):
+                with suppress(PermissionError):  # the briefing said so
+                    self._kernel.chown(path, uid, gid)
+                    now = os.lstat(path)
+        other_owner, other_group = now.st_uid != wanted.st_uid, now.st_gid != wanted.st_gid
+        return 0 if node.listing else other_owner * stat.S_ISUID | other_group * stat.S_ISGID
+
+    def _copy_xattrs(self, path: str, node: Node) -> None:
+        names = [name for name in node.xattr_names() if self._build.volume.holds_xattr(name)]
+        if self._build.nursery or self._build.node.listing:
+            for inherited in set(list_xattrs(path)).intersection(_ACLS).difference(names):
+                self._kernel.removexattr(path, inherited)
+        for name in sorted(names, key=_ACLS.__contains__):  # last, as an ACL may take away the right to write
+            self._kernel.setxattr(path, name, os.getxattr(node.origin, name, follow_symlinks=False))
+
+    def _stop_if_aborted(self) -> None:
+        if self._progress.abort:
+            raise Failure(self._progress.abort)
+
+
+def _extents(source: int, length: int) -> Iterator[tuple[int, int]]:
+    """The stretches between holes."""
+    if os.fstat(source).st_blocks * 512 >= length:
+        yield 0, length
+        return
+    end = 0
+    while end < length:
+        try:
+            start = os.lseek(source, end, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            return
+        end = os.lseek(source, start, os.SEEK_HOLE)
+        yield start, min(end, length)

@@ -1,0 +1,85 @@
+"""Two ways to tell that an entry has changed.
+
+A fingerprint serves staleness: any touch counts, and it is cheap. A seal guards taking content back, so
+it has to last through renames, which change ctime, and through remounts, which may change inode numbers.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from sentinel.engine.nodes import Node
+from sentinel.protocol.locations import AREA_NAME
+
+Seal = dict[str, str]  # by suffix, as in Node.walk
+
+HASHED_SIZE = 256 << 10  # a larger file is known by its size and mtime
+
+
+def sha256(node: Node, start: int = 0) -> str:
+    digest = hashlib.sha256()
+    for chunk in node.chunks(start):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def seal(node: Node) -> Seal:
+    return {suffix: _stamp(entry) for suffix, entry in node.walk()}
+
+
+def parting_seal(node: Node) -> Seal:
+    """For what will leave the tree in a moment. It reads no content, and has an mtime only where that is certain."""
+    return {
+        suffix: _stamp(entry) if entry.kind != "file" else _outlines(entry)[entry.real and entry.mtime is not None]
+        for suffix, entry in node.walk()
+    }
+
+
+def first_change(node: Node, sealed: Seal) -> str | None:
+    """The suffix of an entry that is new or altered. One that has gone holds no work to lose."""
+    return next((suffix for suffix, entry in node.walk() if not _fits(entry, sealed.get(suffix))), None)
+
+
+def _fits(node: Node, stamp: str | None) -> bool:
+    return (node.kind == "file" and stamp in _outlines(node)) or stamp == _stamp(node)
+
+
+def _outlines(file: Node) -> tuple[str, str]:
+    return f"{file.size}", f"{file.size} {file.mtime}"
+
+
+def _stamp(node: Node) -> str:
+    if node.kind == "link":
+        return f"link {os.fsdecode(node.link_text())}"
+    if node.kind != "file":
+        return node.kind
+    if node.size <= HASHED_SIZE:
+        with suppress(PermissionError):
+            return sha256(node)[:32]
+    return _outlines(node)[1]
+
+
+def fingerprint(entries: Iterable[tuple[str, Node]]) -> str:
+    digest = hashlib.sha256()
+    for suffix, node in entries:
+        facts: tuple[object, ...] = (suffix, node.kind, node.lineage, len(node.tail))
+        if node.info and node.kind != "folder" and (node.real or node.length):
+            facts += (node.length, node.info.st_mtime_ns, node.info.st_ctime_ns)
+            if node.info.st_ctime_ns % 10_000_000 == 0:  # a clock as coarse as FAT's misses quick edits
+                facts += (_stamp(node),)
+        digest.update(ascii(facts).encode() + node.tail)
+    return digest.hexdigest()[:32]
+
+
+def still_as_read(node: Node) -> bool:
+    """Whether the real entry behind a node is what it was when the node was loaded."""
+    try:
+        if node.listing:
+            names = node.listing.real_names
+            return names is None or names.symmetric_difference(os.listdir(node.origin)) <= {AREA_NAME}
+        now = os.lstat(node.origin)
+    except OSError:
+        return False
+    then = node.info or now
+    return (now.st_size, now.st_mtime_ns, now.st_ctime_ns) == (then.st_size, then.st_mtime_ns, then.st_ctime_ns)

@@ -1,0 +1,228 @@
+"""The script of a simulation: each method changes the simulated tree and notes the steps that will do the same."""
+
+import os
+import stat
+import time
+from typing import NamedTuple
+
+from sentinel.engine.execute.journal import Journal, Stage
+from sentinel.engine.execute.steps import (
+    Append,
+    Chmod,
+    Displace,
+    Exchange,
+    Move,
+    Place,
+    Replace,
+    SlotStep,
+    Step,
+    Truncate,
+)
+from sentinel.engine.nodes import Listing, Node, list_xattrs
+from sentinel.engine.seals import HASHED_SIZE, Seal, parting_seal, seal, sha256
+from sentinel.engine.simulate.tree import Spot, Tree
+from sentinel.engine.volumes import Volume, lineage
+from sentinel.protocol.locations import AREA_NAME
+
+DEFAULT_ACL = "system.posix_acl_default"
+
+
+class Build(NamedTuple):
+    """New content that staging makes in a step's slot."""
+
+    step: SlotStep
+    node: Node
+    volume: Volume
+    nursery: str | None  # where to make it, so that it inherits what it would in place
+
+
+class Script:
+    def __init__(self, transaction_id: str, home_area: str) -> None:
+        self.tree = Tree()
+        self.op = 0  # the operation that new steps serve
+        self.steps: list[Step] = []
+        self.builds: list[Build] = []
+        self.witnesses: list[tuple[int, Node]] = []  # by operation: must be as they were read when the steps start
+        self.stages: list[Stage] = []
+        self.nurseries: dict[str, tuple[int, str]] = {}  # real folder: its volume, and its nursery
+        self.detour_name = f"{AREA_NAME}-{transaction_id}"  # for what must stand in a user's folder for an instant
+        self._id = transaction_id
+        self._volumes: dict[Volume, int] = {}
+        self._heritage: dict[str, bool] = {}
+        self._slot_count = 0
+        home = self.tree.resolve(home_area)
+        self._home_area = home.volume.area = home.path
+
+    def journal(self) -> Journal:
+        return Journal.of(self.stages, self.steps)
+
+    def needs_folder(self, spot: Spot) -> bool:
+        """Whether the way to a stage, or to the store, leads through it."""
+        spot.volume.settle_area(spot.path)
+        areas = (self._home_area, spot.volume.area, *(stage.folder for stage in self.stages))
+        return any(spot.path in lineage(area) for area in areas)
+
+    def make_parents(self, spot: Spot) -> None:
+        for folder in missing_parents(spot):
+            self.place(folder, new_node(stat.S_IFDIR, lineage_if_appeared(folder)), implied=True)
+
+    def move(self, source: Spot, destination: Spot) -> None:
+        node = self.tree.remove(source)
+        self.tree.put(destination, node)
+        step = Move(self.op, self._volume_of(source), source.path, destination.path, _inode(node, source.volume))
+        if node.listing and source.parent.path != destination.parent.path:
+            self._rename_folder(step, node, source.path, destination.path)
+        else:
+            self.steps.append(step)
+
+    def place(self, spot: Spot, node: Node, *, slot: str | None = None, implied: bool = False) -> None:
+        """Put a node at a free name: from `slot`, or else newly built."""
+        step = Place(self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot), implied=implied)
+        if node.listing and not node.info and spot.parent.node:
+            node.mode |= spot.parent.node.mode & stat.S_ISGID
+        self._bring(step, spot, node, built=slot is None)
+        self._rename_folder(step, node, step.slot, spot.path)
+
+    def displace(self, spot: Spot, *, sealed: Seal | None = None, implied: bool = False) -> None:
+        node = self.tree.remove(spot)
+        step = Displace(self.op, self._volume_of(spot), spot.path, self._new_slot(spot), sealed or {}, implied=implied)
+        step.displaced_bytes = weigh(node)
+        self._rename_folder(step, node, spot.path, step.slot)
+
+    def replace(self, spot: Spot, node: Node, *, slot: str | None = None) -> None:
+        """Like `place`, for a name that is taken. Neither entry is a folder."""
+        common = (self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot))
+        inode = node.info.st_ino if node.info else 0
+        native = spot.parent.volume.native
+        step = Exchange(*common, inode=inode) if native else Replace(*common, spare=self._new_slot(spot))
+        old = self.tree.remove(spot)
+        step.displaced_bytes, step.outgoing = old.size, parting_seal(old)
+        self._bring(step, spot, node, built=slot is None)
+        self.steps.append(step)
+
+    def chmod(self, spot: Spot, node: Node, permissions: int) -> None:
+        inode = _inode(node, spot.volume)
+        self.steps.append(Chmod(self.op, self._stage_on(spot), spot.path, node.permissions, permissions, inode=inode))
+        for name in node.names:
+            name.mode, name.default_mode = stat.S_IFMT(name.mode) | permissions, False
+        if node.listing:
+            node.listing.open_for_change = False
+
+    def append(self, spot: Spot, node: Node, data: bytes, *, slot: str | None = None, mtime: int | None = None) -> None:
+        step = Append(self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot))
+        step.offset, step.mtime_before, step.mtime_after = node.size, node.mtime, mtime
+        self._keep_ending(step, spot, data, built=slot is None)
+        for name in node.names:
+            name.tail, name.mtime = name.tail + data, mtime
+
+    def truncate(self, spot: Spot, node: Node, offset: int, mtime: int | None) -> None:
+        step = Truncate(self.op, self._volume_of(spot), spot.path, self._new_slot(spot))
+        step.offset, step.mtime_before, step.mtime_after = offset, node.mtime, mtime
+        step.displaced_bytes = node.size - offset
+        self._keep_ending(step, spot, node.content(offset), built=True)
+        for name in node.names:
+            name.tail = name.tail[: max(0, offset - name.length)]
+            name.length, name.mtime = min(offset, name.length), mtime
+
+    def _keep_ending(self, step: SlotStep, spot: Spot, data: bytes, *, built: bool) -> None:
+        self.steps.append(step)
+        ending = new_node(stat.S_IFREG, "", data)
+        step.seal = {"": sha256(ending)}
+        if built:
+            self.builds.append(Build(step, ending, spot.parent.volume, None))
+
+    def _bring(self, step: SlotStep, spot: Spot, node: Node, *, built: bool) -> None:
+        if built:
+            for _, entry in node.walk():
+                if entry.mtime is None and entry.size > HASHED_SIZE:  # its seal will hold its mtime
+                    entry.mtime = time.time_ns()
+            self.builds.append(Build(step, node.duplicate(), spot.parent.volume, self._nursery(spot)))
+        else:
+            step.seal = seal(node)
+        self.tree.put(spot, node)
+
+    def _rename_folder(self, step: Step, node: Node, source: str, destination: str) -> None:
+        """A folder that changes parents has its ".." rewritten, so it must be writable meanwhile."""
+        own = not (node.real and node.info) or node.info.st_uid == os.geteuid()
+        if node.listing and own and node.mode & 0o700 != 0o700:
+            locked, unlocked = node.permissions, node.permissions | 0o700
+            self.steps += [
+                Chmod(self.op, step.volume, source, locked, unlocked, implied=True),
+                step,
+                Chmod(self.op, step.volume, destination, unlocked, locked, implied=True),
+            ]
+        else:
+            self.steps.append(step)
+
+    def _volume_of(self, spot: Spot) -> int:
+        return self._stage_on(spot.parent)
+
+    def _stage_on(self, spot: Spot) -> int:
+        volume = spot.volume
+        if (index := self._volumes.get(volume)) is None:
+            index = self._volumes[volume] = len(self.stages)
+            volume.settle_area(spot.path)
+            self.tree.mounts.holders.update(lineage(volume.root))  # a subvolume could otherwise be moved
+            self.stages.append(Stage(volume.root, f"{volume.area}/{self._id}", volume.native))
+        return index
+
+    def _new_slot(self, spot: Spot) -> str:
+        self._slot_count += 1
+        return f"{self.stages[self._volume_of(spot)].folder}/{self._slot_count}"
+
+    def _nursery(self, spot: Spot) -> str | None:
+        """Setgid and a default ACL pass only to entries made inside a folder, or inside one made there."""
+        folder = nearest_real_folder(spot)
+        if folder.origin not in self._heritage:
+            self._heritage[folder.origin] = bool(folder.mode & stat.S_ISGID) or DEFAULT_ACL in list_xattrs(
+                folder.origin
+            )
+        if not self._heritage[folder.origin]:
+            return None
+        if folder.origin not in self.nurseries:
+            volume = self._volume_of(spot)
+            self.nurseries[folder.origin] = volume, f"{self.stages[volume].folder}/nursery.{len(self.nurseries)}"
+        return self.nurseries[folder.origin][1]
+
+
+def _inode(node: Node, volume: Volume) -> int:
+    """0 where it may not last. overlayfs gives a hard-linked file a new one when it copies it up."""
+    lasting = volume.native and not (volume.kind == "overlay" and node.twins)
+    return node.info.st_ino if node.real and node.info and lasting else 0
+
+
+def new_node(kind: int, descent: str, data: bytes = b"", permissions: int | None = None) -> Node:
+    default = 0o777 if kind == stat.S_IFLNK else (0o777 if kind == stat.S_IFDIR else 0o666) & ~_UMASK
+    node = Node("", kind | (default if permissions is None else permissions))
+    node.lineage, node.tail, node.default_mode = descent, data, permissions is None
+    node.listing = Listing() if kind == stat.S_IFDIR else None
+    return node
+
+
+def lineage_if_appeared(spot: Spot) -> str:
+    """For a new entry that may just as well turn up by itself, unless the plan first clears its name."""
+    assert spot.parent.node
+    return f"{'+' * spot.parent.listing.was_vacated(spot.name)}{spot.parent.node.lineage.rstrip('/')}/{spot.name}"
+
+
+def missing_parents(spot: Spot) -> list[Spot]:
+    """Outermost first."""
+    missing: list[Spot] = []
+    while not (spot := spot.parent).node:
+        missing.insert(0, spot)
+    return missing
+
+
+def nearest_real_folder(spot: Spot) -> Node:
+    spot = spot.parent
+    while not (spot.node and spot.node.real):
+        spot = spot.parent
+    return spot.node
+
+
+def weigh(node: Node) -> int:
+    return sum(entry.size for _, entry in node.walk()) if node.listing else node.size
+
+
+_UMASK = os.umask(0o077)
+os.umask(_UMASK)

@@ -1,0 +1,129 @@
+"""The state of a simulation, and what its actions have in common."""
+
+from collections.abc import Callable, Sequence
+
+from sentinel.engine.nodes import Node
+from sentinel.engine.seals import sha256
+from sentinel.engine.simulate import checks
+from sentinel.engine.simulate.effects import Effect, Judge, Request
+from sentinel.engine.simulate.script import Script, missing_parents
+from sentinel.engine.simulate.tree import Spot
+from sentinel.protocol.errors import Conflict, NotPermitted
+from sentinel.protocol.text import show_path
+
+Action = Callable[["Simulation", Request], None]
+
+MAY_APPEAR = "absent"  # the kind of a file to append to that is not there yet
+
+
+class Simulation:
+    """Operations run against a simulated tree. One that cannot run is noted and leaves the tree as it was.
+
+    With `briefed`, an operation can run only if it does what it was briefed to do. Permissions are then left
+    to the kernel: lacking one is a failure to roll back from, not a reason to call the plan stale.
+    """
+
+    def __init__(self, script: Script, judge: Judge, briefed: Sequence[Effect] | None = None) -> None:
+        self.script = script
+        self.effects: dict[int, Effect] = {}
+        self.conflicts: dict[int, str] = {}
+        self.forbidden: dict[int, str] = {}
+        self.doomed: list[tuple[int, str, Node]] = []  # what irreversible operations destroy
+        self.check_access = briefed is None
+        self._judge = judge
+        self._briefed = briefed
+        self._briefed_parents = {parent for effect in briefed or () for parent in effect.parents}
+        for path in judge.own_paths:  # a bind mount shares their folders' listings, which keep the first origin
+            script.tree.resolve(path)
+
+    def attempt(self, index: int, request: Request, action: Action) -> None:
+        self.script.op = index
+        try:
+            if "verb" not in request:  # an undo is judged by its paths alone
+                self._judge.admit_action(request["action"])
+            action(self, request)
+        except NotPermitted as refusal:
+            self.forbidden[index] = refusal.message
+        except Conflict as conflict:
+            self.conflicts[index] = conflict.message
+        except OSError as error:
+            self.conflicts[index] = f"cannot read {show_path(error.filename or request['path'])}: {error.strerror}"
+
+    def raise_problems(self) -> None:
+        if self.forbidden:
+            raise NotPermitted.about(self.forbidden)
+        if self.conflicts:
+            raise Conflict.about(self.conflicts)
+
+    # For actions, in the order in which they need them
+
+    def locate(self, path: str, action: str, *, follow: bool = False) -> Spot:
+        spot = self.locate_again(path, action, follow=follow)
+        folder = spot.parent
+        while not folder.node:
+            folder = folder.parent
+        if (listing := folder.node.listing) and listing.origin and listing.origin != folder.path:
+            self._judge.protect_own(listing.origin.rstrip("/") + spot.path[len(folder.path) :], action)
+        return spot
+
+    def locate_again(self, path: str, action: str, *, follow: bool = False) -> Spot:
+        """For an undo, whose folders may well have their origin among Sentinel's own files."""
+        spot = self.script.tree.resolve(path, follow=follow)
+        self._judge.admit_path(spot.path, action)
+        return spot
+
+    def judge_inside(self, node: Node, *spots: Spot) -> None:
+        if node.listing and self._judge.looks_inside:
+            for suffix, _ in node.walk():
+                for spot in spots:
+                    self._judge.admit_inside(spot.path + suffix)
+
+    def expect(self, spot: Spot, request: Request) -> None:
+        if "expect_sha256" in request and sha256(checks.existing(spot, "file")) != request["expect_sha256"]:
+            raise Conflict(f"{show_path(spot.path)} has changed since it was read: expect_sha256 does not match")
+
+    def prepare_to_fill(self, spot: Spot) -> Sequence[str]:
+        """Check that something can be put there. Returns the parents that are missing."""
+        checks.open_parent(spot, check_access=self.check_access)
+        checks.nameable(spot)
+        return () if spot.parent.node else [folder.path for folder in missing_parents(spot)]
+
+    def prepare_to_vacate(self, spot: Spot) -> Node:
+        node = checks.existing(spot)
+        checks.not_a_mount(spot, self.script.tree)
+        checks.open_parent(spot, check_access=self.check_access)
+        return node
+
+    def witness(self, entries: checks.Entries) -> None:
+        self.script.witnesses += [
+            (self.script.op, node) for _, node in entries if node.info and (node.real or node.length)
+        ]
+
+    def doom(self, spot: Spot, node: Node) -> None:
+        entries = node.duplicate().walk()
+        for suffix, entry in entries:
+            if entry.kind == "file":
+                next(entry.chunks())  # the trail will need to read it
+            self.doomed.append((self.script.op, spot.path + suffix, entry))
+
+    def declare(self, effect: Effect) -> None:
+        """The last check. After it, the action changes the tree and does not fail."""
+        if self._briefed is not None:
+            briefed = self._briefed[self.script.op]
+            if effect.differs_from(briefed) or effect.parents:
+                self._compare(effect, briefed)
+        self.effects[self.script.op] = effect
+
+    def _compare(self, effect: Effect, briefed: Effect) -> None:
+        for now, then in ((effect.path, briefed.path), (effect.destination, briefed.destination)):
+            if now and then and now != then:
+                raise Conflict(f"{show_path(then)} now leads to {show_path(now)}")
+        for parent in effect.parents:
+            if parent not in self._briefed_parents:
+                raise Conflict(f"the folder {show_path(parent)} is not there")
+        if effect.fingerprint.partition("|")[0] != briefed.fingerprint.partition("|")[0]:
+            raise Conflict(f"{show_path(effect.destination or effect.path)} now lies on another filesystem")
+        if effect.differs_from(briefed) and briefed.kind != MAY_APPEAR:
+            both = effect.destination and (effect.replaces or briefed.replaces)
+            paths = " or ".join(map(show_path, [effect.path, effect.destination or ""] if both else [effect.path]))
+            raise Conflict(f"{paths} is not as it was in the briefing")

@@ -1,0 +1,124 @@
+"""Resolving paths in the simulated tree."""
+
+import os
+import weakref
+
+from sentinel.engine.nodes import Inodes, Listing, Node
+from sentinel.engine.volumes import Mounts, Volume
+from sentinel.protocol.text import show_path
+
+_MOST_LINKS = 40
+
+
+class Spot:
+    """A resolved path and what is there now.
+
+    Trouble on the way is an `obstacle`, not an error, so that the gate can judge the path before anything
+    about the files is given away.
+    """
+
+    __slots__ = ("name", "node", "obstacle", "parent", "path", "volume")
+
+    def __init__(self, path: str, name: str, parent: "Spot | None", volume: Volume) -> None:
+        self.path = path
+        self.name = name
+        self.parent: Spot = parent or self
+        self.volume = volume  # for a folder, that of its entries
+        self.node: Node | None = None
+        self.obstacle: str = parent.obstacle if parent else ""
+
+    @property
+    def listing(self) -> Listing:
+        assert self.node and self.node.listing
+        return self.node.listing
+
+
+class Tree:
+    def __init__(self) -> None:
+        self.mounts = Mounts()
+        self._volumes: dict[str, Volume] = {}
+        self._root = Spot("/", "", None, self._volume("/", self.mounts.kinds.get("/", "")))
+        self._inodes = Inodes(self.mounts.foreign_devices)
+        self._root.node = self._inodes.load("/")
+        self._folders: dict[str, Spot] = {}
+        weakref.finalize(self, _untie, self._root, self._inodes)
+
+    def resolve(self, path: str, *, follow: bool = False) -> Spot:
+        """Links among the parents are always followed; one in the last component only if asked."""
+        parent, _, name = path.rstrip("/").rpartition("/")
+        if name in ("", ".", ".."):
+            return self._walk(self._root, path)
+        folder = self._folders.get(parent)
+        if folder is None:
+            folder = self._walk(self._root, parent)
+            if folder.node and folder.node.listing:
+                self._folders[parent] = folder
+        return self._walk(folder, name) if follow else self._child(folder, name)
+
+    def put(self, spot: Spot, node: Node) -> None:
+        spot.parent.listing.put(spot.name, node)
+        spot.node = node
+
+    def remove(self, spot: Spot) -> Node:
+        node, spot.node = spot.node, None
+        assert node
+        spot.parent.listing.remove(spot.name)
+        if node.kind != "file":
+            self._folders.clear()
+        return node
+
+    def _walk(self, here: Spot, path: str) -> Spot:
+        ahead, links = path.split("/")[::-1], 0
+        while ahead:
+            name = ahead.pop()
+            if name in ("", "."):
+                continue
+            if name == "..":
+                here = self._above(here)
+                continue
+            here = self._child(here, name)
+            if here.node and here.node.kind == "link":
+                if (links := links + 1) > _MOST_LINKS:
+                    here.node, here.obstacle = None, f"{show_path(here.path)} is part of a loop of links"
+                    continue
+                text = os.fsdecode(here.node.link_text())
+                ahead += text.split("/")[::-1]
+                here = self._root if text.startswith("/") else here.parent
+        return here
+
+    def _above(self, here: Spot) -> Spot:
+        if here.node and here.node.listing:
+            return here.parent
+        blocked = Spot(here.parent.path, here.parent.name, here.parent.parent, here.volume)
+        blocked.obstacle = here.obstacle or f"{show_path(here.path)} is not a folder"
+        return blocked
+
+    def _child(self, folder: Spot, name: str) -> Spot:
+        spot = Spot(f"{folder.path}/{name}" if folder.name else f"/{name}", name, folder, folder.volume)
+        if not folder.node:
+            return spot
+        if not folder.node.listing:
+            spot.obstacle = f"{show_path(folder.path)} is not a folder"
+            return spot
+        try:
+            node = spot.node = folder.node.listing.get(name)
+        except OSError as error:
+            spot.obstacle = f"cannot reach {show_path(spot.path)}: {error.strerror}"
+            return spot
+        if node and node.listing and node.real and node.info:
+            if spot.path in self.mounts.kinds:
+                spot.volume = self._volume(spot.path, self.mounts.kinds[spot.path])
+            elif folder.volume.kind == "btrfs" and node.info.st_ino == 256:  # the top of a subvolume
+                spot.volume = self._volume(node.origin, "btrfs")
+                if node.origin != spot.path:
+                    spot.obstacle = f"{show_path(spot.path)} is a subvolume that this plan has moved"
+        return spot
+
+    def _volume(self, root: str, kind: str) -> Volume:
+        return self._volumes.setdefault(root, Volume(root, kind))
+
+
+def _untie(root: Spot, inodes: Inodes) -> None:
+    """Both lie on cycles, which would keep a large plan's nodes until the next full collection."""
+    root.node = None
+    inodes.forget()

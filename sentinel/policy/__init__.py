@@ -1,0 +1,1 @@
+"""The settings, and the permission gate that they configure."""

@@ -1,0 +1,100 @@
+"""The permission gate: which resolved paths and actions a Claw may propose."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from wcmatch import glob
+
+from sentinel.engine.volumes import lineage
+from sentinel.policy.settings import ClawRules, alternatives, normal_action
+from sentinel.protocol.errors import NotPermitted
+from sentinel.protocol.locations import AREA_NAME, Locations
+from sentinel.protocol.text import escape, show_path
+
+_GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB
+
+
+def own_paths(places: Locations) -> list[str]:
+    """Sentinel's own files: where each really is, and where a link to it stands."""
+    paths = (places.private, places.audit_log, places.rollback_log, places.settings)
+    return sorted({spelling for path in paths for spelling in _spellings(str(path))[:2]})
+
+
+def _spellings(path: str) -> list[str]:
+    """The resolved path first, then each name on the way to it, which may be a link."""
+    resolved, on_the_way = "", []
+    for name in path.split("/"):
+        on_the_way.append(step := f"{resolved.rstrip('/')}/{name}")
+        resolved = os.path.realpath(step) if os.path.islink(step) else os.path.normpath(step)
+    return [resolved, *reversed(on_the_way)]
+
+
+class Gate:
+    def __init__(self, claw_id: str, rules: ClawRules, places: Locations, areas: Iterable[str]) -> None:
+        self._table = f"claws.{escape(claw_id)}"
+        self._actions = rules.actions
+        self._roots = None if rules.roots is None else tuple(_as_prefix(os.path.realpath(root)) for root in rules.roots)
+        self._deny = [
+            (pattern, _compile(spelling))
+            for pattern in rules.deny
+            for each in alternatives(pattern)
+            for spelling in _anchored(each)
+        ]
+        self.looks_inside = bool(self._deny)
+
+        self.own_paths: Sequence[str] = (own := own_paths(places))
+        ways = (str(path.parent) for path in (places.store, places.audit_log, places.settings))
+        self._own = tuple(map(_as_prefix, own))
+        self._holders = {folder for path in own for folder in lineage(path)}.union(*map(_spellings, ways))
+        self._area_holders = {folder for area in areas for folder in lineage(area) if os.path.isdir(area)}
+
+    def admit_action(self, action: str) -> None:
+        if self._actions is not None and normal_action(action) not in self._actions:
+            raise NotPermitted(f'"{escape(action)}" is not among {self._table}.actions')
+
+    def admit_path(self, path: str, action: str) -> None:
+        self.protect_own(path, action)
+        if self._roots is not None and not f"{path}/".startswith(self._roots):
+            raise NotPermitted(f"{show_path(path)} is outside {self._table}.roots")
+        if self._deny:
+            self.admit_inside(path)
+
+    def protect_own(self, path: str, action: str) -> None:
+        prefix = path + "/"
+        if prefix.startswith(self._own) or (AREA_NAME in path.lower() and _AREA.search(prefix)):
+            raise NotPermitted(f"{show_path(path)} is Sentinel's own")
+        if (path in self._holders and action not in ("mkdir", "chmod")) or (
+            path in self._area_holders and action in ("move", "delete", "undo")
+        ):
+            raise NotPermitted(f"{show_path(path)} holds files that are Sentinel's own")
+
+    def admit_inside(self, path: str) -> None:
+        for pattern, expression in self._deny:
+            if expression.match(path):
+                raise NotPermitted(f'{show_path(path)} matches "{escape(pattern)}" in {self._table}.deny')
+
+
+_AREA = re.compile(f"/{re.escape(AREA_NAME)}[/-]", re.IGNORECASE)  # FAT takes any case for the same folder
+
+
+def _as_prefix(folder: str) -> str:
+    return folder.rstrip("/") + "/"
+
+
+def _anchored(pattern: str) -> set[str]:
+    """A pattern as it applies to resolved paths. One that names no place applies at any depth."""
+    parts = os.path.normpath(pattern).removesuffix("/**").split("/")
+    if parts[0] not in ("", "~"):
+        return {"/".join(["/**", *parts])}
+    plain = next((at for at, part in enumerate(parts) if glob.is_magic(part, flags=_GLOB_FLAGS)), len(parts))
+    start = os.path.expanduser("/".join(parts[:plain]) or "/").replace("//", "/")
+    return {"/".join([glob.escape(each.rstrip("/")), *parts[plain:]]) for each in _spellings(start)[:2]}
+
+
+@lru_cache(maxsize=1024)
+def _compile(pattern: str) -> re.Pattern[str]:
+    """Matches what the pattern names, and all that is inside it."""
+    expressions, _ = glob.translate([pattern, pattern + "/**"], flags=_GLOB_FLAGS)
+    return re.compile("|".join(expressions))

@@ -1,0 +1,136 @@
+"""config/sentinel.toml. It is read again whenever it changes, and a mistake in it shuts the gate."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import bracex
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from sentinel.policy.validation import absolute, explain
+from sentinel.protocol.plan import SYNONYMS
+from sentinel.protocol.text import escape, show_path
+
+Positive = Annotated[int, Field(gt=0)]
+NotNegative = Annotated[int, Field(ge=0)]
+
+
+def normal_action(action: str) -> str:
+    return SYNONYMS.get(action.lower(), action.lower())
+
+
+def _lower_keys(table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        twice = sorted(key for key in table if sum(key.lower() == other.lower() for other in table) > 1)
+        raise ValueError(f"{' and '.join(twice)} differ only in letter case")
+    return lowered
+
+
+def _pattern(pattern: str) -> str:
+    """One that can match no resolved path would leave open what it seems to shut."""
+    for each in alternatives(pattern):
+        if ".." in each.split("/") or re.match(r"\$HOME\b|~\w+/", each):
+            raise ValueError(f'"{pattern}" can match nothing: write ~/ for the home folder, and no ".."')
+    return pattern
+
+
+def alternatives(pattern: str) -> list[str]:
+    try:
+        return list(bracex.expand(pattern.replace("${HOME}", "$HOME"), keep_escapes=True))
+    except bracex.ExpansionLimitException as error:
+        raise ValueError(error) from None
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    _any_case = model_validator(mode="before")(_lower_keys)
+
+
+class ClawRules(Table):
+    name: str | None = None
+    roots: list[Annotated[str, AfterValidator(lambda root: absolute("root", root, None))]] | None = None
+    deny: list[Annotated[str, Field(min_length=1), AfterValidator(_pattern)]] = []
+    actions: list[Annotated[str, AfterValidator(normal_action)]] | None = None
+    mutation_default: bool = False
+
+    @model_validator(mode="after")
+    def _default_needs_roots(self) -> Self:
+        if self.mutation_default and not self.roots:
+            raise ValueError("mutation_default = true needs roots")
+        return self
+
+
+class Limits(Table):
+    message_bytes: Positive = 256 << 20
+    json_depth: Annotated[int, Field(ge=8, le=500)] = 64
+    batch_calls: Positive = 1_000
+    plan_operations: Positive = 250_000
+    pending_per_claw: Positive = 10_000
+    connections: Positive = 1_024
+
+
+class Audit(Table):
+    """How much of what is permanently deleted the trail keeps."""
+
+    file_bytes: NotNegative = 1 << 20
+    plan_bytes: NotNegative = 64 << 20
+
+
+class Notify(Table):
+    enabled: bool = True
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    interval_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 60
+
+
+class Settings(Table):
+    claws: dict[str, ClawRules] | None = None
+    limits: Limits = Limits()
+    audit: Audit = Audit()
+    notify: Notify = Notify()
+
+    _ids_in_any_case = field_validator("claws", mode="before")(_lower_keys)
+
+    def rules_for(self, claw_id: str) -> ClawRules | None:
+        """None for a Claw that may propose nothing."""
+        return ClawRules() if self.claws is None else self.claws.get(claw_id.lower())
+
+
+class SettingsFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._state: tuple[bytes, Settings, str | None] = (b"", Settings(), None)
+
+    def read(self) -> tuple[Settings, str | None]:
+        """The last good settings, and what is wrong with the file if it is no longer those."""
+        seen, settings, mistake = self._state
+        try:
+            text = self._path.read_bytes()
+        except OSError as error:
+            if not self._is_absent(error):
+                return settings, f"{show_path(str(self._path))}: {error.strerror}"
+            text = b""
+        if text != seen:
+            try:
+                settings, mistake = Settings.model_validate(tomllib.loads(text.decode("utf-8-sig"))), None
+            except UnicodeDecodeError:
+                mistake = f"{show_path(str(self._path))}: it is not saved as UTF-8"
+            except RecursionError:
+                mistake = f"{show_path(str(self._path))}: it is nested too deeply"
+            except ValueError as error:
+                mistake = f"{show_path(str(self._path))}: {escape(explain(error))}"
+            self._state = text, settings, mistake
+        return settings, mistake
+
+    def _is_absent(self, error: OSError) -> bool:
+        """Settings that are merely out of reach, behind a dead link or a closed folder, must not open the gate."""
+        ways = (self._path, self._path.parent)
+        return isinstance(error, FileNotFoundError) and not any(way.is_symlink() and not way.exists() for way in ways)
+
+    @property
+    def current(self) -> Settings:
+        return self.read()[0]

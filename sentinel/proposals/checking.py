@@ -1,0 +1,82 @@
+"""Simulating plans under the gate and the files as they are now."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sentinel.engine.actions.catalog import simulate
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.script import Script
+from sentinel.engine.simulate.simulation import Simulation
+from sentinel.history.undo import History
+from sentinel.policy.gate import Gate
+from sentinel.policy.settings import ClawRules, SettingsFile
+from sentinel.protocol.errors import NotPermitted
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.text import escape
+from sentinel.store.records import Proposer, Record
+from sentinel.store.versions import Shelf
+
+SENTINEL = "sentinel"  # the claw_id of a restore or a purge
+
+
+class Findings(NamedTuple):
+    stale: dict[int, str]
+    dependent: dict[int, str]
+    effects: dict[int, Effect]
+
+
+class Examiner:
+    def __init__(self, places: Locations, settings: SettingsFile, shelf: Shelf, history: History) -> None:
+        self._places = places
+        self._settings = settings
+        self._shelf = shelf
+        self._history = history
+
+    def rules(self, claw_id: str, proposer: Proposer) -> ClawRules:
+        if proposer == "person" and claw_id == SENTINEL:
+            return ClawRules(name="Sentinel")
+        settings, mistake = self._settings.read()
+        if mistake:
+            raise NotPermitted(f"the gate is shut until the settings are mended: {mistake}")
+        rules = settings.rules_for(claw_id)
+        if rules is None and proposer != "person":  # a person may still undo what a banished Claw did
+            raise NotPermitted(f'the Claw "{escape(claw_id)}" is not listed under [claws] in the settings')
+        return rules or ClawRules()
+
+    def begin(
+        self, claw_id: str, proposer: Proposer, transaction_id: str, briefed: Sequence[Effect] | None
+    ) -> Simulation:
+        gate = Gate(claw_id, self.rules(claw_id, proposer), self._places, self._shelf.areas())
+        return Simulation(Script(transaction_id, str(self._places.area)), gate, briefed)
+
+    def recheck(
+        self, record: Record, requests: Sequence[Request], skip: Collection[int], *, check_access: bool = False
+    ) -> tuple[Simulation, dict[int, str]]:
+        """Simulate a proposal again. Returns with it each operation that would not do what was briefed, and why."""
+        try:
+            simulation = self.begin(record.header["claw_id"], record.body.proposer, record.id, record.body.effects)
+        except NotPermitted as refusal:
+            simulation = self.begin(SENTINEL, "person", record.id, record.body.effects)
+            simulation.forbidden = {index: refusal.message for index in range(len(requests)) if index not in skip}
+        else:
+            simulation.check_access = check_access
+            simulate(simulation, enumerate(requests), skip)
+        outdated = {index: why for index, why in self._history.outdated(record, requests).items() if index not in skip}
+        return simulation, simulation.conflicts | outdated | simulation.forbidden
+
+    def review(self, record: Record, requests: Sequence[Request], skip: Collection[int]) -> Findings:
+        """What fails even without the skip is stale. What fails, or changes, only with it is dependent."""
+        whole, failing_anyway = self.recheck(record, requests, (), check_access=True)
+        if not skip:
+            return Findings(failing_anyway, {}, whole.effects)
+        subset, failing = self.recheck(record, requests, skip, check_access=True)
+        dependent = {index: why for index, why in failing.items() if index not in failing_anyway}
+        for index, effect in subset.effects.items():
+            briefed = whole.effects.get(index, effect)
+            if effect.differs_from(briefed):
+                dependent[index] = "it would act on another file than was briefed"
+            elif effect.verb == "copy" and effect.mode != briefed.mode:
+                dependent[index] = "the copy would get another mode"
+        return Findings(
+            {index: why for index, why in failing.items() if index in failing_anyway}, dependent, subset.effects
+        )

@@ -1,0 +1,98 @@
+"""What a person is told before deciding."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.policy.settings import Audit
+from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
+from sentinel.protocol.text import count, short_id, show_size
+from sentinel.review import quoting
+from sentinel.review.grouping import group, things
+from sentinel.review.warnings import cautions
+from sentinel.store.records import Proposer
+
+_PROPOSERS = {
+    "claw": "Proposer: not confined, so its name is only its own claim",
+    "confined": "Proposer: confined by sentinel run",
+    "person": "Proposer: asked for on the approver's socket",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    proposer: Proposer
+    undoes: str | None
+    audit: Audit
+
+
+def brief(subject: Subject, requests: Sequence[Request], effects: Mapping[int, Effect]) -> Briefing:
+    """`effects` holds the operations to tell of, which may be only some of the requests."""
+    irreversible = [effect for index, effect in effects.items() if "reversible" in requests[index]]
+    changes = count(len(effects), "change")
+    if len(effects) < len(requests):
+        changes += f" ({len(requests) - len(effects):,} skipped)"
+    if not irreversible:
+        by_claw = all("executor" in requests[index] for index in effects)
+        reversibility = "Yes (by the Claw, not by Sentinel)" if effects and by_claw else "Yes (move log will be saved)"
+    else:
+        which = "this" if len(irreversible) == len(effects) else count(len(irreversible), "change")
+        reversibility = f"No ({which} cannot be undone)"
+    return Briefing(
+        headline=f"{subject.name} wants to make {changes}:"
+        if not subject.undoes
+        else f"Undoing proposal {short_id(subject.undoes)} of {subject.name} takes {changes}:",
+        groups=group(requests, effects),
+        notes=[*_notes(requests, effects), _PROPOSERS[subject.proposer]],
+        warnings=cautions(requests, effects),
+        reversibility=f"Reversible: {reversibility}",
+        prompt=f'Type "{CONFIRM}" to proceed, or "cancel" to abort.',
+        irreversible_prompt=_second_prompt(subject, irreversible) if irreversible else None,
+    )
+
+
+def summarise(briefing: Briefing, requests: Sequence[Request]) -> str:
+    """The briefing as plain text. It has a Claw's words only where they are all there is to go by."""
+    lines = [briefing["headline"]]
+    for each in briefing["groups"]:
+        opaque = "executor" in requests[each["indexes"][0]]
+        lines.append(f"- {each['text']}" + (f": {each['words']}" if opaque and each["words"] else ""))
+    warnings = [f"Warning: {warning}" for warning in briefing["warnings"]]
+    return "\n".join([*lines, "", *warnings, *briefing["notes"], briefing["reversibility"], briefing["prompt"]])
+
+
+def _notes(requests: Sequence[Request], effects: Mapping[int, Effect]) -> Iterator[str]:
+    if parents := [parent for effect in effects.values() for parent in effect.parents]:
+        if len(parents) <= 3:
+            yield f"New folders: {', '.join(quoting.path(parent, folder=True) for parent in parents)}"
+        else:
+            top = os.path.commonpath([os.path.dirname(parent) for parent in parents])
+            yield f"New folders: {len(parents):,} in {quoting.path(top, folder=True)}"
+    if lossy := [effect for effect in effects.values() if effect.losses]:
+        lost = dict.fromkeys(loss for effect in lossy for loss in effect.losses)
+        more = f" and {len(lossy) - 1:,} more" if len(lossy) > 1 else ""
+        yield f"Cannot be kept for {quoting.path(lossy[0].path)}{more}: {'; '.join(lost)}"
+    if kept := sum(effect.displaced_bytes for index, effect in effects.items() if "reversible" not in requests[index]):
+        yield f"Kept for undo: {show_size(kept)}, until it is purged"
+    if freed := sum(effect.displaced_bytes for effect in effects.values() if effect.verb == "purge"):
+        yield f"Frees: {show_size(freed)}"
+
+
+def _second_prompt(subject: Subject, irreversible: Sequence[Effect]) -> str:
+    deleted = [effect for effect in irreversible if effect.verb.lower() in ("delete", "purge")]
+    changed = [effect for effect in irreversible if effect.verb.lower() not in ("delete", "purge")]
+    deeds = [f"{verb} {things(some)}" for verb, some in (("delete", deleted), ("change", changed)) if some]
+    if all(effect.kind == "kept item" for effect in irreversible):
+        keeps = "The audit trail will keep their names and sizes only."
+    else:
+        keeps = (
+            "The audit trail will keep the full content of what is destroyed, up to "
+            f"{show_size(subject.audit.file_bytes)} a file and {show_size(subject.audit.plan_bytes)} in all; "
+            "past that, only a file's size and SHA-256."
+        )
+    return (
+        f"This action cannot be undone. {subject.name} wants to permanently {' and '.join(deeds)}.\n{keeps}\n"
+        f'Type "{DELETE_PERMANENTLY}" to proceed, or "cancel" to abort.'
+    )

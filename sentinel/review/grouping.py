@@ -1,0 +1,185 @@
+"""Folding any number of operations into a few lines, deletes and overwrites first."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.simulation import MAY_APPEAR
+from sentinel.protocol.messages import Group
+from sentinel.protocol.text import count, show_size
+from sentinel.review import quoting
+
+MOST_LINES = 14
+_FEW = 5  # so many deletes or overwrites are named
+
+# In the order shown. The first six destroy or replace something.
+_PHRASES = {
+    "delete": "Delete",
+    "purge": "Delete",
+    "overwrite": "Overwrite",
+    "write": "Overwrite",
+    "edit": "Edit",
+    "revert": "Revert",
+    "move": "Move",
+    "copy": "Copy",
+    "restore": "Restore",
+    "mkdir": "Create",
+    "create": "Create",
+    "symlink": "Create",
+    "append": "Append to",
+    "chmod": "Change the mode of",
+    "claw": "",
+}
+_DESTRUCTIVE = tuple(_PHRASES)[:6]
+
+Pair = tuple[str, str]  # source and destination folder; for a Claw's own operations, action and description
+_FOLDINGS: list[Callable[[Pair], object]] = [lambda pair: pair, lambda pair: pair[1], lambda pair: pair[0], lambda _: 0]
+
+
+class _Sort(NamedTuple):
+    verb: str
+    irreversible: bool
+    destructive: bool
+
+
+def group(requests: Sequence[Request], effects: Mapping[int, Effect]) -> list[Group]:
+    sorted_out: dict[tuple[str, bool, bool], dict[Pair, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for index, effect in effects.items():
+        request = requests[index]
+        irreversible = "reversible" in request
+        if "executor" in request:
+            sort = "claw", irreversible, irreversible or effect.verb.lower() in (*_DESTRUCTIVE, "remove")
+            pair = effect.verb, request.get("description", "")
+        else:
+            verb = "overwrite" if effect.replaces and effect.verb not in _DESTRUCTIVE else effect.verb
+            sort = verb, irreversible, verb in _DESTRUCTIVE
+            pair = effect.path.rpartition("/")[0], (effect.destination or "").rpartition("/")[0]
+        sorted_out[sort][pair].append(index)
+
+    by_sort = {_Sort(*sort): pairs for sort, pairs in sorted_out.items()}
+    levels = {sort: 3 if _is_few(sort, pairs) else 0 for sort, pairs in by_sort.items()}
+    lines = {sort: _fold(pairs, levels[sort]) for sort, pairs in by_sort.items()}
+    while sum(map(len, lines.values())) > max(MOST_LINES, len(lines)):
+        longest = max(lines, key=lambda sort: (len(lines[sort]), not sort.destructive))
+        levels[longest] += 1
+        lines[longest] = min(lines[longest], _fold(by_sort[longest], levels[longest]), key=len)
+
+    order = sorted(
+        lines, key=lambda sort: (not sort.destructive, not sort.irreversible, list(_PHRASES).index(sort.verb))
+    )
+    return [
+        _Line(sort, pairs, requests, effects).group(above)
+        for sort in order
+        for above, pairs in pairwise([{}, *lines[sort]])
+    ]
+
+
+def _is_few(sort: _Sort, pairs: dict[Pair, list[int]]) -> bool:
+    return sort.destructive and sort.verb != "claw" and sum(map(len, pairs.values())) <= _FEW
+
+
+def _fold(pairs: dict[Pair, list[int]], level: int) -> list[dict[Pair, list[int]]]:
+    lines: dict[object, dict[Pair, list[int]]] = defaultdict(dict)
+    for pair, indexes in pairs.items():
+        lines[_FOLDINGS[level](pair)][pair] = indexes
+    return list(lines.values())
+
+
+def things(effects: Iterable[Effect]) -> str:
+    kinds = Counter(effect.kind for effect in effects)
+    kinds["file"] += kinds.pop(MAY_APPEAR, 0)
+    return " and ".join(count(number, kind) for kind, number in kinds.items() if number)
+
+
+def where(folders: Iterable[str], above: Iterable[str] = ()) -> str:
+    """`above` are the folders of the line before. If those lie in the same place, it is not spelled out again."""
+    distinct, before = set(folders), set(above)
+    top = _top(distinct)
+    if len(distinct) == 1:
+        return top
+    return f"{len(distinct):,} folders " + ("there" if len(before) > 1 and _top(before) == top else f"in {top}")
+
+
+def _top(folders: Iterable[str]) -> str:
+    closed = [f"{folder}/" for folder in folders]  # what the first and the last in order share, all share
+    return quoting.path(os.path.commonpath([min(closed), max(closed)]), folder=True)
+
+
+class _Line:
+    def __init__(
+        self, sort: _Sort, pairs: dict[Pair, list[int]], requests: Sequence[Request], effects: Mapping[int, Effect]
+    ) -> None:
+        self._sort = sort
+        self._pairs = pairs
+        self._indexes = sorted(index for indexes in pairs.values() for index in indexes)
+        self._effects = [effects[index] for index in self._indexes]
+        self._descriptions = {requests[index].get("description") for index in self._indexes}
+
+    def group(self, above: Iterable[Pair]) -> Group:
+        text = self._by_claw() if self._sort.verb == "claw" else self._by_sentinel(above)
+        if self._sort.irreversible:
+            text = f"Permanently {text[0].lower()}{text[1:]}"
+        description = next(iter(self._descriptions)) if len(self._descriptions) == 1 else None
+        words = quoting.words(description) if description else None
+        return Group(text=text, words=words, indexes=self._indexes, destructive=self._sort.destructive)
+
+    def _by_claw(self) -> str:
+        action, *others = {action for action, _ in self._pairs}
+        plain = action.isascii() and action.replace("_", "").isalpha() and len(action) <= 30
+        phrase = "Act on" if others else action.capitalize() if plain else f"Do {quoting.name(action)} to"
+        described = len(self._descriptions) == 1 and None not in self._descriptions
+        named = len(self._effects) <= _FEW and (self._sort.destructive or not described)
+        names = f" [{', '.join(quoting.name(effect.path) for effect in self._effects)}]" if named else ""
+        return f"{phrase} {things(self._effects)}{names} (done by the Claw; Sentinel cannot undo these)"
+
+    def _by_sentinel(self, above: Iterable[Pair]) -> str:
+        verb, effects = self._sort.verb, self._effects
+        if verb in ("move", "copy"):
+            return self._relocation(above)
+        start = f"{_PHRASES[verb]} {things(effects)}" + (" (earlier versions only)" if verb == "purge" else "")
+        if len(effects) <= (_FEW if self._sort.destructive else 2):
+            return f"{start}: {', '.join(map(_in_full, effects))}"
+        folders = (destination or source for source, destination in self._pairs)
+        modes = {effect.mode for effect in effects} if verb == "chmod" else set()
+        detail = f" to {modes.pop():03o}" if len(modes) == 1 else ""
+        how = ", by moves or copies" if verb == "overwrite" else ""
+        return f"{start} in {where(folders)}{detail}{how}{_contents(effects)}"
+
+    def _relocation(self, above: Iterable[Pair]) -> str:
+        effects, phrase = self._effects, _PHRASES[self._sort.verb]
+        names = [(effect.path.rpartition("/")[2], (effect.destination or "").rpartition("/")[2]) for effect in effects]
+        renamed = sum(old != new for old, new in names)
+        sources, destinations = zip(*self._pairs, strict=True)
+        if sources == destinations:
+            text = f"{'Rename' if phrase == 'Move' else phrase} {things(effects)} in {where(sources)}"
+        else:
+            origin = where(sources, (source for source, _ in above))
+            text = f"{phrase} {things(effects)} from {origin} to {where(destinations)}"
+        if len(names) <= 2:
+            text += ": " + ", ".join(" → ".join(map(quoting.name, dict.fromkeys(pair))) for pair in names)
+        elif renamed and sources != destinations:
+            text += f", renaming {renamed:,}"
+        return text + (_contents(effects) if phrase == "Copy" else "")
+
+
+def _in_full(effect: Effect) -> str:
+    shown = quoting.path(effect.destination or effect.path, folder=effect.kind == "folder" and not effect.replaces)
+    if effect.destination:
+        return f"{shown} (by a {effect.verb} of {quoting.path(effect.path)})"
+    if effect.link_text is not None:
+        return f"{shown} → {quoting.name(effect.link_text)}"
+    if effect.exists:
+        return f"{shown} (already there)"
+    if effect.mode is not None and effect.verb != "restore":
+        return f"{shown} ({'to' if effect.verb == 'chmod' else 'mode'} {effect.mode:03o})"
+    return shown + _contents([effect])
+
+
+def _contents(effects: Sequence[Effect]) -> str:
+    if not any(effect.kind == "folder" and effect.verb != "mkdir" for effect in effects):
+        return ""
+    inside, size = sum(effect.inside for effect in effects), sum(effect.displaced_bytes for effect in effects)
+    return f" ({count(inside, 'item')} inside{f', {show_size(size)}' if size else ''})" if inside else " (empty)"

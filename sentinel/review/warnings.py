@@ -1,0 +1,67 @@
+"""What deserves a second look before a confirmation."""
+
+import re
+import stat
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.review import quoting
+
+_ACCESS = "can grant access"
+_SHELL = "is run when a shell or session starts"
+_UNIT = "is read by systemd, which runs code"
+_GIT = "can make git run code"
+_LATER = "can run code later"
+
+_FOLDERS = {
+    **dict.fromkeys([".ssh", ".gnupg", ".aws", ".kube", "sudoers.d"], _ACCESS),
+    **dict.fromkeys([".config/fish", "profile.d", ".bashrc.d", "environment.d", ".config/autostart"], _SHELL),
+    **dict.fromkeys([".config/systemd", "share/systemd", "etc/systemd", "lib/systemd"], _UNIT),
+    **dict.fromkeys([".git/hooks", ".git/config", ".config/git", ".githooks", ".husky"], _GIT),
+    **dict.fromkeys([".local/bin", "share/applications", "cron.d", "spool/cron", ".github/workflows"], _LATER),
+}
+_NAMES = {
+    **dict.fromkeys(["authorized_keys", ".netrc", ".git-credentials", "sudoers", ".ssh", ".gnupg"], _ACCESS),
+    **dict.fromkeys([".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile"], _SHELL),
+    **dict.fromkeys([".zshrc", ".zshenv", ".zprofile", ".zlogin", ".cshrc", ".tcshrc", ".kshrc"], _SHELL),
+    **dict.fromkeys([".xinitrc", ".xprofile", ".xsession", ".xsessionrc", ".pam_environment"], _SHELL),
+    **dict.fromkeys([".gitconfig", ".git"], _GIT),
+    **dict.fromkeys([".envrc", ".vimrc", "crontab", ".config"], _LATER),
+}
+_FOLDER_ENDS = {folder.rpartition("/")[2] for folder in _FOLDERS}
+_ANY_FOLDER = re.compile(f"/({'|'.join(map(re.escape, _FOLDERS))})/")
+
+
+def cautions(requests: Sequence[Request], effects: Mapping[int, Effect]) -> list[str]:
+    found: dict[str, list[str]] = defaultdict(list)
+    for index, effect in effects.items():
+        if "executor" not in requests[index] and effect.verb != "purge":
+            for reason, path in dict(_reasons(effect, requests[index]["path"])).items():
+                found[reason].append(path)
+    return [
+        f"{quoting.path(paths[0])}{f' (and {len(paths) - 1:,} more)' if len(paths) > 1 else ''} {reason}"
+        for reason, paths in found.items()
+    ]
+
+
+def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
+    # The path as sent counts too: ~/.bashrc is often a link to a file of another name.
+    for path in dict.fromkeys((as_sent, effect.path, effect.destination or effect.path)):
+        folder, _, name = path.rpartition("/")
+        if reason := _NAMES.get(name) or _folder_reason(path if name in _FOLDER_ENDS else folder):
+            yield reason, effect.path if path == as_sent else path
+    if effect.repository:
+        yield "is or holds a repository, which is deleted with its history", effect.path
+    if effect.mode and effect.verb != "move" and not effect.exists:
+        if effect.mode & (stat.S_ISUID | stat.S_ISGID):
+            yield "gets a setuid or setgid mode", effect.destination or effect.path
+        if effect.mode & stat.S_IWOTH:
+            yield "gets a world-writable mode", effect.destination or effect.path
+
+
+@lru_cache(maxsize=1024)
+def _folder_reason(folder: str) -> str | None:
+    found = _ANY_FOLDER.search(f"{folder}/")
+    return _FOLDERS[found[1]] if found else None

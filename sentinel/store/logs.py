@@ -1,0 +1,123 @@
+"""The two logs. A record commits with the change that it tells of, and is then appended to its file and synced."""
+
+import errno
+import hashlib
+import mmap
+import os
+import re
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.json_steps import encode
+from sentinel.protocol.text import show_path
+from sentinel.store.database import Store
+from sentinel.store.records import timestamp
+
+SEQ = re.compile(rb'\{"seq":(\d+),')
+_HASH_FIELD = b',"hash":"'
+_HASH_ENDING = len(_HASH_FIELD) + 64 + len(b'"}\n')
+
+
+class LogFailure(SentinelError):
+    pass
+
+
+def chained(previous_hash: str, opening: bytes) -> tuple[str, bytes]:
+    """A record's hash and its whole line, from the line up to its last field."""
+    digest = hashlib.sha256(previous_hash.encode())
+    digest.update(opening)
+    return digest.hexdigest(), b"".join([opening, _HASH_FIELD, digest.hexdigest().encode(), b'"}\n'])
+
+
+def opening_of(line: bytes) -> bytes:
+    return line[:-_HASH_ENDING]
+
+
+class Log:
+    def __init__(self, store: Store, path: Path) -> None:
+        self._store = store
+        self._path = path
+        self._name = path.stem
+        self._written: int | None = None  # the last seq in the file; None until the file has been looked at
+        self._size = 0  # of the file, at that moment
+
+    def add(self, event: str, **fields: Any) -> None:
+        """Inside a transaction."""
+        seq, previous = self._head()
+        opening = encode({"seq": seq + 1, "event": event, "timestamp": timestamp(), **fields})[:-1].encode()
+        digest, line = chained(previous, opening)
+        if seq == self._written:
+            self._store.run("DELETE FROM outbox WHERE log = ?", self._name)
+        self._store.run("INSERT INTO outbox VALUES (?, ?, ?)", self._name, seq + 1, line)
+        self._store.run("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", self._name, seq + 1, digest)
+
+    def catch_up(self) -> None:
+        """Bring the file level with the store. With nothing to add, this still shows that it can be written."""
+        with self._store.lock:
+            try:
+                self._path.parent.mkdir(exist_ok=True)
+                file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+                try:
+                    self._level(file)
+                finally:
+                    os.close(file)
+            except OSError as error:
+                self._written = None
+                raise LogFailure(f"Sentinel cannot write {show_path(str(self._path))}: {error.strerror}") from None
+
+    def _head(self) -> tuple[int, str]:
+        return next(iter(self._store.rows("SELECT seq, hash FROM heads WHERE log = ?", self._name)), (0, ""))
+
+    def _level(self, file: int) -> None:
+        info = os.fstat(file)
+        if not stat.S_ISREG(info.st_mode):
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        if info.st_mode & 0o077:
+            with suppress(PermissionError):  # a filesystem without modes
+                os.fchmod(file, 0o600)
+        if info.st_size != self._size:  # someone else has been at it
+            self._written = None
+        if self._written != (seq := self._head()[0]):
+            self._append_missing(file, info.st_size)
+            self._written, self._size = seq, os.fstat(file).st_size
+
+    def _append_missing(self, file: int, size: int) -> None:
+        written, torn = _read_tail(file, size) if self._written is None else (self._written, b"")
+        sql = "SELECT line FROM outbox WHERE log = ? AND seq > ? ORDER BY seq"
+        missing = b"".join(self._store.column(sql, self._name, written))
+        if not missing.startswith(torn):  # no part of any record
+            os.ftruncate(file, size := size - len(torn))
+            torn = b""
+        try:
+            with open(file, "ab", closefd=False) as writer:
+                writer.write(missing[len(torn) :])
+            os.fsync(file)
+        except OSError:
+            # After a failed fsync the cache shows bytes that the disk may lack, so they must be written anew.
+            os.ftruncate(file, size)
+            raise
+        if not size:
+            for folder in (self._path.parent, self._path.parent.parent):
+                sync_folder(folder)
+
+
+def _read_tail(file: int, size: int) -> tuple[int, bytes]:
+    """The seq of the last whole line, and what follows that line."""
+    if not size:
+        return 0, b""
+    with mmap.mmap(file, size, prot=mmap.PROT_READ) as content:
+        end = content.rfind(b"\n") + 1
+        start = content.rfind(b"\n", 0, max(end - 1, 0)) + 1
+        found = SEQ.match(content[start : min(end, start + 40)])
+        return int(found[1]) if found else 0, content[end:]
+
+
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

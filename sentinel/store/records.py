@@ -1,0 +1,110 @@
+"""A proposal as the daemon holds it, and as it goes on the wire."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.protocol.messages import Header, Operation, Proposal, Result, Status
+
+Proposer = Literal["claw", "confined", "person"]
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """Always of one length, so that the store can compare them as text."""
+    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds")
+
+
+class Caller(NamedTuple):
+    proposer: Proposer
+    uid: int
+    pid: int
+    claw_id: str | None = None  # the only one that a confined caller may be
+
+
+class Label(NamedTuple):
+    """What is remembered of a request after its content has been dropped. Stored as a list."""
+
+    action: str
+    description: str | None
+    by_claw: bool
+    irreversible: bool
+    root_index: int | None = None  # for an undo: the operation of the first proposal that it goes back to,
+    generation: int = 0  # and how many undos lie between, this one included
+
+    @classmethod
+    def of(cls, request: Request) -> "Label":
+        if "verb" in request:
+            return cls(request["verb"], None, False, False, request["root_index"], request["generation"])
+        return cls(request["action"], request.get("description"), "executor" in request, "reversible" in request)
+
+
+@dataclass(frozen=True)
+class Body:
+    """What never changes after submission."""
+
+    proposer: Proposer
+    name: str  # the Claw's, as shown
+    summary: str
+    labels: list[Label]
+    effects: list[Effect]
+
+
+@dataclass
+class Outcome:
+    statuses: list[Status]
+    errors: dict[int, str] = field(default_factory=dict)
+    report: list[Result] | None = None
+    reached: int | None = None  # see Failure; None where any step may have run
+
+    def fork(self) -> "Outcome":
+        return replace(self, statuses=list(self.statuses), errors=dict(self.errors))
+
+    def having(self, *statuses: Status) -> list[int]:
+        return [index for index, status in enumerate(self.statuses) if status in statuses]
+
+    def change(self, old: Status, new: Status) -> None:
+        self.statuses = [new if status == old else status for status in self.statuses]
+
+
+@dataclass
+class Record:
+    header: Header
+    body: Body
+    outcome: Outcome
+
+    @property
+    def id(self) -> str:
+        return self.header["id"]
+
+    def operations(self, indexes: Iterable[int], statuses: list[Status] | None = None) -> list[Operation]:
+        statuses = statuses or self.outcome.statuses
+        labels, effects, errors, verdict = (
+            self.body.labels,
+            self.body.effects,
+            self.outcome.errors,
+            self.header["verdict"],
+        )
+        operations = []
+        for index in indexes:
+            label, effect, status = labels[index], effects[index], statuses[index]
+            operation: Operation = {"index": index, "action": label.action, "path": effect.path, "status": status}
+            if effect.destination is not None:
+                operation["destination"] = effect.destination
+            if verdict:
+                operation["decision"] = "SKIPPED" if status == "skipped" or verdict == "DENIED" else "APPROVED"
+            if label.description is not None:
+                operation["description"] = label.description
+            if label.by_claw:
+                operation["executor"] = "claw"
+            if label.irreversible:
+                operation["reversible"] = False
+            if index in errors:
+                operation["error"] = errors[index]
+            operations.append(operation)
+        return operations
+
+    def proposal(self) -> Proposal:
+        operations = self.operations(range(len(self.body.labels)))
+        return {**self.header, "summary": self.body.summary, "operations": operations}

@@ -1,0 +1,100 @@
+"""The audit trail, and checking it."""
+
+from datetime import datetime, timedelta
+
+import pytest
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.store.logs import chained, opening_of
+from sentinel.store.verification import verify_trail
+from tests.daemon.peer import refusal
+from tests.support.instance import target
+from tests.support.trees import read
+
+
+def test_a_proposals_life_is_logged_before_each_answer(sentinel):
+    proposal = sentinel.submit(target("mkdir", "a\n\udcff"))
+    assert len(sentinel.trail()) == 1
+    sentinel.decide(proposal)
+    assert sentinel.trail()[1]["event"] == "decision"
+    sentinel.wait(proposal)
+    trail = sentinel.trail()
+    assert [(each["seq"], each["event"]) for each in trail] == [(1, "submission"), (2, "decision"), (3, "outcome")]
+    assert {datetime.fromisoformat(each["timestamp"]).utcoffset() for each in trail} == {timedelta(0)}
+    assert {(each["proposal_id"], each["claw_id"]) for each in trail} == {(proposal["id"], "tidy")}
+
+
+def rehashed(lines):
+    digest = ""
+    for each in lines:
+        digest, each = chained(digest, opening_of(each))
+        yield each
+
+
+TAMPERINGS = [
+    (lambda lines: [lines[0], lines[1].replace(b"APPROVED", b"DENIED"), lines[2]], "2 was altered"),
+    (lambda lines: [lines[0], b"\n", *lines[1:]], "2 was altered"),
+    (lambda lines: lines[1:], "1 is missing"),
+    (lambda lines: [lines[0], lines[2], lines[1]], "2 is missing"),
+    (lambda lines: lines[:2], "3 is missing"),
+    (lambda lines: [*lines[:2], lines[2][:30]], "3 is cut off"),
+    (lambda lines: [*lines, lines[2]], "4 was not written by Sentinel"),
+    (lambda lines: rehashed(each.replace(b"tidy", b"else") for each in lines), "3 or one before it was altered"),
+]
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_verify_names_the_first_bad_record(sentinel, monkeypatch, running):
+    monkeypatch.setattr("sentinel.store.verification._APPEND_SECONDS", 0)
+    sentinel.apply(target("mkdir", "d"))
+    if not running:
+        sentinel.kill()
+    log = sentinel.places.audit_log
+    lines = log.read_bytes().splitlines(keepends=True)
+    assert "3 records" in sentinel.run("sentinel", "audit", "verify").stdout
+    for tamper, told in TAMPERINGS:
+        log.write_bytes(b"".join(tamper(lines)))
+        with pytest.raises(SentinelError, match=f"audit record {told}"):
+            verify_trail(sentinel.places)
+    log.unlink()
+    verdict = sentinel.run("sentinel", "audit", "verify")
+    assert verdict.returncode == 1 and "record 1 is missing" in verdict.stderr
+
+
+def test_verify_without_an_instance(idle):
+    verdict = idle.run("sentinel", "audit", "verify")
+    assert verdict.returncode == 1 and "no store" in verdict.stderr and not idle.places.home.exists()
+
+
+def test_start_up_completes_a_torn_tail(sentinel):
+    sentinel.apply(target("mkdir", "d"))
+    log = sentinel.places.audit_log
+    whole = log.read_bytes()
+    last = whole.rindex(b"\n", 0, -1) + 1
+    for torn in (whole[:-1], whole[:last], whole[: last + 20] + b"\0" * 99):
+        sentinel.kill()
+        log.write_bytes(torn)
+        sentinel.start()
+        assert log.read_bytes() == whole
+
+
+def test_a_record_is_never_joined_to_a_torn_one(sentinel):
+    sentinel.submit(target("mkdir", "a"))
+    sentinel.places.audit_log.write_bytes(sentinel.places.audit_log.read_bytes()[:-9])
+    sentinel.submit(target("mkdir", "b"))
+    assert verify_trail(sentinel.places) == 2
+
+
+@pytest.mark.parametrize("log", ["audit_log", "rollback_log"])
+def test_nothing_new_runs_while_a_log_cannot_be_written(sentinel, log):
+    proposal, path = sentinel.submit(target("mkdir", "d")), getattr(sentinel.places, log)
+    path.chmod(0o400)
+    for _ in range(2):
+        assert path.name in refusal(-32603, sentinel.decide, proposal).message
+        refusal(-32603, sentinel.submit, target("mkdir", "e"))
+        refusal(-32003, sentinel.submit, target("delete", "~/.starlight"))
+        sentinel.restart()
+    assert (sentinel.state(proposal), read(sentinel.files)) == ("pending", {})
+    path.chmod(0o600)
+    sentinel.commit(proposal)
+    assert verify_trail(sentinel.places) == 5
