@@ -17,7 +17,7 @@ from sentinel.protocol.errors import SentinelError, UnknownProposal
 from sentinel.protocol.messages import Proposal
 from sentinel_client.mcp_server import files, results
 from sentinel_client.mcp_server.arguments import Hash, Preview, Propose, Undo, Wait, Withdraw
-from sentinel_client.mcp_server.plans import Draft
+from sentinel_client.mcp_server.plans import Submission
 from sentinel_client.sdk import asynchronous, flows
 from sentinel_client.sdk.wire import DaemonUnavailable
 
@@ -37,14 +37,14 @@ class Agent:
         self._behind_us: set[str] = set()  # proposals whose request, if it comes again, is meant anew
 
     async def preview(self, arguments: Preview) -> Told:
-        draft = await Draft.of(self._claw_id, self._cwd, arguments.model_extra or {}, arguments.plan_file)
-        with draft.explaining_conflicts():
-            return dict(await asynchronous.call(self._socket, "proposal.preview", plan=draft.plan))
+        submission = await Submission.of(self._claw_id, self._cwd, arguments)
+        with submission.explaining_conflicts():
+            return dict(await asynchronous.call(self._socket, "proposal.preview", plan=submission.plan))
 
     async def propose(self, arguments: Propose) -> Told:
-        draft = await Draft.of(self._claw_id, self._cwd, arguments.model_extra or {}, arguments.plan_file)
-        with draft.explaining_conflicts():
-            return await self._request("proposal.submit", {"plan": draft.plan}, arguments.wait_seconds)
+        submission = await Submission.of(self._claw_id, self._cwd, arguments)
+        with submission.explaining_conflicts():
+            return await self._request("proposal.submit", {"plan": submission.plan}, arguments.wait_seconds)
 
     async def undo(self, arguments: Undo) -> Told:
         await self._get(arguments.id)

@@ -1,16 +1,19 @@
 """Each tool's arguments, and their schemas. Those of a plan come from the protocol's models."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from sentinel.protocol.errors import InvalidParams
 from sentinel.protocol.plan import ACTIONS, SYNONYMS, Plan
+from sentinel_client.mcp_server import leniency
 
 Id = Annotated[str, Field(description="The proposal's id.")]
 Seconds = Annotated[
     float, Field(ge=0, description="How long to wait for the outcome, at most 45. With 0 the call returns at once.")
 ]
 _USUAL_WAIT = 25
+_FOR_THE_HOST = {"wait_for_previous"}  # Gemini CLI adds this to every tool, and passes it on
 
 _PLAN_FIELDS = {
     "operation_type": 'A word or two for the job, such as "refactor".',
@@ -21,7 +24,20 @@ _PLAN_FIELDS = {
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @classmethod
+    def of(cls, sent: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(cls.as_meant({name: sent[name] for name in sent if name not in _FOR_THE_HOST}))
+        except ValidationError as error:
+            mistakes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise InvalidParams("; ".join(mistakes)) from None
+
+    @classmethod
+    def as_meant(cls, sent: dict[str, Any]) -> dict[str, Any]:
+        meant: dict[str, Any] = leniency.as_meant(sent, cls.input_schema())
+        return meant
 
     @classmethod
     def input_schema(cls) -> dict[str, Any]:

@@ -9,19 +9,21 @@ from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted
 from sentinel.protocol.plan import SYNONYMS
 from sentinel.protocol.text import escape, show_path
 from sentinel_client.mcp_server import files
+from sentinel_client.mcp_server.arguments import Preview
+from sentinel_client.mcp_server.leniency import without_blanks
 
 _LARGEST_PLAN_FILE = 256 << 20
 _NO_REPORTS = "operations that the Claw performs cannot be proposed over MCP; use an action that Sentinel performs"
 _NEEDS_HASH = "; to replace a whole file give its expect_sha256, from hash_files, or else use edit"
 
 
-class Draft:
+class Submission:
     def __init__(self, claw_id: str, fields: dict[str, Any]) -> None:
         if fields.get("claw_id", claw_id) != claw_id:
             raise NotPermitted(f'claw_id: this server proposes only as "{escape(claw_id)}"; leave the field out')
         if not isinstance(fields.get("targets"), list):
             raise InvalidParams("targets: give a list of operations, or a plan_file that has one")
-        targets = [_plain(target) if isinstance(target, dict) else target for target in fields["targets"]]
+        targets = [without_blanks(each) if isinstance(each, dict) else each for each in fields["targets"]]
         self.plan = {"operation_type": "change", **fields, "claw_id": claw_id, "targets": targets}
 
         self._unhashed: set[int] = set()
@@ -43,11 +45,11 @@ class Draft:
             raise InvalidParams.about(refused)
 
     @classmethod
-    async def of(cls, claw_id: str, cwd: str | None, fields: dict[str, Any], plan_file: str | None) -> "Draft":
-        fields = _plain(fields)
+    async def of(cls, claw_id: str, cwd: str | None, arguments: Preview) -> "Submission":
+        fields, plan_file = arguments.model_extra or {}, arguments.plan_file
         if plan_file is None:
             return cls(claw_id, {"cwd": cwd} | fields)
-        if "targets" in fields:
+        if fields.pop("targets", []) != []:
             raise InvalidParams("give either targets or plan_file, not both")
         try:
             stored = json.loads(await files.read(plan_file, cwd, _LARGEST_PLAN_FILE))
@@ -55,7 +57,7 @@ class Draft:
             raise InvalidParams(f"{show_path(plan_file)} is not JSON: {escape(str(error))}") from None
         if not isinstance(stored, dict):
             raise InvalidParams(f'{show_path(plan_file)} must hold an object with "targets"')
-        return cls(claw_id, {"cwd": cwd} | _plain(stored) | fields)
+        return cls(claw_id, {"cwd": cwd} | Preview.as_meant(stored) | fields)
 
     @contextmanager
     def explaining_conflicts(self) -> Iterator[None]:
@@ -66,15 +68,6 @@ class Draft:
                 if problem["index"] in self._unhashed and problem["message"].endswith("already exists"):
                     problem["message"] += _NEEDS_HASH
             raise
-
-
-def _plain(fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields as the daemon will read them: names in any letter case, and null as left out."""
-    given = {name: value for name, value in fields.items() if value is not None}
-    lowered = {name.lower(): value for name, value in given.items()}
-    if len(lowered) < len(given):
-        raise InvalidParams("a field is given twice, in different letter case")
-    return lowered
 
 
 def _gives_content_without_hash(target: dict[str, Any]) -> bool:

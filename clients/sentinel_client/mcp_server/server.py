@@ -7,10 +7,9 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
-from pydantic import ValidationError
 
 from sentinel import __version__
-from sentinel.protocol.errors import InvalidParams, SentinelError
+from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel_client.mcp_server import results
 from sentinel_client.mcp_server.agent import Agent, Told
@@ -54,11 +53,7 @@ async def _list_tools(_: ServerRequestContext, __: types.PaginatedRequestParams 
 
 
 async def _run(agent: Agent, tool: Tool, sent: dict[str, object]) -> Told:
-    try:
-        arguments = tool.arguments.model_validate(sent)
-    except ValidationError as error:
-        mistakes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise InvalidParams("; ".join(mistakes)) from None
+    arguments = tool.arguments.of(sent)
     with anyio.move_on_after(_LONGEST_CALL):
         return await tool.run(agent, arguments)
     raise SentinelError("this is taking long. Repeat the same call: it will not make a second proposal.")
