@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.bench import load, speed
+from tests.bench.mcp_start import mcp_start
 from tests.bench.stand import Stand
 from tests.support.disks import Disk
 
@@ -18,6 +19,7 @@ MEASUREMENTS = [
     speed.small_plan,
     speed.large_plan,
     speed.idle,
+    mcp_start,
     load.history,
     load.responsiveness,
 ]

@@ -1,3 +1,5 @@
+import gc
+
 import click
 
 from sentinel_client.commands.common import home_option, locations
@@ -23,6 +25,9 @@ def command(claw_id: str) -> None:
       claude mcp add sentinel -- sentinel mcp --claw coder
       sentinel run --claw coder -- sentinel mcp
     """
+    gc.disable()  # the mcp package builds hundreds of lasting classes, which the collector would walk again and again
     from sentinel_client.mcp_server.server import serve
 
+    gc.freeze()
+    gc.enable()
     serve(locations(), claw_id)
