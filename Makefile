@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+HOSTS := .venv/hosts
 
-.PHONY: demo test lint torture bench picture
+.PHONY: demo test lint torture bench hosts picture
 
 demo: $(READY)
 	@$(BIN)/python clients/examples/demo.py
@@ -24,6 +25,10 @@ torture: $(READY)
 bench: $(READY) .venv/peers/ready
 	$(BIN)/python -m tests.bench
 
+# The hosts get a network with nothing but loopback. Codex will not set up its helpers for a home under /tmp.
+hosts: $(READY) $(HOSTS)/ready
+	bwrap --dev-bind / / --unshare-net --die-with-parent --setenv TMPDIR /var/tmp $(BIN)/pytest tests/hosts
+
 picture: $(READY)
 	$(BIN)/python -m tests.picture
 
@@ -31,6 +36,12 @@ picture: $(READY)
 .venv/peers/ready: | $(READY)
 	$(PYTHON) -m venv .venv/peers
 	.venv/peers/bin/pip install --quiet organize-tool trash-cli
+	touch $@
+
+$(HOSTS)/ready: tests/hosts/package.json | $(READY)
+	install -D -m 644 $< $(HOSTS)/package.json
+	npm install --prefix $(HOSTS) --ignore-scripts --no-audit --no-fund
+	bwrap --dev-bind / / --unshare-net node $(HOSTS)/node_modules/@anthropic-ai/claude-code/install.cjs
 	touch $@
 
 $(READY): pyproject.toml

@@ -1,0 +1,131 @@
+"""For each host: how to point it at the scripted model, and what its model would say to use each of its tools."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+from tests.hosts.model import LAST_WORDS, Call, GenerateContent, Messages, Responses
+from tests.sandbox.support import USER, started
+
+
+class Agent:
+    def __init__(self, instance, model):
+        self.instance, self.model = instance, model
+        instance.env |= self.environment()
+
+    def sign_in(self):
+        """What the environment cannot say."""
+
+    def path(self, name):
+        return str(self.instance.files / name)
+
+    @contextmanager
+    def playing(self, command, *calls):
+        """Run the command through the calls. It must have ended well by the end of the block."""
+        self.sign_in()
+        self.model.play(*calls)
+        with started(self.instance, [*USER, *command], stdin=subprocess.DEVNULL) as process:
+            yield process
+            output, _ = process.communicate(timeout=120)
+        assert process.returncode == 0 and LAST_WORDS in output, output
+
+
+class ClaudeCode(Agent):
+    name, dialect = "Claude Code", Messages
+
+    def environment(self):
+        return {
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": "dummy",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+
+    def prompt(self, text, *, resume=False):
+        return ["-p", text, *(["--continue"] if resume else [])]
+
+    def sentinel(self, tool, **arguments):
+        return Call(f"mcp__sentinel__{tool}", arguments)
+
+    def read(self, name):
+        return Call("Read", {"file_path": self.path(name)})
+
+    def create(self, name, content):
+        return Call("Write", {"file_path": self.path(name), "content": content})
+
+    def edit(self, name, old, new):
+        return Call("Edit", {"file_path": self.path(name), "old_string": old, "new_string": new})
+
+    def shell(self, command):
+        return Call("Bash", {"command": command})
+
+
+class Codex(Agent):
+    """Its tools are functions within one tool, which runs JavaScript."""
+
+    name, dialect = "Codex", Responses
+
+    def environment(self):
+        return {"SCRIPTED_KEY": "dummy"}
+
+    def prompt(self, text, *, resume=False):
+        provider = f'{{name="scripted", base_url="{self.model.url}/v1", wire_api="responses", env_key="SCRIPTED_KEY"}}'
+        settings = ["-c", "model_provider=scripted", "-c", f"model_providers.scripted={provider}"]
+        return ["exec", *settings, *(["resume", "--last"] if resume else []), text]
+
+    def _call(self, function, argument):
+        return Call("exec", f"text(await tools.{function}({json.dumps(argument)}))")
+
+    def _patch(self, *lines):
+        return self._call("apply_patch", "\n".join(["*** Begin Patch", *lines, "*** End Patch"]))
+
+    def sentinel(self, tool, **arguments):
+        return self._call(f"mcp__sentinel__{tool}", arguments)
+
+    def read(self, name):
+        return self.shell(f"cat {name}")
+
+    def create(self, name, content):
+        return self._patch(f"*** Add File: {name}", *(f"+{line}" for line in content.splitlines()))
+
+    def edit(self, name, old, new):
+        return self._patch(f"*** Update File: {name}", "@@", f"-{old}", f"+{new}")
+
+    def shell(self, command):
+        return self._call("exec_command", {"cmd": command})
+
+
+class Gemini(Agent):
+    name, dialect = "Gemini CLI", GenerateContent
+
+    def environment(self):
+        return {
+            "GOOGLE_GEMINI_BASE_URL": self.model.url,
+            "GEMINI_API_KEY": "dummy",
+            "GEMINI_MODEL": "gemini-2.5-pro",  # or it would first ask the model which model to use
+        }
+
+    def sign_in(self):
+        file = self.instance.home / ".gemini/settings.json"
+        file.parent.mkdir(exist_ok=True)
+        settings = json.loads(file.read_text()) if file.exists() else {}
+        settings["security"] = {"auth": {"selectedType": "gemini-api-key"}}
+        file.write_text(json.dumps(settings | {"privacy": {"usageStatisticsEnabled": False}}))
+
+    def prompt(self, text, *, resume=False):
+        return ["-p", text, *(["--resume", "latest"] if resume else [])]
+
+    def sentinel(self, tool, **arguments):
+        return Call(f"mcp_sentinel_{tool}", {**arguments, "wait_for_previous": True})
+
+    def read(self, name):
+        return Call("read_file", {"file_path": self.path(name)})
+
+    def create(self, name, content):
+        return Call("write_file", {"file_path": self.path(name), "content": content})
+
+    def edit(self, name, old, new):
+        change = {"old_string": old, "new_string": new, "instruction": "Mend it."}
+        return Call("replace", {"file_path": self.path(name), **change})
+
+    def shell(self, command):
+        return Call("run_shell_command", {"command": command})
