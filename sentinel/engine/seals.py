@@ -29,11 +29,17 @@ def seal(node: Node) -> Seal:
 
 
 def parting_seal(node: Node) -> Seal:
-    """For what will leave the tree in a moment. It reads no content, and has an mtime only where that is certain."""
-    return {
-        suffix: _stamp(entry) if entry.kind != "file" else _outlines(entry)[entry.real and entry.mtime is not None]
-        for suffix, entry in node.walk()
-    }
+    """For what will leave the tree in a moment. It reads content only where the mtime is not certain."""
+    return {suffix: _parting_stamp(entry) for suffix, entry in node.walk()}
+
+
+def _parting_stamp(node: Node) -> str:
+    if node.kind == "file" and node.real and node.mtime is not None:
+        return _outlines(node)[1]
+    if node.kind == "file" and node.size <= HASHED_SIZE:
+        with suppress(PermissionError):
+            return sha256(node)[:32]
+    return _outlines(node)[0] if node.kind == "file" else _stamp(node)
 
 
 def first_change(node: Node, sealed: Seal) -> str | None:

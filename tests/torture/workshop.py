@@ -24,6 +24,7 @@ class Workshop:
         self.volumes, self.disks = [Path(volume) for volume in volumes], disks
         self.places = Locations(self.volumes[0] / "home")
         self.here, self.there = self.volumes[0] / "here", self.volumes[-1] / "there"
+        self.areas = (self.places.area, self.volumes[-1] / AREA_NAME)
         self.office = None
         self._kernel_options = kernel_options
 
@@ -112,7 +113,7 @@ class Workshop:
 
     def kept(self):
         """Every name in Sentinel's own folders."""
-        return [path for area in (self.places.area, self.volumes[-1] / AREA_NAME) for path in area.glob("*/*")]
+        return [path for area in self.areas for path in area.glob("*/*")]
 
 
 def timeless(picture):

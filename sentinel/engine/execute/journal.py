@@ -1,12 +1,16 @@
 """The journal: every step of a transaction, in waves. After the commit it is the record that undo reads."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sentinel.engine.execute.steps import Step, dump_step, load_step
 from sentinel.engine.volumes import lineage
 
-SCAFFOLDING = ("cursor.", "nursery.")  # how the names in a stage start that are not slots
+# The names in a stage. Any other is someone's file, such as a sync client's "cursor.1 (conflicted copy)".
+SLOT = re.compile("[0-9]+")
+CURSOR = re.compile(r"cursor\.([0-9]+)")
+NURSERY = re.compile(r"nursery\.[0-9]+")
 
 
 class Stage(NamedTuple):

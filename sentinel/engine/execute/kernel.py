@@ -130,9 +130,13 @@ class Kernel:
                 raise
             os.rename(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
 
-    def rename_over(self, source: str, destination: str) -> None:
+    def rename_over(self, source: str, destination: str, twin: str) -> bool:
+        """Unless the destination is no longer the file that `twin` is a hard link to. Inode numbers may not say."""
         old_folder, old, new_folder, new = self._between(source, destination)
-        os.rename(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
+        kept, found = os.lstat(twin), os.lstat(new, dir_fd=new_folder)
+        if same := (kept.st_size, kept.st_mtime_ns) == (found.st_size, found.st_mtime_ns):
+            os.rename(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
+        return same
 
     def exchange(self, one: str, other: str) -> None:
         renameat2(*self._between(one, other), RENAME_EXCHANGE)

@@ -7,18 +7,22 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
-from sentinel.engine.execute.journal import SCAFFOLDING, Journal
+import structlog
+
+from sentinel.engine.execute.journal import CURSOR, NURSERY, SLOT, Journal
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.execute.steps import Append, Place, SlotStep
+from sentinel.engine.execute.steps import Append, SlotStep
 from sentinel.engine.simulate.script import Script
 from sentinel.engine.volumes import Mounts
 from sentinel.protocol.locations import AREA_NAME
+
+log = structlog.get_logger()
 
 
 class Litter(NamedTuple):
     root: str  # of its volume
     folder: str  # a stage, which goes too if that leaves it empty
-    names: list[str] | None  # None: everything in it. Its cursor and nurseries go in any case.
+    names: list[str] | None  # None: every slot in it. Its cursor and nurseries go in any case.
     seeds: list[str]  # empty folders that a crash may have left among the user's files
 
 
@@ -42,11 +46,11 @@ def after_commit(
 ) -> list[Litter]:
     """The slots that undo has no use for, in this transaction's stages and in those that it drew on.
 
-    What an operation placed is spared if its rollback got `stuck`, since that may have taken it back into its slot.
+    The slots of an operation whose rollback got `stuck` are spared: they may hold what someone else has written.
     """
     names: dict[tuple[str, str], list[str]] = {(stage.root, stage.folder): [] for stage in journal.stages}
     for step in journal.steps:
-        if not isinstance(step, SlotStep) or (isinstance(step, Place) and step.op in stuck):
+        if not isinstance(step, SlotStep) or (step.op in stuck and not isinstance(step, Append)):
             continue
         stage = journal.stages[step.volume]
         for slot in {step.slot, step.keeps or step.slot}:
@@ -72,8 +76,15 @@ def sweep(litter: Litter, kernel: Kernel, *, tidy_area: bool) -> bool:
     if kernel.lstat(litter.folder):
         listed = set(litter.names or ())
         for name in kernel.listdir(litter.folder):
-            if litter.names is None or name in listed or name.startswith(SCAFFOLDING):
-                _remove(f"{litter.folder}/{name}", kernel)
+            path = f"{litter.folder}/{name}"
+            if CURSOR.fullmatch(name) or (SLOT.fullmatch(name) and (litter.names is None or name in listed)):
+                _remove(path, kernel)
+            elif not SLOT.fullmatch(name):
+                if NURSERY.fullmatch(name):  # it stood among the user's files for an instant
+                    _remove(f"{path}/new", kernel)
+                    _remove_if_empty(path, kernel)
+                if kernel.lstat(path):
+                    log.warning("left someone's file where it is", path=path)
         _remove_if_empty(litter.folder, kernel)
     if tidy_area and os.path.basename(area := os.path.dirname(litter.folder)) == AREA_NAME and kernel.lstat(area):
         _remove_if_empty(area, kernel)
@@ -84,7 +95,7 @@ def free_space(litter: Litter, kernel: Kernel) -> None:
     """Empty the slots of a stage that is wholly rolled back. Its cursor stays, to say so after a crash."""
     with suppress(OSError):
         for name in kernel.listdir(litter.folder):
-            if not name.startswith(SCAFFOLDING):
+            if SLOT.fullmatch(name):
                 _remove(f"{litter.folder}/{name}", kernel)
 
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from sentinel.engine.execute.journal import Journal, Stage
+from sentinel.engine.execute.journal import CURSOR, Journal, Stage
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.execute.steps import Append, InPlace, Move, Place, Step, Unsure
+from sentinel.engine.execute.steps import Append, Declined, InPlace, Move, Place, Step, Unsure
 from sentinel.engine.volumes import lineage
 from sentinel.protocol.text import show_path
 
@@ -61,7 +61,8 @@ def apply(journal: Journal, kernel: Kernel, progress: Progress) -> None:
                     cursors[step.volume] = wave
                 step.apply(kernel)
             except (OSError, Unsure) as error:
-                untouched = step.atomic and isinstance(error, OSError) and error.errno != errno.EIO
+                refused = step.atomic and isinstance(error, OSError) and error.errno != errno.EIO
+                untouched = refused or isinstance(error, Declined)
                 taken = isinstance(step, Move) and isinstance(error, FileExistsError)
                 message = describe(error, step.destination if isinstance(step, Move) and taken else step.path)
                 raise Failure(message, step.op, position if untouched else position + 1) from error
@@ -194,7 +195,7 @@ def _sync(journal: Journal, volume: int, kernel: Kernel) -> None:
 
 def _find_cursor(stage: Stage, kernel: Kernel) -> int:
     """The cursor was durable before the journal was, so without it this is not the same disk."""
-    for name in kernel.listdir(stage.folder):
-        if name.startswith("cursor."):
-            return int(name.removeprefix("cursor."))
-    raise OSError(errno.ENOENT, "Its cursor is missing")
+    waves = [int(found[1]) for found in map(CURSOR.fullmatch, kernel.listdir(stage.folder)) if found]
+    if len(waves) != 1:
+        raise OSError(errno.ENOENT, "It has more than one cursor" if waves else "Its cursor is missing")
+    return waves[0]

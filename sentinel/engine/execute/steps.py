@@ -6,23 +6,29 @@ names of these classes and the order of their fields are part of the store's for
 
 import errno
 import os
-import re
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any, ClassVar
 
+from sentinel.engine.execute import tails
 from sentinel.engine.execute.kernel import Kernel
+from sentinel.engine.execute.tails import Tail
 from sentinel.engine.nodes import Inodes
 from sentinel.engine.seals import Seal, first_change, seal
 from sentinel.protocol.text import show_path
 
-_SEARCHED_GROWTH = 64 << 20
+_CANNOT_RENAME = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EXDEV, errno.ENOSPC, errno.EDQUOT)
 
 
 class Unsure(Exception):
     """The files are not as the step left them, and going on could lose something."""
+
+
+class Declined(Unsure):
+    """A step found that out before it had changed anything."""
 
 
 @dataclass(slots=True)
@@ -119,15 +125,33 @@ class SlotStep(Step):
         return self.slot
 
     def _require_seal(self, path: str, sealed: Seal | None = None) -> None:
-        if (suffix := first_change(Inodes().load(path), sealed or self.seal)) is not None:
-            raise Unsure(f"{show_path(self.path + suffix)} was changed by something else")
+        if (suffix := _change(path, sealed or self.seal)) is not None:
+            raise Unsure(self._changed(suffix))
+
+    def _changed(self, suffix: str = "") -> str:
+        return f"{show_path(self.path + suffix)} was changed by something else"
+
+    def _taken(self, kept_at: str) -> Unsure:
+        return Unsure(f"{show_path(self.path)} is taken; what was there is kept at {show_path(kept_at)}")
+
+    def _put_back(self, kernel: Kernel, kept_at: str) -> None:
+        try:
+            kernel.rename(kept_at, self.path)
+        except FileExistsError:
+            raise self._taken(kept_at) from None
+        except OSError as error:
+            raise Unsure(f"{show_path(self.path)}: {error.strerror}; it is kept at {show_path(kept_at)}") from error
+
+    def _change_in_slot(self, kernel: Kernel) -> str | None:
+        """The check that counts, as nobody writes to a slot. After a crash, any may hold what came back unchecked."""
+        return _change(self.slot, self.seal) if kernel.lstat(self.slot) else None
 
 
 @dataclass(slots=True)
 class Place(SlotStep):
     """Bring what is in the slot to a free name."""
 
-    implied: bool = False  # a missing parent folder
+    implied: bool = False  # a missing parent folder, which stays if someone else has a use for it by now
     inode: int = 0
 
     @property
@@ -138,16 +162,17 @@ class Place(SlotStep):
         kernel.rename(self.slot, self.path)
 
     def revert(self, kernel: Kernel) -> bool:
-        if kernel.lstat(self.slot) or not kernel.lstat(self.path):
+        placed = not kernel.lstat(self.slot) and bool(kernel.lstat(self.path))
+        suffix = _change(self.path, self.seal) if placed else None
+        if suffix is None:
+            if placed:
+                kernel.rename(self.path, self.slot)
+            if (suffix := self._change_in_slot(kernel)) is None:
+                return placed
+            self._put_back(kernel, self.slot)
+        if self.implied:
             return False
-        try:
-            self._require_seal(self.path)
-        except Unsure:
-            if self.implied:  # someone else has a use for the folder by now
-                return False
-            raise
-        kernel.rename(self.path, self.slot)
-        return True
+        raise Unsure(self._changed(suffix))
 
     def has_strayed(self, kernel: Kernel) -> bool:
         return not (placed := kernel.lstat(self.path)) or (not self.implied and self.inode not in (0, placed.st_ino))
@@ -173,46 +198,79 @@ class Displace(SlotStep):
     def revert(self, kernel: Kernel) -> bool:
         if not kernel.lstat(self.slot):
             return False
-        if kernel.lstat(self.path):
-            raise Unsure(f"{show_path(self.path)} is taken; what was there is kept at {show_path(self.slot)}")
-        kernel.rename(self.slot, self.path)
+        self._put_back(kernel, self.slot)
         return True
 
 
-@dataclass(slots=True)
-class Exchange(SlotStep):
-    """Swap a file with what is in the slot, so that its name never vanishes."""
+class Swap(SlotStep):
+    """Put what is in the slot in the place of a file, so that its name never vanishes."""
 
+    __slots__ = ()
+    outgoing: Seal | None
+
+    atomic = False
+
+    @property
+    def keeps(self) -> str:
+        return self.slot
+
+    def apply(self, kernel: Kernel) -> None:
+        self._swap(kernel, incoming=self.slot, outgoing=self.keeps)
+        if self.outgoing:
+            self._require_seal(self.keeps, self.outgoing)
+
+    def revert(self, kernel: Kernel) -> bool:
+        if swapped := self._prepare_to_revert(kernel):
+            if not kernel.lstat(self.path):
+                self._put_back(kernel, self.keeps)
+            elif _change(self.path, self.seal) is None:
+                self._swap(kernel, incoming=self.keeps, outgoing=self.slot)
+            else:
+                raise self._two_versions(self.keeps)
+        if self._change_in_slot(kernel) is None:
+            return swapped
+        if not self._is_outgoing(kernel, self.path):  # that has been changed as well, and later
+            raise self._two_versions(self.slot)
+        self._swap(kernel, incoming=self.slot, outgoing=self.keeps)
+        raise self._two_versions(self.keeps)
+
+    def _two_versions(self, kept_at: str) -> Unsure:
+        return Unsure(f"{self._changed()}; its other version is kept at {show_path(kept_at)}")
+
+    def _is_outgoing(self, kernel: Kernel, path: str) -> bool:
+        return bool(kernel.lstat(path)) and _change(path, self.outgoing or {}) is None
+
+    def _prepare_to_revert(self, kernel: Kernel) -> bool:
+        """Whether the earlier file is out of the tree."""
+        raise NotImplementedError
+
+    def _swap(self, kernel: Kernel, incoming: str, outgoing: str) -> None:
+        raise NotImplementedError
+
+
+@dataclass(slots=True)
+class Exchange(Swap):
     inode: int = 0  # of what comes in
     outgoing: Seal | None = None
 
-    atomic = False
-
-    def apply(self, kernel: Kernel) -> None:
-        kernel.exchange(self.slot, self.path)
-        if self.outgoing:
-            self._require_seal(self.slot, self.outgoing)
-
-    def revert(self, kernel: Kernel) -> bool:
-        in_slot = kernel.lstat(self.slot)
-        if not in_slot or in_slot.st_ino == self.inode:
+    def _prepare_to_revert(self, kernel: Kernel) -> bool:
+        if not (in_slot := kernel.lstat(self.slot)) or in_slot.st_ino == self.inode:
             return False
-        if kernel.lstat(self.path):
-            self._require_seal(self.path)
-            kernel.exchange(self.slot, self.path)
-        else:
-            kernel.rename(self.slot, self.path)
-        return True
+        if (in_tree := kernel.lstat(self.path)) and in_tree.st_ino == self.inode:
+            return True
+        # An editor's save makes a new inode, and a revert that crashed may have carried it into the slot.
+        return self._is_outgoing(kernel, self.slot) or not self._is_outgoing(kernel, self.path)
+
+    def _swap(self, kernel: Kernel, incoming: str, outgoing: str) -> None:
+        kernel.exchange(self.slot, self.path)
 
 
 @dataclass(slots=True)
-class Replace(SlotStep):
-    """An exchange for filesystems that have none, or no lasting inode numbers. The old file goes to `spare`."""
+class Replace(Swap):
+    """For filesystems that have no exchange, or no lasting inode numbers. The old file goes to `spare`."""
 
     spare: str = ""
     outgoing: Seal | None = None
-
-    atomic = False
 
     def names(self) -> None:
         return None
@@ -221,25 +279,14 @@ class Replace(SlotStep):
     def keeps(self) -> str:
         return self.spare
 
-    def apply(self, kernel: Kernel) -> None:
-        self._swap(kernel, incoming=self.slot, outgoing=self.spare)
-        if self.outgoing:
-            self._require_seal(self.spare, self.outgoing)
-
-    def revert(self, kernel: Kernel) -> bool:
-        if not kernel.lstat(self.spare):
-            return False
-        if not kernel.lstat(self.path):
-            kernel.rename(self.spare, self.path)
-        elif not kernel.lstat(self.slot):
-            self._require_seal(self.path)
-            self._swap(kernel, incoming=self.spare, outgoing=self.slot)
-        elif seal(Inodes().load(self.path)) == seal(Inodes().load(self.spare)) != self.seal:  # stopped on the way in
-            kernel.unlink(self.spare)
-        else:  # stopped on the way out
-            self._require_seal(self.path)
-            kernel.rename_over(self.spare, self.path)
-        return True
+    def _prepare_to_revert(self, kernel: Kernel) -> bool:
+        if all(map(kernel.lstat, (self.spare, self.slot, self.path))):  # stopped halfway: one is a second name
+            in_tree = seal(Inodes().load(self.path))
+            twins = [name for name in (self.slot, self.spare) if seal(Inodes().load(name)) == in_tree]
+            if not twins:
+                raise Unsure(f"{self._taken(self.spare)}, and its successor at {show_path(self.slot)}")
+            kernel.unlink(twins[0])
+        return bool(kernel.lstat(self.spare))
 
     def _swap(self, kernel: Kernel, incoming: str, outgoing: str) -> None:
         try:
@@ -248,9 +295,14 @@ class Replace(SlotStep):
             if error.errno not in (errno.EPERM, errno.ENOSYS, errno.ENOTSUP, errno.EMLINK):
                 raise
             kernel.rename(self.path, outgoing)
-            kernel.rename(incoming, self.path)
+            try:
+                kernel.rename(incoming, self.path)
+            except FileExistsError:
+                raise self._taken(outgoing) from None
         else:
-            kernel.rename_over(incoming, self.path)
+            if not kernel.rename_over(incoming, self.path, outgoing):
+                kernel.unlink(outgoing)  # whoever saved over it has given it up
+                raise Unsure(self._changed())
 
 
 @dataclass(slots=True)
@@ -266,32 +318,66 @@ class InPlace(SlotStep):
     def names(self) -> None:
         return None
 
-    def _read(self, kernel: Kernel, size: int) -> tuple[bytes, bytes]:
-        """The slot's bytes, and what follows `offset` in the file."""
-        data = Inodes().load(self.slot).content()
-        if size <= self.offset:
-            return data, b""
-        with kernel.opened(self.path) as file:
-            return data, os.pread(file, min(size - self.offset, len(data) + _SEARCHED_GROWTH), self.offset)
+    @property
+    def _aside(self) -> str:
+        """Where the file stands while it is cut. It is no slot, so it is never swept."""
+        return f"{self.slot}.aside"
 
-    def _append(self, kernel: Kernel, data: bytes) -> int:
-        """Returns where the data landed."""
-        with kernel.opened(self.path, os.O_WRONLY | os.O_APPEND) as file:
-            kernel.write(file, data)
-            return os.lseek(file, 0, os.SEEK_CUR) - len(data)
+    def _tail(self, kernel: Kernel, path: str | None = None) -> Tail:
+        return tails.compare(kernel, path or self.path, self.offset, self.slot)
 
-    def _cut(self, kernel: Kernel) -> None:
-        with kernel.opened(self.path, os.O_WRONLY) as file:
-            kernel.truncate(file, self.offset)
+    def _append(self, kernel: Kernel) -> int:
+        """Returns where the slot's bytes landed."""
+        starts, length = set(), 0
+        with kernel.opened(self.slot) as source, kernel.opened(self.path, os.O_WRONLY | os.O_APPEND) as file:
+            for piece in tails.pieces(source):
+                kernel.write(file, piece)
+                length += len(piece)
+                starts.add(os.lseek(file, 0, os.SEEK_CUR) - length)
+                if len(starts) > 1:
+                    raise self._shared()
+        return starts.pop()
 
-    def _set_mtime(self, kernel: Kernel, mtime: int | None) -> None:
-        if mtime is not None and (info := kernel.lstat(self.path)) and info.st_mtime_ns != mtime:
-            with suppress(PermissionError):  # only an owner may
-                kernel.set_mtime(self.path, mtime)
+    def _shared(self) -> Unsure:
+        return Unsure(f"something else has appended to {show_path(self.path)} as well")
+
+    def _cut(self, kernel: Kernel, seen: os.stat_result, tail: Tail, mtime: int | None) -> bool:
+        """Unless the file has changed since it was `seen`, just before its `tail` was compared."""
+        with self._out_of_reach(kernel) as path:
+            with kernel.opened(path, os.O_WRONLY) as file:
+                if seen.st_size - self.offset <= tails.PIECE and self._tail(kernel, path) is not tail:
+                    return False
+                now = os.fstat(file)
+                if (now.st_size, now.st_mtime_ns) != (seen.st_size, seen.st_mtime_ns):
+                    return False
+                kernel.truncate(file, self.offset)
+            _set_mtime(kernel, path, mtime)
+        return True
+
+    @contextmanager
+    def _out_of_reach(self, kernel: Kernel) -> Iterator[str]:
+        """A file that cannot be renamed, as in a read-only folder, has to stay where it is."""
+        path = self._aside
+        try:
+            kernel.rename(self.path, path)
+        except OSError as error:
+            if error.errno not in _CANNOT_RENAME:
+                raise
+            path = self.path
+        try:
+            yield path
+        finally:
+            self._bring_within_reach(kernel)
+
+    def _bring_within_reach(self, kernel: Kernel) -> None:
+        if kernel.lstat(self._aside):
+            self._put_back(kernel, self._aside)
 
 
 @dataclass(slots=True)
 class Append(InPlace):
+    mtime_left: int | None = None  # what the file had once this step had run
+
     @property
     def keeps(self) -> None:
         return None
@@ -300,28 +386,30 @@ class Append(InPlace):
         # Others may have appended since the simulation. The commit stores what really happened.
         if info := kernel.lstat(self.path):
             self.offset, self.mtime_before = info.st_size, info.st_mtime_ns
-        self.offset = self._append(kernel, Inodes().load(self.slot).content())
-        self._set_mtime(kernel, self.mtime_after)
+        self.offset = self._append(kernel)
+        _set_mtime(kernel, self.path, self.mtime_after)
+        if info := kernel.lstat(self.path):
+            self.mtime_left = info.st_mtime_ns
 
     def revert(self, kernel: Kernel) -> bool:
-        info = kernel.lstat(self.path)
-        if not info or info.st_size < self.offset:
-            return False
-        data, grown = self._read(kernel, info.st_size)
-        if not _is_part_of(data, grown):
-            if data in grown:
-                raise Unsure(f"something else has appended to {show_path(self.path)} as well")
-            return False
-        if grown:
-            self._cut(kernel)
-        self._set_mtime(kernel, self.mtime_before)
-        return bool(grown)
+        self._bring_within_reach(kernel)
+        seen, tail = kernel.lstat(self.path), self._tail(kernel)
+        if tail is Tail.NOTHING:
+            _set_mtime(kernel, self.path, self.mtime_before)
+        elif seen and tail in (Tail.PART, Tail.ALL):
+            # The old time would hide what someone has written further up from a seal, and from a backup.
+            written_since = self.mtime_left not in (None, seen.st_mtime_ns)
+            if not self._cut(kernel, seen, tail, None if written_since else self.mtime_before):
+                raise Unsure(self._changed())
+            return True
+        elif tails.occurs(kernel, self.path, self.offset, self.slot):
+            raise self._shared()
+        return False
 
     def has_strayed(self, kernel: Kernel) -> bool:
         if not (info := kernel.lstat(self.path)):
             return True
-        data, grown = self._read(kernel, info.st_size)
-        return info.st_size != self.offset and data not in grown
+        return info.st_size != self.offset and not tails.occurs(kernel, self.path, self.offset, self.slot)
 
 
 @dataclass(slots=True)
@@ -329,33 +417,33 @@ class Truncate(InPlace):
     """Undo an append."""
 
     def apply(self, kernel: Kernel) -> None:
-        info = kernel.lstat(self.path)
-        data, ending = self._read(kernel, info.st_size if info else 0)
-        if ending != data:
-            raise Unsure(f"{show_path(self.path)} was changed by something else")
-        self._cut(kernel)
-        self._set_mtime(kernel, self.mtime_after)
+        seen = kernel.lstat(self.path)
+        if not (seen and self._tail(kernel) is Tail.ALL and self._cut(kernel, seen, Tail.ALL, self.mtime_after)):
+            raise Declined(self._changed())
 
     def revert(self, kernel: Kernel) -> bool:
-        info = kernel.lstat(self.path)
-        data, ending = self._read(kernel, info.st_size if info else 0)
-        if ending.startswith(data) and ending != data:
+        self._bring_within_reach(kernel)
+        seen, tail = kernel.lstat(self.path), self._tail(kernel)
+        if tail is Tail.MORE:
             return False
-        if not info or info.st_size < self.offset or not _is_part_of(data, ending):
+        if not seen or tail is Tail.OTHER or (tail is Tail.PART and not self._cut(kernel, seen, tail, None)):
             raise Unsure(f"{show_path(self.path)} was changed; its ending is kept at {show_path(self.slot)}")
-        if ending != data:
-            self._cut(kernel)
-            self._append(kernel, data)
+        if tail is not Tail.ALL:
+            self._append(kernel)
             with kernel.opened(self.path) as file:  # before the cursor says that it is back
                 kernel.fsync(file)
-        self._set_mtime(kernel, self.mtime_before)
-        return ending != data
+        _set_mtime(kernel, self.path, self.mtime_before)
+        return tail is not Tail.ALL
 
 
-def _is_part_of(data: bytes, found: bytes) -> bool:
-    """After a power cut, a file can have its new length with zeros where the new bytes should be."""
-    stretches = re.finditer(rb"[^\0]+", found)
-    return len(found) <= len(data) and all(data.startswith(each[0], each.start()) for each in stretches)
+def _change(path: str, sealed: Seal) -> str | None:
+    return first_change(Inodes().load(path), sealed)
+
+
+def _set_mtime(kernel: Kernel, path: str, mtime: int | None) -> None:
+    if mtime is not None and (info := kernel.lstat(path)) and info.st_mtime_ns != mtime:
+        with suppress(PermissionError):  # only an owner may
+            kernel.set_mtime(path, mtime)
 
 
 _KINDS: dict[str, type[Step]] = {
