@@ -125,6 +125,37 @@ def test_the_life_of_the_service(idle, session):
     assert idle.state(proposal) == "committed"
 
 
+@pytest.mark.parametrize("managers", [".config", 'a "b" $c é'])
+def test_it_takes_the_shells_umask_and_the_managers_folder(idle, session, managers):
+    session.end()
+    idle.env["XDG_CONFIG_HOME"] = str(idle.home / managers)
+    session.log_in()
+    idle.env["XDG_CONFIG_HOME"] = str(idle.home / "shells")
+    session.check("sh", "-c", "umask 077; sentinel service install")
+    assert (idle.home / managers / "systemd/user/sentinel.service").exists() and not (idle.home / "shells").exists()
+    idle.apply(target("create", "folder/file", content=""))
+    assert [(idle.files / name).stat().st_mode & 0o777 for name in ("folder", "folder/file")] == [0o700, 0o600]
+    session.check("sentinel", "service", "uninstall")
+    assert list((idle.home / managers).rglob("sentinel*")) == []
+
+
+def test_the_doctor_on_the_service(idle, session):
+    def found(*options, umask="022", program="sentinel"):
+        report = session.run("sh", "-c", f'umask {umask}; "$@"', "sh", program, "doctor", *options).stdout
+        return [" ".join(line.split()) for line in report.splitlines() if line[6:].startswith("service")]
+
+    assert found() == ["warn service not installed, so nothing starts the daemon at login"]
+    session.check("sh", "-c", "umask 022; sentinel service install")
+    assert found() == ["ok service installed in ~/.config/systemd/user, and starts at each login"]
+    assert found("--home", "other") == ["warn service it serves another instance"]
+    session.systemctl("disable", "sentinel.service")
+    assert found(umask="077", program=shutil.copy(BIN / "sentinel", idle.home)) == [
+        "warn service it runs another command than ~/sentinel",
+        "warn service not enabled, so nothing starts the daemon at login",
+        "warn service it makes files with umask 0022, and yours is 0077",
+    ]
+
+
 def test_it_leaves_a_foreground_daemon_its_sockets(sentinel, session):
     refused = session.run("sentinel", "service", "install")
     assert (refused.returncode, "already running" in refused.stderr, session.units.exists()) == (1, True, False)
@@ -147,6 +178,7 @@ def test_without_a_user_manager(idle, has_systemctl):
     ended = idle.run("sentinel", "service", "install", env=env)
     assert (ended.returncode, "No systemd user manager" in ended.stderr) == (1, True)
     assert not (idle.home / ".config").exists()
+    assert "not installed" in idle.run("sentinel", "service", "uninstall", env=env).stdout
 
 
 @pytest.mark.parametrize("name", ["a\nb", "x" * 100])

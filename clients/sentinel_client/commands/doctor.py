@@ -1,0 +1,43 @@
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from sentinel_client.commands import display
+from sentinel_client.commands.common import home_option, locations
+from sentinel_client.sdk.flows import current_folder
+
+
+@click.command("doctor")
+@click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, readable=False, path_type=Path))
+@home_option
+def command(folders: tuple[Path, ...]) -> None:
+    """Check what Sentinel needs of this machine, and give the remedy for each lack.
+
+    It checks the daemon, the service, the kernel, user namespaces, overlays, and the filesystems of the instance and
+    of FOLDERS (by default, your home and the current folder). It needs no daemon, and exits 1 if a check says FAIL.
+
+    \b
+    Examples:
+      sentinel doctor
+      sentinel doctor /mnt/photos
+    """
+    from sentinel_client.machine import daemon_checks, system_checks
+    from sentinel_client.sandbox.entry import landlock_version
+
+    places = locations()
+    looked_at = [each.absolute() for each in folders or (Path.home(), Path(current_folder() or Path.home()))]
+    checks = {
+        "daemon": daemon_checks.daemon(places),
+        "service": daemon_checks.service(places, os.path.abspath(sys.argv[0])),
+        "kernel": system_checks.kernel(os.uname().release, landlock_version()),
+        "filesystem": system_checks.filesystems(places, looked_at),
+    }
+    width, failed = max(map(len, checks)), False
+    for name, findings in checks.items():
+        for level, fact, remedy in findings:
+            lines = [f"{level:4}  {name:{width}}  {fact}", f"{'':4}  {'':{width}}  {remedy}"]
+            display.print_lines(lines if remedy else lines[:1])
+            failed |= level == "FAIL"
+    sys.exit(int(failed))

@@ -1,0 +1,73 @@
+import os
+import signal
+
+import pytest
+
+from sentinel_client.machine import daemon_checks, system_checks
+from tests.sandbox.support import USER
+from tests.support.disks import system
+
+
+def doctor(instance, *arguments, under=USER, **variables):
+    """The exit code, and for each check its findings as (level, text with the remedy)."""
+    env = {**instance.env, "XDG_RUNTIME_DIR": str(instance.files), **variables}
+    ended = instance.run(*under, "sentinel", "doctor", *arguments, env=env)
+    assert ended.stderr == ""
+    found = {}
+    for line in ended.stdout.replace("\n ", " ").splitlines():
+        name, _, text = line[6:].partition("  ")
+        found.setdefault(name, []).append((line[:4].strip(), " ".join(text.split())))
+    return ended.returncode, found
+
+
+def test_without_a_daemon_it_checks_the_rest_and_leaves_nothing(idle):
+    code, found = doctor(idle)
+    assert code == 1 and list(found) == ["daemon", "service", "kernel", "filesystem"]
+    ((level, text),) = found["daemon"]
+    assert level == "FAIL" and "sentinel serve" in text
+    assert found["service"][0][0] == "warn" and list(idle.home.rglob("*")) == [idle.files]
+
+
+def test_a_daemon_and_its_settings(shared):
+    code, found = doctor(shared)
+    assert code == 0 and [level for level, _ in found["daemon"]] == ["ok"]
+    shared.configure("colour = 1")
+    code, found = doctor(shared)
+    assert code == 1 and "colour" in found["daemon"][1][1] and "sentinel.toml" in found["daemon"][1][1]
+
+
+def test_a_daemon_that_hangs(shared, monkeypatch):
+    monkeypatch.setattr(daemon_checks, "_PATIENCE", 0.2)
+    shared.daemon.send_signal(signal.SIGSTOP)
+    try:
+        (finding,) = daemon_checks.daemon(shared.places)
+    finally:
+        shared.daemon.send_signal(signal.SIGCONT)
+    assert finding.level == "FAIL" and "has not answered" in finding.fact
+
+
+@pytest.mark.parametrize(
+    ("release", "landlock", "levels"),
+    [("5.4.0-9-generic", 0, ["warn", "warn"]), ("5.17", 1, ["ok", "warn"]), ("10.0-rc1", 9, ["ok", "ok"])],
+)
+def test_kernels(release, landlock, levels):
+    findings = list(system_checks.kernel(release, landlock))
+    assert [each.level for each in findings] == levels
+    assert all(each.remedy for each in findings if each.level != "ok")
+
+
+def test_filesystems(idle, mount):
+    journalled, bare, memory, fuse = disks = [mount(kind) for kind in ("ext4", "ext4", "tmpfs", "bindfs")]
+    bare.unmount()
+    system("tune2fs", "-O", "^has_journal", bare.source)
+    bare.mount()
+    os.symlink(memory.path, link := idle.home / "link")
+    _, found = doctor(idle, *(each.path for each in disks), link, STARLIGHT_HOME=str(journalled.path / "new"))
+    assert [level for level, _ in found["filesystem"]] == ["ok", "warn", "warn", "warn"]
+    _, without_journal, in_memory, foreign = (text for _, text in found["filesystem"])
+    assert "tune2fs -j /dev/loop" in without_journal and "~/link" in in_memory and str(fuse.path) in foreign
+
+
+def test_an_instance_that_cannot_be_written(idle):
+    idle.places.home.mkdir(mode=0o500)
+    assert doctor(idle)[1]["filesystem"][-1][0] == "FAIL"
