@@ -7,7 +7,7 @@ HOSTS := .venv/hosts
 .PHONY: demo test lint torture bench hosts picture
 
 demo: $(READY)
-	@$(BIN)/python clients/examples/demo.py
+	@$(BIN)/sentinel example demo
 
 test: $(READY)
 	$(BIN)/pytest
@@ -16,7 +16,6 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy clients/examples
 	$(BIN)/lint-imports
 
 torture: $(READY)

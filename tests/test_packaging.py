@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.sandbox.support import started
 from tests.support.instance import eventually, target
 
 CHECKOUT = Path(__file__).parent.parent
@@ -57,3 +58,8 @@ def test_its_commands_work_outside_the_checkout(installed, idle):
     plan = json.dumps(idle.plan(target("mkdir", "d")))
     idle.commit(json.loads(idle.run(*command("sentinel", "propose", "--no-wait", "--json", "-"), input=plan).stdout))
     assert (idle.files / "d").is_dir()
+
+    with started(idle, command("sentinel", "example", "architect", "tool")) as claw:
+        idle.commit(idle.next_pending())
+        assert claw.wait() == 0
+    assert idle.run(sys.executable, "-S", "-m", "sentinel_client.examples.memory", "--help").returncode == 0

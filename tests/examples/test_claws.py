@@ -77,3 +77,18 @@ def test_architect_scaffolds_a_project_whose_tests_pass(sentinel):
     assert "1 passed" in sentinel.run(sys.executable, "-m", "pytest", cwd=sentinel.files / "my-tool").stdout
     again = sentinel.run(*example("architect", "my-tool"))
     assert again.returncode == 1 and "exists" in again.stderr and "Traceback" not in again.stderr
+
+
+@needs_sandbox
+def test_the_command_runs_one_confined_with_no_checkout_exposed(sentinel):
+    sentinel.configure('[claws.reclamation]\nroots = ["~/files"]')
+    plant(sentinel.files, {"a.pdf": "A"})
+    with started(sentinel, confined("sentinel", "example", "reclamation", sentinel.files, claw="reclamation")) as claw:
+        sentinel.commit(sentinel.next_pending())
+        assert (claw.wait(), read(sentinel.files)) == (0, {"Documents/a.pdf": "A"})
+
+
+def test_the_command_passes_on_the_instance_the_options_and_the_exit_code(idle):
+    assert "--days" in idle.run("sentinel", "example", "memory", "--help").stdout
+    ended = idle.run("sentinel", "example", "--home", "elsewhere", "bootstrap")
+    assert ended.returncode == 1 and "elsewhere/sentinel/claw.sock" in ended.stderr

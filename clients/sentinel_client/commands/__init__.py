@@ -9,7 +9,7 @@ from sentinel_client.commands.common import home_option, report_errors
 
 SUBCOMMANDS = (
     "serve", "service", "status", "propose", "log", "show", "undo", "restore", "purge", "audit", "mcp", "run",
-    "doctor", "completion",
+    "doctor", "example", "completion",
 )  # fmt: skip
 
 
