@@ -1,5 +1,6 @@
 """The SDK for Claws. The names in `__all__` are its whole public surface."""
 
+from sentinel.protocol.actions import Action
 from sentinel.protocol.errors import (
     Conflict,
     InvalidParams,
@@ -16,6 +17,7 @@ from sentinel_client.sdk.blocking import Claw
 from sentinel_client.sdk.wire import DaemonUnavailable
 
 __all__ = [
+    "Action",
     "AsyncClaw",
     "Claw",
     "Conflict",

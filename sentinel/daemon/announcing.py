@@ -10,12 +10,12 @@ import anyio
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.framing import notification
 from sentinel.daemon.notifier import Notifier
-from sentinel.proposals.instance import Office
+from sentinel.proposals.instance import Instance
 from sentinel.protocol.messages import Header
 
 
-class Hub:
-    def __init__(self, office: Office, notifier: Notifier) -> None:
+class Announcer:
+    def __init__(self, instance: Instance, notifier: Notifier) -> None:
         self.approvers: dict[Connection, list[object] | None] = {}  # with what is held back while it attaches
         self._notifier = notifier
         self._watchers: dict[str, set[anyio.Event]] = defaultdict(set)
@@ -28,7 +28,7 @@ class Hub:
         def stirred(proposal_id: str) -> None:
             soon(self._wake, proposal_id)
 
-        office.ledger.on_change, office.runner.on_job = changed, stirred
+        instance.store.on_change, instance.runner.on_job = changed, stirred
 
     def attach(self, connection: Connection) -> None:
         """Call before reading the queue: a change may then be told twice, but never missed, or before the answer."""

@@ -11,13 +11,15 @@ from typing import Any, TypeVar
 import anyio
 
 from sentinel.daemon.framing import Lines, decode, error_reply, out_of_memory
-from sentinel.daemon.sending import Outlet
+from sentinel.daemon.sending import Sender
+from sentinel.daemon.uploading import Inflow
 from sentinel.policy.settings import Limits
 from sentinel.protocol.errors import OverLimit, SentinelError
 from sentinel.store.records import Caller
 
 T = TypeVar("T")
 Respond = Callable[["Connection", Any, Limits], Awaitable[Any]]
+ReadLimits = Callable[[], Awaitable[Limits]]
 
 _PAUSE_AT_BACKLOG = 100  # messages unsent, at which no more of this client's are read
 _DROP_AT_BACKLOG = 50_000  # at which it is cut off; only broadcasts pile up so far
@@ -32,20 +34,21 @@ _after_reply: ContextVar[list[Callable[[], None]]] = ContextVar("after_reply")
 class Connection:
     def __init__(self, client: socket.socket, caller: Caller, threads: anyio.CapacityLimiter) -> None:
         self.caller = caller
+        self.inflow = Inflow(threads)
         self.on_close: list[Callable[[], object]] = []
         self._socket = client
         self._threads = threads
-        self._outlet = Outlet(client, self._note_progress, self._hang_up)
+        self._sender = Sender(client, self._note_progress, self._hang_up)
         self._open_calls = self._open_bytes = 0
         self._gone = False
         self._progress = anyio.Event()
         self._workers = anyio.Semaphore(4, fast_acquire=True)
         self._until_gone: set[anyio.CancelScope] = set()
 
-    async def serve(self, respond: Respond, limits: Callable[[], Limits]) -> None:
+    async def serve(self, respond: Respond, limits: ReadLimits) -> None:
         try:
             async with anyio.create_task_group() as plumbing:
-                plumbing.start_soon(self._outlet.run)
+                plumbing.start_soon(self._sender.run)
                 async with anyio.create_task_group() as calls:
                     async for line, in_force in self._read(limits):
                         await self._until_there_is_room(len(line))
@@ -53,18 +56,19 @@ class Connection:
                         calls.start_soon(self._answer, line, respond, in_force)
                         await anyio.lowlevel.checkpoint()
                     await self._until_or_hangup(lambda: not self._open_calls)
-                await self._until(lambda: self._outlet.empty)
+                await self._until(lambda: self._sender.empty)
                 plumbing.cancel_scope.cancel()
         finally:
-            self._outlet.clear()
+            self._sender.clear()
             for callback in self.on_close:
                 callback()
+            await self.inflow.close()
 
     def send(self, message: object) -> None:
-        if self._outlet.backlog >= _DROP_AT_BACKLOG:
+        if self._sender.backlog >= _DROP_AT_BACKLOG:
             self._hang_up()
         if not self._gone:
-            self._outlet.send(message)
+            self._sender.send(message)
 
     def after_reply(self, callback: Callable[[], None]) -> None:
         """For a method: call back once its answer has its place among the messages to be sent."""
@@ -73,7 +77,7 @@ class Connection:
     async def work(self, function: Callable[..., T], *arguments: object) -> T:
         """Run in a thread, once the client has taken enough of what it was sent."""
         async with self._workers:
-            await self._until(lambda: not self._outlet.backlog)
+            await self._until(lambda: not self._sender.backlog)
             try:
                 return await anyio.to_thread.run_sync(function, *arguments, limiter=self._threads)
             except SentinelError as refusal:
@@ -94,7 +98,7 @@ class Connection:
             finally:
                 self._until_gone.discard(scope)
 
-    async def _read(self, limits: Callable[[], Limits]) -> AsyncIterator[tuple[bytearray, Limits]]:
+    async def _read(self, limits: ReadLimits) -> AsyncIterator[tuple[bytearray, Limits]]:
         lines, received = Lines(), None
         while received != b"":
             await anyio.wait_readable(self._socket)
@@ -104,9 +108,11 @@ class Connection:
                 continue
             except OSError:
                 received = b""
-            in_force = limits()
-            for line in lines.feed(received or b"\n", in_force.message_bytes):
-                await self._until(lambda: self._outlet.backlog < _PAUSE_AT_BACKLOG)
+            if not (text := await self.inflow.absorb(received) if received else b"\n"):
+                continue
+            in_force = await limits()
+            for line in lines.feed(text, in_force.message_bytes):
+                await self._until(lambda: self._sender.backlog < _PAUSE_AT_BACKLOG)
                 if isinstance(line, OverLimit):
                     self.send(error_reply(line))
                 else:
@@ -158,7 +164,7 @@ class Connection:
 
     def _hang_up(self) -> None:
         self._gone = True
-        self._outlet.clear()
+        self._sender.clear()
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         for scope in self._until_gone:

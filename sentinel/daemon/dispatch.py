@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.framing import error_reply, out_of_memory
 from sentinel.policy.settings import Limits
-from sentinel.policy.validation import explain
 from sentinel.protocol.errors import InvalidParams, InvalidRequest, OverLimit, SentinelError, UnknownMethod
+from sentinel.protocol.fields import explain
 from sentinel.protocol.json_steps import bulk
 from sentinel.protocol.text import clip, escape
 

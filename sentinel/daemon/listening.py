@@ -3,16 +3,15 @@
 import os
 import socket
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import anyio
 import structlog
 
-from sentinel.daemon.connection import Connection, Respond
+from sentinel.daemon.connection import Connection, ReadLimits, Respond
 from sentinel.daemon.framing import error_reply, frame
-from sentinel.policy.settings import Limits
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.locations import socket_address
 from sentinel.store.records import Caller, Proposer
@@ -46,9 +45,7 @@ class Listener:
                 self._path.unlink()
         self._socket.close()
 
-    async def serve(
-        self, respond: Respond, limits: Callable[[], Limits], proposer: Proposer, claw_id: str | None = None
-    ) -> None:
+    async def serve(self, respond: Respond, limits: ReadLimits, proposer: Proposer, claw_id: str | None = None) -> None:
         async with anyio.create_task_group() as clients:
             while True:
                 await anyio.wait_readable(self._socket)
@@ -61,7 +58,7 @@ class Listener:
                     await anyio.sleep(0.1)
                     continue
                 client.setblocking(False)
-                if self._clients >= (most := limits().connections):
+                if self._clients >= (most := (await limits()).connections):
                     refusal = OverLimit(f"this socket is at its limit of {most:,} connections (limits.connections)")
                     with client, suppress(OSError):
                         client.sendmsg(frame(error_reply(refusal)))
@@ -72,9 +69,7 @@ class Listener:
                 self._clients += 1
                 clients.start_soon(self._serve_one, client, Caller(proposer, uid, pid, claw_id), respond, limits)
 
-    async def _serve_one(
-        self, client: socket.socket, caller: Caller, respond: Respond, limits: Callable[[], Limits]
-    ) -> None:
+    async def _serve_one(self, client: socket.socket, caller: Caller, respond: Respond, limits: ReadLimits) -> None:
         try:
             with client:
                 await Connection(client, caller, self._threads).serve(respond, limits)

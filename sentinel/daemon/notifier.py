@@ -8,7 +8,8 @@ import subprocess
 import anyio
 import structlog
 
-from sentinel.proposals.instance import Office
+from sentinel.policy.settings import Settings
+from sentinel.proposals.instance import Instance
 from sentinel.protocol.messages import Header
 from sentinel.protocol.text import count
 from sentinel.review import quoting
@@ -22,8 +23,8 @@ _GATHERING_SECONDS = 0.25  # for a burst to arrive, and for what needs no person
 class Notifier:
     """The first arrival is told at once. Those that follow within the interval are told together after it."""
 
-    def __init__(self, office: Office) -> None:
-        self._office = office
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
         self._untold: dict[str, Header] = {}
         self._arrived = anyio.Event()
 
@@ -42,19 +43,22 @@ class Notifier:
         while True:
             await self._arrived.wait()
             await anyio.sleep(_GATHERING_SECONDS)
-            await anyio.sleep_until(told_at + self._office.settings.current.notify.interval_seconds)
+            await anyio.sleep_until(told_at + (await self._settings()).notify.interval_seconds)
+            settings = await self._settings()
             headers, self._untold, self._arrived = list(self._untold.values()), {}, anyio.Event()
-            settings = self._office.settings.current.notify
-            if headers and settings.enabled:
-                await self._tell(headers, settings.command)
+            if headers and settings.notify.enabled:
+                await self._tell(headers, settings)
                 told_at = anyio.current_time()
 
-    async def _tell(self, headers: list[Header], command: list[str] | None) -> None:
+    async def _settings(self) -> Settings:
+        return (await anyio.to_thread.run_sync(self._instance.settings.read))[0]
+
+    async def _tell(self, headers: list[Header], settings: Settings) -> None:
         header = max(reversed(headers), key=lambda each: each["state"] == "rollback_failed")
-        rules = self._office.settings.current.rules_for(header["claw_id"])
+        rules, command = settings.rules_for(header["claw_id"]), settings.notify.command
         name = quoting.claw_name(header["claw_id"], rules.name if rules else None)
         if header["state"] == "pending":
-            title = f"Sentinel: {count(max(self._office.store.pending, 1), 'proposal')} waiting"
+            title = f"Sentinel: {count(max(self._instance.store.database.pending, 1), 'proposal')} waiting"
             body = f"From {name}: {count(header['operation_count'], 'change')}. Run sentinel-approve."
         else:
             title, body = "Sentinel: a rollback failed", f"A plan of {name} needs you. Run sentinel-approve."

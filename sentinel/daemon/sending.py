@@ -11,7 +11,7 @@ from sentinel.daemon.framing import frame
 _BYTES_AHEAD = 1 << 20
 
 
-class Outlet:
+class Sender:
     def __init__(self, client: socket.socket, on_progress: Callable[[], None], on_failure: Callable[[], None]) -> None:
         self._socket = client
         self._on_progress = on_progress

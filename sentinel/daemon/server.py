@@ -15,7 +15,7 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
-from sentinel.daemon.announcing import Hub
+from sentinel.daemon.announcing import Announcer
 from sentinel.daemon.dispatch import Dispatcher
 from sentinel.daemon.listening import Listener
 from sentinel.daemon.methods import Methods
@@ -23,11 +23,11 @@ from sentinel.daemon.notifier import Notifier
 from sentinel.daemon.systemd import Manager
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.policy.settings import Limits
-from sentinel.proposals.instance import Office, make_private_folder
+from sentinel.proposals.instance import Instance, make_private_folder
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import show_path
-from sentinel.store.database import Store, encode
+from sentinel.store.database import Database, encode
 
 log = structlog.get_logger()
 
@@ -41,8 +41,8 @@ def serve(places: Locations) -> None:
     _tune_process()
     try:
         make_private_folder(places)
-        with _instance_lock(places), closing(Store(places.store)) as store, ExitStack() as sockets:
-            anyio.run(Daemon(Office(places, store, Kernel()), sockets).run)
+        with _instance_lock(places), closing(Database(places.store)) as database, ExitStack() as sockets:
+            anyio.run(Daemon(Instance(places, database, Kernel()), sockets).run)
     except OSError as error:
         raise SentinelError(f"cannot use {show_path(str(error.filename or places.home))}: {error.strerror}") from None
 
@@ -93,40 +93,41 @@ def _instance_lock(places: Locations) -> Iterator[None]:
 
 
 class Daemon:
-    def __init__(self, office: Office, sockets: ExitStack) -> None:
-        self._office = office
+    def __init__(self, instance: Instance, sockets: ExitStack) -> None:
+        self._instance = instance
         self._sockets = sockets
         self._manager = Manager()
         self._confined: set[str] = set()
+        self._settings_thread = anyio.CapacityLimiter(1)  # its own, so that no busy call delays the next message
         self._tasks: TaskGroup
         self._for_claws: Dispatcher
-        office.runner.still_working = self._manager.extend_timeout
+        instance.runner.still_working = self._manager.extend_timeout
 
     async def run(self) -> None:
-        office, notifier = self._office, Notifier(self._office)
-        hub = Hub(office, notifier)
-        methods = Methods(office, hub, self._open_confined_socket)
+        instance, notifier = self._instance, Notifier(self._instance)
+        announcer = Announcer(instance, notifier)
+        methods = Methods(instance, announcer, self._open_confined_socket)
         self._for_claws = Dispatcher(methods.for_claws)
         claws, approvers = (
             self._sockets.enter_context(closing(Listener(path, self._manager.sockets)))
-            for path in (office.places.claw_socket, office.places.approver_socket)
+            for path in (instance.places.claw_socket, instance.places.approver_socket)
         )
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self._stop_on_signal)
             self._tasks.start_soon(notifier.run)
             try:
-                await anyio.to_thread.run_sync(office.recover)
-                if mistake := office.settings.read()[1]:
+                await anyio.to_thread.run_sync(instance.recover)
+                if mistake := (await anyio.to_thread.run_sync(instance.settings.read))[1]:
                     log.error("the gate is shut until the settings are mended", mistake=mistake)
                 self._tasks.start_soon(claws.serve, self._for_claws.respond, self._limits, "claw")
                 self._tasks.start_soon(
                     approvers.serve, Dispatcher(methods.for_approvers).respond, self._limits, "person"
                 )
-                for claw_id in office.confined_claws():
+                for claw_id in instance.store.confined_claws():
                     self._open_confined_socket(claw_id)
                 self._manager.tell("READY=1")
-                log.info("ready", home=str(office.places.home), pending=office.store.pending)
-                await anyio.to_thread.run_sync(office.runner.run_until_stopped, limiter=anyio.CapacityLimiter(1))
+                log.info("ready", home=str(instance.places.home), pending=instance.store.database.pending)
+                await anyio.to_thread.run_sync(instance.runner.run_until_stopped, limiter=anyio.CapacityLimiter(1))
                 await anyio.sleep(_SECONDS_FOR_LAST_ANSWERS)
                 failure = None
             except Exception as error:
@@ -136,24 +137,27 @@ class Daemon:
         if failure:
             raise SentinelError(f"the daemon had to stop: {failure}")
 
-    def _limits(self) -> Limits:
-        return self._office.settings.current.limits
+    async def _limits(self) -> Limits:
+        settings, _ = await anyio.to_thread.run_sync(self._instance.settings.read, limiter=self._settings_thread)
+        return settings.limits
 
     async def _stop_on_signal(self) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals, ExitStack() as on_exit:
-            on_exit.callback(self._office.runner.stop)  # if another task fails, the group waits for the runner's thread
+            on_exit.callback(
+                self._instance.runner.stop
+            )  # if another task fails, the group waits for the runner's thread
             async for number in signals:
                 log.info("stopping", signal=number.name)
                 self._manager.tell("STOPPING=1")
                 self._manager.extend_timeout()
-                self._office.runner.stop()
+                self._instance.runner.stop()
 
     def _open_confined_socket(self, claw_id: str) -> str:
         """Its folder is never removed, because a running sandbox has it mounted."""
-        folder = self._office.places.private / "confined" / hashlib.sha256(encode(claw_id).encode()).hexdigest()[:16]
+        folder = self._instance.places.private / "confined" / hashlib.sha256(encode(claw_id).encode()).hexdigest()[:16]
         if claw_id not in self._confined:
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            listener = self._sockets.enter_context(closing(Listener(folder / self._office.places.claw_socket.name)))
+            listener = self._sockets.enter_context(closing(Listener(folder / self._instance.places.claw_socket.name)))
             self._tasks.start_soon(listener.serve, self._for_claws.respond, self._limits, "confined", claw_id)
             self._confined.add(claw_id)
         return str(folder)

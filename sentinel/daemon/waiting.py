@@ -2,11 +2,11 @@
 
 import anyio
 
-from sentinel.daemon.announcing import Hub
+from sentinel.daemon.announcing import Announcer
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.framing import notification
 from sentinel.engine.execute.playback import Progress
-from sentinel.proposals.instance import Office
+from sentinel.proposals.instance import Instance
 from sentinel.protocol.messages import Event, Proposal, Status
 from sentinel.store.records import Body, Caller, Record
 
@@ -14,27 +14,27 @@ _SECONDS_BETWEEN_EVENTS = 0.2
 
 
 async def follow(
-    office: Office, hub: Hub, connection: Connection, proposal_id: str, *, events: bool
+    instance: Instance, announcer: Announcer, connection: Connection, proposal_id: str, *, events: bool
 ) -> Proposal | None:
     """None if the client leaves first."""
-    follower = _Follower(office, connection.caller, proposal_id, events)
+    follower = _Follower(instance, connection.caller, proposal_id, events)
     with connection.while_connected():
         while True:
-            with hub.watching(proposal_id) as changed:
+            with announcer.watching(proposal_id) as changed:
                 event, proposal = await connection.work(follower.look)
                 if event:
                     connection.send(notification("proposal.event", event))
                 if proposal:
                     return proposal
-                running = events and office.runner.running and office.runner.running.id == proposal_id
+                running = events and instance.runner.running and instance.runner.running.id == proposal_id
                 with anyio.move_on_after(_SECONDS_BETWEEN_EVENTS if running else None):
                     await changed.wait()
     return None
 
 
 class _Follower:
-    def __init__(self, office: Office, caller: Caller, proposal_id: str, events: bool) -> None:
-        self._office = office
+    def __init__(self, instance: Instance, caller: Caller, proposal_id: str, events: bool) -> None:
+        self._instance = instance
         self._caller = caller
         self._id = proposal_id
         self._events = events
@@ -45,11 +45,11 @@ class _Follower:
 
     def look(self) -> tuple[Event | None, Proposal | None]:
         """What is new since the last look, and the proposal if it is at rest."""
-        ledger = self._office.ledger
-        with ledger.store.lock:  # a state that needs a job gets it under this lock
-            header, job = ledger.header(self._id, self._caller), self._office.runner.jobs.get(self._id)
+        proposals = self._instance.store.proposals
+        with self._instance.store.database.lock:  # a state that needs a job gets it under this lock
+            header, job = proposals.header(self._id, self._caller), self._instance.runner.jobs.get(self._id)
             waiting = header["state"] == "pending"
-            record = None if waiting else ledger.record(self._id, body=self._body)
+            record = None if waiting else proposals.record(self._id, body=self._body)
         self._progress = job.progress if job else self._progress
         event = Event(
             id=self._id,

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 
+from sentinel.engine.content import NOTHING, Content, Extent
 from sentinel.protocol.locations import AREA_NAME
 
-_CHUNK = 1 << 20
 _FOLDER_BYTES_A_MISS = 400  # listing so much of a folder costs about one failed lstat
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
@@ -59,7 +59,7 @@ class Node:
         self.real = info is not None  # the very inode at `origin`, not a copy or a replacement of it
         self.lineage = origin  # which entry this is to a person: it lasts through moves and edits
         self.length = info.st_size if info else 0
-        self.tail = b""
+        self.tail = NOTHING
         self.mtime = info.st_mtime_ns if info else None  # None: whenever it is written
         self.default_mode = False  # the umask or a default ACL will decide
         self.listing: Listing | None = None
@@ -67,7 +67,7 @@ class Node:
 
     @property
     def size(self) -> int:
-        return self.length + len(self.tail) if self.kind == "file" else 0
+        return self.length + self.tail.size if self.kind == "file" else 0
 
     @property
     def permissions(self) -> int:
@@ -78,21 +78,18 @@ class Node:
         """Its hard links that are loaded, itself included."""
         return self.twins or [self]
 
+    def data(self, start: int = 0) -> Content:
+        whole = Content(Extent(self.origin, 0, self.length)) + self.tail if self.length else self.tail
+        return whole.part(start) if start else whole
+
     def chunks(self, start: int = 0) -> Iterator[bytes]:
-        if start < self.length:
-            descriptor = os.open(self.origin, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            try:
-                for offset in range(start, self.length, _CHUNK):
-                    yield os.pread(descriptor, min(_CHUNK, self.length - offset), offset)
-            finally:
-                os.close(descriptor)
-        yield self.tail[max(0, start - self.length) :]
+        return self.data(start).chunks()
 
     def content(self, start: int = 0) -> bytes:
-        return b"".join(self.chunks(start))
+        return self.data(start).read()
 
     def link_text(self) -> bytes:
-        return self.tail or os.readlink(os.fsencode(self.origin))
+        return self.tail.read() or os.readlink(os.fsencode(self.origin))
 
     def xattr_names(self) -> list[str]:
         return list_xattrs(self.origin) if self.origin else []

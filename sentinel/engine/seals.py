@@ -18,8 +18,11 @@ HASHED_SIZE = 256 << 10  # a larger file is known by its size and mtime
 
 
 def sha256(node: Node, start: int = 0) -> str:
+    data = node.data(start)
+    if data.extent and data.extent.sha256:
+        return data.extent.sha256
     digest = hashlib.sha256()
-    for chunk in node.chunks(start):
+    for chunk in data.chunks():
         digest.update(chunk)
     return digest.hexdigest()
 
@@ -69,12 +72,15 @@ def _stamp(node: Node) -> str:
 def fingerprint(entries: Iterable[tuple[str, Node]]) -> str:
     digest = hashlib.sha256()
     for suffix, node in entries:
-        facts: tuple[object, ...] = (suffix, node.kind, node.lineage, len(node.tail))
+        facts: tuple[object, ...] = (suffix, node.kind, node.lineage, node.tail.size)
         if node.info and node.kind != "folder" and (node.real or node.length):
             facts += (node.length, node.info.st_mtime_ns, node.info.st_ctime_ns)
             if node.info.st_ctime_ns % 10_000_000 == 0:  # a clock as coarse as FAT's misses quick edits
                 facts += (_stamp(node),)
-        digest.update(ascii(facts).encode() + node.tail)
+        digest.update(ascii(facts).encode())
+        if node.tail.pieces:
+            for chunk in node.tail.chunks():
+                digest.update(chunk)
     return digest.hexdigest()[:32]
 
 

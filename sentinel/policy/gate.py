@@ -7,8 +7,10 @@ from functools import lru_cache
 
 from wcmatch import glob
 
+from sentinel.engine.simulate.effects import Use
 from sentinel.engine.volumes import lineage
-from sentinel.policy.settings import ClawRules, alternatives, normal_action
+from sentinel.policy.settings import ClawRules, alternatives
+from sentinel.protocol.actions import normal_action
 from sentinel.protocol.errors import NotPermitted
 from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.protocol.text import escape, show_path
@@ -54,20 +56,18 @@ class Gate:
         if self._actions is not None and normal_action(action) not in self._actions:
             raise NotPermitted(f'"{escape(action)}" is not among {self._table}.actions')
 
-    def admit_path(self, path: str, action: str) -> None:
-        self.protect_own(path, action)
+    def admit_path(self, path: str, use: Use) -> None:
+        self.protect_own(path, use)
         if self._roots is not None and not f"{path}/".startswith(self._roots):
             raise NotPermitted(f"{show_path(path)} is outside {self._table}.roots")
         if self._deny:
             self.admit_inside(path)
 
-    def protect_own(self, path: str, action: str) -> None:
+    def protect_own(self, path: str, use: Use) -> None:
         prefix = path + "/"
         if prefix.startswith(self._own) or (AREA_NAME in path.lower() and _AREA.search(prefix)):
             raise NotPermitted(f"{show_path(path)} is Sentinel's own")
-        if (path in self._holders and action not in ("mkdir", "chmod")) or (
-            path in self._area_holders and action in ("move", "delete", "undo")
-        ):
+        if (path in self._holders and use != "adjust") or (path in self._area_holders and use == "vacate"):
             raise NotPermitted(f"{show_path(path)} holds files that are Sentinel's own")
 
     def admit_inside(self, path: str) -> None:

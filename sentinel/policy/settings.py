@@ -8,16 +8,12 @@ from typing import Annotated, Any, Self
 import bracex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from sentinel.policy.validation import absolute, explain
-from sentinel.protocol.plan import SYNONYMS
+from sentinel.protocol.actions import normal_action
+from sentinel.protocol.fields import absolute, explain
 from sentinel.protocol.text import escape, show_path
 
 Positive = Annotated[int, Field(gt=0)]
 NotNegative = Annotated[int, Field(ge=0)]
-
-
-def normal_action(action: str) -> str:
-    return SYNONYMS.get(action.lower(), action.lower())
 
 
 def _lower_keys(table: Any) -> Any:
@@ -71,6 +67,7 @@ class Limits(Table):
     batch_calls: Positive = 1_000
     plan_operations: Positive = 250_000
     pending_per_claw: Positive = 10_000
+    pending_content_bytes: Positive = 16 << 30
     connections: Positive = 1_024
 
 
@@ -104,9 +101,14 @@ class SettingsFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._state: tuple[bytes, Settings, str | None] = (b"", Settings(), None)
+        self.last_read: tuple[Settings, str | None] = Settings(), None  # for the event loop, which reads no disk
 
     def read(self) -> tuple[Settings, str | None]:
         """The last good settings, and what is wrong with the file if it is no longer those."""
+        self.last_read = found = self._read()
+        return found
+
+    def _read(self) -> tuple[Settings, str | None]:
         seen, settings, mistake = self._state
         try:
             text = self._path.read_bytes()

@@ -1,20 +1,21 @@
 """Simulating plans under the gate and the files as they are now."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sentinel.engine.actions.catalog import simulate
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.script import Script
 from sentinel.engine.simulate.simulation import Simulation
-from sentinel.history.undo import History
+from sentinel.history import purge
+from sentinel.history.undo import Undos
 from sentinel.policy.gate import Gate
 from sentinel.policy.settings import ClawRules, SettingsFile
 from sentinel.protocol.errors import NotPermitted
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
 from sentinel.store.records import Proposer, Record
-from sentinel.store.versions import Shelf
+from sentinel.store.store import Store
 
 SENTINEL = "sentinel"  # the claw_id of a restore or a purge
 
@@ -25,12 +26,11 @@ class Findings(NamedTuple):
     effects: dict[int, Effect]
 
 
-class Examiner:
-    def __init__(self, places: Locations, settings: SettingsFile, shelf: Shelf, history: History) -> None:
+class Checker:
+    def __init__(self, places: Locations, settings: SettingsFile, store: Store) -> None:
         self._places = places
         self._settings = settings
-        self._shelf = shelf
-        self._history = history
+        self._store = store
 
     def rules(self, claw_id: str, proposer: Proposer) -> ClawRules:
         if proposer == "person" and claw_id == SENTINEL:
@@ -46,11 +46,11 @@ class Examiner:
     def begin(
         self, claw_id: str, proposer: Proposer, transaction_id: str, briefed: Sequence[Effect] | None
     ) -> Simulation:
-        gate = Gate(claw_id, self.rules(claw_id, proposer), self._places, self._shelf.areas())
+        gate = Gate(claw_id, self.rules(claw_id, proposer), self._places, self._store.versions.areas())
         return Simulation(Script(transaction_id, str(self._places.area)), gate, briefed)
 
     def recheck(
-        self, record: Record, requests: Sequence[Request], skip: Collection[int], *, check_access: bool = False
+        self, record: Record, requests: Sequence[Request[Any]], skip: Collection[int], *, check_access: bool = False
     ) -> tuple[Simulation, dict[int, str]]:
         """Simulate a proposal again. Returns with it each operation that would not do what was briefed, and why."""
         try:
@@ -61,10 +61,15 @@ class Examiner:
         else:
             simulation.check_access = check_access
             simulate(simulation, enumerate(requests), skip)
-        outdated = {index: why for index, why in self._history.outdated(record, requests).items() if index not in skip}
+        outdated = {index: why for index, why in self._outdated(record, requests).items() if index not in skip}
         return simulation, simulation.conflicts | outdated | simulation.forbidden
 
-    def review(self, record: Record, requests: Sequence[Request], skip: Collection[int]) -> Findings:
+    def _outdated(self, record: Record, requests: Sequence[Request[Any]]) -> dict[int, str]:
+        if record.header["undoes"]:
+            return Undos(self._store).outdated(record, requests)
+        return purge.outdated(self._store, requests) if record.is_purge else {}
+
+    def review(self, record: Record, requests: Sequence[Request[Any]], skip: Collection[int]) -> Findings:
         """What fails even without the skip is stale. What fails, or changes, only with it is dependent."""
         whole, failing_anyway = self.recheck(record, requests, (), check_access=True)
         if not skip:

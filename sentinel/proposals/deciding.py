@@ -7,18 +7,18 @@ from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
 from sentinel.policy.settings import SettingsFile
-from sentinel.proposals.checking import Examiner
-from sentinel.proposals.finishing import Endings
+from sentinel.proposals.checking import Checker
+from sentinel.proposals.finishing import Finisher
 from sentinel.proposals.running import NO_JOURNAL, Job, Runner
+from sentinel.proposals.sweeping import Sweeper
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, WrongDigest, WrongState
-from sentinel.protocol.messages import CONFIRM, Header, Problem, Result, Review, confirms
+from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Header, Problem, Result, Review, confirms, timestamp
 from sentinel.protocol.text import clip, escape
 from sentinel.review.briefing import Subject, brief, summarise
 from sentinel.review.diffs import diff
 from sentinel.store import states
-from sentinel.store.proposals import Ledger
-from sentinel.store.records import Caller, Record, timestamp
-from sentinel.store.versions import Shelf
+from sentinel.store.records import Caller, Record
+from sentinel.store.store import Store
 
 
 def check_indexes(field: str, indexes: Collection[int], header: Header) -> None:
@@ -29,22 +29,22 @@ def check_indexes(field: str, indexes: Collection[int], header: Header) -> None:
             )
 
 
-class Desk:
+class Decisions:
     def __init__(
-        self, ledger: Ledger, shelf: Shelf, examiner: Examiner, runner: Runner, settings: SettingsFile
+        self, store: Store, checker: Checker, runner: Runner, sweeper: Sweeper, settings: SettingsFile
     ) -> None:
-        self._ledger = ledger
-        self._shelf = shelf
-        self._endings = Endings(ledger, shelf)
-        self._examiner = examiner
+        self._store = store
+        self._finisher = Finisher(store)
+        self._checker = checker
         self._runner = runner
+        self._sweeper = sweeper
         self._settings = settings
 
     def review(self, proposal_id: str, skip: Sequence[int]) -> Review:
         record, requests = self._pending(proposal_id)
         check_indexes("skip", skip, record.header)
         skipped = set(skip)
-        stale, dependent, now = self._examiner.review(record, requests, skipped)
+        stale, dependent, now = self._checker.review(record, requests, skipped)
         problems = stale | dependent
         effects = {
             index: briefed if index in problems else now.get(index, briefed)
@@ -64,7 +64,7 @@ class Desk:
     def diff(self, proposal_id: str, index: int) -> str:
         record, requests = self._pending(proposal_id)
         check_indexes("index", [index], record.header)
-        simulation = self._examiner.begin(record.header["claw_id"], record.body.proposer, record.id, None)
+        simulation = self._checker.begin(record.header["claw_id"], record.body.proposer, record.id, None)
         try:
             return diff(simulation, requests, index, record.body.effects[index])
         except OSError as error:
@@ -87,18 +87,18 @@ class Desk:
         skipped = set(skip)
         chosen = [label for index, label in enumerate(record.body.labels) if index not in skipped]
         irreversible = any(label.irreversible for label in chosen)
-        approved = bool(chosen) and states.approves(phrase, irreversible_phrase, irreversible=irreversible)
+        approved = bool(chosen) and confirms(phrase) and (not irreversible or irreversible_phrase == DELETE_PERMANENTLY)
         if approved and (mistake := self._settings.read()[1]):  # it would only go stale
             raise NotPermitted(f"the gate is shut until the settings are mended: {mistake}")
-        if approved and skipped and (dependent := self._examiner.review(record, requests, skipped).dependent):
+        if approved and skipped and (dependent := self._checker.review(record, requests, skipped).dependent):
             raise Conflict.about({index: f"depends on a skipped operation: {why}" for index, why in dependent.items()})
 
         for index in skipped:
             record.outcome.statuses[index] = "skipped"
         answer = {"user_phrase": phrase, "approver_uid": caller.uid, "approver_pid": caller.pid, "reason": reason}
-        with self._ledger.change():
-            states.require(self._ledger.header(proposal_id), "pending")  # the first answer wins
+        with self._store.change():
             self._record_decision(record, approved, answer, irreversible_phrase=irreversible_phrase)
+        self._store.content.trim()
         return record.header
 
     def approve_by_default(self, record: Record) -> None:
@@ -109,11 +109,11 @@ class Desk:
     def _record_decision(self, record: Record, approved: bool, answer: dict[str, Any], **also: str | None) -> None:
         verdict = "APPROVED" if approved else "DENIED"
         if approved:
-            self._ledger.store.after_commit(lambda: self._runner.enqueue(Job(record.id)))
+            self._store.database.after_commit(lambda: self._runner.enqueue(Job(record.id)))
         else:
             record.outcome.change("pending", "not_run")
-        state: Literal["executing", "denied"] = "executing" if approved else "denied"
-        self._ledger.update(record, state, busy=approved, verdict=verdict, decided_at=timestamp(), **answer)
+        event: states.Event = "approve" if approved else "deny"  # only from pending, so the first answer wins
+        self._store.proposals.advance(record, event, verdict=verdict, decided_at=timestamp(), **answer)
         operations = [
             {
                 "index": index,
@@ -125,21 +125,21 @@ class Desk:
             for index, (effect, status) in enumerate(zip(record.body.effects, record.outcome.statuses, strict=True))
         ]
         about = {"verdict": verdict, "digest": record.header["digest"], "operation_count": len(operations)}
-        self._ledger.note("decision", record.header, **about, **answer, **also, operations=operations)
+        self._store.note("decision", record.header, **about, **answer, **also, operations=operations)
 
     def withdraw(self, caller: Caller, proposal_id: str) -> Record:
-        record = self._ledger.record(proposal_id, caller)
-        with self._ledger.change():
-            states.require(self._ledger.header(proposal_id), "pending")
+        record = self._store.proposals.record(proposal_id, caller)
+        with self._store.change():
             record.outcome.change("pending", "not_run")
-            self._ledger.update(record, "withdrawn")
-            self._ledger.note("outcome", record.header, state="withdrawn", uid=caller.uid, pid=caller.pid)
+            self._store.proposals.advance(record, "withdraw")
+            self._store.note("outcome", record.header, state="withdrawn", uid=caller.uid, pid=caller.pid)
+        self._store.content.trim()
         return record
 
     def report(self, caller: Caller, proposal_id: str, results: Sequence[Result]) -> None:
         report = sorted(results, key=lambda result: result["index"])
-        with self._ledger.change():
-            record = self._ledger.record(proposal_id, caller)
+        with self._store.change():
+            record = self._store.proposals.record(proposal_id, caller)
             if record.outcome.report is not None and _statuses(record.outcome.report) == _statuses(report):
                 return
             self._require_at_rest(record, "awaiting_claw")
@@ -150,54 +150,56 @@ class Desk:
                 record.outcome.statuses[result["index"]] = result["status"]
                 if error := result.get("error"):
                     record.outcome.errors[result["index"]] = error
-            self._ledger.note("report", record.header, results=report)
+            self._store.note("report", record.header, results=report)
             if unfinished := [result for result in report if result["status"] != "done"]:
                 first = min(unfinished, key=lambda result: result["status"] != "failed")
                 self._roll_back_later(
                     record, f"the Claw reported operation {first['index']} as {first['status']}", False
                 )
                 return
-            left = self._endings.commit(record, self._ledger.journal(proposal_id) or NO_JOURNAL)
+            left = self._finisher.commit(record, self._store.proposals.journal(proposal_id) or NO_JOURNAL)
         self._sweep(left)
 
     def resolve(self, caller: Caller, proposal_id: str, outcome: Literal["keep", "rollback"], phrase: str) -> None:
         if not confirms(phrase):
             raise InvalidParams(f'phrase: "{escape(clip(phrase, 60))}" is not "{CONFIRM}", so nothing was done')
         left: list[Litter] = []
-        with self._ledger.change(needs_log=outcome == "keep"):
-            record = self._ledger.record(proposal_id)
+        with self._store.change(needs_log=outcome == "keep"):
+            record = self._store.proposals.record(proposal_id)
             aborts = outcome == "rollback" and record.header["state"] == "executing"
             if not aborts:
                 self._require_at_rest(record, "awaiting_claw", "rollback_failed")
             who = {"approver_uid": caller.uid, "approver_pid": caller.pid}
-            self._ledger.note("resolution", record.header, outcome=outcome, phrase=phrase, **who)
+            self._store.note("resolution", record.header, outcome=outcome, phrase=phrase, **who)
             if outcome == "keep":
-                left = self._endings.commit(record, self._ledger.journal(proposal_id) or NO_JOURNAL)
+                left = self._finisher.commit(record, self._store.proposals.journal(proposal_id) or NO_JOURNAL)
             elif not aborts:
                 self._roll_back_later(record, "the approver chose to roll it back", True)
         if aborts:
             self._runner.abort(proposal_id, "the approver aborted it")
         self._sweep(left)
 
-    def _pending(self, proposal_id: str) -> tuple[Record, list[Request]]:
-        requests = self._ledger.requests(self._ledger.header(proposal_id)["id"])  # first: a decision may drop them
-        record = self._ledger.record(proposal_id)
+    def _pending(self, proposal_id: str) -> tuple[Record, list[Request[Any]]]:
+        requests = self._store.proposals.requests(
+            self._store.proposals.header(proposal_id)["id"]
+        )  # first: a decision may drop them
+        record = self._store.proposals.record(proposal_id)
         states.require(record.header, "pending")
         return record, requests
 
     def _require_at_rest(self, record: Record, *allowed: Literal["awaiting_claw", "rollback_failed"]) -> None:
         states.require(record.header, *allowed)
-        if self._ledger.store.value("SELECT busy FROM proposals WHERE id = ?", record.id):
+        if self._store.proposals.is_busy(record.id):
             raise WrongState(f"proposal {record.id} is being rolled back")
 
     def _roll_back_later(self, record: Record, reason: str, by_person: bool) -> None:
-        self._ledger.update(record, record.header["state"], busy=True)
+        self._store.proposals.advance(record, "begin_rollback")
         job = Job(record.id, reason, by_person, all_in_effect=record.header["state"] == "awaiting_claw")
-        self._ledger.store.after_commit(lambda: self._runner.enqueue(job))
+        self._store.database.after_commit(lambda: self._runner.enqueue(job))
 
     def _sweep(self, left: list[Litter]) -> None:
         if left:
-            self._shelf.sweep(left, Kernel(), tidy_area=False)
+            self._sweeper.sweep(left, Kernel(), tidy_area=False)
             self._runner.tidy_later()
 
 

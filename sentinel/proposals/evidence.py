@@ -11,17 +11,19 @@ from sentinel.engine.simulate.simulation import Simulation
 from sentinel.policy.settings import Audit
 
 
-def evidence(simulation: Simulation, requests: Sequence[Request], limits: Audit) -> Iterator[dict[str, Any]]:
+def evidence(simulation: Simulation, requests: Sequence[Request[Any]], limits: Audit) -> Iterator[dict[str, Any]]:
     for index, effect in simulation.effects.items():
         request = requests[index]
-        if "reversible" in request:
+        if request.irreversible:
             about = {"index": index, "path": effect.path}
-            if "executor" in request:
-                yield about | {name: text for name, text in request.items() if name.startswith(("content", "edits"))}
+            if request.by_claw:
+                yield about | {
+                    name: text for name, text in request.fields.items() if name.startswith(("content", "edits"))
+                }
             elif effect.verb == "purge":
                 yield {**about, "size": effect.displaced_bytes}
             elif effect.verb == "edit":
-                yield {**about, "passages": [edit["old"] for edit in request["edits"]]}
+                yield {**about, "passages": [edit["old"] for edit in request.fields["edits"]]}
 
     room = limits.plan_bytes
     for index, path, node in simulation.doomed:

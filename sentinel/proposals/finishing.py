@@ -1,8 +1,7 @@
 """Recording how a proposal ended. Each method is one transaction, and returns the litter that it leaves."""
 
-import os
-from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from sentinel.engine.execute import litter
 from sentinel.engine.execute.journal import Journal
@@ -10,42 +9,56 @@ from sentinel.engine.execute.litter import Litter
 from sentinel.engine.execute.playback import Failure, Unwound
 from sentinel.engine.execute.steps import Chmod, InPlace, SlotStep
 from sentinel.engine.simulate.effects import Request
+from sentinel.history import purge
 from sentinel.protocol.messages import State
 from sentinel.protocol.text import show_path
-from sentinel.store.proposals import Ledger
+from sentinel.store import states
+from sentinel.store.content import Text
 from sentinel.store.records import Record
-from sentinel.store.versions import Shelf
+from sentinel.store.store import Store
 
 
-class Endings:
-    def __init__(self, ledger: Ledger, shelf: Shelf) -> None:
-        self._ledger = ledger
-        self._shelf = shelf
+class Applied(NamedTuple):
+    """What a run leaves for its ending, beside the journal."""
+
+    requests: Sequence[Request[Any]]
+    texts: Sequence[Text]
+    destroyed: Sequence[tuple[str, int]]  # as in Simulation
+
+
+class Finisher:
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def stale(self, record: Record, problems: dict[int, str], staged: list[Litter], refused: bool) -> list[Litter]:
         for index, problem in problems.items():
             record.outcome.statuses[index], record.outcome.errors[index] = "failed", problem
         record.outcome.change("pending", "not_run")
-        with self._ledger.change(needs_log=False):
+        with self._store.change(needs_log=False):
             if refused:
-                self._ledger.note("refusal", record.header, message=problems[min(problems)])
-            self._end(record, "stale", problems[min(problems)], staged)
+                self._store.note("refusal", record.header, message=problems[min(problems)])
+            self._end(record, "go_stale", problems[min(problems)], staged)
         return staged
 
-    def applied(self, record: Record, journal: Journal, requests: Sequence[Request]) -> list[Litter]:
+    def applied(self, record: Record, journal: Journal, applied: Applied) -> list[Litter]:
         """Sentinel's own operations are durably done."""
         outcome, labels = record.outcome, record.body.labels
         outcome.statuses = [
             status if status != "pending" else "handed_over" if label.by_claw else "done"
             for status, label in zip(outcome.statuses, labels, strict=True)
         ]
-        with self._ledger.change(needs_log=False):
+        with self._store.change(needs_log=False):
             if any(isinstance(step, InPlace | Chmod) for step in journal.steps):  # they note what they found
-                self._ledger.put(record.id, "journal", journal.dump())
+                self._store.proposals.put_journal(record.id, journal)
+            self._store.content.keep(applied.texts)
+            self._store.content.wipe_files(applied.destroyed)
+            if record.is_purge:
+                items = [applied.requests[index].fields for index in outcome.having("done")]
+                return self.commit(record, journal, purge.release(self._store, items))
             if "handed_over" not in outcome.statuses:
-                return self.commit(record, journal, self._purge(record, requests))
-            self._shelf.keep(record.id, journal, set(outcome.having("done")))
-            self._end(record, "awaiting_claw", record.header["reason"], [])
+                return self.commit(record, journal)
+            self._store.versions.keep(record.id, journal, set(outcome.having("done")))
+            self._end(record, "hand_over", record.header["reason"], [])
         return []
 
     def commit(self, record: Record, journal: Journal, purged: Sequence[Litter] = ()) -> list[Litter]:
@@ -57,24 +70,17 @@ class Endings:
         done = set(outcome.having("done"))
         destroyed = {index for index in done if record.body.labels[index].irreversible} if intact else set()
         if record.header["undoes"]:
-            self._shelf.release(step.slot for step in journal.steps if isinstance(step, SlotStep) and step.op in done)
-        self._shelf.keep(record.id, journal, done - destroyed)
+            self._store.versions.release(
+                step.slot for step in journal.steps if isinstance(step, SlotStep) and step.op in done
+            )
+        self._store.versions.keep(record.id, journal, done - destroyed)
+        effects = (record.body.effects[index] for index in destroyed if not record.body.labels[index].by_claw)
+        gone = (effect.destination or effect.path for effect in effects if effect.replaces or effect.verb == "delete")
+        self._store.content.wipe_at((path, record.id) for path in gone)
         left = [*litter.after_commit(journal, done, destroyed, stuck), *purged]
         reason = record.header["reason"] if intact else "the approver kept what a failed rollback had left"
-        self._end(record, "committed", reason, left)
+        self._end(record, "commit", reason, left)
         return left
-
-    def _purge(self, record: Record, requests: Sequence[Request]) -> list[Litter]:
-        if "owner" not in requests[0]:
-            return []
-        slots = {requests[index]["slot"] for index in record.outcome.having("done")}
-        names: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for owner in {request["owner"] for request in requests}:
-            for kept in self._shelf.kept("WHERE owner = ?", owner):
-                if kept.slot in slots:
-                    names[kept.root, os.path.dirname(kept.slot)].append(os.path.basename(kept.slot))
-        self._shelf.release(slots)
-        return [Litter(root, folder, each, []) for (root, folder), each in names.items()]
 
     def rolled_back(
         self,
@@ -104,9 +110,9 @@ class Endings:
             state = "rolled_back"
         left = staged if state == "rolled_back" else []
 
-        with self._ledger.change(needs_log=False):
-            self._shelf.keep(record.id, journal, set(stuck))
-            self._ledger.rollbacks.add(
+        with self._store.change(needs_log=False):
+            self._store.versions.keep(record.id, journal, set(stuck))
+            self._store.rollbacks.add(
                 "rollback",
                 proposal_id=record.id,
                 claw_id=record.header["claw_id"],
@@ -118,16 +124,17 @@ class Endings:
                 remaining=record.operations([*stuck, *claws_left]),
             )
             if state == "rolled_back":
-                self._ledger.drop(record.id, "journal")
+                self._store.proposals.drop_journal(record.id)
+                self._store.content.wipe_all_of(record.id)
             elif journal.steps:
-                self._ledger.put(record.id, "journal", journal.dump())
-            self._end(record, state, reason, left)
+                self._store.proposals.put_journal(record.id, journal)
+            self._end(record, "roll_back" if state == "rolled_back" else "fail_rollback", reason, left)
         return left
 
-    def _end(self, record: Record, state: State, reason: str | None, left: list[Litter]) -> None:
-        self._shelf.discard(left)
-        self._ledger.update(record, state, reason=reason)
-        self._ledger.note("outcome", record.header, state=state, reason=reason)
+    def _end(self, record: Record, event: states.Event, reason: str | None, left: list[Litter]) -> None:
+        self._store.litter.add(left)
+        state = self._store.proposals.advance(record, event, reason=reason)
+        self._store.note("outcome", record.header, state=state, reason=reason)
 
 
 def _settle_statuses(record: Record, failure: Failure, unwound: Unwound) -> list[int]:

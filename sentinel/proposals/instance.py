@@ -1,55 +1,45 @@
 """One instance, put together: everything that the daemon does, without its sockets."""
 
-import json
 from contextlib import suppress
 
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.history.undo import History
 from sentinel.policy.settings import SettingsFile
-from sentinel.proposals.checking import Examiner
-from sentinel.proposals.deciding import Desk
+from sentinel.proposals.checking import Checker
+from sentinel.proposals.deciding import Decisions
 from sentinel.proposals.running import Runner
-from sentinel.proposals.submitting import Intake
+from sentinel.proposals.submitting import Submissions
+from sentinel.proposals.sweeping import Sweeper
 from sentinel.protocol.locations import Locations
-from sentinel.store.database import Store, encode
+from sentinel.store.database import Database
 from sentinel.store.logs import LogFailure, sync_folder
-from sentinel.store.proposals import Ledger
-from sentinel.store.versions import Shelf
+from sentinel.store.store import Store
 
 
 def make_private_folder(places: Locations) -> None:
-    missing = [folder for folder in (places.area, *places.area.parents) if not folder.exists()]
+    missing = [folder for folder in (places.area, places.content, *places.area.parents) if not folder.exists()]
     places.private.mkdir(0o700, parents=True, exist_ok=True)
     places.private.chmod(0o700)
     places.area.mkdir(0o700, exist_ok=True)
+    places.content.mkdir(0o700, exist_ok=True)
     for folder in {places.home, *missing}:
         with suppress(PermissionError):
             sync_folder(folder.parent)
     sync_folder(places.home)
 
 
-class Office:
-    def __init__(self, places: Locations, store: Store, kernel: Kernel) -> None:
+class Instance:
+    def __init__(self, places: Locations, database: Database, kernel: Kernel) -> None:
         self.places = places
-        self.store = store
-        self.settings = SettingsFile(places.settings)
-        self.ledger = Ledger(places, store)
-        self.shelf = shelf = Shelf(store)
-        history = History(self.ledger, shelf)
-        self.examiner = Examiner(places, self.settings, shelf, history)
-        self.runner = Runner(places, self.ledger, shelf, self.examiner, self.settings, kernel)
-        self.desk = Desk(self.ledger, shelf, self.examiner, self.runner, self.settings)
-        self.intake = Intake(self.ledger, self.examiner, history, self.desk, self.settings)
+        self.store = store = Store(places, database)
+        self.settings = settings = SettingsFile(places.settings)
+        self.checker = checker = Checker(places, settings, store)
+        sweeper = Sweeper(store)
+        self.runner = Runner(places, store, checker, sweeper, settings, kernel)
+        self.decisions = Decisions(store, checker, self.runner, sweeper, settings)
+        self.submissions = Submissions(store, checker, self.decisions, settings)
 
     def recover(self) -> None:
         with suppress(LogFailure):  # rolling back matters more, and nothing new runs until the logs work
-            self.ledger.catch_up()
+            self.store.catch_up()
+        self.store.content.remove_leftovers()
         self.runner.recover()
-
-    def remember_confined(self, claw_id: str) -> None:
-        """A restart must open this Claw's socket again, for a sandbox that is still running."""
-        with self.store.transaction():
-            self.store.run("INSERT OR IGNORE INTO confined VALUES (?)", encode(claw_id))
-
-    def confined_claws(self) -> list[str]:
-        return list(map(json.loads, self.store.column("SELECT claw FROM confined")))

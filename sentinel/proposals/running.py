@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import structlog
 
@@ -21,16 +22,18 @@ from sentinel.engine.seals import still_as_read
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.policy.settings import SettingsFile
-from sentinel.proposals.checking import Examiner
+from sentinel.proposals.checking import Checker
 from sentinel.proposals.evidence import evidence
-from sentinel.proposals.finishing import Endings
+from sentinel.proposals.finishing import Applied, Finisher
+from sentinel.proposals.sweeping import Sweeper
+from sentinel.proposals.texts import written_texts
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import show_path
+from sentinel.store.content import Text
 from sentinel.store.database import StoreFailure
 from sentinel.store.logs import LogFailure
-from sentinel.store.proposals import Ledger
 from sentinel.store.records import Record
-from sentinel.store.versions import Shelf
+from sentinel.store.store import Store
 
 log = structlog.get_logger()
 
@@ -50,9 +53,9 @@ class Runner:
     def __init__(
         self,
         places: Locations,
-        ledger: Ledger,
-        shelf: Shelf,
-        examiner: Examiner,
+        store: Store,
+        checker: Checker,
+        sweeper: Sweeper,
         settings: SettingsFile,
         kernel: Kernel,
     ) -> None:
@@ -61,10 +64,10 @@ class Runner:
         self.on_job: Callable[[str], None] = lambda proposal_id: None  # one starts or ends
         self.still_working: Callable[[], None] = lambda: None
         self._area = os.path.realpath(places.area)
-        self._ledger = ledger
-        self._shelf = shelf
-        self._endings = Endings(ledger, shelf)
-        self._examiner = examiner
+        self._store = store
+        self._finisher = Finisher(store)
+        self._checker = checker
+        self._sweeper = sweeper
         self._settings = settings
         self._kernel = kernel
         self._queue: deque[Job] = deque()
@@ -88,7 +91,8 @@ class Runner:
             if job not in self._queue:
                 return
             self._queue.remove(job)
-        self._roll_back(self._ledger.record(job.id), NO_JOURNAL, Failure(reason), [], job)
+        self._roll_back(self._store.proposals.record(job.id), NO_JOURNAL, Failure(reason), [], job)
+        self._store.content.trim()
         self._finish(job)
 
     def tidy_later(self) -> None:
@@ -106,8 +110,7 @@ class Runner:
     def recover(self) -> None:
         """Roll back whatever the last daemon left unfinished."""
         # Each goes to the front, so the plan that was running, whose changes are the latest, is unwound first.
-        sql = "SELECT id FROM proposals WHERE busy ORDER BY state = 'executing'"
-        for proposal_id in self._ledger.store.column(sql):
+        for proposal_id in self._store.proposals.busy():
             log.info("recovering", proposal=proposal_id)
             self.enqueue(Job(proposal_id, rollback="the daemon stopped before it had finished"))
         self._untidy = True
@@ -122,20 +125,20 @@ class Runner:
     def drain(self) -> None:
         while job := self._take():
             self.on_job(job.id)
-            record = self._ledger.record(job.id)
+            record = self._store.proposals.record(job.id)
             try:
                 left = self._resume_rollback(record, job) if job.rollback else self._execute(record, job)
-                self._shelf.sweep(left, self._kernel, tidy_area=True)
+                self._sweeper.sweep(left, self._kernel, tidy_area=True)
             finally:
                 self._kernel.forget_folders()
             if not record.header["reversible"]:
-                self._ledger.store.forget_old_pages()
+                self._store.database.forget_old_pages()
             log.info("finished", proposal=job.id, state=record.header["state"])
             self._untidy = True
             self._finish(job)
         if self._untidy and not self._stopping.is_set():
             self._untidy = False
-            self._shelf.settle(self._kernel)
+            self._sweeper.settle(self._kernel)
 
     def _take(self) -> Job | None:
         with self._work:
@@ -149,24 +152,25 @@ class Runner:
         self.on_job(job.id)
 
     def _execute(self, record: Record, job: Job) -> list[Litter]:
-        requests, progress = self._ledger.requests(record.id), job.progress
-        simulation, problems = self._examiner.recheck(record, requests, set(record.outcome.having("skipped")))
+        requests, progress = self._store.proposals.requests(record.id), job.progress
+        simulation, problems = self._checker.recheck(record, requests, set(record.outcome.having("skipped")))
         if problems:
             refused = bool(simulation.forbidden)
-            return self._insist(record, lambda: self._endings.stale(record, problems, [], refused), [])
+            return self._insist(record, lambda: self._finisher.stale(record, problems, [], refused), [])
 
         staged, journal, before = litter.of_staging(simulation.script), NO_JOURNAL, record.outcome.fork()
         try:
             prepared = self._prepare(record, simulation, requests, staged, progress)
+            applied = Applied(requests, self._texts(record, simulation, requests), simulation.destroyed)
             if problems := _changed_meanwhile(simulation):
-                return self._insist(record, lambda: self._endings.stale(record, problems, staged, False), staged)
+                return self._insist(record, lambda: self._finisher.stale(record, problems, staged, False), staged)
             del simulation  # it is as large as the plan
             if prepared.steps:
-                with self._ledger.store.transaction():
-                    self._ledger.put(record.id, "journal", prepared.dump())
+                with self._store.database.transaction():
+                    self._store.proposals.put_journal(record.id, prepared)
             journal = prepared
             playback.apply(journal, self._kernel, progress)
-            return self._endings.applied(record, journal, requests)
+            return self._finisher.applied(record, journal, applied)
         except (LogFailure, StoreFailure) as error:
             if isinstance(error, StoreFailure) and not error.disk_full:
                 raise  # the commit may be on the disk, so only a restart can tell whether to roll back
@@ -178,13 +182,18 @@ class Runner:
         return self._roll_back(record, journal, failure, staged, job)
 
     def _prepare(
-        self, record: Record, simulation: Simulation, requests: list[Request], staged: list[Litter], progress: Progress
+        self,
+        record: Record,
+        simulation: Simulation,
+        requests: list[Request[Any]],
+        staged: list[Litter],
+        progress: Progress,
     ) -> Journal:
         """Everything that comes before the journal."""
-        self._ledger.catch_up()  # the decision must be in the trail
+        self._store.catch_up()  # the decision must be in the trail
         if any(each.seeds or os.path.dirname(each.folder) != self._area for each in staged):
-            with self._ledger.store.transaction():  # a restart could not guess these places
-                self._ledger.put(record.id, "staging", staged)
+            with self._store.database.transaction():  # a restart could not guess these places
+                self._store.proposals.put_staging(record.id, staged)
         stage(simulation.script, self._kernel, progress)
         journal = simulation.script.journal()
         playback.sync_all(journal, self._kernel, reached=0)
@@ -193,19 +202,26 @@ class Runner:
                 entries = list(evidence(simulation, requests, self._settings.current.audit))
             except OSError as error:
                 raise Failure(playback.describe(error, error.filename or "")) from error
-            with self._ledger.change():
+            with self._store.change():
                 for entry in entries:
-                    self._ledger.note("destroying", record.header, **entry)
+                    self._store.note("destroying", record.header, **entry)
         if progress.abort:
             raise Failure(progress.abort)
         return journal
 
+    def _texts(self, record: Record, simulation: Simulation, requests: list[Request[Any]]) -> list[Text]:
+        try:
+            return written_texts(simulation.script, requests, self._store.content.pack(record.id))
+        except OSError as error:  # a plan is worth more than its later diff
+            log.warning("could not keep the texts that a plan writes", proposal=record.id, cause=error.strerror)
+            return []
+
     def _resume_rollback(self, record: Record, job: Job) -> list[Litter]:
-        if journal := self._ledger.journal(record.id):
+        if journal := self._store.proposals.journal(record.id):
             staged = litter.after_rollback(journal)
         else:
-            noted = self._ledger.part(record.id, "staging")
-            staged = [Litter(*each) for each in noted or [("/", f"{self._area}/{record.id}", None, [])]]
+            noted = self._store.proposals.staging(record.id)
+            staged = noted or [Litter("/", f"{self._area}/{record.id}", None, [])]
         journal = journal or NO_JOURNAL
         reached = len(journal.steps) if record.outcome.reached is None else record.outcome.reached
         return self._roll_back(record, journal, Failure(job.rollback or "", None, reached), staged, job)
@@ -218,7 +234,7 @@ class Runner:
             unwound = playback.unwind(journal, self._kernel, failure.reached, self.still_working, job.all_in_effect)
 
         def end() -> list[Litter]:
-            return self._endings.rolled_back(record, journal, failure, unwound, staged, trust_claw=job.by_person)
+            return self._finisher.rolled_back(record, journal, failure, unwound, staged, trust_claw=job.by_person)
 
         return self._insist(record, end, [] if unwound.cause else staged)
 

@@ -1,5 +1,6 @@
 """The shapes of results and notifications. Later releases may add fields."""
 
+from datetime import UTC, datetime
 from typing import Literal, NotRequired, TypedDict
 
 PROTOCOL = 1
@@ -15,6 +16,11 @@ Status = Literal["pending", "done", "skipped", "handed_over", "failed", "rolled_
 
 def confirms(phrase: str) -> bool:
     return phrase.strip().lower() == CONFIRM.lower()
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """Always of one length, so that the store can compare them as text."""
+    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds")
 
 
 class Problem(TypedDict):

@@ -1,59 +1,54 @@
-"""A plan as a Claw writes it. Plain typed dictionaries, which `validation` checks with pydantic."""
+"""A plan as a Claw writes it."""
 
-from typing import Literal, Required
+from typing import Literal, NotRequired, Required
 
 from typing_extensions import TypedDict
+
+from sentinel.protocol.actions import Action, Passage
 
 Executor = Literal["sentinel", "claw"]
 
 
-class Edit(TypedDict):
-    """Replace `old`, which must occur exactly once, with `new`."""
-
-    old: str
-    new: str
-
-
-class Target(TypedDict, total=False):
-    """One operation. It sees the effects of those before it."""
-
-    action: Required[str]
+class _Loose(TypedDict, total=False):
     path: Required[str]
     destination: str
     overwrite: bool
     content: str
     content_base64: str
-    edits: list[Edit]
+    edits: list[Passage]
     mode: str
     target: str
     description: str
     reversible: bool
     expect_sha256: str
-    executor: Executor
+
+
+class ClawAction(_Loose):
+    """An operation that the Claw performs itself. To Sentinel its fields are only words."""
+
+    action: str
+    executor: Literal["claw"]
+
+
+class Target(_Loose):
+    """Builds a target by keywords. Unlike with `Action`, a type checker cannot match its fields to its action."""
+
+    action: Literal[
+        "move", "rename", "copy", "create", "write", "overwrite", "append", "edit", "mkdir", "delete", "chmod",
+        "symlink", "import",
+    ]  # fmt: skip
+    content_file: NotRequired[str]
+    executor: NotRequired[Executor]
+
+
+AnyTarget = Action | ClawAction | Target
 
 
 class Plan(TypedDict, total=False):
     claw_id: Required[str]
     operation_type: Required[str]
-    targets: Required[list[Target]]
+    targets: Required[list[AnyTarget]]
     reversible: bool
     cwd: str
     executor: Executor
     description: str
-
-
-SYNONYMS = {"rename": "move", "overwrite": "write"}
-
-# For each action that Sentinel performs: the fields that it needs, and those that it may have.
-ACTIONS: dict[str, tuple[set[str], set[str]]] = {
-    "move": ({"destination"}, {"overwrite"}),
-    "copy": ({"destination"}, {"overwrite"}),
-    "create": (set(), {"content", "content_base64", "mode"}),
-    "write": (set(), {"content", "content_base64", "mode"}),
-    "append": (set(), {"content", "content_base64"}),
-    "edit": ({"edits"}, set()),
-    "mkdir": (set(), {"mode"}),
-    "delete": (set(), set()),
-    "chmod": ({"mode"}, set()),
-    "symlink": ({"target"}, set()),
-}

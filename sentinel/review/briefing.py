@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.policy.settings import Audit
@@ -10,7 +11,7 @@ from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
 from sentinel.protocol.text import count, short_id, show_size
 from sentinel.review import quoting
 from sentinel.review.grouping import group, things
-from sentinel.review.warnings import cautions
+from sentinel.review.warnings import warnings
 from sentinel.store.records import Proposer
 
 _PROPOSERS = {
@@ -28,14 +29,14 @@ class Subject:
     audit: Audit
 
 
-def brief(subject: Subject, requests: Sequence[Request], effects: Mapping[int, Effect]) -> Briefing:
+def brief(subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Briefing:
     """`effects` holds the operations to tell of, which may be only some of the requests."""
-    irreversible = [effect for index, effect in effects.items() if "reversible" in requests[index]]
+    irreversible = [effect for index, effect in effects.items() if requests[index].irreversible]
     changes = count(len(effects), "change")
     if len(effects) < len(requests):
         changes += f" ({len(requests) - len(effects):,} skipped)"
     if not irreversible:
-        by_claw = all("executor" in requests[index] for index in effects)
+        by_claw = all(requests[index].by_claw for index in effects)
         reversibility = "Yes (by the Claw, not by Sentinel)" if effects and by_claw else "Yes (move log will be saved)"
     else:
         which = "this" if len(irreversible) == len(effects) else count(len(irreversible), "change")
@@ -46,24 +47,24 @@ def brief(subject: Subject, requests: Sequence[Request], effects: Mapping[int, E
         else f"Undoing proposal {short_id(subject.undoes)} of {subject.name} takes {changes}:",
         groups=group(requests, effects),
         notes=[*_notes(requests, effects), _PROPOSERS[subject.proposer]],
-        warnings=cautions(requests, effects),
+        warnings=warnings(requests, effects),
         reversibility=f"Reversible: {reversibility}",
         prompt=f'Type "{CONFIRM}" to proceed, or "cancel" to abort.',
         irreversible_prompt=_second_prompt(subject, irreversible) if irreversible else None,
     )
 
 
-def summarise(briefing: Briefing, requests: Sequence[Request]) -> str:
+def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
     """The briefing as plain text. It has a Claw's words only where they are all there is to go by."""
     lines = [briefing["headline"]]
     for each in briefing["groups"]:
-        opaque = "executor" in requests[each["indexes"][0]]
+        opaque = requests[each["indexes"][0]].by_claw
         lines.append(f"- {each['text']}" + (f": {each['words']}" if opaque and each["words"] else ""))
-    warnings = [f"Warning: {warning}" for warning in briefing["warnings"]]
-    return "\n".join([*lines, "", *warnings, *briefing["notes"], briefing["reversibility"], briefing["prompt"]])
+    warned = [f"Warning: {warning}" for warning in briefing["warnings"]]
+    return "\n".join([*lines, "", *warned, *briefing["notes"], briefing["reversibility"], briefing["prompt"]])
 
 
-def _notes(requests: Sequence[Request], effects: Mapping[int, Effect]) -> Iterator[str]:
+def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Iterator[str]:
     if parents := [parent for effect in effects.values() for parent in effect.parents]:
         if len(parents) <= 3:
             yield f"New folders: {', '.join(quoting.path(parent, folder=True) for parent in parents)}"
@@ -74,7 +75,7 @@ def _notes(requests: Sequence[Request], effects: Mapping[int, Effect]) -> Iterat
         lost = dict.fromkeys(loss for effect in lossy for loss in effect.losses)
         more = f" and {len(lossy) - 1:,} more" if len(lossy) > 1 else ""
         yield f"Cannot be kept for {quoting.path(lossy[0].path)}{more}: {'; '.join(lost)}"
-    if kept := sum(effect.displaced_bytes for index, effect in effects.items() if "reversible" not in requests[index]):
+    if kept := sum(effect.displaced_bytes for index, effect in effects.items() if not requests[index].irreversible):
         yield f"Kept for undo: {show_size(kept)}, until it is purged"
     if freed := sum(effect.displaced_bytes for effect in effects.values() if effect.verb == "purge"):
         yield f"Frees: {show_size(freed)}"

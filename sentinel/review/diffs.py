@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from sentinel.engine.actions.catalog import simulate
 from sentinel.engine.nodes import Node
@@ -15,11 +16,11 @@ from sentinel.review import quoting
 _LARGEST, _MOST_LINES, _MOST_NAMES = 1 << 20, 20_000, 200
 
 
-def diff(simulation: Simulation, requests: Sequence[Request], index: int, effect: Effect) -> str:
+def diff(simulation: Simulation, requests: Sequence[Request[Any]], index: int, effect: Effect) -> str:
     """Escaped apart from tabs and line ends. Every line from a file or a Claw starts with "+", "-" or a space."""
     request = requests[index]
-    if "executor" in request:
-        return _text(["The Claw performs this itself. It gives this content:", *(_sent(request) or ["(none)"])])
+    if request.by_claw:
+        return _text(["The Claw performs this itself. It gives this content:", *(_sent(request.fields) or ["(none)"])])
     if effect.verb == "purge":
         return _text([f"{show_size(effect.displaced_bytes)} kept for undo"])
 
@@ -42,9 +43,9 @@ def _text(lines: Sequence[str]) -> str:
     return "".join("\t".join(map(escape, line.split("\t"))) + "\n" for line in lines)
 
 
-def _sent(request: Request) -> list[str]:
-    texts = [("+", request.get("content", request.get("content_base64", "")))]
-    texts += [side for edit in request.get("edits", ()) for side in (("-", edit["old"]), ("+", edit["new"]))]
+def _sent(fields: dict[str, Any]) -> list[str]:
+    texts = [("+", fields.get("content", fields.get("content_base64", "")))]
+    texts += [side for edit in fields.get("edits", ()) for side in (("-", edit["old"]), ("+", edit["new"]))]
     return [line for mark, text in texts if text for line in _marked(mark, text[:_LARGEST])]
 
 
@@ -73,7 +74,7 @@ def _changes(shown: str, before: Node | None, after: Node | None) -> Iterator[st
 
 
 def _content_of(node: Node) -> object:
-    return node.origin, node.length, node.tail
+    return node.origin, node.length, node.tail.pieces
 
 
 def _content_changes(shown: str, before: Node | None, after: Node | None) -> Iterator[str]:

@@ -4,8 +4,9 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from sentinel.engine.actions.catalog import DEFINITIONS
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.protocol.messages import Group
@@ -15,25 +16,14 @@ from sentinel.review import quoting
 MOST_LINES = 14
 _FEW = 5  # so many deletes or overwrites are named
 
-# In the order shown. The first six destroy or replace something.
-_PHRASES = {
-    "delete": "Delete",
-    "purge": "Delete",
-    "overwrite": "Overwrite",
-    "write": "Overwrite",
-    "edit": "Edit",
-    "revert": "Revert",
-    "move": "Move",
-    "copy": "Copy",
-    "restore": "Restore",
-    "mkdir": "Create",
-    "create": "Create",
-    "symlink": "Create",
-    "append": "Append to",
-    "chmod": "Change the mode of",
-    "claw": "",
-}
-_DESTRUCTIVE = tuple(_PHRASES)[:6]
+# The sorts of row, in the order shown. "overwrite" is any other verb that replaces a file.
+_SORTS = {
+    "delete": DEFINITIONS["delete"],
+    "purge": DEFINITIONS["purge"],
+    "overwrite": DEFINITIONS["write"],
+} | DEFINITIONS
+_ORDER = [*_SORTS, "claw"]
+_DESTRUCTIVE = [verb for verb, definition in _SORTS.items() if definition.destructive and verb != "undo"]
 
 Pair = tuple[str, str]  # source and destination folder; for a Claw's own operations, action and description
 _FOLDINGS: list[Callable[[Pair], object]] = [lambda pair: pair, lambda pair: pair[1], lambda pair: pair[0], lambda _: 0]
@@ -45,14 +35,14 @@ class _Sort(NamedTuple):
     destructive: bool
 
 
-def group(requests: Sequence[Request], effects: Mapping[int, Effect]) -> list[Group]:
+def group(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> list[Group]:
     sorted_out: dict[tuple[str, bool, bool], dict[Pair, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, effect in effects.items():
         request = requests[index]
-        irreversible = "reversible" in request
-        if "executor" in request:
+        irreversible = request.irreversible
+        if request.by_claw:
             sort = "claw", irreversible, irreversible or effect.verb.lower() in (*_DESTRUCTIVE, "remove")
-            pair = effect.verb, request.get("description", "")
+            pair = effect.verb, request.fields.get("description", "")
         else:
             verb = "overwrite" if effect.replaces and effect.verb not in _DESTRUCTIVE else effect.verb
             sort = verb, irreversible, verb in _DESTRUCTIVE
@@ -67,9 +57,7 @@ def group(requests: Sequence[Request], effects: Mapping[int, Effect]) -> list[Gr
         levels[longest] += 1
         lines[longest] = min(lines[longest], _fold(by_sort[longest], levels[longest]), key=len)
 
-    order = sorted(
-        lines, key=lambda sort: (not sort.destructive, not sort.irreversible, list(_PHRASES).index(sort.verb))
-    )
+    order = sorted(lines, key=lambda sort: (not sort.destructive, not sort.irreversible, _ORDER.index(sort.verb)))
     return [
         _Line(sort, pairs, requests, effects).group(above)
         for sort in order
@@ -110,13 +98,13 @@ def _top(folders: Iterable[str]) -> str:
 
 class _Line:
     def __init__(
-        self, sort: _Sort, pairs: dict[Pair, list[int]], requests: Sequence[Request], effects: Mapping[int, Effect]
+        self, sort: _Sort, pairs: dict[Pair, list[int]], requests: Sequence[Request[Any]], effects: Mapping[int, Effect]
     ) -> None:
         self._sort = sort
         self._pairs = pairs
         self._indexes = sorted(index for indexes in pairs.values() for index in indexes)
         self._effects = [effects[index] for index in self._indexes]
-        self._descriptions = {requests[index].get("description") for index in self._indexes}
+        self._descriptions = {requests[index].fields.get("description") for index in self._indexes}
 
     def group(self, above: Iterable[Pair]) -> Group:
         text = self._by_claw() if self._sort.verb == "claw" else self._by_sentinel(above)
@@ -139,7 +127,7 @@ class _Line:
         verb, effects = self._sort.verb, self._effects
         if verb in ("move", "copy"):
             return self._relocation(above)
-        start = f"{_PHRASES[verb]} {things(effects)}" + (" (earlier versions only)" if verb == "purge" else "")
+        start = f"{_SORTS[verb].phrase} {things(effects)}" + (" (earlier versions only)" if verb == "purge" else "")
         if len(effects) <= (_FEW if self._sort.destructive else 2):
             return f"{start}: {', '.join(map(_in_full, effects))}"
         folders = (destination or source for source, destination in self._pairs)
@@ -149,7 +137,7 @@ class _Line:
         return f"{start} in {where(folders)}{detail}{how}{_contents(effects)}"
 
     def _relocation(self, above: Iterable[Pair]) -> str:
-        effects, phrase = self._effects, _PHRASES[self._sort.verb]
+        effects, phrase = self._effects, _SORTS[self._sort.verb].phrase
         names = [(effect.path.rpartition("/")[2], (effect.destination or "").rpartition("/")[2]) for effect in effects]
         renamed = sum(old != new for old, new in names)
         sources, destinations = zip(*self._pairs, strict=True)

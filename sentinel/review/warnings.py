@@ -5,6 +5,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.review import quoting
@@ -34,11 +35,11 @@ _FOLDER_ENDS = {folder.rpartition("/")[2] for folder in _FOLDERS}
 _ANY_FOLDER = re.compile(f"/({'|'.join(map(re.escape, _FOLDERS))})/")
 
 
-def cautions(requests: Sequence[Request], effects: Mapping[int, Effect]) -> list[str]:
+def warnings(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> list[str]:
     found: dict[str, list[str]] = defaultdict(list)
     for index, effect in effects.items():
-        if "executor" not in requests[index] and effect.verb != "purge":
-            for reason, path in dict(_reasons(effect, requests[index]["path"])).items():
+        if not requests[index].by_claw and effect.verb != "purge":
+            for reason, path in dict(_reasons(effect, requests[index].fields["path"])).items():
                 found[reason].append(path)
     return [
         f"{quoting.path(paths[0])}{f' (and {len(paths) - 1:,} more)' if len(paths) > 1 else ''} {reason}"

@@ -1,18 +1,18 @@
 """The SQLite file that is the authority on every proposal. One connection, behind one lock."""
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import show_path
 
-FORMAT = 1
+FORMAT = 2
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -32,7 +32,13 @@ def require_known_format(path: Path, found: int) -> None:
         )
 
 
-class Store:
+def below(path: str) -> tuple[bytes, bytes]:
+    """The bounds, the second excluded, of all paths inside a folder."""
+    folder = os.fsencode(path.rstrip("/"))
+    return folder + b"/", folder + b"0"
+
+
+class Database:
     def __init__(self, path: Path) -> None:
         self.lock = threading.RLock()
         self.pending = self.retained_bytes = 0  # as of the last commit; reading them needs no lock
@@ -43,18 +49,14 @@ class Store:
                 require_known_format(path, int.from_bytes(start[60:]))
         try:
             self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            require_known_format(path, found := self.value("PRAGMA user_version"))
+            require_known_format(path, self.value("PRAGMA user_version"))
             # secure_delete: a plan's content must not outlive a purge in free pages.
             self._connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
                 "PRAGMA journal_size_limit = 16777216;"
             )
-            if not found:
-                schema = resources.files(__package__).joinpath("schema.sql").read_text()
-                self._connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
         except sqlite3.Error as error:
             raise StoreFailure(error) from None
-        self._count()
 
     def close(self) -> None:
         with self.lock:
@@ -80,6 +82,14 @@ class Store:
         assert self._connection.in_transaction
         self._connection.executemany(sql, rows)
 
+    def run_script(self, script: str) -> None:
+        """Inside a transaction, which `executescript` would commit."""
+        statement = ""
+        for line in script.splitlines(keepends=True):
+            if sqlite3.complete_statement(statement := statement + line):
+                self._connection.execute(statement)
+                statement = ""
+
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
         with self.lock:
@@ -94,7 +104,7 @@ class Store:
                     self._connection.rollback()
             except sqlite3.Error as error:
                 raise StoreFailure(error) from None
-            self._count()
+            self.count()
             for callback in self._after_commit:
                 callback()
 
@@ -109,6 +119,6 @@ class Store:
         with suppress(StoreFailure):
             self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _count(self) -> None:
+    def count(self) -> None:
         self.pending = self.value("SELECT count(*) FROM proposals WHERE state = 'pending'")
         self.retained_bytes = self.value("SELECT bytes FROM retained")

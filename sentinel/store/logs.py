@@ -12,9 +12,9 @@ from typing import Any
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.json_steps import encode
+from sentinel.protocol.messages import timestamp
 from sentinel.protocol.text import show_path
-from sentinel.store.database import Store
-from sentinel.store.records import timestamp
+from sentinel.store.database import Database
 
 SEQ = re.compile(rb'\{"seq":(\d+),')
 _HASH_FIELD = b',"hash":"'
@@ -37,8 +37,8 @@ def opening_of(line: bytes) -> bytes:
 
 
 class Log:
-    def __init__(self, store: Store, path: Path) -> None:
-        self._store = store
+    def __init__(self, database: Database, path: Path) -> None:
+        self._database = database
         self._path = path
         self._name = path.stem
         self._written: int | None = None  # the last seq in the file; None until the file has been looked at
@@ -50,13 +50,13 @@ class Log:
         opening = encode({"seq": seq + 1, "event": event, "timestamp": timestamp(), **fields})[:-1].encode()
         digest, line = chained(previous, opening)
         if seq == self._written:
-            self._store.run("DELETE FROM outbox WHERE log = ?", self._name)
-        self._store.run("INSERT INTO outbox VALUES (?, ?, ?)", self._name, seq + 1, line)
-        self._store.run("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", self._name, seq + 1, digest)
+            self._database.run("DELETE FROM outbox WHERE log = ?", self._name)
+        self._database.run("INSERT INTO outbox VALUES (?, ?, ?)", self._name, seq + 1, line)
+        self._database.run("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", self._name, seq + 1, digest)
 
     def catch_up(self) -> None:
         """Bring the file level with the store. With nothing to add, this still shows that it can be written."""
-        with self._store.lock:
+        with self._database.lock:
             try:
                 self._path.parent.mkdir(exist_ok=True)
                 file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
@@ -69,7 +69,7 @@ class Log:
                 raise LogFailure(f"Sentinel cannot write {show_path(str(self._path))}: {error.strerror}") from None
 
     def _head(self) -> tuple[int, str]:
-        return next(iter(self._store.rows("SELECT seq, hash FROM heads WHERE log = ?", self._name)), (0, ""))
+        return next(iter(self._database.rows("SELECT seq, hash FROM heads WHERE log = ?", self._name)), (0, ""))
 
     def _level(self, file: int) -> None:
         info = os.fstat(file)
@@ -87,7 +87,7 @@ class Log:
     def _append_missing(self, file: int, size: int) -> None:
         written, torn = _read_tail(file, size) if self._written is None else (self._written, b"")
         sql = "SELECT line FROM outbox WHERE log = ? AND seq > ? ORDER BY seq"
-        missing = b"".join(self._store.column(sql, self._name, written))
+        missing = b"".join(self._database.column(sql, self._name, written))
         if not missing.startswith(torn):  # no part of any record
             os.ftruncate(file, size := size - len(torn))
             torn = b""

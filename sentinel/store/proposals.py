@@ -1,146 +1,167 @@
-"""Proposals in the store, and the logs that change with them."""
+"""Proposals in the store: each a header, and parts that come and go with its state."""
 
 import hashlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from sentinel.engine.execute.journal import Journal
-from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.execute.litter import Litter
+from sentinel.engine.simulate.effects import Request
 from sentinel.engine.volumes import lineage
 from sentinel.protocol import json_steps
 from sentinel.protocol.errors import UnknownProposal
-from sentinel.protocol.locations import Locations, spellings
-from sentinel.protocol.messages import Header, State
+from sentinel.protocol.locations import spellings
+from sentinel.protocol.messages import Header, State, timestamp
 from sentinel.protocol.text import clip, escape
-from sentinel.store.database import Store, encode
-from sentinel.store.logs import Log, LogFailure
-from sentinel.store.records import Body, Caller, Label, Outcome, Record
-from sentinel.store.states import TRANSITIONS
+from sentinel.store import codec, states
+from sentinel.store.content import Contents
+from sentinel.store.database import Database, below, encode
+from sentinel.store.records import Body, Caller, Outcome, Record
 
 
-class Ledger:
-    def __init__(self, places: Locations, store: Store) -> None:
-        self.store = store
-        self.audit = Log(store, places.audit_log)
-        self.rollbacks = Log(store, places.rollback_log)
-        self.on_change: Callable[[Header], None] = lambda header: None  # called in the order of the commits
-        self._announcements: list[Header] = []
+class Key(NamedTuple):
+    """For idempotence."""
+
+    text: str
+    sent: str  # the hash of what came with it
+
+
+class Proposals:
+    def __init__(self, database: Database, content: Contents) -> None:
+        self.changed: list[Header] = []  # by the open transaction, to be announced after it
+        self._database = database
+        self._content = content
         self._latest: dict[tuple[str, str], Any] = {}  # parts of the newest proposal, to save decoding them again
 
-    @contextmanager
-    def change(self, *, needs_log: bool = True) -> Iterator[None]:
-        """A transaction with its log records. Something new needs the logs; an outcome is recorded even without."""
-        with self.store.lock:
-            if needs_log:
-                self.catch_up()
-            self._announcements = []
-            with self.store.transaction():
-                yield
-            try:
-                self.catch_up()
-            except LogFailure as failure:
-                if needs_log:
-                    told = "".join(f"; proposal {each['id']} is {each['state']}" for each in self._announcements[-1:])
-                    raise LogFailure(f"{failure.message}. The call is stored all the same{told}") from None
-            finally:
-                for header in self._announcements:
-                    self.on_change(header)
+    # Inside a transaction
 
-    def catch_up(self) -> None:
-        self.audit.catch_up()
-        self.rollbacks.catch_up()
-
-    # Writing, inside `change`
-
-    def add(self, record: Record, requests: list[Request], key: tuple[str, str] | None, family: str | None) -> None:
+    def add(self, record: Record, requests: list[Request[Any]], key: Key | None, family: str | None) -> None:
         header, body = record.header, record.body
-        digest = hashlib.sha256(self.put(record.id, "requests", requests).encode())
-        digest.update(self.put(record.id, "body", vars(body)).encode())
+        digest = hashlib.sha256(self._put(record.id, "requests", codec.dump_requests(requests)).encode())
+        digest.update(self._put(record.id, "body", codec.dump_body(body)).encode())
         header["digest"] = digest.hexdigest()
-        self.store.run(
+        self._database.run(
             "INSERT INTO proposals (id, claw, state, created_at, key, sent, family, header) VALUES (?,?,?,?,?,?,?,?)",
             *(record.id, encode(header["claw_id"]), header["state"], header["created_at"]),
-            *((encode(key[0]), key[1]) if key else (None, None)),
+            *((encode(key.text), key.sent) if key else (None, None)),
             *(family, encode(header)),
         )
-        number = self.store.value("SELECT last_insert_rowid()")
-        self.store.run_many("INSERT INTO paths VALUES (?, ?, ?)", _path_rows(number, body))
+        number = self._database.value("SELECT last_insert_rowid()")
+        self._database.run_many("INSERT INTO paths VALUES (?, ?, ?)", _path_rows(number, body))
         self._latest = {(record.id, "requests"): requests, (record.id, "body"): body}
-        self._announcements.append(header)
+        self.changed.append(header)
 
-    def update(self, record: Record, state: State, *, busy: bool = False, **changes: Any) -> None:
-        """`record` shows the change once it has committed."""
-        before = self.header(record.id)["state"]
-        assert state == before or state in TRANSITIONS[before], (before, state)
+    def advance(self, record: Record, event: states.Event, **changes: Any) -> State:
+        """The only way to change a state; it stores the outcome too. `record` shows the change once it commits."""
+        before = self.header(record.id)
+        state, busy = states.after(before, event), event in states.BUSY_AFTER
         header: Header = {**record.header, "state": state, **changes}  # type: ignore[typeddict-item]
         sql = "UPDATE proposals SET state = ?, busy = ?, header = ? WHERE id = ?"
-        self.store.run(sql, state, busy, encode(header), record.id)
-        self.put(record.id, "outcome", {**vars(record.outcome), "errors": list(record.outcome.errors.items())})
-        if state not in ("pending", "executing"):
-            self.drop(record.id, "requests", "staging")
-        self.store.after_commit(lambda: setattr(record, "header", header))
-        if state != before or not busy:
-            self._announcements.append(header)
+        self._database.run(sql, state, busy, encode(header), record.id)
+        self._put(record.id, "outcome", codec.dump_outcome(record.outcome))
+        if state in ("committed", "awaiting_claw", "rollback_failed"):
+            sql = "UPDATE proposals SET ran_at = ? WHERE id = ? AND ran_at IS NULL"
+            self._database.run(sql, timestamp(), record.id)
+        if state != "executing":
+            self._drop(record.id, "requests", "staging")
+            self._content.release(record.id)
+        self._database.after_commit(lambda: setattr(record, "header", header))
+        if state != before["state"] or not busy:
+            self.changed.append(header)
+        return state
 
-    def note(self, event: str, header: Header, **fields: Any) -> None:
-        about = {"proposal_id": header["id"], "claw_id": header["claw_id"], "operation_type": header["operation_type"]}
-        self.audit.add(event, **about, **fields)
+    def put_journal(self, proposal_id: str, journal: Journal) -> None:
+        self._put(proposal_id, "journal", journal.dump())
 
-    def put(self, proposal_id: str, name: str, value: object) -> str:
+    def drop_journal(self, proposal_id: str) -> None:
+        self._drop(proposal_id, "journal")
+
+    def put_staging(self, proposal_id: str, staged: Sequence[Litter]) -> None:
+        self._put(proposal_id, "staging", [each._asdict() for each in staged])
+
+    def _put(self, proposal_id: str, name: str, value: object) -> str:
         text = json_steps.encode(value)
-        self.store.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text)
+        self._database.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text)
         return text
 
-    def drop(self, proposal_id: str, *names: str) -> None:
+    def _drop(self, proposal_id: str, *names: str) -> None:
         for name in names:
-            self.store.run("DELETE FROM parts WHERE proposal = ? AND name = ?", proposal_id, name)
+            self._database.run("DELETE FROM parts WHERE proposal = ? AND name = ?", proposal_id, name)
             self._latest.pop((proposal_id, name), None)
 
-    # Reading
-
-    def part(self, proposal_id: str, name: str) -> Any:
-        return json_steps.decode(
-            self.store.value("SELECT value FROM parts WHERE proposal = ? AND name = ?", proposal_id, name) or "null"
-        )
+    # One proposal
 
     def header(self, proposal_id: str, caller: Caller | None = None) -> Header:
-        found = self.headers("WHERE id = ?", escape(proposal_id))
+        found = self._headers("WHERE id = ?", escape(proposal_id))
         if not found or (caller and caller.claw_id not in (None, found[0]["claw_id"])):
             raise UnknownProposal(f'there is no proposal "{escape(clip(proposal_id, 60))}"')
         return found[0]
 
-    def headers(self, clauses: str, *parameters: object) -> list[Header]:
-        stored = self.store.column(f"SELECT header FROM proposals {clauses}", *parameters)
-        headers: list[Header] = json.loads(f"[{','.join(stored)}]")
-        return headers
-
     def record(self, proposal_id: str, caller: Caller | None = None, body: Body | None = None) -> Record:
-        with self.store.lock:
-            header, stored = self.header(proposal_id, caller), self.part(proposal_id, "outcome")
-        outcome = Outcome(**{**stored, "errors": dict(stored["errors"])}) if stored else None
-        return Record(
-            header, body or self._body(proposal_id), outcome or Outcome(["pending"] * header["operation_count"])
+        with self._database.lock:
+            header, stored = self.header(proposal_id, caller), self._part(proposal_id, "outcome")
+        outcome = codec.load_outcome(stored) if stored else Outcome(["pending"] * header["operation_count"])
+        body = body or self._latest.get((proposal_id, "body")) or codec.load_body(self._part(proposal_id, "body"))
+        return Record(header, body, outcome)
+
+    def requests(self, proposal_id: str) -> list[Request[Any]]:
+        """Empty once the proposal has run."""
+        return self._latest.get((proposal_id, "requests")) or codec.load_requests(
+            self._part(proposal_id, "requests") or [], self._content.path(proposal_id)
         )
 
-    def _body(self, proposal_id: str) -> Body:
-        if body := self._latest.get((proposal_id, "body")):
-            assert isinstance(body, Body)
-            return body
-        stored = self.part(proposal_id, "body")
-        labels, effects = [Label(*each) for each in stored["labels"]], [Effect(*each) for each in stored["effects"]]
-        return Body(stored["proposer"], stored["name"], stored["summary"], labels, effects)
-
-    def requests(self, proposal_id: str) -> list[Request]:
-        """Empty once the proposal has run: the content that a Claw sent is not kept."""
-        return self._latest.get((proposal_id, "requests")) or self.part(proposal_id, "requests") or []
-
     def journal(self, proposal_id: str) -> Journal | None:
-        stored = self.part(proposal_id, "journal")
+        stored = self._part(proposal_id, "journal")
         return Journal.load(stored) if stored else None
+
+    def staging(self, proposal_id: str) -> list[Litter]:
+        return list(map(codec.load_litter, self._part(proposal_id, "staging") or ()))
+
+    def is_busy(self, proposal_id: str) -> bool:
+        return bool(self._database.value("SELECT busy FROM proposals WHERE id = ?", proposal_id))
+
+    def family(self, proposal_id: str) -> str:
+        """The proposal at the start of its chain of undos."""
+        return self._database.value("SELECT family FROM proposals WHERE id = ?", proposal_id) or proposal_id
+
+    def _part(self, proposal_id: str, name: str) -> Any:
+        sql = "SELECT value FROM parts WHERE proposal = ? AND name = ?"
+        return json_steps.decode(self._database.value(sql, proposal_id, name) or "null")
+
+    # Finding them
+
+    def with_key(self, claw_id: str, key: str) -> tuple[str, str] | None:
+        """The id of the proposal that was made with it, and the hash of what was sent."""
+        sql = "SELECT id, sent FROM proposals WHERE claw = ? AND key = ?"
+        return next(iter(self._database.rows(sql, encode(claw_id), encode(key))), None)
+
+    def pending(self) -> list[Header]:
+        return self._headers("WHERE state = 'pending' ORDER BY number")
+
+    def has_pending(self, claw_id: str, at_least: int) -> bool:
+        sql = "SELECT count(*) FROM proposals INDEXED BY proposals_pending WHERE claw = ? AND state = 'pending'"
+        return self._database.pending >= at_least and self._database.value(sql, encode(claw_id)) >= at_least
+
+    def busy(self) -> list[str]:
+        """Those that were approved come last."""
+        return self._database.column("SELECT id FROM proposals WHERE busy ORDER BY state = 'executing'")
+
+    def committed_undos(self, family: str) -> list[str]:
+        return self._database.column("SELECT id FROM proposals WHERE family = ? AND +state = 'committed'", family)
+
+    def stuck_undos(self) -> list[tuple[str, str]]:
+        """The family and the id of each undo whose rollback has failed."""
+        return self._database.rows(
+            "SELECT family, id FROM proposals WHERE state = 'rollback_failed' AND family NOT NULL"
+        )
+
+    def _headers(self, clauses: str, *parameters: object) -> list[Header]:
+        stored = self._database.column(f"SELECT header FROM proposals {clauses}", *parameters)
+        headers: list[Header] = json.loads(f"[{','.join(stored)}]")
+        return headers
 
     def search(self, *, path: str | None, limit: int, **wanted: str | None) -> list[Header]:
         tests = {
@@ -159,17 +180,16 @@ class Ledger:
             numbers = set().union(*map(self._numbers_naming, set(spellings(path))))
             clauses.append("number IN (SELECT value FROM json_each(?))")
             parameters.append(encode(list(numbers)))
-        return self.headers(f"WHERE {' AND '.join(clauses) or 1} ORDER BY number DESC LIMIT ?", *parameters, limit)
+        return self._headers(f"WHERE {' AND '.join(clauses) or 1} ORDER BY number DESC LIMIT ?", *parameters, limit)
 
     def _numbers_naming(self, path: str) -> set[int]:
         """Proposals that name the path, something inside it, or a folder above it."""
-        inside = os.fsencode(path.rstrip("/") + "/")
         sql = "SELECT proposal FROM paths WHERE folder >= ? AND folder < ?"
-        numbers = set(self.store.column(sql, inside, inside[:-1] + b"0"))
+        numbers = set(self._database.column(sql, *below(path)))
         for above in lineage(path):
             folder, _, name = os.fsencode(above).rpartition(b"/")
             sql = "SELECT proposal FROM paths WHERE folder = ? AND instr(names, ?)"
-            numbers.update(self.store.column(sql, folder + b"/", b"/%s/" % name))
+            numbers.update(self._database.column(sql, folder + b"/", b"/%s/" % name))
         return numbers
 
 

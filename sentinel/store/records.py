@@ -1,19 +1,14 @@
 """A proposal as the daemon holds it, and as it goes on the wire."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol.messages import Header, Operation, Proposal, Result, Status
 
 Proposer = Literal["claw", "confined", "person"]
-
-
-def timestamp(moment: datetime | None = None) -> str:
-    """Always of one length, so that the store can compare them as text."""
-    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds")
 
 
 class Caller(NamedTuple):
@@ -24,7 +19,7 @@ class Caller(NamedTuple):
 
 
 class Label(NamedTuple):
-    """What is remembered of a request after its content has been dropped. Stored as a list."""
+    """What is remembered of a request once the proposal has run."""
 
     action: str
     description: str | None
@@ -34,10 +29,11 @@ class Label(NamedTuple):
     generation: int = 0  # and how many undos lie between, this one included
 
     @classmethod
-    def of(cls, request: Request) -> "Label":
-        if "verb" in request:
-            return cls(request["verb"], None, False, False, request["root_index"], request["generation"])
-        return cls(request["action"], request.get("description"), "executor" in request, "reversible" in request)
+    def of(cls, request: Request[Any]) -> "Label":
+        fields = request.fields
+        if fields["action"] == "undo" and not request.by_claw:
+            return cls(fields["verb"], None, False, False, fields["root_index"], fields["generation"])
+        return cls(fields["action"], fields.get("description"), request.by_claw, request.irreversible)
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,7 @@ class Body:
     summary: str
     labels: list[Label]
     effects: list[Effect]
+    description: str | None = None  # the Claw's words for the whole plan
 
 
 @dataclass
@@ -59,7 +56,7 @@ class Outcome:
     reached: int | None = None  # see Failure; None where any step may have run
 
     def fork(self) -> "Outcome":
-        return replace(self, statuses=list(self.statuses), errors=dict(self.errors))
+        return Outcome(**{name: copy(value) for name, value in vars(self).items()})
 
     def having(self, *statuses: Status) -> list[int]:
         return [index for index, status in enumerate(self.statuses) if status in statuses]
@@ -77,6 +74,10 @@ class Record:
     @property
     def id(self) -> str:
         return self.header["id"]
+
+    @property
+    def is_purge(self) -> bool:
+        return self.body.labels[0].action == "purge" and not self.body.labels[0].by_claw
 
     def operations(self, indexes: Iterable[int], statuses: list[Status] | None = None) -> list[Operation]:
         statuses = statuses or self.outcome.statuses

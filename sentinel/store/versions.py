@@ -1,38 +1,31 @@
-"""The store's account of slots: those kept for undo, and those that are litter."""
+"""Versions: what was at a path until a proposal displaced it. Undo, restore and purge all read these."""
 
 import json
 import os
-import threading
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
-import structlog
-
 from sentinel.engine.execute.journal import Journal
-from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.execute.litter import Litter, sweep, sync_sweep
 from sentinel.engine.execute.steps import Displace, SlotStep, Truncate
 from sentinel.engine.seals import Seal
-from sentinel.store.database import Store, StoreFailure, encode
-from sentinel.store.records import timestamp
+from sentinel.engine.volumes import lineage
+from sentinel.protocol.messages import timestamp
+from sentinel.store.database import Database, encode
 
-log = structlog.get_logger()
 
-
-class Kept(NamedTuple):
-    owner: str
-    root: str
-    slot: str
-    path: str
+class Version(NamedTuple):
+    path: str  # where it was
     size: int
-    successor: Seal | None
+    owner: str  # the proposal that displaced it,
+    since: str  # and when that ran
+    slot: str  # where it is kept,
+    root: str  # on which volume
+    successor: Seal | None  # of what took its place; None if it is only a part of a file
 
 
-class Shelf:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._sweeping = threading.Lock()
+class Versions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     # Inside a transaction
 
@@ -43,63 +36,46 @@ class Shelf:
             for step in journal.steps
             if isinstance(step, SlotStep) and step.op in ops and (slot := step.keeps)
         }
-        listed = dict(self._store.rows("SELECT slot, rowid FROM kept WHERE owner = ?", owner))
-        self._store.run_many("DELETE FROM kept WHERE rowid = ?", ([listed[slot]] for slot in listed.keys() - wanted))
+        listed = dict(self._database.rows("SELECT slot, rowid FROM kept WHERE owner = ?", owner))
+        self._database.run_many("DELETE FROM kept WHERE rowid = ?", ([listed[slot]] for slot in listed.keys() - wanted))
         roots, now = [os.fsencode(stage.root) for stage in journal.stages], timestamp()
         rows = (
             (owner, roots[step.volume], slot, os.fsencode(step.path), step.displaced_bytes, _successor(step), now)
             for slot, step in wanted.items()
             if slot not in listed
         )
-        self._store.run_many("INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        self._database.run_many("INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
         areas = ([os.fsencode(os.path.dirname(stage.folder))] for stage in journal.stages)
-        self._store.run_many("INSERT OR IGNORE INTO areas VALUES (?)", areas)
+        self._database.run_many("INSERT OR IGNORE INTO areas VALUES (?)", areas)
 
     def release(self, slots: Iterable[str]) -> None:
-        self._store.run_many("DELETE FROM kept WHERE slot = ?", ([os.fsencode(slot)] for slot in slots))
+        self._database.run_many("DELETE FROM kept WHERE slot = ?", ([os.fsencode(slot)] for slot in slots))
 
-    def discard(self, litter: Iterable[Litter]) -> None:
-        self._store.run_many("INSERT INTO litter (value) VALUES (?)", ([encode(each)] for each in litter))
+    # Outside one. Each list is oldest first.
 
-    # Outside one
+    def of(self, owner: str) -> list[Version]:
+        return self._select("owner = ?", owner)
 
-    def kept(self, clauses: str, *parameters: object) -> list[Kept]:
-        rows = self._store.rows(f"SELECT owner, root, slot, path, size, successor FROM kept {clauses}", *parameters)
-        return [
-            Kept(owner, os.fsdecode(root), os.fsdecode(slot), os.fsdecode(path), size, json.loads(successor or "null"))
-            for owner, root, slot, path, size, successor in rows
-        ]
+    def holding(self, path: str) -> list[Version]:
+        """The whole versions of the path, and of the folders above it."""
+        ways = [os.fsencode(each) for each in lineage(path)]
+        return self._select(f"successor NOT NULL AND path IN ({','.join('?' * len(ways))})", *ways)
+
+    def owners(self, before: str, among: Collection[str] | None) -> list[str]:
+        """The committed proposals that have kept a version or a text since before that time."""
+        keeping = "SELECT owner FROM kept WHERE since <= ?1 UNION SELECT owner FROM texts WHERE since <= ?1"
+        sql = f"SELECT id FROM proposals WHERE id IN ({keeping}) AND +state = 'committed' ORDER BY ran_at"
+        return [owner for owner in self._database.column(sql, before) if among is None or owner in among]
 
     def areas(self) -> list[str]:
-        return list(map(os.fsdecode, self._store.column("SELECT path FROM areas")))
+        return list(map(os.fsdecode, self._database.column("SELECT path FROM areas")))
 
-    def sweep(self, litter: Iterable[Litter], kernel: Kernel, *, tidy_area: bool) -> list[Litter]:
-        """Returns what is gone. The rest stays listed, and is tried again later."""
-        gone = []
-        with self._sweeping:
-            for each in litter:
-                try:
-                    if sweep(each, kernel, tidy_area=tidy_area):
-                        gone.append(each)
-                except OSError as error:
-                    log.warning("could not remove litter", folder=each.folder, cause=error.strerror)
-            kernel.forget_folders()
-        return gone
-
-    def settle(self, kernel: Kernel) -> None:
-        """Remove all litter, and strike off what is durably gone. Only between transactions."""
-        listed = {number: Litter(*json.loads(value)) for number, value in self._store.rows("SELECT * FROM litter")}
-        gone = {number: each for number, each in listed.items() if self.sweep([each], kernel, tidy_area=True)}
-        synced = set()
-        for root, each in {each.root: each for each in gone.values()}.items():
-            with suppress(OSError):
-                sync_sweep(each, kernel)
-                synced.add(root)
-        kernel.forget_folders()
-        if synced:
-            with suppress(StoreFailure), self._store.transaction(durable=False):
-                struck = ([number] for number, each in gone.items() if each.root in synced)
-                self._store.run_many("DELETE FROM litter WHERE number = ?", struck)
+    def _select(self, test: str, *parameters: object) -> list[Version]:
+        sql = f"SELECT path, size, owner, since, slot, root, ifnull(successor, 'null') FROM kept WHERE {test}"
+        return [
+            Version(os.fsdecode(path), size, owner, since, os.fsdecode(slot), os.fsdecode(root), json.loads(seal))
+            for path, size, owner, since, slot, root, seal in self._database.rows(f"{sql} ORDER BY rowid", *parameters)
+        ]
 
 
 def _successor(step: SlotStep) -> str | None:

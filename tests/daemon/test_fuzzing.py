@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from sentinel.daemon.framing import Lines, frame, holds_more_values
 from sentinel.protocol import json_steps
+from sentinel.protocol.actions import ACTIONS
 from sentinel.protocol.errors import OverLimit
-from sentinel.protocol.plan import ACTIONS, Plan, Target
+from sentinel.protocol.plan import Plan, Target
 from tests.daemon.peer import Peer, request
 from tests.support.instance import target
 from tests.support.trees import plant, read
@@ -43,7 +44,8 @@ FIELDS = {
 def targets(draw):
     """Mostly sound, so that they get past the first check."""
     action = draw(st.sampled_from([*ACTIONS, "import"]))
-    needed, optional = ACTIONS.get(action, (set(), set(FIELDS)))
+    shape = ACTIONS.get(action)
+    needed, optional = (shape.required & FIELDS.keys(), FIELDS.keys() & shape.fields) if shape else (set(), set(FIELDS))
     names = needed | draw(st.sets(st.sampled_from(sorted(optional | {"description", "reversible", "executor"}))))
     return {"action": action, "path": draw(paths), **{name: draw(FIELDS[name]) for name in sorted(names)}}
 

@@ -159,11 +159,11 @@ def test_purge_leaves_no_copy_anywhere(sentinel):
     sentinel.apply(target("create", "d/f", content=secret))
     (sentinel.files / "d").chmod(0o555)
     outcome = sentinel.apply(target("delete", "d"))
-    assert "Kept for undo: 11.7 KiB" in outcome["summary"] and retained(sentinel) == len(secret)
+    assert "Kept for undo: 11.7 KiB" in outcome["summary"] and retained(sentinel) == 2 * len(secret)  # and its text
     with pytest.raises(Conflict, match="nothing to purge"):
         sentinel.approver("sentinel.purge", older_than_days=1)
     assert sentinel.settle(sentinel.approver("sentinel.purge", older_than_days=0))["state"] == "denied"
-    assert retained(sentinel) == len(secret)
+    assert retained(sentinel) == 2 * len(secret)
 
     sentinel.commit(sentinel.approver("sentinel.purge", ids=[outcome["id"]]), **FOR_GOOD)
     assert (retained(sentinel), holders(sentinel, secret[:100].encode())) == (0, [])

@@ -5,7 +5,7 @@ import sqlite3
 from collections import Counter
 
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.store.database import Store
+from sentinel.store.database import Database
 
 READING = {"forget_folders", "lstat", "listdir", "opened"}
 CHANGING = sorted(name for name in vars(Kernel) if not name.startswith("_") and name not in READING)
@@ -67,7 +67,7 @@ class FaultyKernel(Kernel):
         super().link(source, destination)
 
 
-class FaultyStore(Store):
+class FaultyDatabase(Database):
     """A commit fails for lack of room before it happens, or with an I/O error although it did happen."""
 
     def __init__(self, path, faults):

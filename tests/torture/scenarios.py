@@ -75,7 +75,7 @@ class Scenarios:
     def rollback(self, faults):
         proposal_id = self._begin([target("import", "vault://x")])
         self.shop.run()
-        self.shop.office.desk.report(PERSON, proposal_id, [{"index": len(self.targets), "status": "failed"}])
+        self.shop.instance.decisions.report(PERSON, proposal_id, [{"index": len(self.targets), "status": "failed"}])
         self.shop.run(faults)
         assert self._check(proposal_id, faults) == "rolled_back"
 
@@ -115,10 +115,10 @@ class Scenarios:
     def purge(self, faults):
         shop, proposal_id = self.shop, self._begin()
         shop.run()
-        purge = shop.approve(shop.office.intake.purge(PERSON, [proposal_id], None).id)
+        purge = shop.approve(shop.instance.submissions.purge(PERSON, [proposal_id], None).id)
         shop.run(faults)
         if shop.outcome(purge, faults) == "committed":
-            assert (shop.kept(), shop.office.store.retained_bytes) == ([], 0)
+            assert (shop.kept(), shop.instance.store.database.retained_bytes) == ([], 0)
             assert timeless(shop.picture()) == self.after
         else:
             self._check(proposal_id, faults)

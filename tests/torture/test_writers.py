@@ -26,7 +26,7 @@ def irreversible(shop, targets):
 def rollback(shop, targets):
     proposal_id = execution(shop, [*targets, target("import", "vault://x")])
     shop.run()
-    shop.office.desk.report(PERSON, proposal_id, [{"index": len(targets), "status": "failed"}])
+    shop.instance.decisions.report(PERSON, proposal_id, [{"index": len(targets), "status": "failed"}])
     return proposal_id
 
 
@@ -60,13 +60,13 @@ def meddle(shop, situation, targets, habit, start, crash_after):
     told = [line["path"] for line in lines if "path" in line]
     for choice in ("rollback", "keep")[start % 2 :]:
         if shop.state(proposal_id) == "rollback_failed":
-            told += shop.office.ledger.record(proposal_id).outcome.errors.values()
-            shop.office.desk.resolve(PERSON, proposal_id, choice, "I confirm")
+            told += shop.instance.store.proposals.record(proposal_id).outcome.errors.values()
+            shop.instance.decisions.resolve(PERSON, proposal_id, choice, "I confirm")
             shop.run()
     shop.start()
 
     in_the_tree, put_away = marks_in(shop.here, shop.there), marks_in(*shop.areas)
-    versions = [kept.slot for kept in shop.office.shelf.kept("")]
+    versions = [kept.slot for kept in shop.instance.store.versions._select("1")]
     for mark in set(writer.marks).difference(in_the_tree):
         assert mark in put_away, f"lost by a writer that {habit} at call {start}, with a crash after {crash_after}"
         slot = next(str(each) for each in shop.kept() if f"{put_away[mark]}/".startswith(f"{each}/"))

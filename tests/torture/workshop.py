@@ -1,4 +1,4 @@
-"""The daemon's real store, runner and desk in this process, where a fault can be aimed at one call."""
+"""The daemon's real store, runner and decisions in this process, where a fault can be aimed at one call."""
 
 import os
 import shutil
@@ -6,13 +6,13 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from sentinel.proposals.instance import Office, make_private_folder
+from sentinel.proposals.instance import Instance, make_private_folder
 from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.store.database import StoreFailure
 from sentinel.store.records import Caller
 from sentinel.store.verification import verify_trail
 from tests.support.trees import portrait
-from tests.torture.faults import Crash, Faults, FaultyKernel, FaultyStore
+from tests.torture.faults import Crash, Faults, FaultyDatabase, FaultyKernel
 
 PERSON = Caller("person", os.getuid(), os.getpid())
 
@@ -25,7 +25,7 @@ class Workshop:
         self.places = Locations(self.volumes[0] / "home")
         self.here, self.there = self.volumes[0] / "here", self.volumes[-1] / "there"
         self.areas = (self.places.area, self.volumes[-1] / AREA_NAME)
-        self.office = None
+        self.instance = None
         self._kernel_options = kernel_options
 
     def reset(self, populate):
@@ -43,20 +43,20 @@ class Workshop:
     def start(self, faults=None):
         self.stop()
         self._kernel = FaultyKernel(Faults(), **self._kernel_options)
-        self.office = Office(self.places, FaultyStore(self.places.store, Faults()), self._kernel)
+        self.instance = Instance(self.places, FaultyDatabase(self.places.store, Faults()), self._kernel)
         with self.under(faults or Faults()):
-            self.office.recover()
+            self.instance.recover()
 
     def stop(self):
-        if self.office:
+        if self.instance:
             self._kernel.forget_folders()
-            self.office.store.close()
-            self.office = None
+            self.instance.store.database.close()
+            self.instance = None
 
     @contextmanager
     def under(self, faults):
         """If the daemon would have died in the block, it is stopped, and disks that lost power are mounted anew."""
-        self._kernel.faults = self.office.store.faults = faults
+        self._kernel.faults = self.instance.store.database.faults = faults
         try:
             yield
         except (Crash, StoreFailure):
@@ -64,45 +64,45 @@ class Workshop:
             for disk in self.disks:
                 disk.reboot()
         else:
-            self._kernel.faults = self.office.store.faults = Faults()
+            self._kernel.faults = self.instance.store.database.faults = Faults()
 
     def submit(self, targets, **fields):
         plan = {"claw_id": "torture", "operation_type": "test", "cwd": str(self.here), "targets": targets, **fields}
-        return self.office.intake.submit(PERSON, plan, None).id
+        return self.instance.submissions.submit(PERSON, plan, None).id
 
     def approve(self, proposal_id):
-        digest = self.office.ledger.header(proposal_id)["digest"]
-        self.office.desk.decide(PERSON, proposal_id, digest, "I confirm", "delete permanently")
+        digest = self.instance.store.proposals.header(proposal_id)["digest"]
+        self.instance.decisions.decide(PERSON, proposal_id, digest, "I confirm", "delete permanently")
         return proposal_id
 
     def propose_undo(self, proposal_id):
-        return self.office.intake.undo(PERSON, proposal_id, None, None).id
+        return self.instance.submissions.undo(PERSON, proposal_id, None, None).id
 
     def run(self, faults=None):
         with self.under(faults or Faults()):
-            self.office.runner.drain()
+            self.instance.runner.drain()
 
     def commit(self, proposal_id):
         self.approve(proposal_id)
         self.run()
-        assert self.state(proposal_id) == "committed", self.office.ledger.header(proposal_id)["reason"]
+        assert self.state(proposal_id) == "committed", self.instance.store.proposals.header(proposal_id)["reason"]
         return proposal_id
 
     def state(self, proposal_id):
-        return self.office.ledger.header(proposal_id)["state"]
+        return self.instance.store.proposals.header(proposal_id)["state"]
 
     def outcome(self, proposal_id, faults):
         """Restart on healthy disks. Only a disk that failed may have kept a rollback from finishing by itself."""
-        if self.office:
+        if self.instance:
             told = self.state(proposal_id)
             self.start()
             assert self.state(proposal_id) == told
         else:
             self.start()
         if self.state(proposal_id) == "rollback_failed" and faults.mode != "crash":
-            self.office.desk.resolve(PERSON, proposal_id, "rollback", "I confirm")
+            self.instance.decisions.resolve(PERSON, proposal_id, "rollback", "I confirm")
             self.run()
-        header = self.office.ledger.header(proposal_id)
+        header = self.instance.store.proposals.header(proposal_id)
         assert header["state"] in ("committed", "rolled_back"), header["reason"]
         verify_trail(self.places)
         return header["state"]

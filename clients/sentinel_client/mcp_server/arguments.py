@@ -4,8 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from sentinel.protocol.actions import ACTIONS, SYNONYMS
 from sentinel.protocol.errors import InvalidParams
-from sentinel.protocol.plan import ACTIONS, SYNONYMS, Plan
+from sentinel.protocol.plan import Plan
 from sentinel_client.mcp_server import leniency
 
 Id = Annotated[str, Field(description="The proposal's id.")]
@@ -55,6 +56,7 @@ class Preview(Arguments):
     def input_schema(cls) -> dict[str, Any]:
         whole = TypeAdapter(Plan).json_schema()
         plan = _simplified(whole, whole["$defs"])["properties"]
+        plan["targets"]["items"] = _simplified(whole["$defs"]["Target"], whole["$defs"])
         target = plan["targets"]["items"]["properties"]
         target["action"]["enum"] = [*ACTIONS, *SYNONYMS]
         del target["executor"]

@@ -6,8 +6,8 @@ Some send a list as a string of JSON. Others fill in every field, and give an em
 import json
 from typing import Any
 
+from sentinel.protocol.actions import ACTIONS, SYNONYMS
 from sentinel.protocol.errors import InvalidParams
-from sentinel.protocol.plan import ACTIONS, SYNONYMS
 from sentinel.protocol.text import escape
 
 Schema = dict[str, Any]
@@ -46,9 +46,9 @@ def _plain(fields: dict[str, Any]) -> dict[str, Any]:
 def without_blanks(target: dict[str, Any]) -> dict[str, Any]:
     """Without the blank fields of other actions. Empty content counts only if there is no other content."""
     action = str(target.get("action")).lower()
-    if (fields := ACTIONS.get(SYNONYMS.get(action, action))) is None:
+    if (shape := ACTIONS.get(SYNONYMS.get(action, action))) is None:
         return target
-    unused = {name for each in ACTIONS.values() for name in set.union(*each)} - set.union(*fields)
+    unused = {name for each in ACTIONS.values() for name in each.fields} - shape.fields.keys()
     sources = [name for name in target if name in _CONTENT]
     unused |= set(sources) - set(sorted(sources, key=lambda name: not target[name])[:1])
     return {name: value for name, value in target.items() if name not in unused or value not in ("", [], False)}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sentinel.protocol.actions import SYNONYMS
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted
-from sentinel.protocol.plan import SYNONYMS
 from sentinel.protocol.text import escape, show_path
 from sentinel_client.mcp_server import files
 from sentinel_client.mcp_server.arguments import Preview

@@ -1,15 +1,15 @@
 """The SDK's async face. anyio is imported on first use, so that short commands start quickly."""
 
 import os
-from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any, cast
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Proposal, Result
-from sentinel.protocol.plan import Target
-from sentinel_client.sdk import flows, wire
+from sentinel.protocol.plan import AnyTarget
+from sentinel_client.sdk import flows, uploads, wire
 from sentinel_client.sdk.flows import Call, Flow, Invoke, OnEvent, Pause, Perform, T
 
 
@@ -17,17 +17,27 @@ async def exchange(socket_path: Path, method: str, params: Mapping[str, Any]) ->
     """Make a call, and yield all that arrives on its connection, after the answer too."""
     import anyio.abc
 
-    decoder = wire.Decoder()
+    decoder, (params, files) = wire.Decoder(), await anyio.to_thread.run_sync(uploads.take_files, params)
     connection = await anyio.to_thread.run_sync(wire.connect, socket_path)
     async with await anyio.abc.UNIXSocketStream.from_socket(connection) as stream:
+
+        async def receive() -> Iterator[wire.Message]:
+            try:
+                return decoder.feed(await stream.receive(1 << 18))
+            except (anyio.EndOfStream, anyio.BrokenResourceError):
+                return decoder.feed(b"")
+
         with suppress(anyio.BrokenResourceError):  # a daemon that hung up may have said why
+            if files:
+                await stream.send(wire.encode("content.upload", {"sizes": [file.size for file in files]}))
+                while not list(await receive()):
+                    pass
+                chunks = uploads.chunks(files)
+                while chunk := await anyio.to_thread.run_sync(next, chunks, b""):
+                    await stream.send(chunk)
             await stream.send(wire.encode(method, params))
         while True:
-            try:
-                received = await stream.receive(1 << 18)
-            except (anyio.EndOfStream, anyio.BrokenResourceError):
-                received = b""
-            for message in decoder.feed(received):
+            for message in await receive():
                 yield message
 
 
@@ -79,7 +89,7 @@ class AsyncClaw:
     async def propose(
         self,
         operation_type: str,
-        targets: Sequence[Target],
+        targets: Sequence[AnyTarget],
         *,
         reversible: bool = True,
         key: str | None = None,
@@ -90,12 +100,12 @@ class AsyncClaw:
         plan = flows.make_plan(self.claw_id, targets, operation_type, reversible)
         return await run(self._socket, flows.propose(plan, key, on_event, do, undo))
 
-    async def preview(self, operation_type: str, targets: Sequence[Target], *, reversible: bool = True) -> str:
+    async def preview(self, operation_type: str, targets: Sequence[AnyTarget], *, reversible: bool = True) -> str:
         plan = flows.make_plan(self.claw_id, targets, operation_type, reversible)
         return cast(str, (await call(self._socket, "proposal.preview", plan=plan))["summary"])
 
     async def submit(
-        self, operation_type: str, targets: Sequence[Target], *, reversible: bool = True, key: str | None = None
+        self, operation_type: str, targets: Sequence[AnyTarget], *, reversible: bool = True, key: str | None = None
     ) -> Proposal:
         plan = flows.make_plan(self.claw_id, targets, operation_type, reversible)
         return await run(self._socket, flows.submit(plan, key))

@@ -2,30 +2,39 @@
 
 import os
 import time
-from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, cast
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Proposal, Result
-from sentinel.protocol.plan import Target
-from sentinel_client.sdk import flows, wire
+from sentinel.protocol.plan import AnyTarget
+from sentinel_client.sdk import flows, uploads, wire
 from sentinel_client.sdk.flows import Call, Flow, Invoke, OnEvent, Pause, Perform, T
 
 
 def exchange(socket_path: Path, method: str, params: Mapping[str, Any]) -> Generator[wire.Message, None, None]:
     """Make a call, and yield all that arrives on its connection, after the answer too."""
-    decoder = wire.Decoder()
+    decoder, (params, files) = wire.Decoder(), uploads.take_files(params)
     with wire.connect(socket_path) as connection:
+
+        def receive() -> Iterator[wire.Message]:
+            try:
+                return decoder.feed(connection.recv(1 << 18))
+            except ConnectionError:
+                return decoder.feed(b"")
+
         with suppress(ConnectionError):  # a daemon that hung up may have said why
+            if files:
+                connection.sendall(wire.encode("content.upload", {"sizes": [file.size for file in files]}))
+                while not list(receive()):
+                    pass
+                for chunk in uploads.chunks(files):
+                    connection.sendall(chunk)
             connection.sendall(wire.encode(method, params))
         while True:
-            try:
-                received = connection.recv(1 << 18)
-            except ConnectionError:
-                received = b""
-            yield from decoder.feed(received)
+            yield from receive()
 
 
 def call(socket_path: Path, method: str, on_event: OnEvent | None = None, /, **params: Any) -> Any:
@@ -73,7 +82,7 @@ class Claw:
     def propose(
         self,
         operation_type: str,
-        targets: Sequence[Target],
+        targets: Sequence[AnyTarget],
         *,
         reversible: bool = True,
         key: str | None = None,
@@ -89,13 +98,13 @@ class Claw:
         plan = flows.make_plan(self.claw_id, targets, operation_type, reversible)
         return run(self._socket, flows.propose(plan, key, on_event, do, undo))
 
-    def preview(self, operation_type: str, targets: Sequence[Target], *, reversible: bool = True) -> str:
+    def preview(self, operation_type: str, targets: Sequence[AnyTarget], *, reversible: bool = True) -> str:
         """The briefing that these targets would get. Nothing is queued."""
         plan = flows.make_plan(self.claw_id, targets, operation_type, reversible)
         return cast(str, call(self._socket, "proposal.preview", plan=plan)["summary"])
 
     def submit(
-        self, operation_type: str, targets: Sequence[Target], *, reversible: bool = True, key: str | None = None
+        self, operation_type: str, targets: Sequence[AnyTarget], *, reversible: bool = True, key: str | None = None
     ) -> Proposal:
         """Queue a proposal without waiting for the answer."""
         return run(self._socket, flows.submit(flows.make_plan(self.claw_id, targets, operation_type, reversible), key))

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from sentinel.protocol.errors import WrongState
 from sentinel.protocol.messages import Event, Proposal, Result
-from sentinel.protocol.plan import Plan, Target
+from sentinel.protocol.plan import AnyTarget, Plan, Target
 from sentinel_client.sdk.wire import DaemonUnavailable
 
 OnEvent = Callable[[Event], object]
@@ -33,7 +33,7 @@ T = TypeVar("T")
 Flow = Generator[Call | Pause | Invoke, Any, T]
 
 
-def make_plan(claw_id: str, targets: Sequence[Target], operation_type: str, reversible: bool) -> Plan:
+def make_plan(claw_id: str, targets: Sequence[AnyTarget], operation_type: str, reversible: bool) -> Plan:
     plan = Plan(claw_id=claw_id, operation_type=operation_type, reversible=reversible, targets=list(targets))
     if cwd := current_folder():
         plan["cwd"] = cwd
@@ -65,7 +65,7 @@ def propose(
     if proposal["state"] != "awaiting_claw" or do is None:
         return proposal
     handed_over = [operation["index"] for operation in proposal["operations"] if operation["status"] == "handed_over"]
-    targets = {index: plan["targets"][index] for index in handed_over}
+    targets = {index: cast(Target, plan["targets"][index]) for index in handed_over}
     results = yield from _perform(targets, do)
     all_done = all(result["status"] == "done" for result in results)
     if not all_done:

@@ -46,7 +46,7 @@ def encode(method: str, params: Mapping[str, Any]) -> bytes:
 def _as_text(value: object) -> str:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    hint = "; send binary content as content_base64" if isinstance(value, bytes) else ""
+    hint = "; send binary content as content_base64 or content_file" if isinstance(value, bytes) else ""
     raise InvalidParams(f"a value of type {type(value).__name__} cannot be sent as JSON{hint}")
 
 

@@ -1,34 +1,67 @@
-"""One simulator serves submission, staleness, skipping, diffs, undo and execution."""
+"""Every action, and the one simulator that serves submission, staleness, skipping, diffs, undo and execution."""
 
 from collections.abc import Collection, Iterable
+from typing import Any, assert_never, cast
 
-from sentinel.engine.actions import files, undo
+from sentinel.engine.actions import creating, moving, removing, rewriting, undo
+from sentinel.engine.actions.definition import Definition
 from sentinel.engine.simulate.effects import Effect, Request
-from sentinel.engine.simulate.simulation import Action, Simulation
+from sentinel.engine.simulate.simulation import Simulation
+from sentinel.protocol.actions import ACTIONS, Action
+from sentinel.protocol.plan import ClawAction
 
-ACTIONS: dict[str, Action] = {
-    "move": files.move,
-    "copy": files.copy,
-    "create": files.create,
-    "write": files.write,
-    "append": files.append,
-    "edit": files.edit,
-    "mkdir": files.mkdir,
-    "delete": files.delete,
-    "chmod": files.chmod,
-    "symlink": files.symlink,
-    "restore": files.restore,
-    "purge": files.purge,
-    "undo": undo.undo,
-}
+OwnAction = moving.Restore | removing.Purge | undo.Undo  # only Sentinel writes these
+OWN_ACTIONS = ("restore", "purge", "undo")
 
 
-def simulate(simulation: Simulation, requests: Iterable[tuple[int, Request]], skip: Collection[int] = ()) -> Simulation:
+def _define(fields: Action | OwnAction) -> Definition[Any]:
+    """A `match`, so that mypy names an action that is missing."""
+    match fields["action"]:
+        case "move" | "rename":
+            return moving.MOVE
+        case "copy":
+            return moving.COPY
+        case "restore":
+            return moving.RESTORE
+        case "create":
+            return creating.CREATE
+        case "mkdir":
+            return creating.MKDIR
+        case "symlink":
+            return creating.SYMLINK
+        case "write" | "overwrite":
+            return rewriting.WRITE
+        case "edit":
+            return rewriting.EDIT
+        case "append":
+            return rewriting.APPEND
+        case "chmod":
+            return rewriting.CHMOD
+        case "delete":
+            return removing.DELETE
+        case "purge":
+            return removing.PURGE
+        case "undo":
+            return undo.UNDO
+        case missing:
+            assert_never(missing)
+
+
+# By action, and so by an effect's verb. An undo that is no plain move, delete or restore has the verb "revert".
+DEFINITIONS = {name: _define(cast(Action, {"action": name})) for name in (*ACTIONS, *OWN_ACTIONS)}
+DEFINITIONS["revert"] = undo.UNDO
+
+
+def simulate(
+    simulation: Simulation, requests: Iterable[tuple[int, Request[Any]]], skip: Collection[int] = ()
+) -> Simulation:
     for index, request in requests:
         if index not in skip:
-            simulation.attempt(index, request, _hand_over if "executor" in request else ACTIONS[request["action"]])
+            action = _hand_over if request.by_claw else DEFINITIONS[request.fields["action"]].simulate
+            simulation.attempt(index, request, action)
     return simulation
 
 
-def _hand_over(simulation: Simulation, request: Request) -> None:
-    simulation.declare(Effect(request["action"], request["path"], request.get("destination"), "item", ""))
+def _hand_over(simulation: Simulation, request: Request[ClawAction]) -> None:
+    fields = request.fields
+    simulation.declare(Effect(fields["action"], fields["path"], fields.get("destination"), "item", ""))

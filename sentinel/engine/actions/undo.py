@@ -1,7 +1,9 @@
 """Undo: an operation's steps, reversed, as an operation of a new transaction."""
 
 import os
+from typing import Any, Literal, NotRequired, TypedDict
 
+from sentinel.engine.actions.definition import Definition
 from sentinel.engine.execute.steps import (
     Append,
     Chmod,
@@ -16,7 +18,7 @@ from sentinel.engine.execute.steps import (
 from sentinel.engine.nodes import Node
 from sentinel.engine.seals import first_change, sha256
 from sentinel.engine.simulate import checks
-from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.effects import Effect, Request, Use
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.errors import Conflict
@@ -24,11 +26,24 @@ from sentinel.protocol.locations import AREA_NAME
 from sentinel.protocol.text import show_path
 
 
-def undo(simulation: Simulation, request: Request) -> None:
-    script = simulation.script
+class Undo(TypedDict):
+    action: Literal["undo"]
+    verb: str  # what it amounts to
+    path: str
+    destination: NotRequired[str]
+    kind: str
+    inside: int
+    steps: list[list[Any]]  # those to reverse
+    prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
+    root_index: int  # as in Label
+    generation: int
+
+
+def undo(simulation: Simulation, request: Request[Undo]) -> None:
+    script, fields = simulation.script, request.fields
     first_new_step = len(script.steps)
-    touched = [_reverse(simulation, load_step(stored)).lineage for stored in reversed(request["steps"])]
-    for path, inode in request["prune"]:
+    touched = [_reverse(simulation, load_step(stored)).lineage for stored in reversed(fields["steps"])]
+    for path, inode in fields["prune"]:
         spot = script.tree.resolve(path)
         node = spot.node if spot.path == path else None
         if node and node.listing and node.info and inode in (0, node.info.st_ino) and not node.listing.all():
@@ -37,20 +52,20 @@ def undo(simulation: Simulation, request: Request) -> None:
     new_steps = script.steps[first_new_step:]
     parents = [step.path for step in new_steps if isinstance(step, Place) and step.implied]
     size = sum(step.displaced_bytes for step in new_steps if isinstance(step, SlotStep))
-    path, destination, mark = request["path"], request.get("destination"), "|".join(["", *touched])
+    path, destination, mark = fields["path"], fields.get("destination"), "|".join(["", *touched])
     replaces = any(isinstance(step, SlotStep) and step.keeps and step.path == destination for step in new_steps)
     simulation.declare(
-        Effect(request["verb"], path, destination, request["kind"], mark, replaces, request["inside"], size, parents)
+        Effect(fields["verb"], path, destination, fields["kind"], mark, replaces, fields["inside"], size, parents)
     )
 
 
 def _reverse(simulation: Simulation, step: Step) -> Node:
     """Returns the entry that it acts on."""
     script = simulation.script
-    spot = _locate(simulation, step.path, "chmod" if isinstance(step, Chmod) else "undo")
+    spot = _locate(simulation, step.path, "adjust" if isinstance(step, Chmod) else "vacate")
     match step:
         case Move():
-            source = _locate(simulation, step.destination, "undo")
+            source = _locate(simulation, step.destination, "vacate")
             simulation.judge_inside(node := simulation.prepare_to_vacate(source), source, spot)
             if spot.path.startswith(source.path + "/") or spot.parent.volume is not source.parent.volume:
                 raise Conflict(f"{show_path(source.path)} can no longer be moved back to {show_path(spot.path)}")
@@ -76,7 +91,7 @@ def _reverse(simulation: Simulation, step: Step) -> Node:
             script.truncate(spot, node, step.offset, step.mtime_before)
         case Truncate():
             node = checks.existing(spot, "file")
-            ending = _take_kept(simulation, step, spot).content()
+            ending = _take_kept(simulation, step, spot).data()
             mtime = step.mtime_before if node.size == step.offset else None
             script.append(spot, node, ending, slot=step.slot, mtime=mtime)
         case SlotStep():  # an exchange of either kind
@@ -86,9 +101,9 @@ def _reverse(simulation: Simulation, step: Step) -> Node:
     return node
 
 
-def _locate(simulation: Simulation, path: str, action: str) -> Spot:
+def _locate(simulation: Simulation, path: str, use: Use) -> Spot:
     detour = os.path.basename(path).startswith(f"{AREA_NAME}-")  # Sentinel's own name, which no gate admits
-    spot = simulation.script.tree.resolve(path) if detour else simulation.locate_again(path, action)
+    spot = simulation.script.tree.resolve(path) if detour else simulation.locate_again(path, use)
     if spot.path != path:
         raise Conflict(f"{show_path(path)} now leads to {show_path(spot.path)}")
     return spot
@@ -114,3 +129,6 @@ def _take_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
     if not slot.node or slot.parent.volume is not spot.parent.volume:
         raise Conflict(f"what was at {show_path(spot.path)} is kept on a disk that is away, or was removed by hand")
     return simulation.script.tree.remove(slot)
+
+
+UNDO = Definition(undo, "Revert", undone_by="revert", destructive=True)

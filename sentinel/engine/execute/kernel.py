@@ -91,13 +91,14 @@ class Kernel:
         while written < len(data):
             written += os.write(descriptor, memoryview(data)[written:])
 
-    def copy_range(self, source: int, destination: int, offset: int, length: int) -> int:
+    def copy_range(self, source: int, destination: int, offset: int, length: int, to_offset: int) -> int:
         try:
-            return os.copy_file_range(source, destination, length, offset, offset)  # shares extents where it can
+            if hasattr(os, "copy_file_range"):  # some builds of Python lack it
+                return os.copy_file_range(source, destination, length, offset, to_offset)  # may share extents
         except OSError as error:
             if error.errno not in (errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
                 raise
-        os.lseek(destination, offset, os.SEEK_SET)
+        os.lseek(destination, to_offset, os.SEEK_SET)
         return os.sendfile(destination, source, offset, length)
 
     def truncate(self, descriptor: int, length: int) -> None:

@@ -1,11 +1,13 @@
 """Building new content in slots, before anything of the user's changes."""
 
 import errno
+import hashlib
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
+from sentinel.engine.content import Extent
 from sentinel.engine.execute.journal import Stage
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.playback import Failure, Progress, describe
@@ -15,7 +17,7 @@ from sentinel.engine.seals import HASHED_SIZE, seal
 from sentinel.engine.simulate.script import DEFAULT_ACL, Build, Script, weigh
 from sentinel.protocol.text import show_path
 
-_COPIED_AT_ONCE = 16 << 20
+_COPIED_AT_ONCE, _WRITTEN_WHOLE = 16 << 20, 1 << 20
 _ACLS = ("system.posix_acl_access", DEFAULT_ACL)
 
 
@@ -97,10 +99,12 @@ class _Builder:
         elif node.kind == "file":
             file = self._kernel.create(path)
             try:
-                if node.length:
-                    self._copy_data(node, file)
-                self._kernel.write(file, node.tail)
-                self._progress.bytes_done += len(node.tail)
+                for piece in node.data().pieces:
+                    if isinstance(piece, Extent) and (piece.size > _WRITTEN_WHOLE or not piece.sha256):
+                        self._copy_data(piece, file)
+                    else:
+                        self._kernel.write(file, data := _checked(piece))
+                        self._progress.bytes_done += len(data)
                 if not self._build.volume.native:  # where syncfs may do nothing
                     self._kernel.fsync(file)
             finally:
@@ -108,23 +112,24 @@ class _Builder:
         else:
             self._kernel.mkfifo(path)
 
-    def _copy_data(self, node: Node, file: int) -> None:
-        done_before, copied_to = self._progress.bytes_done, 0
-        with self._kernel.opened(node.origin) as source:
-            for offset, end in _extents(source, node.length):
+    def _copy_data(self, piece: Extent, file: int) -> None:
+        done_before, copied_to = self._progress.bytes_done, piece.offset
+        shift = os.lseek(file, 0, os.SEEK_CUR) - piece.offset
+        with self._kernel.opened(piece.file) as source:
+            for offset, end in _extents(source, piece.offset, last := piece.offset + piece.size):
                 while offset < end:
                     self._stop_if_aborted()
-                    copied = self._kernel.copy_range(source, file, offset, min(end - offset, _COPIED_AT_ONCE))
-                    if not copied:
+                    length = min(end - offset, _COPIED_AT_ONCE)
+                    if not (copied := self._kernel.copy_range(source, file, offset, length, offset + shift)):
                         raise OSError(errno.ESTALE, "Its source shrank while it was copied")
                     if copied == _COPIED_AT_ONCE:  # starts the write-out, which then overlaps the rest of the copy
-                        os.posix_fadvise(file, offset, copied, os.POSIX_FADV_DONTNEED)
+                        os.posix_fadvise(file, offset + shift, copied, os.POSIX_FADV_DONTNEED)
                     copied_to = offset = offset + copied
-                    self._progress.bytes_done = done_before + offset
-        if copied_to < node.length:
-            self._kernel.truncate(file, node.length)
-        os.lseek(file, node.length, os.SEEK_SET)
-        self._progress.bytes_done = done_before + node.length
+                    self._progress.bytes_done = done_before + offset - piece.offset
+        if copied_to < last:
+            self._kernel.truncate(file, last + shift)
+        os.lseek(file, last + shift, os.SEEK_SET)
+        self._progress.bytes_done = done_before + piece.size
 
     def _finish(self, path: str, node: Node) -> None:
         if self._traits.modes and (node.info or not node.default_mode or node.mode & stat.S_ISGID):
@@ -165,12 +170,20 @@ class _Builder:
             raise Failure(self._progress.abort)
 
 
-def _extents(source: int, length: int) -> Iterator[tuple[int, int]]:
-    """The stretches between holes."""
-    if os.fstat(source).st_blocks * 512 >= length:
-        yield 0, length
+def _checked(piece: bytes | Extent) -> bytes:
+    if isinstance(piece, bytes):
+        return piece
+    if hashlib.sha256(data := piece.read()).hexdigest() != piece.sha256:
+        raise OSError(errno.EIO, "Its stored content is damaged")
+    return data
+
+
+def _extents(source: int, end: int, length: int) -> Iterator[tuple[int, int]]:
+    """The stretches between holes, from `end` to `length`."""
+    info = os.fstat(source)
+    if info.st_blocks * 512 >= info.st_size or info.st_size < length:  # if it is too short, the copy will say so
+        yield end, length
         return
-    end = 0
     while end < length:
         try:
             start = os.lseek(source, end, os.SEEK_DATA)

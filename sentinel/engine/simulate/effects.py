@@ -1,35 +1,27 @@
 """What goes into a simulation, and what comes out for each operation."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from sentinel.engine.seals import Seal
-from sentinel.protocol.plan import Target
+from sentinel.engine.content import Extent
+
+Fields = TypeVar("Fields", covariant=True)
+
+# What an operation does to a path: leave it in place, put something there or read it, or take it away.
+Use = Literal["adjust", "fill", "vacate"]
 
 
-class Request(Target, total=False):
-    """A target as validation leaves it, or one that Sentinel wrote itself.
+class Request(NamedTuple, Generic[Fields]):
+    """A target as validation leaves it, with absolute paths and no synonyms, or one that Sentinel wrote itself."""
 
-    Paths are absolute, synonyms are gone, and `executor` and `reversible` are there only as "claw" and false.
-    """
-
-    # For "undo":
-    verb: str
-    kind: str
-    inside: int
-    steps: list[list[Any]]
-    prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
-    root_index: int
-    generation: int
-    # For "restore" and "purge":
-    slot: str
-    successor: Seal
-    size: int
-    owner: str  # the proposal that keeps the slot
+    fields: Fields
+    content: bytes | Extent | None = None
+    irreversible: bool = False
+    by_claw: bool = False
 
 
 class Effect(NamedTuple):
-    """What one operation will do. It is stored as a list, so the order of the fields is part of the format."""
+    """What one operation will do."""
 
     verb: str
     path: str
@@ -59,8 +51,8 @@ class Judge(Protocol):
 
     def admit_action(self, action: str) -> None: ...
 
-    def admit_path(self, path: str, action: str) -> None: ...
+    def admit_path(self, path: str, use: Use) -> None: ...
 
-    def protect_own(self, path: str, action: str) -> None: ...
+    def protect_own(self, path: str, use: Use) -> None: ...
 
     def admit_inside(self, path: str) -> None: ...

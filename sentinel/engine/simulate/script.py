@@ -5,6 +5,7 @@ import stat
 import time
 from typing import NamedTuple
 
+from sentinel.engine.content import NOTHING, Content
 from sentinel.engine.execute.journal import Journal, Stage
 from sentinel.engine.execute.steps import (
     Append,
@@ -108,7 +109,9 @@ class Script:
         if node.listing:
             node.listing.open_for_change = False
 
-    def append(self, spot: Spot, node: Node, data: bytes, *, slot: str | None = None, mtime: int | None = None) -> None:
+    def append(
+        self, spot: Spot, node: Node, data: Content, *, slot: str | None = None, mtime: int | None = None
+    ) -> None:
         step = Append(self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot))
         step.offset, step.mtime_before, step.mtime_after = node.size, node.mtime, mtime
         self._keep_ending(step, spot, data, built=slot is None)
@@ -119,12 +122,12 @@ class Script:
         step = Truncate(self.op, self._volume_of(spot), spot.path, self._new_slot(spot))
         step.offset, step.mtime_before, step.mtime_after = offset, node.mtime, mtime
         step.displaced_bytes = node.size - offset
-        self._keep_ending(step, spot, node.content(offset), built=True)
+        self._keep_ending(step, spot, node.data(offset), built=True)
         for name in node.names:
-            name.tail = name.tail[: max(0, offset - name.length)]
+            name.tail = name.tail.part(0, max(0, offset - name.length))
             name.length, name.mtime = min(offset, name.length), mtime
 
-    def _keep_ending(self, step: SlotStep, spot: Spot, data: bytes, *, built: bool) -> None:
+    def _keep_ending(self, step: SlotStep, spot: Spot, data: Content, *, built: bool) -> None:
         self.steps.append(step)
         ending = new_node(stat.S_IFREG, "", data)
         step.seal = {"": sha256(ending)}
@@ -191,7 +194,7 @@ def _inode(node: Node, volume: Volume) -> int:
     return node.info.st_ino if node.real and node.info and lasting else 0
 
 
-def new_node(kind: int, descent: str, data: bytes = b"", permissions: int | None = None) -> Node:
+def new_node(kind: int, descent: str, data: Content = NOTHING, permissions: int | None = None) -> Node:
     default = 0o777 if kind == stat.S_IFLNK else (0o777 if kind == stat.S_IFDIR else 0o666) & ~_UMASK
     node = Node("", kind | (default if permissions is None else permissions))
     node.lineage, node.tail, node.default_mode = descent, data, permissions is None

@@ -1,17 +1,16 @@
 """The state of a simulation, and what its actions have in common."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from sentinel.engine.nodes import Node
 from sentinel.engine.seals import sha256
 from sentinel.engine.simulate import checks
-from sentinel.engine.simulate.effects import Effect, Judge, Request
+from sentinel.engine.simulate.effects import Effect, Judge, Request, Use
 from sentinel.engine.simulate.script import Script, missing_parents
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.text import show_path
-
-Action = Callable[["Simulation", Request], None]
 
 MAY_APPEAR = "absent"  # the kind of a file to append to that is not there yet
 
@@ -29,6 +28,7 @@ class Simulation:
         self.conflicts: dict[int, str] = {}
         self.forbidden: dict[int, str] = {}
         self.doomed: list[tuple[int, str, Node]] = []  # what irreversible operations destroy
+        self.destroyed: list[tuple[str, int]] = []  # those files, and purged ones: each volume's root, and an inode
         self.check_access = briefed is None
         self._judge = judge
         self._briefed = briefed
@@ -36,18 +36,20 @@ class Simulation:
         for path in judge.own_paths:  # a bind mount shares their folders' listings, which keep the first origin
             script.tree.resolve(path)
 
-    def attempt(self, index: int, request: Request, action: Action) -> None:
+    def attempt(self, index: int, request: Request[Any], action: Callable[["Simulation", Any], None]) -> None:
         self.script.op = index
         try:
-            if "verb" not in request:  # an undo is judged by its paths alone
-                self._judge.admit_action(request["action"])
+            if request.by_claw or request.fields["action"] != "undo":  # an undo is judged by its paths alone
+                self._judge.admit_action(request.fields["action"])
             action(self, request)
         except NotPermitted as refusal:
             self.forbidden[index] = refusal.message
         except Conflict as conflict:
             self.conflicts[index] = conflict.message
         except OSError as error:
-            self.conflicts[index] = f"cannot read {show_path(error.filename or request['path'])}: {error.strerror}"
+            self.conflicts[index] = (
+                f"cannot read {show_path(error.filename or request.fields['path'])}: {error.strerror}"
+            )
 
     def raise_problems(self) -> None:
         if self.forbidden:
@@ -57,19 +59,19 @@ class Simulation:
 
     # For actions, in the order in which they need them
 
-    def locate(self, path: str, action: str, *, follow: bool = False) -> Spot:
-        spot = self.locate_again(path, action, follow=follow)
+    def locate(self, path: str, use: Use, *, follow: bool = False) -> Spot:
+        spot = self.locate_again(path, use, follow=follow)
         folder = spot.parent
         while not folder.node:
             folder = folder.parent
         if (listing := folder.node.listing) and listing.origin and listing.origin != folder.path:
-            self._judge.protect_own(listing.origin.rstrip("/") + spot.path[len(folder.path) :], action)
+            self._judge.protect_own(listing.origin.rstrip("/") + spot.path[len(folder.path) :], use)
         return spot
 
-    def locate_again(self, path: str, action: str, *, follow: bool = False) -> Spot:
+    def locate_again(self, path: str, use: Use, *, follow: bool = False) -> Spot:
         """For an undo, whose folders may well have their origin among Sentinel's own files."""
         spot = self.script.tree.resolve(path, follow=follow)
-        self._judge.admit_path(spot.path, action)
+        self._judge.admit_path(spot.path, use)
         return spot
 
     def judge_inside(self, node: Node, *spots: Spot) -> None:
@@ -78,8 +80,8 @@ class Simulation:
                 for spot in spots:
                     self._judge.admit_inside(spot.path + suffix)
 
-    def expect(self, spot: Spot, request: Request) -> None:
-        if "expect_sha256" in request and sha256(checks.existing(spot, "file")) != request["expect_sha256"]:
+    def expect(self, spot: Spot, request: Request[Any]) -> None:
+        if (expected := request.fields.get("expect_sha256")) and sha256(checks.existing(spot, "file")) != expected:
             raise Conflict(f"{show_path(spot.path)} has changed since it was read: expect_sha256 does not match")
 
     def prepare_to_fill(self, spot: Spot) -> Sequence[str]:
@@ -100,11 +102,15 @@ class Simulation:
         ]
 
     def doom(self, spot: Spot, node: Node) -> None:
-        entries = node.duplicate().walk()
+        self.destroys(spot, entries := node.duplicate().walk())
         for suffix, entry in entries:
             if entry.kind == "file":
-                next(entry.chunks())  # the trail will need to read it
+                next(entry.chunks(), None)  # the trail will need to read it
             self.doomed.append((self.script.op, spot.path + suffix, entry))
+
+    def destroys(self, spot: Spot, entries: checks.Entries) -> None:
+        root = spot.parent.volume.root
+        self.destroyed += [(root, node.info.st_ino) for _, node in entries if node.info and node.kind == "file"]
 
     def declare(self, effect: Effect) -> None:
         """The last check. After it, the action changes the tree and does not fail."""

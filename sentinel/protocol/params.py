@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from sentinel.policy.validation import absolute, check_name, known_fields
-from sentinel.protocol.messages import State
-from sentinel.store.records import timestamp
+from sentinel.protocol.fields import absolute, check_name, known_fields
+from sentinel.protocol.messages import State, timestamp
 
 
 def _moment(text: str) -> str:
@@ -31,6 +30,10 @@ class Params(BaseModel):
     @classmethod
     def _known(cls, sent: object) -> dict[str, Any]:
         return known_fields(sent, frozenset(cls.model_fields))
+
+
+class Upload(Params):
+    sizes: Many[Annotated[int, Field(ge=0, lt=1 << 63)]]
 
 
 class Preview(Params):

@@ -1,0 +1,149 @@
+"""Moving and copying, from the user's files or from a kept version."""
+
+from functools import reduce
+from operator import or_
+from typing import Any, Literal, TypedDict
+
+from sentinel.engine.actions.definition import Definition
+from sentinel.engine.actions.removing import discard, fill
+from sentinel.engine.nodes import Node
+from sentinel.engine.seals import Seal, fingerprint, first_change, parting_seal
+from sentinel.engine.simulate import checks
+from sentinel.engine.simulate.effects import Effect, Request, Use
+from sentinel.engine.simulate.script import weigh
+from sentinel.engine.simulate.simulation import Simulation
+from sentinel.engine.simulate.tree import Spot
+from sentinel.protocol.actions import Copy, Move
+from sentinel.protocol.errors import Conflict
+from sentinel.protocol.text import show_path
+
+
+class Restore(TypedDict):
+    action: Literal["restore"]
+    path: str
+    slot: str
+    successor: Seal  # of what it may replace
+
+
+def move(simulation: Simulation, request: Request[Move]) -> None:
+    source, destination, node = _endpoints(simulation, request)
+    simulation.prepare_to_vacate(source)
+    parents = simulation.prepare_to_fill(destination)
+    volume = source.parent.volume
+    if volume is not destination.parent.volume:
+        _transfer(simulation, request, source, destination, node)
+        return
+    respelled = not volume.native and not volume.traits.case_sensitive and _differ_only_in_case(source, destination)
+    victim = None if respelled else _victim(simulation, request, destination)
+    if node.listing and simulation.check_access and not checks.is_own(node):
+        checks.writable(source, node)
+    mark = f"{volume.identity}|{node.lineage}|{fingerprint([('', victim)]) if victim else ''}"
+    size = victim.size if victim else 0
+    simulation.declare(Effect("move", source.path, destination.path, node.kind, mark, bool(victim), 0, size, parents))
+
+    script = simulation.script
+    if parents:
+        script.make_parents(destination)
+    if victim:
+        discard(simulation, request, destination)
+    if respelled:  # the filesystem takes both spellings for one name, so go by way of a third
+        detour = script.tree.resolve(f"{source.parent.path}/{script.detour_name}")
+        script.move(source, detour)
+        source = detour
+    script.move(source, destination)
+
+
+def copy(simulation: Simulation, request: Request[Copy]) -> None:
+    _transfer(simulation, request, *_endpoints(simulation, request))
+
+
+def restore(simulation: Simulation, request: Request[Restore]) -> None:
+    """Copy a kept version back. It may replace only the very content that replaced it."""
+    destination = simulation.locate(request.fields["path"], "fill")
+    source = simulation.script.tree.resolve(request.fields["slot"])
+    if not source.node:
+        raise Conflict(f"the earlier version of {show_path(destination.path)} is no longer kept, or its disk is away")
+    if destination.node and first_change(destination.node, request.fields["successor"]) is not None:
+        how = 'end the path with "/" to restore into it' if destination.node.listing else "restore to another path"
+        raise Conflict(f"{show_path(destination.path)} holds later work; {how}")
+    _transfer(simulation, Request({**request.fields, "overwrite": True}), source, destination, source.node)
+
+
+def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[Spot, Spot, Node]:
+    use: Use = "fill" if request.fields["action"] == "copy" else "vacate"
+    source = simulation.locate(request.fields["path"], use)
+    wanted = request.fields["destination"]
+    destination = simulation.locate(wanted + source.name if wanted.endswith("/") else wanted, use)
+    node = checks.existing(source)
+    simulation.judge_inside(node, source, destination)
+    simulation.expect(source, request)
+    if destination.node is node or _is_seen_twice(source, destination):
+        raise Conflict(f"{show_path(source.path)} is already there")
+    if node.listing and _lies_inside(destination, node):
+        raise Conflict(f"{show_path(source.path)} cannot go inside itself")
+    return source, destination, node
+
+
+def _is_seen_twice(one: Spot, other: Spot) -> bool:
+    """A FUSE or network mount may show a file that is here already. Only a fine clock can tell."""
+    here, there = one.node and one.node.info, other.node and other.node.info
+    if not (here and there) or one.volume is other.volume or (one.volume.native and other.volume.native):
+        return False
+    same_times = (here.st_mtime_ns, here.st_ctime_ns) == (there.st_mtime_ns, there.st_ctime_ns)
+    return same_times and one.name == other.name and here.st_ctime_ns % 10_000_000 != 0
+
+
+def _lies_inside(spot: Spot, folder: Node) -> bool:
+    while spot is not spot.parent:
+        spot = spot.parent
+        if spot.node and spot.node.listing is folder.listing:
+            return True
+    return False
+
+
+def _differ_only_in_case(one: Spot, other: Spot) -> bool:
+    return one.parent.node is other.parent.node and one.name.upper() == other.name.upper()
+
+
+def _victim(simulation: Simulation, request: Request[Any], destination: Spot) -> Node | None:
+    if not destination.node:
+        return None
+    shown = show_path(destination.path)
+    if destination.node.listing:
+        raise Conflict(f'{shown} is a folder, which is never replaced; end the destination with "/" to put it inside')
+    if not request.fields.get("overwrite"):
+        raise Conflict(f'{shown} already exists; set "overwrite" to replace it')
+    return simulation.prepare_to_vacate(destination)
+
+
+def _transfer(simulation: Simulation, request: Request[Any], source: Spot, destination: Spot, node: Node) -> None:
+    """A copy. For a move between volumes, the source then leaves the tree."""
+    verb, script = request.fields["action"], simulation.script
+    parents = simulation.prepare_to_fill(destination)
+    victim = _victim(simulation, request, destination)
+    made = node.duplicate()
+    entries, volume = made.walk(), destination.parent.volume
+    checks.reproducible(entries, source.path, volume, check_access=simulation.check_access)
+    read = node.lineage if verb == "move" else fingerprint(node.walk())
+    mark = f"{source.parent.volume.identity}{volume.identity}|{read}|{fingerprint([('', victim)]) if victim else ''}"
+    size = (victim.size if victim else 0) + (weigh(node) if verb == "move" else 0)
+    path, to = (destination.path, None) if verb == "restore" else (source.path, destination.path)
+    effect = Effect(verb, path, to, node.kind, mark, bool(victim), len(entries) - 1, size, parents)
+    modes = reduce(or_, (entry.permissions for _, entry in entries if entry.kind == "file"), 0)
+    if verb == "move":
+        checks.holds_no_area(node.walk(), source.path)
+    simulation.declare(effect._replace(losses=checks.losses(entries, destination), mode=modes))
+
+    simulation.witness(node.walk())
+    if verb != "move":
+        for _, entry in entries:
+            entry.lineage = f"+{script.op} {entry.lineage}"
+    script.make_parents(destination)
+    fill(simulation, request, destination, made)
+    if verb == "move":
+        script.displace(source, sealed=parting_seal(node))
+
+
+MOVE = Definition(move, "Move", undone_by="move")
+COPY = Definition(copy, "Copy", undone_by="delete")
+RESTORE = Definition(restore, "Restore", undone_by="delete")

@@ -1,0 +1,80 @@
+"""Taking things out of the tree, and out of what is kept."""
+
+from contextlib import suppress
+from typing import Any, Literal, TypedDict
+
+from sentinel.engine.actions.definition import Definition
+from sentinel.engine.nodes import Node
+from sentinel.engine.seals import fingerprint, parting_seal
+from sentinel.engine.simulate import checks
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.script import weigh
+from sentinel.engine.simulate.simulation import Simulation
+from sentinel.engine.simulate.tree import Spot
+from sentinel.protocol.actions import Delete
+
+_REPOSITORIES = {".git", ".hg", ".jj"}
+
+
+class Purge(TypedDict):
+    action: Literal["purge"]
+    path: str
+    slot: str  # empty where only the text that the owner wrote is kept
+    size: int
+    owner: str  # the proposal that keeps it
+
+
+def delete(simulation: Simulation, request: Request[Delete]) -> None:
+    spot = simulation.locate(request.fields["path"], "vacate")
+    simulation.judge_inside(checks.existing(spot), spot)
+    simulation.expect(spot, request)
+    node = simulation.prepare_to_vacate(spot)
+    entries = node.walk()
+    if node.listing:
+        checks.holds_no_area(entries, spot.path)
+        if simulation.check_access:
+            checks.removable(entries, spot.path, for_good=request.irreversible)
+    mark, inside = f"{spot.parent.volume.identity}|{fingerprint(entries)}", len(entries) - 1
+    repository = not _REPOSITORIES.isdisjoint([entry.name for _, entry in entries])
+    simulation.declare(
+        Effect("delete", spot.path, None, node.kind, mark, False, inside, weigh(node), repository=repository)
+    )
+    discard(simulation, request, spot)
+
+
+def purge(simulation: Simulation, request: Request[Purge]) -> None:
+    """It has no steps: the commit lists the slot as litter."""
+    fields = request.fields
+    if fields["slot"] and (node := (slot := simulation.script.tree.resolve(fields["slot"])).node):
+        if simulation.check_access:
+            checks.writable(slot.parent, checks.existing(slot.parent))
+        with suppress(OSError):  # a sweep gets into places that a walk does not
+            entries = node.walk()
+            if simulation.check_access:
+                checks.removable(entries, fields["slot"], for_good=True)
+            simulation.destroys(slot, entries)
+    simulation.declare(Effect("purge", fields["path"], None, "kept item", fields["slot"], False, 0, fields["size"]))
+
+
+def discard(simulation: Simulation, request: Request[Any], spot: Spot) -> None:
+    node = checks.existing(spot)
+    simulation.witness(node.walk())
+    if request.irreversible:
+        simulation.doom(spot, node)
+    simulation.script.displace(spot, sealed=parting_seal(node) if request.irreversible else None)
+
+
+def fill(simulation: Simulation, request: Request[Any], spot: Spot, node: Node) -> None:
+    if spot.node and not node.listing:
+        simulation.witness([("", spot.node)])
+        if request.irreversible and request.fields["action"] not in ("edit", "append"):
+            simulation.doom(spot, spot.node)
+        simulation.script.replace(spot, node)
+        return
+    if spot.node:
+        discard(simulation, request, spot)
+    simulation.script.place(spot, node)
+
+
+DELETE = Definition(delete, "Delete", undone_by="restore", destructive=True)
+PURGE = Definition(purge, "Delete", undone_by="revert", destructive=True)

@@ -1,0 +1,33 @@
+"""Which of the texts that a plan writes are kept. A later diff or merge needs them once the files have changed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sentinel.engine.execute.steps import Exchange, Place, Truncate
+from sentinel.engine.simulate.effects import Request
+from sentinel.engine.simulate.script import Build, Script
+from sentinel.store.content import Text
+from sentinel.store.packs import Pack
+
+LARGEST_TEXT, MOST_TEXT_A_PLAN = 4 << 20, 64 << 20
+
+
+def written_texts(script: Script, requests: Sequence[Request[Any]], pack: Pack) -> list[Text]:
+    """Once the content is staged. What the pack lacks, such as the result of an edit, is durably added to it."""
+    builds, room = list[Build](), MOST_TEXT_A_PLAN
+    for build in sorted(script.builds, key=lambda build: isinstance(build.step, Place)):  # new files matter least
+        node, step = build.node, build.step
+        written = node.kind == "file" and not node.length and not isinstance(step, Truncate)
+        if written and 0 < node.size <= min(LARGEST_TEXT, room) and not requests[step.op].irreversible:
+            builds.append(build)
+            room -= node.size
+
+    held = [each if (each := build.node.tail.extent) and each.sha256 else None for build in builds]
+    lacking = [build.node for build, extent in zip(builds, held, strict=True) if not extent]
+    added = iter(pack.add(node.content() for node in lacking) if lacking else ())
+    pack.make_durable()
+    return [
+        Text(pack.owner, step.op, step.path, volume.root, inode, extent or next(added))
+        for (step, _, volume, *_), extent in zip(builds, held, strict=True)
+        for inode in [step.inode if isinstance(step, Exchange | Place) else 0]
+    ]

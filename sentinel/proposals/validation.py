@@ -1,0 +1,194 @@
+"""Checking a plan against the protocol's types, and bringing its targets into the one form that the engine reads."""
+
+import base64
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, get_args, get_type_hints
+
+from pydantic import TypeAdapter
+
+from sentinel.engine.content import Extent
+from sentinel.engine.simulate.effects import Request
+from sentinel.protocol.actions import ACTIONS, Passage, Shape, normal_action
+from sentinel.protocol.errors import InvalidParams, OverLimit
+from sentinel.protocol.fields import absolute, as_bytes, check_name, explain, known_fields, path_text, unknown
+from sentinel.protocol.plan import ClawAction, Plan
+
+_CONTENT = ("content", "content_base64", "content_upload", "content_file")
+_TARGET_FIELDS = frozenset(_CONTENT).union(ClawAction.__annotations__, *(shape.fields for shape in ACTIONS.values()))
+_PLAN_FIELDS, _PASSAGE_FIELDS = frozenset(Plan.__annotations__), frozenset(Passage.__annotations__)
+_PLAN, _BY_CLAW, _PASSAGE = (TypeAdapter(shape).validator for shape in (Plan, ClawAction, Passage))
+
+
+class ValidPlan(NamedTuple):
+    claw_id: str
+    operation_type: str
+    requests: list[Request[Any]]
+    description: str | None = None
+
+
+def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[Extent] = ()) -> ValidPlan:
+    for name, value in sent.items():
+        if name.lower() == "targets" and isinstance(value, list) and len(value) > most_operations:
+            raise OverLimit(
+                f"{len(value):,} operations are over the limit of {most_operations:,} a plan (limits.plan_operations)"
+            )
+    try:
+        fields = known_fields(sent, _PLAN_FIELDS)
+        plan: Plan = _PLAN.validate_python(_outline(fields, "targets"), strict=True)
+        if not fields["targets"]:
+            raise ValueError("targets: there must be at least one")
+        check_name("claw_id", plan["claw_id"])
+        check_name("operation_type", plan["operation_type"])
+        if "cwd" in plan:
+            plan["cwd"] = absolute("cwd", plan["cwd"], None)
+    except ValueError as error:
+        raise InvalidParams(f"plan: {explain(error)}") from None
+
+    requests, problems = [], {}
+    for index, target in enumerate(fields["targets"]):
+        try:
+            requests.append(_request(target, plan, uploads))
+        except ValueError as error:
+            problems[index] = explain(error)
+    if problems:
+        raise InvalidParams.about(problems)
+    return ValidPlan(plan["claw_id"], plan["operation_type"], requests, plan.get("description"))
+
+
+def _outline(fields: dict[str, Any], members: str) -> dict[str, Any]:
+    """What pydantic is shown. A list's members are checked one by one, so that a long list of mistakes is cheap."""
+    if isinstance(fields.get(members), list):
+        fields = {**fields, members: []}
+    return {**fields, "executor": fields["executor"].lower()} if isinstance(fields.get("executor"), str) else fields
+
+
+def _request(sent: object, plan: Plan, uploads: Sequence[Extent]) -> Request[Any]:
+    given = known_fields(sent, _TARGET_FIELDS)
+    outline = _outline(given, "edits")
+    if not isinstance(name := given.get("action"), str):
+        raise ValueError(f"action: {'Input should be a valid string' if 'action' in given else 'Field required'}")
+    action = normal_action(name)
+    by_claw = outline.get("executor", "claw" if action == "import" else plan.get("executor")) == "claw"
+    if by_claw:
+        fields, content = _claws_own(given, outline), None
+    elif action in _CHECKS:
+        fields = _CHECKS[action](given, outline, plan.get("cwd"))
+        content = _content(fields, given, uploads) if "content" in ACTIONS[action].fields else None
+    else:
+        hint = 'if the Claw performs it, set "executor": "claw"'
+        raise ValueError(f"unknown action {unknown(name, frozenset(ACTIONS))}; {hint}")
+    fields.pop("executor", None)
+    return Request(fields, content, not fields.pop("reversible", plan.get("reversible", True)), by_claw)
+
+
+def _claws_own(given: dict[str, Any], outline: dict[str, Any]) -> dict[str, Any]:
+    if extra := given.keys() - ClawAction.__annotations__:
+        raise ValueError(f"{min(extra)}: an operation that the Claw performs does not take this field")
+    fields: dict[str, Any] = _BY_CLAW.validate_python({**outline, "executor": "claw"}, strict=True)
+    if not fields["action"] or not fields["path"]:
+        raise ValueError("action and path must not be empty")
+    return fields | ({"edits": _passages("edits", given["edits"], None)} if "edits" in given else {})
+
+
+class _Check:
+    """Validates one member of `Action`."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._name = shape.names[0]
+        self._required = shape.required
+        self._allowed = frozenset(shape.fields).union(_CONTENT if "content" in shape.fields else ())
+        self._validate = TypeAdapter(shape.type).validator.validate_python
+        hints = get_type_hints(shape.type, include_extras=True)
+        self._marked = {name: _MARKS[mark] for name, hint in hints.items() if (mark := _mark(hint))}
+
+    def __call__(self, given: dict[str, Any], outline: dict[str, Any], cwd: str | None) -> dict[str, Any]:
+        if not self._allowed.issuperset(given):
+            raise ValueError(f"{min(given.keys() - self._allowed)}: {self._name} does not take this field")
+        if not self._required <= given.keys():
+            if "path" not in given:
+                raise ValueError("path: Field required")
+            missing = min(self._required - given.keys())
+            hint = '; if the Claw moves it by itself, set "executor": "claw"' * (missing == "destination")
+            raise ValueError(f"{missing}: {self._name} needs this field{hint * (self._name == 'move')}")
+        if outline.get("executor", "sentinel") != "sentinel":
+            raise ValueError("executor: Input should be 'sentinel' or 'claw'")
+        fields: dict[str, Any] = self._validate({**outline, "action": self._name}, strict=True)
+        for name in fields:
+            if check := self._marked.get(name):
+                fields[name] = check(name, given[name], cwd)
+        return fields
+
+
+def _mark(hint: Any) -> str | None:
+    """It may lie inside Required or NotRequired."""
+    return next((each.__metadata__[0] for each in (hint, *get_args(hint)) if hasattr(each, "__metadata__")), None)
+
+
+def _matching(pattern: str, expected: str) -> Callable[[str, str, str | None], str]:
+    def check(name: str, text: str, _: str | None) -> str:
+        if not re.fullmatch(pattern, text.lower()):
+            raise ValueError(f"{name}: must be {expected}")
+        return text.lower()
+
+    return check
+
+
+def _time(name: str, nanoseconds: int, _: str | None) -> int:
+    if abs(nanoseconds) >= 1 << 63:
+        raise ValueError(f"{name}: must be nanoseconds since 1970, in 64 bits")
+    return nanoseconds
+
+
+def _passages(name: str, sent: list[object], _: str | None) -> list[Passage]:
+    passages: list[Passage] = []
+    for number, each in enumerate(sent):
+        try:
+            passages.append(passage := _PASSAGE.validate_python(known_fields(each, _PASSAGE_FIELDS), strict=True))
+            if not as_bytes("old", passage["old"]):
+                raise ValueError("old: must not be empty")
+            as_bytes("new", passage["new"])
+        except ValueError as error:
+            raise ValueError(f"{name}.{number}: {explain(error)}") from None
+    return passages
+
+
+def _some_passages(name: str, sent: list[object], cwd: str | None) -> list[Passage]:
+    if not sent:
+        raise ValueError(f"{name}: there must be at least one")
+    return _passages(name, sent, cwd)
+
+
+def _content(fields: dict[str, Any], given: dict[str, Any], uploads: Sequence[Extent]) -> bytes | Extent:
+    """Takes it out of the fields."""
+    match [name for name in _CONTENT if name in given]:
+        case [] if fields["action"] == "create":
+            return b""
+        case []:
+            raise ValueError(f"content: {fields['action']} needs this field, or content_base64 or content_file")
+        case ["content"]:
+            return as_bytes("content", fields.pop("content"))
+        case ["content_base64"]:
+            try:
+                return base64.b64decode("".join(fields.pop("content_base64").split()), validate=True)
+            except ValueError as error:
+                raise ValueError(f"content_base64: {error}") from None
+        case ["content_upload"]:
+            if type(number := given["content_upload"]) is not int or not 0 <= number < len(uploads):
+                raise ValueError("content_upload: no upload of this connection has that number")
+            return uploads[number]
+        case ["content_file"]:
+            raise ValueError("content_file: the daemon opens no file for a Claw; send it with content.upload")
+        case names:
+            raise ValueError(f"{names[1].replace('upload', 'file')}: cannot be given together with {names[0]}")
+
+
+_MARKS: dict[str, Callable[[str, Any, str | None], object]] = {
+    "path": absolute,
+    "link text": lambda name, text, _: path_text(name, text),
+    "mode": _matching("0?[0-7]{3,4}", 'an octal string such as "755"'),
+    "sha256": _matching("[0-9a-f]{64}", "64 hexadecimal digits"),
+    "time": _time,
+    "passages": _some_passages,
+}
+_CHECKS = {name: _Check(shape) for name, shape in ACTIONS.items()}

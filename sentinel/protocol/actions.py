@@ -1,0 +1,141 @@
+"""What a plan can ask for: one type for each action, told apart by its `action` field.
+
+Validation, the MCP schemas and the SDK's types all derive from `Action`. A docstring here is what a model is told.
+"""
+
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, get_args, get_type_hints
+
+from typing_extensions import TypedDict
+
+# The marks tell validation what more to check.
+Path = Annotated[str, "path"]  # absolute, or from ~/ or the plan's cwd
+LinkText = Annotated[str, "link text"]
+Mode = Annotated[str, "mode"]  # octal, such as "755"
+Sha256 = Annotated[str, "sha256"]
+Time = Annotated[int, "time"]  # nanoseconds since 1970
+
+
+class Passage(TypedDict):
+    """Replace `old`, which must occur exactly once, with `new`."""
+
+    old: str
+    new: str
+
+
+Passages = Annotated[list[Passage], "passages"]
+
+
+class _Common(TypedDict, total=False):
+    path: Required[Path]
+    description: str
+    reversible: bool
+    expect_sha256: Sha256
+    executor: Literal["sentinel"]
+
+
+class _Relocation(_Common):
+    destination: Path
+    overwrite: NotRequired[bool]
+
+
+class _Content(_Common, total=False):
+    """One of these at most. The client sends a `content_file` as an upload, and puts its number in its place."""
+
+    content: str
+    content_base64: str
+    content_file: str
+
+
+class Delete(_Common):
+    """Removes a file, a link or a whole folder. It can be undone."""
+
+    action: Literal["delete"]
+
+
+class Write(_Content):
+    """Creates or replaces a whole file."""
+
+    action: Literal["write", "overwrite"]
+    mode: NotRequired[Mode]
+    mtime_ns: NotRequired[Time]
+
+
+class Edit(_Common):
+    """Replaces literal text: each `old` in edits must occur exactly once. Best for changing part of a file."""
+
+    action: Literal["edit"]
+    edits: Passages
+
+
+class Move(_Relocation):
+    """Moves or renames. destination is the exact new name, or ends in "/" for "into this folder"."""
+
+    action: Literal["move", "rename"]
+
+
+class Copy(_Relocation):
+    """Copies a file, a link or a whole folder. As with move, a file at the destination needs overwrite."""
+
+    action: Literal["copy"]
+
+
+class Mkdir(_Common):
+    """Makes a folder. An existing one is left as it is."""
+
+    action: Literal["mkdir"]
+    mode: NotRequired[Mode]
+    mtime_ns: NotRequired[Time]
+
+
+class Create(_Content):
+    """Makes a new file. Refused if the name exists."""
+
+    action: Literal["create"]
+    mode: NotRequired[Mode]
+    mtime_ns: NotRequired[Time]
+
+
+class Symlink(_Common):
+    """Makes a link at path, pointing to target."""
+
+    action: Literal["symlink"]
+    target: LinkText
+    mtime_ns: NotRequired[Time]
+
+
+class Append(_Content):
+    """Adds content at the end of a file, or creates it."""
+
+    action: Literal["append"]
+
+
+class Chmod(_Common):
+    """Sets the mode, an octal string such as "755"."""
+
+    action: Literal["chmod"]
+    mode: Mode
+
+
+Action = Delete | Write | Edit | Move | Copy | Mkdir | Create | Symlink | Append | Chmod  # in a briefing's order
+
+
+class Shape(NamedTuple):
+    """A member of `Action`, for code that reads types."""
+
+    type: Any
+    names: tuple[str, ...]  # its own, then its synonyms
+    fields: dict[str, Any]
+    required: frozenset[str]
+
+    @classmethod
+    def of(cls, member: Any) -> "Shape":
+        fields = get_type_hints(member)
+        return cls(member, get_args(fields["action"]), fields, member.__required_keys__)
+
+
+ACTIONS = {shape.names[0]: shape for shape in map(Shape.of, get_args(Action))}
+SYNONYMS = {synonym: name for name, shape in ACTIONS.items() for synonym in shape.names[1:]}
+
+
+def normal_action(action: str) -> str:
+    return SYNONYMS.get(action.lower(), action.lower())

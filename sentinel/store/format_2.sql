@@ -1,0 +1,26 @@
+-- What format 2 adds to format 1. `migrations.py` also moves each waiting plan's content into its pack.
+
+-- When Sentinel's own operations were applied. Format 1 knew only the decision, and plans ran in that order.
+ALTER TABLE proposals ADD COLUMN ran_at TEXT;
+CREATE INDEX proposals_by_run ON proposals (ran_at) WHERE ran_at IS NOT NULL;
+
+-- The packs that may hold more than the texts below: those of unfinished proposals, and those yet to be trimmed.
+CREATE TABLE packs (owner TEXT PRIMARY KEY, size INTEGER NOT NULL);
+
+-- What a plan wrote to a file, as a stretch of its pack. `root` and `inode` follow that file through renames.
+CREATE TABLE texts (
+    owner  TEXT NOT NULL,
+    op     INTEGER NOT NULL,
+    path   BLOB NOT NULL,
+    root   BLOB NOT NULL,
+    inode  INTEGER NOT NULL,
+    offset INTEGER NOT NULL,
+    size   INTEGER NOT NULL,
+    sha256 TEXT NOT NULL,
+    since  TEXT NOT NULL
+);
+CREATE INDEX texts_by_owner ON texts (owner);
+CREATE INDEX texts_by_path ON texts (path);
+CREATE INDEX texts_by_inode ON texts (inode);
+CREATE TRIGGER text_added AFTER INSERT ON texts BEGIN UPDATE retained SET bytes = bytes + new.size; END;
+CREATE TRIGGER text_removed AFTER DELETE ON texts BEGIN UPDATE retained SET bytes = bytes - old.size; END;

@@ -1,0 +1,66 @@
+"""The store as a whole, and the transaction in which its parts change together."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.messages import Header
+from sentinel.store.content import Contents
+from sentinel.store.database import Database, encode
+from sentinel.store.litter import LitterList
+from sentinel.store.logs import Log, LogFailure
+from sentinel.store.migrations import migrate
+from sentinel.store.proposals import Proposals
+from sentinel.store.versions import Versions
+
+
+class Store:
+    def __init__(self, places: Locations, database: Database) -> None:
+        migrate(database, places)
+        database.count()
+        self.database = database
+        self.content = Contents(database, places.content)
+        self.proposals = Proposals(database, self.content)
+        self.versions = Versions(database)
+        self.litter = LitterList(database)
+        self.audit = Log(database, places.audit_log)
+        self.rollbacks = Log(database, places.rollback_log)
+        self.on_change: Callable[[Header], None] = lambda header: None  # called in the order of the commits
+
+    @contextmanager
+    def change(self, *, needs_log: bool = True) -> Iterator[None]:
+        """A transaction with its log records. Something new needs the logs; an outcome is recorded even without."""
+        with self.database.lock:
+            if needs_log:
+                self.catch_up()
+            changed = self.proposals.changed = []
+            with self.database.transaction():
+                yield
+            try:
+                self.catch_up()
+            except LogFailure as failure:
+                if needs_log:
+                    told = "".join(f"; proposal {each['id']} is {each['state']}" for each in changed[-1:])
+                    raise LogFailure(f"{failure.message}. The call is stored all the same{told}") from None
+            finally:
+                for header in changed:
+                    self.on_change(header)
+
+    def catch_up(self) -> None:
+        self.audit.catch_up()
+        self.rollbacks.catch_up()
+
+    def note(self, event: str, header: Header, **fields: Any) -> None:
+        """Add an audit record about a proposal. Inside `change`."""
+        about = {"proposal_id": header["id"], "claw_id": header["claw_id"], "operation_type": header["operation_type"]}
+        self.audit.add(event, **about, **fields)
+
+    def remember_confined(self, claw_id: str) -> None:
+        """A restart must open this Claw's socket again, for a sandbox that is still running."""
+        with self.database.transaction():
+            self.database.run("INSERT OR IGNORE INTO confined VALUES (?)", encode(claw_id))
+
+    def confined_claws(self) -> list[str]:
+        return list(map(json.loads, self.database.column("SELECT claw FROM confined")))
