@@ -25,21 +25,22 @@ _MOST_LISTED = 20
 _MOST_NOTICES = 3
 
 
-def attend(socket_path: Path) -> None:
-    """Returns when the person leaves."""
+def attend(socket_path: Path, only: str | None = None) -> None:
+    """Returns when the person leaves, or is done with the `only` proposal."""
     assert isinstance(sys.stdout, io.TextIOWrapper)
     sys.stdout.reconfigure(errors="backslashreplace")
     # The terminal's reports of its cursor would be discarded with the type-ahead.
     os.environ["PROMPT_TOOLKIT_NO_CPR"] = "1"
     with suppress(Leaving, EOFError, KeyboardInterrupt, asyncio.CancelledError):
-        asyncio.run(_attend(socket_path))
+        asyncio.run(_attend(socket_path, only))
 
 
-async def _attend(socket_path: Path) -> None:
+async def _attend(socket_path: Path, only: str | None) -> None:
     link, display = Link(socket_path), Display()
     keyboard = Keyboard(display)
     attached = asyncio.create_task(link.stay_attached(keyboard.interject))
-    sitting = asyncio.create_task(Session(Context(link, display, keyboard)).run())
+    session = Session(Context(link, display, keyboard))
+    sitting = asyncio.create_task(session.run_one(only) if only else session.run())
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, sitting.cancel)  # leaves the terminal in order
     ended, _ = await asyncio.wait([attached, sitting], return_when=asyncio.FIRST_COMPLETED)
     ended.pop().result()
@@ -69,6 +70,11 @@ class Session:
             if self._current:
                 wants_queue = await self._open(self._current)
             wants_queue = wants_queue and bool(self._link.open)
+
+    async def run_one(self, proposal_id: str) -> None:
+        await self._link.until(lambda: self._link.connected)
+        await self._open(proposal_id)
+        await self._keyboard.absorb_stray_answer()  # or the shell would get it
 
     async def _open(self, proposal_id: str) -> bool:
         """Returns whether the person asked for the queue."""

@@ -8,8 +8,8 @@ from sentinel import __version__
 from sentinel_client.commands.common import home_option, report_errors
 
 SUBCOMMANDS = (
-    "serve", "service", "status", "propose", "log", "show", "undo", "restore", "purge", "audit", "mcp", "run",
-    "doctor", "example", "completion",
+    "serve", "service", "status", "try", "draft", "propose", "log", "show", "undo", "restore", "purge", "audit", "mcp",
+    "run", "doctor", "example", "completion",
 )  # fmt: skip
 
 
@@ -39,6 +39,7 @@ def main() -> None:
     \b
     Examples:
       sentinel service install      start the daemon, now and at each login
+      sentinel try -- make format   run a command, and confirm what it changed
       sentinel propose plan.json    ask for changes and wait for the answer
       sentinel log --path notes.md  who changed this file, and who approved it?
       sentinel undo 3fa9            ask to take a plan back

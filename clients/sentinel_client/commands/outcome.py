@@ -68,7 +68,11 @@ def follow(socket_path: Path, proposal: Proposal, *, no_wait: bool, as_json: boo
         display.print_json(proposal)
     else:
         display.print_lines([proposal["id"]] if no_wait else _outcome(proposal))
-    raise click.exceptions.Exit(_OUTCOMES[proposal["state"]][0])
+    raise click.exceptions.Exit(exit_code(proposal["state"]))
+
+
+def exit_code(state: State) -> int:
+    return _OUTCOMES[state][0]
 
 
 def _wait(socket_path: Path, proposal: Proposal) -> Proposal:

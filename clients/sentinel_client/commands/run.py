@@ -32,6 +32,6 @@ def command(
     """
     if any("=" in name for name in variables):
         raise click.UsageError("--env takes only a name. Set the variable in front of `sentinel run`.")
-    from sentinel_client.sandbox.launch import run_confined
+    from sentinel_client.sandbox.read_only import run_confined
 
     raise SystemExit(run_confined(locations(), claw_id, argv, readable, variables, network))

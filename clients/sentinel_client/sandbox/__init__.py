@@ -1,1 +1,1 @@
-"""`sentinel run`: a Claw under bubblewrap. docs/threat-model.md says what it guards."""
+"""Confining a command under bubblewrap, for `sentinel run` and `sentinel try`. docs/threat-model.md says how far."""

@@ -36,6 +36,13 @@ def _system_call(number: int, *arguments: bytes | int | None) -> int:
     return result
 
 
+def close_abstract_sockets() -> None:
+    """Unlike rules about files, this leaves a process free to mount."""
+    if landlock_version() >= GUARDS_ABSTRACT_SOCKETS:
+        handled = struct.pack("=QQQ", 0, 0, _ABSTRACT_SOCKETS)
+        _system_call(_RESTRICT_SELF, _system_call(_CREATE_RULESET, handled, len(handled), 0), 0)
+
+
 def _restrict(socket_folder: str, scratch_folders: Sequence[str]) -> None:
     """Sockets that the Claw itself makes stay open to it."""
     version = landlock_version()

@@ -6,114 +6,110 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 
 from sentinel.protocol.errors import SentinelError
-from sentinel.protocol.locations import Locations
-from sentinel.protocol.messages import Confinement
-from sentinel.protocol.text import escape, show_path
-from sentinel_client.sandbox import entry, programs, streams
-from sentinel_client.sandbox.layout import Layout
-from sentinel_client.sandbox.mount_watch import MountWatch
-from sentinel_client.sdk import blocking
+from sentinel.protocol.text import escape
+from sentinel_client.sandbox import entry, namespaces, streams
+from sentinel_client.sandbox.terminal import PrivateTerminal
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
-_HARMLESS_VARIABLES = ("USER", "LOGNAME", "LANG", "LANGUAGE", "TERM", "TZ", "NO_COLOR", "PYTHONUTF8")
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _SECONDS_TO_END = 3
-_STDOUT, _STDERR = 1, 2
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+_READY = b"!"
 
 
-def run_confined(
-    places: Locations,
-    claw_id: str,
-    argv: Sequence[str],
-    readable: Sequence[str],
-    variables: Sequence[str],
-    network: bool,
-) -> int:
-    """Returns the command's exit code, as a shell would give it."""
-    bubblewrap = shutil.which("bwrap")
-    if bubblewrap is None:
+def bubblewrap(network: bool) -> list[str]:
+    program = shutil.which("bwrap")
+    if program is None:
         raise SentinelError("nothing was run: confining a Claw needs bubblewrap, and no `bwrap` is on PATH")
-    confinement: Confinement = blocking.call(places.approver_socket, "claw.confine", claw_id=claw_id)
     if network and entry.landlock_version() < entry.GUARDS_ABSTRACT_SOCKETS:
         print("Warning: on this kernel, --network also opens abstract sockets such as X11's.", file=sys.stderr)
-    try:
-        roots = [os.getcwd()] if confinement["roots"] is None else confinement["roots"]
-        data = [Path(path).absolute() for path in (*roots, *readable)]
-        layout = Layout(places, confinement, programs.needed_to_run(argv[0]), data)
-        sandbox = [bubblewrap, *_ISOLATION, *(["--share-net"] if network else []), *layout.arguments()]
-        process, group = _start(sandbox, layout, argv, _environment(places, claw_id, layout, variables))
-    except OSError as error:
-        raise SentinelError(f"nothing was run: {escape(str(error))}") from None
-    watch = MountWatch(process, group, layout.writable)
-    watch.start()
-    code = _supervise(process, group)
-    if watch.intruder:
-        print(f"Error: {show_path(str(watch.intruder))} was mounted, so the Claw must start again.", file=sys.stderr)
-    return code
+    return [program, *_ISOLATION, *(["--share-net"] if network else [])]
 
 
-def _environment(places: Locations, claw_id: str, layout: Layout, variables: Sequence[str]) -> dict[str, str]:
-    passed = (*_HARMLESS_VARIABLES, *variables)
-    return {
-        **{name: value for name, value in os.environ.items() if name in passed or name.startswith("LC_")},
-        "PATH": os.pathsep.join([*os.get_exec_path(), str(programs.commands_folder())]),
-        "HOME": str(Path.home()),
-        "TMPDIR": str(layout.temporary_folder),
-        "STARLIGHT_HOME": str(places.home),
-        "SENTINEL_CLAW": claw_id,
-    }
+class Sandbox:
+    """Made once every guard is in place.
 
+    `script` is the first program inside, with its arguments. `prepare` runs in the process that then becomes
+    bubblewrap, where it may enter namespaces and mount.
+    """
 
-def _start(
-    sandbox: Sequence[str], layout: Layout, argv: Sequence[str], environment: dict[str, str]
-) -> tuple[subprocess.Popen[bytes], int]:
-    """Returns once every guard is in place, with the process group of the Claw."""
-    (info, info_end), (ready, ready_end) = os.pipe(), os.pipe()
-    guards = map(str, (ready_end, layout.socket_folder, *layout.writable))
-    process = subprocess.Popen(
-        [*sandbox, "--info-fd", str(info_end), "--", sys.executable, "-IS", entry.__file__, *guards, "--", *argv],
-        env=environment,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        # One pipe keeps the order of what goes to one place.
-        stderr=subprocess.STDOUT if os.path.sameopenfile(_STDOUT, _STDERR) else subprocess.PIPE,
-        pass_fds=(info_end, ready_end),
-        start_new_session=True,
-    )
-    os.close(info_end)
-    os.close(ready_end)
-    with open(info, "rb") as facts, open(ready, "rb", buffering=0) as readiness:
-        if readiness.read(1):
-            return process, json.load(facts)["child-pid"]
-    said = os.fsdecode(b"".join(filter(None, process.communicate()))).strip()
-    raise SentinelError(
-        f"nothing was run, because the sandbox could not be made: {escape(said)}\n"
-        "It needs bubblewrap, and user namespaces that ordinary users may create."
-    )
+    def __init__(
+        self,
+        bubblewrap: Sequence[str],
+        script: Sequence[str],
+        environment: Mapping[str, str],
+        prepare: Callable[[], None] | None = None,
+        terminal: PrivateTerminal | None = None,
+        descriptors: Sequence[int] = (),
+    ) -> None:
+        (info, info_end), (ready, ready_end) = os.pipe(), os.pipe()
+        given = [terminal.stands_for(each) if terminal else None for each in (_STDIN, _STDOUT, _STDERR)]
+        first = [sys.executable, "-IS", script[0], str(ready_end), *script[1:]]
+        self._terminal = terminal
+        self.process = subprocess.Popen(
+            [*bubblewrap, "--info-fd", str(info_end), "--", *first],
+            env=environment,
+            stdin=given[_STDIN] or subprocess.PIPE,
+            stdout=given[_STDOUT] or subprocess.PIPE,
+            # One pipe keeps the order of what goes to one place.
+            stderr=given[_STDERR] or (subprocess.STDOUT if os.path.sameopenfile(_STDOUT, _STDERR) else subprocess.PIPE),
+            pass_fds=(info_end, ready_end, *descriptors),
+            start_new_session=True,
+            preexec_fn=prepare and (lambda: _prepare(prepare, ready_end)),
+        )
+        os.close(info_end)
+        os.close(ready_end)
+        with open(info, "rb") as facts, open(ready, "rb", buffering=0) as readiness:
+            if (word := readiness.read(4096)) == _READY:
+                self.group: int = json.load(facts)["child-pid"]
+                return
+        said = b"".join(filter(None, self.process.communicate())) + (terminal.last_words() if terminal else b"")
+        if word:
+            raise SentinelError(f"nothing was run: {os.fsdecode(word)}")
+        cause = f"nothing was run, because the sandbox could not be made: {escape(os.fsdecode(said).strip())}"
+        raise SentinelError("\n".join(filter(None, [cause, namespaces.user_namespace_problem()])))
 
+    def finish(self) -> int:
+        """Returns the command's exit code, as a shell would give it, once none of its processes is left."""
+        process = self.process
+        signal.signal(signal.SIGALRM, lambda *_: self._signal(signal.SIGKILL))
+        before = {number: signal.getsignal(number) for number in _ENDING_SIGNALS}
+        for number, handler in before.items():
+            if handler != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, self._pass_on)
+        if process.stdin:
+            streams.feed(process.stdin)
+        pipes = ((process.stdout, _STDOUT), (process.stderr, _STDERR))
+        copiers = [streams.drain(pipe, to) for pipe, to in pipes if pipe]
+        with self._terminal.connected() if self._terminal else nullcontext():
+            code = process.wait()
+            signal.alarm(0)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        for copier in copiers:
+            copier.join()
+        return code if code >= 0 else 128 - code
 
-def _supervise(process: subprocess.Popen[bytes], group: int) -> int:
-    def pass_on(number: int, _: object) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(group, number)
+    def _pass_on(self, number: int, _: object) -> None:
+        self._signal(number)
         if not signal.getitimer(signal.ITIMER_REAL)[0]:
             signal.alarm(_SECONDS_TO_END)
 
-    signal.signal(signal.SIGALRM, lambda *_: process.kill())
-    heeded = [number for number in _ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
-    for number in heeded:
-        signal.signal(number, pass_on)
-    if process.stdin:
-        streams.feed(process.stdin)
-    copiers = [streams.drain(pipe, to) for pipe, to in ((process.stdout, _STDOUT), (process.stderr, _STDERR)) if pipe]
-    code = process.wait()
-    for number in heeded:
-        signal.signal(number, signal.SIG_DFL)
-    for copier in copiers:
-        copier.join()
-    return code if code >= 0 else 128 - code
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.group, number)
+
+
+def _prepare(prepare: Callable[[], None], ready: int) -> None:
+    try:
+        return prepare()
+    except SentinelError as error:
+        cause = error.message
+    except OSError as error:
+        cause = f"the sandbox could not be made: {escape(str(error))}"
+    os.write(ready, os.fsencode(cause))
+    os._exit(1)

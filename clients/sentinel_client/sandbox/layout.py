@@ -96,22 +96,13 @@ class Layout:
         return self._kind(path) is Kind.EXPOSED
 
     def _follow(self, path: Path) -> Path:
-        """Resolve a path, and note each link on the way so that it leads to the same place inside."""
-        for step in (*path.parents, path):
-            if os.path.islink(step):
-                link = Path(os.path.realpath(step.parent), step.name)
-                if link not in self._links:
-                    self._links[link] = os.readlink(link)
-                    self._follow(link.parent / self._links[link])
-        return Path(os.path.realpath(path))
+        return follow(path, self._links)
 
     def _expose(self, path: Path) -> Path | None:
         if not os.path.exists(path):
             return None
         resolved = self._follow(path)
-        forbidden = AREA_NAME in resolved.parts or any(map(resolved.is_relative_to, (*self._own, _PROC)))
-        if forbidden or resolved == _DEV or not (resolved.is_dir() or resolved.is_file()):
-            raise SentinelError(f"{show_path(str(path))} cannot be exposed to a confined Claw")
+        refuse_own(resolved, (*self._own, _PROC))
         self._mounts[resolved] = Kind.EXPOSED
         return resolved
 
@@ -130,3 +121,20 @@ class Layout:
     def _hide(self, path: Path) -> None:
         if self._shows(path) and os.path.exists(path) and not path.is_symlink():
             self._mounts[path] = Kind.BLANK
+
+
+def follow(path: Path, links: dict[Path, str]) -> Path:
+    """Resolve a path, and note each link on the way so that it leads to the same place inside."""
+    for step in (*path.parents, path):
+        if os.path.islink(step):
+            link = Path(os.path.realpath(step.parent), step.name)
+            if link not in links:
+                links[link] = os.readlink(link)
+                follow(link.parent / links[link], links)
+    return Path(os.path.realpath(path))
+
+
+def refuse_own(resolved: Path, own: Iterable[Path]) -> None:
+    forbidden = AREA_NAME in resolved.parts or any(map(resolved.is_relative_to, own))
+    if forbidden or resolved == _DEV or not (resolved.is_dir() or resolved.is_file()):
+        raise SentinelError(f"{show_path(str(resolved))} cannot be exposed to a confined Claw")

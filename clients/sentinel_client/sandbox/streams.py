@@ -7,7 +7,7 @@ import codecs
 import os
 import re
 import select
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from threading import Thread
 from typing import IO
@@ -21,7 +21,7 @@ def feed(pipe: IO[bytes]) -> None:
     def copy() -> None:
         with suppress(OSError), pipe:
             if not os.isatty(_STDIN):
-                _write(_chunks(_STDIN), pipe.fileno())
+                write(chunks(_STDIN), pipe.fileno())
 
     Thread(target=copy, daemon=True).start()
 
@@ -29,28 +29,28 @@ def feed(pipe: IO[bytes]) -> None:
 def drain(pipe: IO[bytes], destination: int) -> Thread:
     def copy() -> None:
         with suppress(OSError), pipe:
-            chunks = _chunks(pipe.fileno())
-            _write(_as_text(chunks) if os.isatty(destination) else chunks, destination)
+            said = chunks(pipe.fileno())
+            write(_as_text(said) if os.isatty(destination) else said, destination)
 
     thread = Thread(target=copy, daemon=True)
     thread.start()
     return thread
 
 
-def _as_text(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _as_text(said: Iterator[bytes]) -> Iterator[bytes]:
     """Control codes could make a terminal answer into its own input, or set the clipboard."""
-    for text in codecs.iterdecode(chunks, "utf-8", "surrogateescape"):
+    for text in codecs.iterdecode(said, "utf-8", "surrogateescape"):
         yield re.sub("[^\n\t]+", lambda run: escape(run[0]), text).encode()
 
 
-def _chunks(source: int) -> Iterator[bytes]:
+def chunks(source: int) -> Iterator[bytes]:
     # Whoever shares a descriptor may have made it non-blocking.
     while select.select([source], [], []) and (chunk := os.read(source, 1 << 16)):
         yield chunk
 
 
-def _write(chunks: Iterator[bytes], destination: int) -> None:
-    for chunk in chunks:
+def write(said: Iterable[bytes], destination: int) -> None:
+    for chunk in said:
         while chunk:
             select.select([], [destination], [])
             with suppress(BlockingIOError):

@@ -1,0 +1,72 @@
+"""Telling what the person has changed since a draft began, without a look at the whole folder at its start.
+
+The kernel's change time says so. What a draft has learned since then sharpens that: which entries were there, and
+what its own proposals have made of them.
+"""
+
+import os
+from collections.abc import Iterable
+
+from sentinel_client.drafts.scan import Entry
+from sentinel_client.drafts.store import Draft
+
+_ABSENT = "absent"
+
+
+class Baseline:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._began = draft.record["began_ns"]
+        self._seen: dict[str, list[int]] = draft.read("seen") or {}  # inode and mode
+        self._ours: dict[str, list[str]] = draft.read("ours") or {}
+
+    def changed(self, top: Entry) -> set[Entry]:
+        """A folder counts if it may itself be another, or have another mode."""
+        changed, brought = set(), set[Entry | None]()
+        for old in top.walk():
+            info, seen = old.info, self._seen.get(old.path)
+            if self._ours and _looks(old) in self._ours.get(old.path, ()):
+                continue
+            if old.parent in brought or (seen[0] != info.st_ino if seen else old.is_folder and self._moved_here(old)):
+                brought.add(old)  # what a folder brings along keeps its times
+                changed.add(old)
+            elif seen[1] != info.st_mode if seen and old.is_folder else info.st_ctime_ns >= self._began:
+                changed.add(old)
+        return changed
+
+    def _moved_here(self, folder: Entry) -> bool:
+        """A change to its entries sets both of a folder's times. A move sets one, and both of its parent's."""
+        info = folder.info
+        if info.st_ctime_ns < self._began or info.st_ctime_ns == info.st_mtime_ns:
+            return False
+        return os.stat(os.path.dirname(folder.path)).st_mtime_ns >= self._began
+
+    def has_vanished(self, path: str) -> bool:
+        """For a path at which there is nothing now."""
+        return path in self._seen and _ABSENT not in self._ours.get(path, ())
+
+    def remember(self, unchanged: Iterable[Entry]) -> None:
+        self._seen |= {old.path: [old.info.st_ino, old.info.st_mode] for old in unchanged}
+        self._draft.write("seen", self._seen)
+
+    def expect(self, olds: Iterable[Entry], news: Iterable[Entry]) -> None:
+        """Note each state in which a proposal may leave these paths, even if it is skipped, rolled back or undone."""
+        states = {old.path: [_looks(old), _ABSENT] for old in olds}
+        for new in news:
+            states.setdefault(new.path, [_ABSENT]).append(_looks(new))
+            if new.partner:
+                states[new.path].append(_looks(new.partner))
+        self._draft.write("expected", states)
+
+
+def accept_expected(draft: Draft) -> None:
+    """The draft's last proposal has run."""
+    ours = draft.read("ours") or {}
+    for path, states in (draft.read("expected") or {}).items():
+        ours[path] = list({*states, *ours.get(path, ())})
+    draft.write("ours", ours)
+
+
+def _looks(entry: Entry) -> str:
+    info = entry.info
+    return f"{info.st_mode}" if entry.is_folder else f"{info.st_mode} {info.st_size} {info.st_mtime_ns}"

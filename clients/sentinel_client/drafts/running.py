@@ -1,0 +1,120 @@
+"""Running a command on a draft."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sentinel.protocol.errors import NotPermitted, SentinelError
+from sentinel.protocol.messages import Confinement
+from sentinel.protocol.text import escape, show_path
+from sentinel_client.drafts import owners, renames
+from sentinel_client.drafts.elsewhere import Elsewhere
+from sentinel_client.drafts.store import Draft, now_ns, remove_tree
+from sentinel_client.sandbox import entry, git, namespaces, programs, supervisor
+from sentinel_client.sandbox.launch import Sandbox, bubblewrap
+from sentinel_client.sandbox.terminal import PrivateTerminal
+from sentinel_client.sandbox.view import View
+
+# They name sockets that are out of reach, and a program that finds them set would wait or fail.
+_DESKTOP_VARIABLES = (
+    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "SESSION_MANAGER", "SSH_AUTH_SOCK",
+    "SSH_AGENT_PID", "GPG_AGENT_INFO", "GPG_TTY", "TMUX", "TMUX_PANE", "STY", "NOTIFY_SOCKET",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    folders: Sequence[str]
+    readable: Sequence[str]
+    network: bool
+
+
+def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, str]:
+    """The draft must be held. Returns the exit code, and what was written elsewhere in the home."""
+    isolation, record = bubblewrap(command.network), draft.record
+    folders = _outermost([*map(Path, record["folders"]), *_folders(command, confinement, record["claw_id"])])
+    view = View(draft.places, confinement, folders, command.readable, command.argv[0])
+    foreign = owners.survey(folders)
+    if record["lasting"]:
+        elsewhere = Elsewhere.of_claw(draft.places, record["claw_id"])
+    else:
+        elsewhere = Elsewhere(draft.folder / "elsewhere", lasting=False)
+
+    def prepare() -> None:
+        try:
+            namespaces.enter(running)
+        except OSError as error:
+            cause = "this Claw's other run cannot be joined" if running else namespaces.user_namespace_remedy()
+            raise SentinelError(f"the sandbox could not be made ({error.strerror}).\n{cause}") from None
+        for folder in foreign.folders:
+            draft.layer.make_folder(folder)
+        view.mount(draft.layer, elsewhere.layers, joined=bool(running))
+        entry.close_abstract_sockets()
+
+    record["folders"] = list(map(str, folders))
+    record["hidden"] = sorted({*record["hidden"], *(str(path) for path in view.hidden if _below(path, folders))})
+    remove_tree(draft.folder / "work")
+    _require_xattrs(draft)
+    draft.note_command(shlex.join(command.argv))
+    began = now_ns()
+    with renames.log_of(draft).open("ab") as log, elsewhere.starting() as running:
+        try:
+            sandbox = Sandbox(
+                [*isolation, "--as-pid-1", *view.arguments()],
+                [supervisor.__file__, str(log.fileno()), str(foreign.files), *command.argv],
+                _environment(draft),
+                prepare,
+                PrivateTerminal.if_wanted(),
+                [log.fileno()],
+            )
+        except SentinelError as error:
+            record["commands"].pop()
+            draft.save()
+            cause = "no overlay" in error.message and namespaces.overlay_problem(draft.folder)
+            raise (SentinelError(f"nothing was run. {cause}") if cause else error) from None
+        elsewhere.announce(sandbox.process.pid)
+    code = sandbox.finish()
+    elsewhere.leave()
+    return code, elsewhere.written_at_home(began)
+
+
+def _folders(command: Command, confinement: Confinement, claw_id: str) -> list[Path]:
+    """Those that were named, and their repositories, without which a commit could not land."""
+    roots = [Path(root).resolve() for root in ["/"] * (confinement["roots"] is None) + (confinement["roots"] or [])]
+    folders = [Path(folder).resolve() for folder in command.folders]
+    for folder in folders:
+        if not folder.name:
+            raise SentinelError("nothing was run: / cannot be drafted. Name with --in the folders that are to change.")
+        if not any(folder.is_relative_to(root) or root.is_relative_to(folder) for root in roots):
+            raise NotPermitted(f"nothing was run: {show_path(str(folder))} is outside claws.{escape(claw_id)}.roots")
+    repositories = (each for folder in folders for each in git.repository_of(folder))
+    return folders + [each for each in repositories if any(map(each.is_relative_to, roots))]
+
+
+def _outermost(folders: list[Path]) -> list[Path]:
+    return [folder for folder in dict.fromkeys(folders) if not _below(folder, folders)]
+
+
+def _below(path: Path, folders: Iterable[Path]) -> bool:
+    return not set(path.parents).isdisjoint(folders)
+
+
+def _require_xattrs(draft: Draft) -> None:
+    """Without them an overlay mounts, and cannot record that a folder was made anew."""
+    try:
+        os.setxattr(draft.folder, "user.sentinel", b"")
+    except OSError:
+        raise SentinelError(f"nothing was run. {namespaces.overlay_problem(draft.folder)}") from None
+
+
+def _environment(draft: Draft) -> dict[str, str]:
+    return {
+        **{name: value for name, value in os.environ.items() if name not in _DESKTOP_VARIABLES},
+        "PATH": os.pathsep.join(dict.fromkeys([*os.get_exec_path(), str(programs.commands_folder())])),
+        "STARLIGHT_HOME": str(draft.places.home),
+        "SENTINEL_CLAW": draft.record["claw_id"],
+        "SENTINEL_DRAFT": draft.name,
+    }

@@ -1,0 +1,172 @@
+"""Reading a draft: the entries of its layer, and the real ones that they cover. Nothing else is looked at."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+
+from sentinel_client.drafts.progress import Progress
+from sentinel_client.sandbox.overlays import is_opaque
+
+_SMALL = 4096
+
+
+class Entry:
+    """An old entry is real, and a new one is drafted. Partners are the same thing before and after."""
+
+    __slots__ = ("_content", "children", "info", "kind", "name", "parent", "partner", "path", "source")
+
+    def __init__(self, path: str, source: str, info: os.stat_result, parent: "Entry | None") -> None:
+        self.path = path
+        self.name = path.rpartition("/")[2]
+        self.source = source  # where it can be read
+        self.info = info
+        self.kind = stat.S_IFMT(info.st_mode)
+        self.parent = parent
+        self.children: dict[str, Entry] = {}
+        self.partner: Entry | None = None
+        self._content: object = None
+        if parent:
+            parent.children[self.name] = self
+
+    @property
+    def is_folder(self) -> bool:
+        return self.kind == stat.S_IFDIR
+
+    @property
+    def mode(self) -> int:
+        return stat.S_IMODE(self.info.st_mode)
+
+    @property
+    def occupant(self) -> "Entry | None":
+        """Of a new entry: the old one that has its name once its folder is in place."""
+        folder = self.parent and self.parent.partner
+        return folder.children.get(self.name) if folder else None
+
+    def walk(self) -> Iterator["Entry"]:
+        """Each folder comes before what it holds."""
+        stack = [self]
+        while stack:
+            yield (entry := stack.pop())
+            stack += reversed(entry.children.values())
+
+    def ancestors(self) -> Iterator["Entry"]:
+        entry = self
+        while entry.parent:
+            yield (entry := entry.parent)
+
+    def content(self) -> object:
+        """Of two files or two links of one size, it is equal just if they hold the same."""
+        if self._content is None:
+            try:
+                self._content = os.readlink(self.source) if self.kind == stat.S_IFLNK else self._read()
+            except OSError:
+                self._content = object()
+        return self._content
+
+    def _read(self) -> bytes:
+        descriptor = os.open(self.source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            if self.info.st_size < _SMALL:
+                return os.read(descriptor, _SMALL)
+            with open(descriptor, "rb", closefd=False) as file:
+                return hashlib.file_digest(file, "sha256").digest()
+        finally:
+            os.close(descriptor)
+
+    def same_content(self, other: "Entry") -> bool:
+        return (self.kind, self.info.st_size) == (other.kind, other.info.st_size) and self.content() == other.content()
+
+    def xattrs(self) -> dict[str, bytes]:
+        with suppress(OSError):
+            names = os.listxattr(self.source, follow_symlinks=False)
+            return {name: os.getxattr(self.source, name, follow_symlinks=False) for name in names}
+        return {}
+
+
+class Scan:
+    """Until `restore` is closed, all of the layer can be read, whatever modes the command gave."""
+
+    def __init__(self, upper: str, folders: list[str], restore: ExitStack, progress: Progress) -> None:
+        self.tops: list[tuple[Entry, Entry]] = []  # old and new
+        self.merged: set[Entry] = set()  # new folders through which the old one shows
+        self.lost: dict[str, list[str]] = {}  # what cannot be carried over, by the reason
+        self._restore = restore
+        self._progress = progress
+        for folder in folders:
+            if os.path.isdir(upper + folder):
+                self._scan(upper, folder)
+
+    def lose(self, path: str, what: str) -> None:
+        self.lost.setdefault(what, []).append(path)
+
+    def _scan(self, upper: str, top: str) -> None:
+        new = Entry(top, upper + top, os.lstat(upper + top), None)
+        if os.path.realpath(top) != top or not os.path.isdir(top):
+            return self.lose(top, "everything, because the folder has gone")
+        self.tops.append((Entry(top, top, os.lstat(top), None), new))
+        stack: list[tuple[Entry | None, Entry]] = [self.tops[-1]]
+        while stack:
+            old, new = stack.pop()
+            self._unlock(new, 0o500)
+            if old:
+                old.partner, new.partner = new, old
+                self.merged.add(new)
+            for name in sorted(os.listdir(new.source)):
+                self._progress.advance()
+                with suppress(FileNotFoundError):
+                    stack += self._visit(old, new, name)
+        return None
+
+    def _visit(self, old_folder: Entry | None, new_folder: Entry, name: str) -> list[tuple[Entry | None, Entry]]:
+        path, source = f"{new_folder.path}/{name}", f"{new_folder.source}/{name}"
+        try:
+            info = os.lstat(source)
+            old = _real(path, old_folder) if old_folder else None
+        except OSError as error:
+            self.lose(path, f"what is out of reach ({error.strerror})")
+            return []
+        new = None
+        if stat.S_IFMT(info.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+            new = Entry(path, source, info, new_folder)
+            self._unlock(new, 0o500 if new.is_folder else 0o400)
+            if not info.st_size and new.kind == stat.S_IFREG and "user.overlay.whiteout" in new.xattrs():
+                del new_folder.children[name]
+                new = None
+        elif not stat.S_ISCHR(info.st_mode):  # which is a whiteout
+            self.lose(path, "a socket or FIFO")
+            if old and old.kind == stat.S_IFMT(info.st_mode) and old_folder:
+                del old_folder.children[name]
+        if old and old.is_folder:
+            if new and new.is_folder and not is_opaque(source):
+                return [(old, new)]
+            self._read_whole(old)
+        return [(None, new)] if new and new.is_folder else []
+
+    def _read_whole(self, top: Entry) -> None:
+        stack = [top]
+        while stack:
+            folder = stack.pop()
+            with suppress(OSError):
+                for name in sorted(os.listdir(folder.path)):
+                    self._progress.advance()
+                    if (entry := _real(f"{folder.path}/{name}", folder)) and entry.is_folder:
+                        stack.append(entry)
+
+    def _unlock(self, new: Entry, needed: int) -> None:
+        if new.mode & needed != needed:
+            os.chmod(new.source, new.mode | needed)
+            self._restore.callback(_chmod_if_there, new.source, new.mode)
+
+
+def _real(path: str, parent: Entry) -> Entry | None:
+    try:
+        return Entry(path, path, os.lstat(path), parent)
+    except FileNotFoundError:
+        return None
+
+
+def _chmod_if_there(path: str, mode: int) -> None:
+    with suppress(FileNotFoundError):
+        os.chmod(path, mode)

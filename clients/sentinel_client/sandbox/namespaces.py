@@ -1,0 +1,169 @@
+"""The kernel's calls for namespaces and mounts, which Python lacks, and whether this machine allows them."""
+
+import ctypes
+import os
+import struct
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sentinel.protocol.locations import mount_point
+from sentinel.protocol.text import show_path
+
+_NEW_MOUNTS, _NEW_USERS = 0x2_0000, 0x1000_0000
+_BIND, _RECURSIVE, _PRIVATE, _SLAVE = 1 << 12, 1 << 14, 1 << 18, 1 << 19
+_MOUNT_SETATTR, _AT_FDCWD, _READ_ONLY, _DETACH = 442, -100, 1, 2
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+# A setting in /proc/sys, the value with which it forbids user namespaces, and the remedy.
+_SWITCHES = (
+    (
+        "kernel/apparmor_restrict_unprivileged_userns",
+        "1",
+        "AppArmor forbids user namespaces here. Allow them with "
+        "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`",
+    ),
+    (
+        "kernel/unprivileged_userns_clone",
+        "0",
+        "Only root may create user namespaces here. Allow them with `sudo sysctl kernel.unprivileged_userns_clone=1`",
+    ),
+    (
+        "user/max_user_namespaces",
+        "0",
+        "No user namespaces may be created here. Allow them with `sudo sysctl user.max_user_namespaces=10000`",
+    ),
+)
+
+
+class Mount(NamedTuple):
+    place: Path
+    kind: str
+    device: bytes
+    root: Path  # the folder of its filesystem that it shows
+
+
+def mounts() -> list[Mount]:
+    """In the order in which they were made."""
+    rows = (line.split(b" ") for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n")[:-1])
+    return [
+        Mount(Path(mount_point(row[4])), os.fsdecode(row[row.index(b"-") + 1]), row[2], Path(mount_point(row[3])))
+        for row in rows
+    ]
+
+
+def enter(of_process: int | None = None) -> None:
+    """Get a table of mounts that this process may change: a copy of its own, or of another sandbox's."""
+    if of_process is None:
+        uid, gid = os.geteuid(), os.getegid()
+        _check(_libc.unshare(_NEW_USERS))
+        for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
+            Path("/proc/self", name).write_text(text)
+    else:
+        for namespace in [os.open(f"/proc/{of_process}/ns/{kind}", os.O_RDONLY) for kind in ("user", "mnt")]:
+            _check(_libc.setns(namespace, 0))
+    _check(_libc.unshare(_NEW_MOUNTS))
+    _mount("none", "/", flags=_RECURSIVE | _SLAVE)
+
+
+def mount_memory(at: str | Path) -> None:
+    _mount("tmpfs", at, "tmpfs", options="mode=700")
+
+
+def mount_overlay(at: str | Path, lowers: list[Path], upper: tuple[Path, Path] | None, *, volatile: bool) -> None:
+    """`upper` has the folder that takes the changes, and an empty one beside it. Without it, nothing can change."""
+    # By descriptor, because the options have no room for long paths, commas or colons.
+    opened = [os.open(folder, os.O_PATH | os.O_DIRECTORY) for folder in (*lowers, *(upper or ()))]
+    try:
+        names = [f"/proc/self/fd/{each}" for each in opened]
+        options = f"userxattr,lowerdir={':'.join(names[: len(lowers)])}"
+        if upper:
+            options += f",upperdir={names[-2]},workdir={names[-1]},index=off{',volatile' * volatile}"
+        _mount("overlay", at, "overlay", options=options)
+    finally:
+        for each in opened:
+            os.close(each)
+
+
+def bind(source: str | Path, at: str | Path) -> None:
+    _mount(source, at, flags=_BIND | _RECURSIVE)
+
+
+def make_read_only(place: str | Path) -> None:
+    change = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
+    number, start, flags, size = map(ctypes.c_long, (_MOUNT_SETATTR, _AT_FDCWD, 0, len(change)))
+    _check(_libc.syscall(number, start, os.fsencode(place), flags, change, size), place)
+
+
+def freeze_mounts(folder: Path) -> None:
+    """What is mounted or unmounted inside it from now on does not show here."""
+    if folder != Path("/"):
+        bind(folder, folder)
+    _mount("none", folder, flags=_RECURSIVE | _PRIVATE)
+
+
+def unmount(place: Path) -> None:
+    _check(_libc.umount2(bytes(place), _DETACH), place)
+
+
+def sync_filesystem(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        _check(_libc.syncfs(descriptor), folder)
+    finally:
+        os.close(descriptor)
+
+
+def _mount(source: str | Path, at: str | Path, kind: str = "", flags: int = 0, options: str = "") -> None:
+    _check(_libc.mount(os.fsencode(source), os.fsencode(at), kind.encode(), ctypes.c_ulong(flags), options.encode()))
+
+
+def _check(result: int, about: str | Path | None = None) -> None:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), about and str(about))
+
+
+def user_namespace_remedy(settings: Path = Path("/proc/sys")) -> str:
+    for name, forbidding, remedy in _SWITCHES:
+        with suppress(OSError):
+            if (settings / name).read_text().strip() == forbidding:
+                return f"{remedy}, and keep that setting in a file in /etc/sysctl.d."
+    return "It needs user namespaces that ordinary users may create. A container must be started with leave to do so."
+
+
+def user_namespace_problem() -> str | None:
+    """The remedy, if this user cannot make a user namespace and mount in it."""
+    return None if _succeeds(enter) else user_namespace_remedy()
+
+
+def overlay_problem(folder: Path) -> str | None:
+    """The cause and the remedy, if drafts cannot be kept in this folder."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        lower, upper, work = (Path(scratch, name) for name in ("lower", "upper", "work"))
+
+        def attempt() -> None:
+            for each in (lower, upper, work):
+                each.mkdir()
+            os.setxattr(work, "user.probe", b"")  # without these an overlay mounts, and then misbehaves
+            enter()
+            mount_overlay(lower, [lower], (upper, work), volatile=True)
+
+        if _succeeds(attempt):
+            return None
+    return user_namespace_problem() or (
+        f"No overlay can keep its changes in {show_path(str(folder))}. That needs Linux 5.12 or later, and a local "
+        "filesystem with extended attributes, such as ext4, XFS or Btrfs: set STARLIGHT_HOME to a folder on one."
+    )
+
+
+def _succeeds(attempt: Callable[[], None]) -> bool:
+    if not (child := os.fork()):
+        try:
+            attempt()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0

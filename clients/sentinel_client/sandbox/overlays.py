@@ -1,0 +1,202 @@
+"""Showing a folder through overlays, in a mount namespace of one's own.
+
+Nothing that is done through an overlay reaches the folder, and a socket or FIFO in it leads nowhere. So a folder
+need not be searched before it is shown, however large it is.
+"""
+
+import itertools
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.text import show_path
+from sentinel_client.sandbox import namespaces
+
+_WITHOUT_SOCKETS = ("vfat", "exfat", "msdos", "iso9660", "udf")
+_MOST_PIECES = 400
+_MOST_COPIED_ENTRIES, _MOST_COPIED_BYTES, _LARGEST_COPIED_FILE = 20_000, 256 << 20, 1 << 20
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Where overlays keep their changes. Each change lies at its own absolute path, below `upper`."""
+
+    folder: Path
+    volatile: bool = True  # nothing is synced, not even when a program asks for it
+
+    @property
+    def upper(self) -> str:
+        return f"{self.folder}/upper"
+
+    def make_folder(self, real: Path) -> Path | None:
+        """Do as a copy-up does. None if the layer has replaced that folder, or one above it."""
+        Path(self.upper).mkdir(0o700, parents=True, exist_ok=True)
+        for each in [*reversed(real.parents), real][1:]:
+            copy = Path(f"{self.upper}{each}")
+            if not os.path.lexists(copy):
+                copy.mkdir()
+                _copy_attributes(each, copy)
+            elif copy.is_symlink() or not copy.is_dir() or is_opaque(str(copy)):
+                return None
+        return Path(f"{self.upper}{real}")
+
+
+def is_opaque(folder: str) -> bool:
+    """Whether a folder of a layer was made anew, so that nothing shows through it."""
+    try:
+        return os.getxattr(folder, "user.overlay.opaque", follow_symlinks=False) == b"y"
+    except OSError:
+        return False
+
+
+class Overlays:
+    """`hidden` says of each path whether an empty one stands in for it. `stage` is an empty folder in memory."""
+
+    def __init__(self, stage: Path, hidden: Mapping[Path, bool]) -> None:
+        self._stage = stage
+        self._hidden = hidden
+        self._kinds = {
+            mount.place: mount.kind for mount in namespaces.mounts() if not mount.place.is_relative_to(stage)
+        }
+        self._holders = {folder for place in self._kinds for folder in place.parents}
+        self._numbers = itertools.count()
+
+    def new_folder(self) -> Path:
+        (folder := self._stage / str(next(self._numbers))).mkdir(0o755)
+        return folder
+
+    def show(self, real: Path, layer: Layer | None = None, skip: Collection[Path] = (), *, whole: bool = False) -> Path:
+        """Returns the place at which it is mounted. Without a layer it is read-only.
+
+        The folders in `skip` may be left empty. With `whole`, all of it must be writable, and in one piece.
+        """
+        at = self.new_folder()
+        if whole and real in self._holders:
+            self._overlay(real, self._copy(real), at, layer)
+        else:
+            self._show(real, at, layer, skip)
+        return at
+
+    def _show(self, real: Path, at: Path, layer: Layer | None, skip: Collection[Path]) -> None:
+        if real not in self._holders and real.is_dir():
+            return self._overlay(real, real, at, layer)
+        # The kernel refuses a folder with a mount inside. Its entries stand in for it, each shown by itself.
+        stand_in, pieces = self.new_folder(), []
+        for entry, info in _entries(real)[:_MOST_PIECES]:
+            with suppress(OSError):
+                if self._stand_in(entry, info, stand_in / entry.name) and entry not in skip:
+                    pieces.append(entry)
+        self._overlay(real, stand_in, at, layer)
+        for piece in pieces:
+            with suppress(OSError, SentinelError):  # it stays empty
+                if not piece.is_dir():
+                    if not (layer and os.path.lexists(f"{layer.upper}{piece}")):
+                        bind_read_only(piece, at / piece.name)
+                elif not layer or layer.make_folder(piece):
+                    self._show(piece, at / piece.name, layer, skip)
+        return None
+
+    def _stand_in(self, real: Path, info: os.stat_result, copy: Path) -> bool:
+        """Returns whether the copy is still empty, and is to be filled."""
+        if stat.S_ISDIR(info.st_mode):
+            copy.mkdir(stat.S_IMODE(info.st_mode))
+        elif stat.S_ISREG(info.st_mode) and (info.st_size > _LARGEST_COPIED_FILE or not os.access(real, os.W_OK)):
+            copy.touch()
+        else:
+            if real not in self._hidden and (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)):
+                shutil.copy2(real, copy, follow_symlinks=False)
+            return False
+        return real not in self._hidden and self._kinds.get(real) != "autofs"
+
+    def _copy(self, real: Path) -> Path:
+        found = list(itertools.islice(self._walk(real), _MOST_COPIED_ENTRIES + 1))
+        if len(found) > _MOST_COPIED_ENTRIES or sum(info.st_size for _, info in found) > _MOST_COPIED_BYTES:
+            inside = next(place for place in self._kinds if real in place.parents)
+            raise SentinelError(
+                f"{show_path(str(inside))} is a mount inside {show_path(str(real))}, which is too large to be drafted "
+                "as a copy. Unmount it, or name with --in the folders beside it that the command is to change."
+            )
+        top = self.new_folder()
+        for entry, info in found:
+            if stat.S_ISDIR(info.st_mode):
+                (top / entry.relative_to(real)).mkdir()
+            elif stat.S_ISLNK(info.st_mode) or (stat.S_ISREG(info.st_mode) and os.access(entry, os.R_OK)):
+                shutil.copy2(entry, top / entry.relative_to(real), follow_symlinks=False)
+        for entry, info in found:
+            if stat.S_ISDIR(info.st_mode):
+                _copy_attributes(entry, top / entry.relative_to(real))
+        return top
+
+    def _walk(self, folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+        for entry, info in _entries(folder):
+            if entry not in self._hidden:
+                yield entry, info
+                if stat.S_ISDIR(info.st_mode):
+                    yield from self._walk(entry)
+
+    def _overlay(self, real: Path, lower: Path, at: Path, layer: Layer | None) -> None:
+        upper = None
+        if layer and (changes := layer.make_folder(real)):
+            (work := layer.folder / "work" / os.urandom(8).hex()).mkdir(parents=True)
+            upper = changes, work
+        masks = self._masks(real)
+        try:
+            namespaces.mount_overlay(at, [*masks, lower], upper, volatile=bool(layer and layer.volatile))
+        except OSError as error:
+            kind = next(self._kinds[each] for each in (real, *real.parents) if each in self._kinds)
+            if layer or kind not in _WITHOUT_SOCKETS or any(map(os.listdir, masks)):
+                raise SentinelError(
+                    f"no overlay can be laid over {show_path(str(real))}, which is on {kind} ({error.strerror}). "
+                    "Work on a copy of it on a local Linux filesystem."
+                ) from None
+            bind_read_only(real, at)
+
+    def _masks(self, real: Path) -> list[Path]:
+        """Layers that hide by name, so also what is made or replaced later: stand-ins, above whiteouts."""
+        inside = sorted(path for path in self._hidden if real in path.parents)
+        stand_ins, whiteouts = self.new_folder(), self.new_folder()
+        for path in inside:
+            if not self._hidden.keys().isdisjoint(path.parents[: len(path.parts) - len(real.parts) - 1]):
+                continue
+            while not os.path.lexists(path.parent):
+                path = path.parent
+            name = path.relative_to(real)
+            for top in (stand_ins, whiteouts):
+                (top / name.parent).mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                os.mknod(whiteouts / name, stat.S_IFCHR)
+            if self._hidden.get(path) and os.path.exists(path):
+                (stand_ins / name).mkdir(0o700) if path.is_dir() else (stand_ins / name).touch(0o600)
+        for folder, _, _ in os.walk(stand_ins):
+            _copy_attributes(real / Path(folder).relative_to(stand_ins), Path(folder))
+        return [stand_ins, whiteouts]
+
+
+def bind_read_only(real: Path, at: Path) -> None:
+    namespaces.bind(real, at)
+    namespaces.make_read_only(at)
+
+
+def _entries(folder: Path) -> list[tuple[Path, os.stat_result]]:
+    """The latest changed first."""
+    found = []
+    with suppress(OSError):
+        for entry in folder.iterdir():
+            with suppress(OSError):
+                found.append((entry, entry.lstat()))
+    return sorted(found, key=lambda each: -each[1].st_mtime_ns)
+
+
+def _copy_attributes(real: Path, copy: Path) -> None:
+    with suppress(OSError):
+        info = real.stat()
+        copy.chmod(stat.S_IMODE(info.st_mode))
+        os.utime(copy, ns=(info.st_atime_ns, info.st_mtime_ns))
+        for name in os.listxattr(real):
+            if not name.startswith("user.overlay."):
+                os.setxattr(copy, name, os.getxattr(real, name))

@@ -1,0 +1,240 @@
+"""The first program inside the sandbox of `sentinel try`. It starts the command, and makes up for what overlays lack.
+
+An overlay cannot rename a folder that it did not make, nor copy up a file of another owner or group. So the kernel
+holds each call that might need to, while this program puts an equal copy in the place of the original. The call
+then goes on unchanged. Renames are logged, since an overlay keeps no trace of them. All this guards nothing, and is
+as confined as the command. It runs as a script:
+
+    supervisor.py READY_DESCRIPTOR LOG_DESCRIPTOR FOREIGN_FILES COMMAND...
+"""
+
+import _thread
+import ctypes
+import errno
+import fcntl
+import os
+import signal
+import stat
+import struct
+import sys
+import termios
+from collections.abc import Callable
+
+_RECEIVE, _SEND, _SET_FLAGS = 0xC050_2100, 0xC018_2101, 0x4008_2104
+_SET_FILTER, _LISTEN, _NO_INTERRUPTS, _CONTINUE, _SAME_PROCESSOR = 1, 8, 32, 1, 1
+_LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
+_ALLOW, _HOLD = 0x7FFF_0000, 0x7FC0_0000
+_AT_FDCWD, _NO_REPLACE, _EXCHANGE = -100, 1, 2
+
+# For each call: what it does, and whether a folder's descriptor comes before its path.
+_COMMON = {452: ("change", True)}
+_GENERIC = {38: ("rename", True), 276: ("rename2", True), 56: ("open", True), 45: ("write", False), **_COMMON}
+_GENERIC |= {53: ("change", True), 88: ("change", True), 37: ("link", True)}
+_X86 = {82: ("rename", False), 264: ("rename", True), 316: ("rename2", True), 2: ("open", False), 257: ("open", True)}
+_X86 |= {76: ("write", False), 85: ("write", False), 90: ("change", False), 268: ("change", True), **_COMMON}
+_X86 |= {280: ("change", True), 86: ("link", False), 265: ("link", True)}
+# The number of seccomp(2), the architecture as it reports it, and the calls.
+_MACHINES = {
+    "x86_64": (317, 0xC000_003E, _X86),
+    "aarch64": (277, 0xC000_00B7, _GENERIC),
+    "riscv64": (277, 0xC000_00F3, _GENERIC),
+}
+
+Calls = dict[int, tuple[str, bool]]
+
+
+def _filter(architecture: int, calls: Calls) -> bytes:
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), (_RETURN, 0, 0, _ALLOW), (_LOAD, 0, 0, 0)]
+    for number, (deed, at) in calls.items():
+        body = [(_RETURN, 0, 0, _HOLD)]
+        if deed == "open":  # only to write to what may exist
+            flags = [(_LOAD, 0, 0, 24 + 8 * at), (_IF_ANY_BIT, 2, 0, os.O_EXCL), (_IF_ANY_BIT, 0, 1, os.O_ACCMODE)]
+            body = [*flags, *body, (_RETURN, 0, 0, _ALLOW)]
+        program += [(_IF_EQUAL, 0, len(body), number), *body]
+    return b"".join(struct.pack("HBBI", *each) for each in (*program, (_RETURN, 0, 0, _ALLOW)))
+
+
+def _hold_calls(log: int, foreign_files: bool) -> None:
+    """Of this thread and what it starts. Where the kernel cannot, the command meets the overlay's limits."""
+    if os.uname().machine not in _MACHINES:
+        return
+    seccomp, architecture, known = _MACHINES[os.uname().machine]
+    calls = {number: call for number, call in known.items() if foreign_files or call[0].startswith("rename")}
+    code = ctypes.create_string_buffer(_filter(architecture, calls))
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
+    given, give = os.pipe()
+    _thread.start_new_thread(lambda: _serve(int(os.read(given, 20)), log, calls), ())  # first, so that it is not held
+    for flags in (_LISTEN | _NO_INTERRUPTS, _LISTEN):
+        if (listener := ctypes.CDLL(None).syscall(*map(ctypes.c_long, (seccomp, _SET_FILTER, flags)), program)) >= 0:
+            os.write(give, b"%d" % listener)
+            return
+
+
+def _serve(listener: int, log: int, calls: Calls) -> None:
+    _attempt(fcntl.ioctl, listener, _SET_FLAGS, _SAME_PROCESSOR)
+    while True:
+        notice = bytearray(80)
+        if _attempt(fcntl.ioctl, listener, _RECEIVE, notice):
+            key, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
+            _attempt(_prepare, log, pid, *calls[number], arguments)
+            _attempt(fcntl.ioctl, listener, _SEND, bytearray(struct.pack("QqiI", key, 0, 0, _CONTINUE)))
+
+
+def _attempt(function: Callable[..., object], *arguments: object) -> bool:
+    try:
+        function(*arguments)
+    except Exception:  # a held call must go on, whatever went wrong here
+        return False
+    return True
+
+
+def _prepare(log: int, pid: int, deed: str, at: bool, arguments: list[int]) -> None:
+    places = [arguments[:2], arguments[2:4]] if at else [[_AT_FDCWD, arguments[0]], [_AT_FDCWD, arguments[1]]]
+    if not deed.startswith("rename"):
+        path = _paths(pid, places[:1])[0]
+        path = path if deed == "link" else os.path.realpath(path)
+        if _is_foreign(info := os.lstat(path)) and (deed == "link" or os.access(path, os.W_OK)):
+            _make_own(path)
+        return
+    paths, flags = _paths(pid, places), arguments[4] * (deed == "rename2")
+    for path in paths if flags & _EXCHANGE else paths[:1]:
+        if _is_foreign(info := os.lstat(path)):
+            _make_own(path)
+        elif stat.S_ISDIR(info.st_mode) and not (flags & _NO_REPLACE and os.path.lexists(paths[1])):
+            _make_movable(path)
+    if not (flags and os.path.lexists(paths[1])):  # mv tries this first, to learn whether that is a folder
+        os.write(log, os.fsencode("\0".join([*paths, ""])))
+
+
+def _paths(pid: int, places: list[list[int]]) -> list[str]:
+    """With their folders resolved."""
+    memory, paths = os.open(f"/proc/{pid}/mem", os.O_RDONLY), []
+    try:
+        for start, address in places:
+            path = os.fsdecode(os.pread(memory, 4096, address).partition(b"\0")[0]).rstrip("/")
+            folder, slash, name = path.rpartition("/")
+            if name in ("", ".", ".."):
+                raise ValueError(path)
+            if not path.startswith("/"):
+                start = ctypes.c_int(start).value
+                folder = f"/proc/{pid}/{'cwd' if start == _AT_FDCWD else f'fd/{start}'}{slash}{folder}"
+            paths.append(f"{_resolved(folder or '/') if slash else os.readlink(folder)}/{name}")
+    finally:
+        os.close(memory)
+    return paths
+
+
+def _resolved(folder: str) -> str:
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
+
+
+def _is_foreign(info: os.stat_result) -> bool:
+    can_be_copied = stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)
+    return can_be_copied and (info.st_uid, info.st_gid) != _OWN
+
+
+def _beside(path: str) -> str:
+    return f"{os.path.dirname(path)}/.renaming-{os.urandom(6).hex()}"
+
+
+def _make_own(path: str) -> None:
+    import shutil
+
+    folder, copy = os.path.dirname(path), _beside(path)
+    before = os.stat(folder)
+    try:
+        shutil.copy2(path, copy, follow_symlinks=False)
+        os.rename(copy, path)
+    finally:
+        _attempt(os.unlink, copy)
+        os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def _make_movable(folder: str) -> None:
+    detour = _beside(folder)
+    try:
+        _move(folder, detour)
+    except OSError:
+        if os.path.isdir(detour):  # bring back what has gone ahead
+            _move_entries(detour, folder)
+            os.rmdir(detour)
+        raise
+    os.rename(detour, folder)
+
+
+def _move(source: str, destination: str) -> None:
+    info = os.lstat(source)
+    if _is_foreign(info):
+        _make_own(source)
+    try:
+        return os.rename(source, destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV or not stat.S_ISDIR(info.st_mode):
+            raise
+    os.mkdir(destination, 0o700)
+    locked = info.st_mode & 0o700 != 0o700
+    if locked:
+        os.chmod(source, info.st_mode | 0o700)
+    try:
+        _move_entries(source, destination)
+        for name in os.listxattr(source):
+            _attempt(os.setxattr, destination, name, os.getxattr(source, name))
+        os.rmdir(source)
+    finally:
+        if locked:
+            _attempt(os.chmod, source, info.st_mode)
+    os.chmod(destination, info.st_mode)
+    return os.utime(destination, ns=(info.st_atime_ns, info.st_mtime_ns))
+
+
+def _move_entries(source: str, destination: str) -> None:
+    for name in os.listdir(source):
+        if os.path.isdir(there := f"{destination}/{name}") and not os.path.islink(there):
+            _move_entries(f"{source}/{name}", there)
+            os.rmdir(f"{source}/{name}")
+        else:
+            _move(f"{source}/{name}", there)
+
+
+_OWN = os.geteuid(), os.getegid()
+
+
+def _start(command: list[str]) -> int:
+    restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python changed these
+    try:
+        return os.posix_spawnp(command[0], command, os.environ, setsigdef=restored)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    return os.posix_spawn("/bin/sh", ["sh", "-c", '"$@"', "sh", *command], os.environ, setsigdef=restored)
+
+
+def _main(ready: str, log: str, foreign_files: str, *command: str) -> int:
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # which the first process of a namespace never gets
+    if os.isatty(0):
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    os.set_inheritable(int(log), False)
+    _hold_calls(int(log), foreign_files == "True")
+    os.write(int(ready), b"!")
+    os.close(int(ready))
+    try:
+        child = _start(list(command))
+    except (OSError, ValueError) as error:
+        print(f"Error: cannot run {command[0]!r}: {getattr(error, 'strerror', error)}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    while True:
+        pid, status = os.waitpid(-1, os.WUNTRACED)
+        if pid == child and os.WIFSTOPPED(status):  # there is no shell here to bring it back
+            os.killpg(0, signal.SIGCONT)
+        elif pid == child:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+
+
+if __name__ == "__main__":
+    os._exit(_main(*sys.argv[1:]))
