@@ -3,14 +3,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 HOSTS := .venv/hosts
+LOWEST := .venv/lowest
 
-.PHONY: demo test lint torture bench hosts picture
+.PHONY: demo test lowest lint torture bench hosts picture
 
 demo: $(READY)
 	@$(BIN)/sentinel example demo
 
 test: $(READY)
 	$(BIN)/pytest
+
+# Between them these tests use every dependency.
+lowest: $(LOWEST)/ready
+	$(LOWEST)/bin/pytest tests/policy tests/daemon/test_jsonrpc.py tests/mcp_server/test_leniency.py \
+		tests/commands/test_habits.py tests/commands/test_propose.py tests/approver/test_habits.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -41,6 +47,12 @@ $(HOSTS)/ready: tests/hosts/package.json | $(READY)
 	install -D -m 644 $< $(HOSTS)/package.json
 	npm install --prefix $(HOSTS) --ignore-scripts --no-audit --no-fund
 	bwrap --dev-bind / / --unshare-net node $(HOSTS)/node_modules/@anthropic-ai/claude-code/install.cjs
+	touch $@
+
+$(LOWEST)/ready: pyproject.toml | $(READY)
+	$(PYTHON) -m venv $(LOWEST)
+	$(BIN)/python -m tests.lowest >$(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/constraints.txt --editable '.[test]' </dev/null
 	touch $@
 
 $(READY): pyproject.toml
