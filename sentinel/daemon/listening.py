@@ -1,6 +1,7 @@
 """Unix sockets, and accepting clients on them."""
 
 import os
+import resource
 import socket
 import struct
 from collections.abc import Sequence
@@ -58,7 +59,7 @@ class Listener:
                     await anyio.sleep(0.1)
                     continue
                 client.setblocking(False)
-                if self._clients >= (most := (await limits()).connections):
+                if self._clients >= (most := min((await limits()).connections, _most_clients())):
                     refusal = OverLimit(f"this socket is at its limit of {most:,} connections (limits.connections)")
                     with client, suppress(OSError):
                         client.sendmsg(frame(error_reply(refusal)))
@@ -77,3 +78,8 @@ class Listener:
             log.exception("a connection failed")
         finally:
             self._clients -= 1
+
+
+def _most_clients() -> int:
+    """Clients must leave the descriptors that a rollback needs."""
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 3

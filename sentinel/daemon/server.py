@@ -21,6 +21,7 @@ from sentinel.daemon.listening import Listener
 from sentinel.daemon.methods import Methods
 from sentinel.daemon.notifier import Notifier
 from sentinel.daemon.systemd import Manager
+from sentinel.engine.execute.areas import hide_all_from_git
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.policy.settings import Limits
 from sentinel.proposals.instance import Instance, make_private_folder
@@ -117,6 +118,7 @@ class Daemon:
             self._tasks.start_soon(notifier.run)
             try:
                 await anyio.to_thread.run_sync(instance.recover)
+                hide_all_from_git(await anyio.to_thread.run_sync(instance.store.versions.areas))
                 if mistake := (await anyio.to_thread.run_sync(instance.settings.read))[1]:
                     log.error("the gate is shut until the settings are mended", mistake=mistake)
                 self._tasks.start_soon(claws.serve, self._for_claws.respond, self._limits, "claw")

@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from sentinel.engine.linux import Fence, fence
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.locations import AREA_NAME, mount_point
 from sentinel.protocol.text import show_path
 
 # These have stable inode numbers, the rename flags and a syncfs that can be trusted. Any other is probed.
 NATIVE = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "bcachefs", "tmpfs", "overlay"})
+FENCED = frozenset({"ext4", "xfs", "f2fs", "ubifs", "ceph"})  # these have encrypted folders or projects
+_XATTR_ROOM = {"xfs": 1 << 30, "tmpfs": 1 << 30, "btrfs": 15_000}  # bytes for one file; others have about a block
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,11 @@ class Mounts:
 
 
 class Volume:
-    """A mount or a btrfs subvolume."""
+    """A mount or a btrfs subvolume, or within a mount, an encrypted folder or a project."""
 
-    def __init__(self, root: str, kind: str) -> None:
+    def __init__(self, root: str, kind: str, within: "Volume | None" = None) -> None:
         self.root = root
+        self.mount: str = within.mount if within else root
         self.kind = kind
         self.native = kind in NATIVE
         self.area = ""  # Sentinel's own folder here, once `settle_area` has chosen it
@@ -55,12 +59,16 @@ class Volume:
     @cached_property
     def identity(self) -> str:
         """Lasts over a reboot, which device numbers, and the ids that xfs makes of them, do not."""
-        lasting_id = os.statvfs(self.root).f_fsid if self.kind in ("ext4", "btrfs") else 0
-        return f"{zlib.crc32(os.fsencode(f'{self.root} {self.kind} {lasting_id}')):08x}"
+        lasting_id = os.statvfs(self.mount).f_fsid if self.kind in ("ext4", "btrfs") else 0
+        return f"{zlib.crc32(os.fsencode(f'{self.mount} {self.kind} {lasting_id}')):08x}"
 
     @cached_property
     def read_only(self) -> bool:
         return bool(os.statvfs(self.root).f_flag & os.ST_RDONLY)
+
+    @cached_property
+    def fence(self) -> Fence:
+        return fence(self.root) or Fence()
 
     def settle_area(self, folder: str) -> None:
         """Choose the highest writable folder on the way to `folder`."""
@@ -87,6 +95,24 @@ class Volume:
             except OSError as error:
                 self._xattr_support[name] &= error.errno != errno.ENOTSUP
         return self._xattr_support[name]
+
+    def has_room_for_xattrs(self, size: int, from_device: int) -> bool:
+        room = _XATTR_ROOM.get(self.kind) or min(os.statvfs(self.root).f_bsize, 4096) * 7 // 8
+        return size <= room or from_device == os.stat(self.root).st_dev
+
+
+def is_reachable(root: str) -> bool:
+    """Whether a volume is there: mounted, and if it is encrypted, unlocked."""
+    if root in Mounts().kinds or os.path.ismount(root):
+        return True
+    if (found := fence(root)) in (None, fence(os.path.dirname(root))):
+        return False
+    try:
+        if found and found.encrypted:
+            os.close(os.open(root, os.O_TMPFILE | os.O_WRONLY, 0o600))
+    except OSError as error:
+        return error.errno != errno.ENOKEY
+    return True
 
 
 def lineage(path: str) -> Iterator[str]:

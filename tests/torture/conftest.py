@@ -6,7 +6,7 @@ import pytest
 import structlog
 
 from sentinel.engine import volumes
-from sentinel.engine.simulate import checks
+from sentinel.engine.simulate import owners
 from tests.torture.faults import tally
 from tests.torture.workshop import Workshop
 
@@ -24,7 +24,7 @@ def as_a_user():
     dropped = (ctypes.c_uint32 * 6)(*held)
     dropped[0], dropped[3] = 0, 0  # the effective sets
     assert libc.capset(header, dropped) == 0
-    checks._may_chown.cache_clear()
+    owners.may_chown.cache_clear()
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     yield
     libc.capset(header, held)

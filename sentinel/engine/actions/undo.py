@@ -67,7 +67,7 @@ def _reverse(simulation: Simulation, step: Step) -> Node:
         case Move():
             source = _locate(simulation, step.destination, "vacate")
             simulation.judge_inside(node := simulation.prepare_to_vacate(source), source, spot)
-            if spot.path.startswith(source.path + "/") or spot.parent.volume is not source.parent.volume:
+            if spot.path.startswith(source.path + "/") or spot.parent.volume.mount != source.parent.volume.mount:
                 raise Conflict(f"{show_path(source.path)} can no longer be moved back to {show_path(spot.path)}")
             _make_room(simulation, spot)
             script.move(source, spot)
@@ -126,7 +126,7 @@ def _unchanged(simulation: Simulation, spot: Spot, step: SlotStep) -> Node:
 
 def _take_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
     slot = simulation.script.tree.resolve(step.keeps or step.slot)
-    if not slot.node or slot.parent.volume is not spot.parent.volume:
+    if not slot.node or slot.parent.volume.mount != spot.parent.volume.mount:
         raise Conflict(f"what was at {show_path(spot.path)} is kept on a disk that is away, or was removed by hand")
     return simulation.script.tree.remove(slot)
 

@@ -4,31 +4,20 @@ Every path is absolute and was resolved by the simulator. It is walked again her
 so a parent that another program swaps for a link makes a call fail instead of leading it elsewhere.
 """
 
-import ctypes
 import errno
 import os
+import resource
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
-_MOST_OPEN_FOLDERS = 400
-_libc = ctypes.CDLL(None, use_errno=True)
-
-
-def renameat2(source_folder: int, source: str, destination_folder: int, destination: str, flags: int) -> None:
-    old, new = source.encode("utf-8", "surrogateescape"), destination.encode("utf-8", "surrogateescape")
-    if _libc.renameat2(source_folder, old, destination_folder, new, flags):
-        raise _last_error()
-
-
-def _last_error() -> OSError:
-    return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+from sentinel.engine.linux import RENAME_EXCHANGE, RENAME_NOREPLACE, renameat2, syncfs
 
 
 class Kernel:
     def __init__(self) -> None:
         self._folders: dict[str, int] = {}
+        self._most_folders = min(400, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 16)
 
     def forget_folders(self) -> None:
         """Call when a folder may have been renamed, and when done: an open folder keeps its disk busy."""
@@ -38,7 +27,7 @@ class Kernel:
     def _at(self, path: str, *, keep_open: bool = False) -> tuple[int, str]:
         parent, _, name = path.rpartition("/")
         if (folder := self._folders.get(parent)) is None:
-            if len(self._folders) >= _MOST_OPEN_FOLDERS and not keep_open:
+            if len(self._folders) >= self._most_folders and not keep_open:
                 self.forget_folders()
             folder = os.open("/", os.O_PATH)
             for component in parent.split("/")[1:]:
@@ -174,5 +163,4 @@ class Kernel:
 
     def syncfs(self, folder: str) -> None:
         with self.opened(folder) as descriptor:
-            if _libc.syncfs(descriptor):
-                raise _last_error()
+            syncfs(descriptor)

@@ -1,6 +1,5 @@
 """Removing what a finished transaction no longer needs. This is the only code that destroys anything."""
 
-import errno
 import os
 import stat
 from collections.abc import Collection
@@ -9,12 +8,12 @@ from typing import NamedTuple
 
 import structlog
 
+from sentinel.engine.execute.areas import remove_if_empty, remove_if_unused
 from sentinel.engine.execute.journal import CURSOR, NURSERY, SLOT, Journal
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.steps import Append, SlotStep
 from sentinel.engine.simulate.script import Script
-from sentinel.engine.volumes import Mounts
-from sentinel.protocol.locations import AREA_NAME
+from sentinel.engine.volumes import is_reachable
 
 log = structlog.get_logger()
 
@@ -69,10 +68,10 @@ def after_commit(
 def sweep(litter: Litter, kernel: Kernel, *, tidy_area: bool) -> bool:
     """Returns False if the disk is away. Only the thread that makes stages may tidy their area away."""
     kernel.forget_folders()
-    if not kernel.lstat(litter.folder) and not _is_mounted(litter):
+    if not (kernel.lstat(litter.folder) or os.path.isdir(os.path.dirname(litter.folder)) or is_reachable(litter.root)):
         return False
     for seed in litter.seeds:
-        _remove_if_empty(seed, kernel)
+        remove_if_empty(seed, kernel)
     if kernel.lstat(litter.folder):
         listed = set(litter.names or ())
         for name in kernel.listdir(litter.folder):
@@ -82,12 +81,12 @@ def sweep(litter: Litter, kernel: Kernel, *, tidy_area: bool) -> bool:
             elif not SLOT.fullmatch(name):
                 if NURSERY.fullmatch(name):  # it stood among the user's files for an instant
                     _remove(f"{path}/new", kernel)
-                    _remove_if_empty(path, kernel)
+                    remove_if_empty(path, kernel)
                 if kernel.lstat(path):
                     log.warning("left someone's file where it is", path=path)
-        _remove_if_empty(litter.folder, kernel)
-    if tidy_area and os.path.basename(area := os.path.dirname(litter.folder)) == AREA_NAME and kernel.lstat(area):
-        _remove_if_empty(area, kernel)
+        remove_if_empty(litter.folder, kernel)
+    if tidy_area:
+        remove_if_unused(os.path.dirname(litter.folder), kernel)
     return True
 
 
@@ -104,19 +103,6 @@ def sync_sweep(litter: Litter, kernel: Kernel) -> None:
     folder = os.path.dirname(litter.folder)
     kernel.forget_folders()
     kernel.syncfs(folder if kernel.lstat(folder) else os.path.dirname(folder))
-
-
-def _is_mounted(litter: Litter) -> bool:
-    area = os.path.dirname(litter.folder)
-    return os.path.isdir(area) or litter.root in Mounts().kinds or os.path.ismount(litter.root)
-
-
-def _remove_if_empty(folder: str, kernel: Kernel) -> None:
-    try:
-        kernel.rmdir(folder)
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST):
-            raise
 
 
 def _remove(top: str, kernel: Kernel) -> None:

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from sentinel.engine.content import Extent
+from sentinel.engine.execute.areas import hide_from_git
 from sentinel.engine.execute.journal import Stage
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.playback import Failure, Progress, describe
 from sentinel.engine.execute.steps import Exchange, InPlace, Place
 from sentinel.engine.nodes import Inodes, Node, list_xattrs
 from sentinel.engine.seals import HASHED_SIZE, seal
-from sentinel.engine.simulate.script import DEFAULT_ACL, Build, Script, weigh
+from sentinel.engine.simulate.checks import keeps_xattrs
+from sentinel.engine.simulate.script import DEFAULT_ACL, Build, Script
 from sentinel.protocol.text import show_path
 
 _COPIED_AT_ONCE, _WRITTEN_WHOLE = 16 << 20, 1 << 20
@@ -23,7 +25,7 @@ _ACLS = ("system.posix_acl_access", DEFAULT_ACL)
 
 def stage(script: Script, kernel: Kernel, progress: Progress) -> None:
     """Make each stage with its cursor, and fill the slots. Nothing is synced yet."""
-    progress.bytes_total = sum(weigh(build.node) for build in script.builds)
+    progress.bytes_total = sum(node.size for build in script.builds for _, node in build.node.walk())
     path, op = "", None
     try:
         for each in script.stages:
@@ -46,6 +48,7 @@ def _make_stage(stage: Stage, kernel: Kernel) -> None:
     info = kernel.lstat(area)
     if not info or not stat.S_ISDIR(info.st_mode) or (stage.native and info.st_uid != os.geteuid()):
         raise Failure(f"{show_path(area)} is not a folder of this user's")
+    hide_from_git(area, kernel)
     kernel.mkdir(stage.folder, 0o700)
     # Slots must inherit nothing from where the area happens to be.
     if info.st_mode & stat.S_ISGID:
@@ -149,11 +152,14 @@ class _Builder:
     def _copy_owner(self, path: str, node: Node, wanted: os.stat_result) -> int:
         """Returns the mode bits that must not pass to another owner or group."""
         now = os.lstat(path)
-        for uid, gid in ((wanted.st_uid, wanted.st_gid), (now.st_uid, wanted.st_gid)):
-            if (uid, gid) != (now.st_uid, now.st_gid):
-                with suppress(PermissionError):  # the briefing said so
+        for uid, gid in ((wanted.st_uid, -1), (-1, wanted.st_gid)):  # one may be allowed without the other
+            if uid != now.st_uid and gid != now.st_gid:
+                try:
                     self._kernel.chown(path, uid, gid)
-                    now = os.lstat(path)
+                except OSError as error:
+                    if error.errno not in (errno.EPERM, errno.EACCES, errno.EINVAL):  # else the briefing said so
+                        raise
+                now = os.lstat(path)
         other_owner, other_group = now.st_uid != wanted.st_uid, now.st_gid != wanted.st_gid
         return 0 if node.listing else other_owner * stat.S_ISUID | other_group * stat.S_ISGID
 
@@ -163,11 +169,23 @@ class _Builder:
             for inherited in set(list_xattrs(path)).intersection(_ACLS).difference(names):
                 self._kernel.removexattr(path, inherited)
         for name in sorted(names, key=_ACLS.__contains__):  # last, as an ACL may take away the right to write
-            self._kernel.setxattr(path, name, os.getxattr(node.origin, name, follow_symlinks=False))
+            value = os.getxattr(node.origin, name, follow_symlinks=False)
+            try:
+                self._kernel.setxattr(path, name, value)
+            except OSError as error:
+                too_large = error.errno in (errno.ENOSPC, errno.E2BIG, errno.ERANGE) and _has_room(path)
+                if not (too_large or error.errno == errno.EINVAL) or keeps_xattrs(node, self._build.volume):
+                    raise  # else the briefing said so
 
     def _stop_if_aborted(self) -> None:
         if self._progress.abort:
             raise Failure(self._progress.abort)
+
+
+def _has_room(path: str) -> bool:
+    """For the largest xattr there can be, with plenty to spare."""
+    disk = os.statvfs(os.path.dirname(path))
+    return disk.f_bavail * disk.f_frsize > 1 << 20
 
 
 def _checked(piece: bytes | Extent) -> bytes:

@@ -3,9 +3,10 @@
 import os
 import re
 import stat
-from functools import cache
+from contextlib import suppress
 
 from sentinel.engine.nodes import Node
+from sentinel.engine.simulate.owners import is_mapped, may_chown, names_the_unmapped
 from sentinel.engine.simulate.script import missing_parents, nearest_real_folder
 from sentinel.engine.simulate.tree import Spot, Tree
 from sentinel.engine.volumes import Volume
@@ -62,7 +63,9 @@ def readable(file: Node, path: str) -> None:
 
 
 def is_own(node: Node) -> bool:
-    return not (node.real and node.info) or node.info.st_uid == os.geteuid() or _may_chown()
+    if not (node.real and node.info) or node.info.st_uid == os.geteuid():
+        return True
+    return may_chown() and is_mapped("uid", node.info.st_uid)
 
 
 def may_chmod(spot: Spot, node: Node) -> None:
@@ -137,21 +140,29 @@ def losses(entries: Entries, destination: Spot) -> list[str]:
         groups.add(parent.info.st_gid)
     lost = set() if volume.traits.modes else {"modes and owners"}
     for _, node in entries:
-        if node.info and volume.traits.modes and not _may_chown():
-            if node.info.st_uid != os.geteuid():
+        if node.info and volume.traits.modes:
+            if node.info.st_uid != os.geteuid() and not (may_chown() and is_mapped("uid", node.info.st_uid)):
                 lost.add("the owner")
-            if node.info.st_gid not in groups:
+            if node.info.st_gid not in groups and not (may_chown() and is_mapped("gid", node.info.st_gid)):
                 lost.add("the group")
         if node.twins and node.info and node.info.st_nlink > (len(node.twins) if volume.traits.hard_links else 1):
             lost.add("other hard links")
-        if not all(volume.holds_xattr(name) or name == "security.selinux" for name in node.xattr_names()):
+        if not keeps_xattrs(node, volume):
             lost.add("extended attributes (xattrs, ACLs)")
     if not volume.traits.any_name:
         lost.add("fractions of a second in times")
     return sorted(lost)
 
 
-@cache
-def _may_chown() -> bool:
-    with open("/proc/self/status") as status:
-        return any(line.startswith("CapEff:") and int(line.split()[1], 16) & 1 for line in status)
+def keeps_xattrs(node: Node, volume: Volume) -> bool:
+    """Whether a copy on the volume is sure to have them all."""
+    size = 0
+    for name in node.xattr_names():
+        if not volume.holds_xattr(name) and name != "security.selinux":
+            return False
+        with suppress(PermissionError):
+            value = os.getxattr(node.origin, name, follow_symlinks=False)
+            if name.startswith("system.posix_acl_") and names_the_unmapped(value):
+                return False
+            size += len(name) + len(value) + 24  # with its header and padding
+    return not size or volume.has_room_for_xattrs(size, node.info.st_dev if node.info else 0)

@@ -26,6 +26,7 @@ from sentinel.engine.volumes import Volume, lineage
 from sentinel.protocol.locations import AREA_NAME
 
 DEFAULT_ACL = "system.posix_acl_default"
+_VAST = 1 << 40
 
 
 class Build(NamedTuple):
@@ -97,7 +98,7 @@ class Script:
         native = spot.parent.volume.native
         step = Exchange(*common, inode=inode) if native else Replace(*common, spare=self._new_slot(spot))
         old = self.tree.remove(spot)
-        step.displaced_bytes, step.outgoing = old.size, parting_seal(old)
+        step.displaced_bytes, step.outgoing = weigh(old), parting_seal(old)
         self._bring(step, spot, node, built=slot is None)
         self.steps.append(step)
 
@@ -224,7 +225,10 @@ def nearest_real_folder(spot: Spot) -> Node:
 
 
 def weigh(node: Node) -> int:
-    return sum(entry.size for _, entry in node.walk()) if node.listing else node.size
+    """The space that it takes. A vast file counts without its holes, or a few would overflow the store's sum."""
+    if node.listing:
+        return sum(weigh(entry) for _, entry in node.walk() if not entry.listing)
+    return min(node.size, node.info.st_blocks * 512) if node.size > _VAST and node.info else node.size
 
 
 _UMASK = os.umask(0o077)

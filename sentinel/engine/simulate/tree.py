@@ -3,8 +3,9 @@
 import os
 import weakref
 
+from sentinel.engine.linux import Fence, fence
 from sentinel.engine.nodes import Inodes, Listing, Node
-from sentinel.engine.volumes import Mounts, Volume
+from sentinel.engine.volumes import FENCED, Mounts, Volume
 from sentinel.protocol.text import show_path
 
 _MOST_LINKS = 40
@@ -41,6 +42,7 @@ class Tree:
         self._inodes = Inodes(self.mounts.foreign_devices)
         self._root.node = self._inodes.load("/")
         self._folders: dict[str, Spot] = {}
+        self._fences: dict[str, Fence | None] = {}  # by real folder
         weakref.finalize(self, _untie, self._root, self._inodes)
 
     def resolve(self, path: str, *, follow: bool = False) -> Spot:
@@ -112,10 +114,19 @@ class Tree:
                 spot.volume = self._volume(node.origin, "btrfs")
                 if node.origin != spot.path:
                     spot.obstacle = f"{show_path(spot.path)} is a subvolume that this plan has moved"
+            elif folder.volume.kind in FENCED and self._fence(node.origin) not in (None, folder.volume.fence):
+                spot.volume = self._volume(spot.path, folder.volume.kind, folder.volume)
+                if not (os.path.lexists(spot.path) and os.path.samestat(os.lstat(spot.path), node.info)):
+                    spot.obstacle = f"{show_path(spot.path)} is an encrypted or project folder that this plan has moved"
         return spot
 
-    def _volume(self, root: str, kind: str) -> Volume:
-        return self._volumes.setdefault(root, Volume(root, kind))
+    def _fence(self, folder: str) -> Fence | None:
+        if folder not in self._fences:
+            self._fences[folder] = fence(folder)
+        return self._fences[folder]
+
+    def _volume(self, root: str, kind: str, within: Volume | None = None) -> Volume:
+        return self._volumes.setdefault(root, Volume(root, kind, within))
 
 
 def _untie(root: Spot, inodes: Inodes) -> None:

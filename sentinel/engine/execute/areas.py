@@ -1,0 +1,56 @@
+"""Sentinel's own folder on a volume. It may lie at the top of a repository, so it tells git to ignore it."""
+
+import errno
+import os
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+
+from sentinel.engine.execute.kernel import Kernel
+from sentinel.protocol.locations import AREA_NAME
+
+_IGNORE_FILE = ".gitignore"
+
+
+def hide_from_git(area: str, kernel: Kernel) -> None:
+    """A full disk must not keep a plan from making room on it. The next plan tries again."""
+    path = f"{area}/{_IGNORE_FILE}"
+    if os.path.basename(area) != AREA_NAME or ((info := kernel.lstat(path)) and info.st_size):
+        return
+    try:
+        with suppress(FileExistsError):  # a crash left it empty
+            os.close(kernel.create(path))
+        with kernel.opened(path, os.O_WRONLY) as file:
+            kernel.write(file, b"*")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+
+
+def hide_all_from_git(areas: Iterable[str]) -> None:
+    """For those that an earlier version made. Each has a thread that nothing waits for, as its disk may hang."""
+
+    def hide(area: str) -> None:
+        kernel = Kernel()
+        with suppress(OSError):
+            if os.listdir(area):
+                hide_from_git(area, kernel)
+        kernel.forget_folders()
+
+    for area in areas:
+        threading.Thread(target=hide, args=[area], daemon=True).start()
+
+
+def remove_if_unused(area: str, kernel: Kernel) -> None:
+    if os.path.basename(area) == AREA_NAME and kernel.lstat(area):
+        if kernel.listdir(area) == [_IGNORE_FILE]:
+            kernel.unlink(f"{area}/{_IGNORE_FILE}")
+        remove_if_empty(area, kernel)
+
+
+def remove_if_empty(folder: str, kernel: Kernel) -> None:
+    try:
+        kernel.rmdir(folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST):
+            raise
