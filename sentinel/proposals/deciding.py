@@ -51,7 +51,13 @@ class Decisions:
             for index, briefed in enumerate(record.body.effects)
             if index not in skipped
         }
-        subject = Subject(record.body.name, record.body.proposer, record.header["undoes"], self._settings.current.audit)
+        subject = Subject(
+            record.body.name,
+            record.body.proposer,
+            record.header["undoes"],
+            self._settings.current.audit,
+            record.body.draft,
+        )
         briefing = brief(subject, requests, effects)
         return Review(
             summary=summarise(briefing, requests),

@@ -143,7 +143,7 @@ class Submissions:
             simulate(simulation, enumerate(plan.requests)).raise_problems()
         name = quoting.claw_name(plan.claw_id, self._checker.rules(plan.claw_id, proposer).name)
         briefing = brief(
-            Subject(name, proposer, undoes, self._settings.current.audit), plan.requests, simulation.effects
+            Subject(name, proposer, undoes, self._settings.current.audit, plan.draft), plan.requests, simulation.effects
         )
         labels, effects = list(map(Label.of, plan.requests)), list(simulation.effects.values())
         header = Header(
@@ -164,7 +164,7 @@ class Submissions:
             approver_uid=None,
             approver_pid=None,
         )
-        body = Body(proposer, name, summarise(briefing, plan.requests), labels, effects, plan.description)
+        body = Body(proposer, name, summarise(briefing, plan.requests), labels, effects, plan.description, plan.draft)
         return Record(header, body, Outcome(["pending"] * len(labels)))
 
     @contextmanager

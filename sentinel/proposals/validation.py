@@ -12,7 +12,7 @@ from sentinel.engine.simulate.effects import Request
 from sentinel.protocol.actions import ACTIONS, Passage, Shape, normal_action
 from sentinel.protocol.errors import InvalidParams, OverLimit
 from sentinel.protocol.fields import absolute, as_bytes, check_name, explain, known_fields, path_text, unknown
-from sentinel.protocol.plan import ClawAction, Plan
+from sentinel.protocol.plan import ClawAction, DraftReport, Plan
 
 _CONTENT = ("content", "content_base64", "content_upload", "content_file")
 _TARGET_FIELDS = frozenset(_CONTENT).union(ClawAction.__annotations__, *(shape.fields for shape in ACTIONS.values()))
@@ -25,6 +25,7 @@ class ValidPlan(NamedTuple):
     operation_type: str
     requests: list[Request[Any]]
     description: str | None = None
+    draft: DraftReport | None = None
 
 
 def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[Extent] = ()) -> ValidPlan:
@@ -53,7 +54,7 @@ def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[
             problems[index] = explain(error)
     if problems:
         raise InvalidParams.about(problems)
-    return ValidPlan(plan["claw_id"], plan["operation_type"], requests, plan.get("description"))
+    return ValidPlan(plan["claw_id"], plan["operation_type"], requests, plan.get("description"), plan.get("draft"))
 
 
 def _outline(fields: dict[str, Any], members: str) -> dict[str, Any]:

@@ -44,6 +44,26 @@ class Target(_Loose):
 AnyTarget = Action | ClawAction | Target
 
 
+Loss = Literal["special", "hard_link", "xattrs", "hidden", "unreachable"]
+LOSSES: dict[Loss, str] = {
+    "special": "a socket or FIFO",
+    "hard_link": "a hard link, which becomes a copy",
+    "xattrs": "a change of extended attributes (xattrs, ACLs)",
+    "hidden": "a change to what was hidden from the command",
+    "unreachable": "a change in a folder that has gone or cannot be read",
+}
+
+
+class DraftReport(TypedDict, total=False):
+    """What `sentinel try` tells the person about the draft behind a plan. All but `commands` are paths."""
+
+    commands: Required[list[str]]
+    conflicts: list[str]
+    overridden: list[str]
+    lost: dict[Loss, list[str]]
+    damaged: bool
+
+
 class Plan(TypedDict, total=False):
     claw_id: Required[str]
     operation_type: Required[str]
@@ -52,3 +72,4 @@ class Plan(TypedDict, total=False):
     cwd: str
     executor: Executor
     description: str
+    draft: DraftReport

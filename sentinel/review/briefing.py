@@ -8,8 +8,10 @@ from typing import Any
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.policy.settings import Audit
 from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
+from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.text import count, short_id, show_size
-from sentinel.review import quoting
+from sentinel.review import drafts, quoting
+from sentinel.review.folds import fold
 from sentinel.review.grouping import group, things
 from sentinel.review.warnings import warnings
 from sentinel.store.records import Proposer
@@ -27,6 +29,7 @@ class Subject:
     proposer: Proposer
     undoes: str | None
     audit: Audit
+    draft: DraftReport | None = None
 
 
 def brief(subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Briefing:
@@ -41,13 +44,15 @@ def brief(subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[i
     else:
         which = "this" if len(irreversible) == len(effects) else count(len(irreversible), "change")
         reversibility = f"No ({which} cannot be undone)"
+    draft = subject.draft
+    folded, unfolded = fold(requests, effects) if draft else ([], effects)
     return Briefing(
         headline=f"{subject.name} wants to make {changes}:"
         if not subject.undoes
         else f"Undoing proposal {short_id(subject.undoes)} of {subject.name} takes {changes}:",
-        groups=group(requests, effects),
-        notes=[*_notes(requests, effects), _PROPOSERS[subject.proposer]],
-        warnings=warnings(requests, effects),
+        groups=[*group(requests, unfolded), *folded],
+        notes=[*(drafts.notes(draft) if draft else ()), *_notes(requests, effects), _proposer(subject)],
+        warnings=[*warnings(requests, effects), *(drafts.warnings(draft) if draft else ())],
         reversibility=f"Reversible: {reversibility}",
         prompt=f'Type "{CONFIRM}" to proceed, or "cancel" to abort.',
         irreversible_prompt=_second_prompt(subject, irreversible) if irreversible else None,
@@ -62,6 +67,10 @@ def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
         lines.append(f"- {each['text']}" + (f": {each['words']}" if opaque and each["words"] else ""))
     warned = [f"Warning: {warning}" for warning in briefing["warnings"]]
     return "\n".join([*lines, "", *warned, *briefing["notes"], briefing["reversibility"], briefing["prompt"]])
+
+
+def _proposer(subject: Subject) -> str:
+    return "Proposer: confined" if subject.draft and subject.proposer == "confined" else _PROPOSERS[subject.proposer]
 
 
 def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Iterator[str]:

@@ -32,6 +32,9 @@ _NAMES = {
     **dict.fromkeys([".envrc", ".vimrc", "crontab", ".config"], _LATER),
 }
 _FOLDER_ENDS = {folder.rpartition("/")[2] for folder in _FOLDERS}
+_DEEPER_IN_GIT = re.compile(
+    r"/\.git/(?:(?:modules|worktrees)/.+/)?(?:hooks/.+|config|config\.worktree|commondir)\Z", re.DOTALL
+)
 _ANY_FOLDER = re.compile(f"/({'|'.join(map(re.escape, _FOLDERS))})/")
 
 
@@ -51,7 +54,10 @@ def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
     # The path as sent counts too: ~/.bashrc is often a link to a file of another name.
     for path in dict.fromkeys((as_sent, effect.path, effect.destination or effect.path)):
         folder, _, name = path.rpartition("/")
-        if reason := _NAMES.get(name) or _folder_reason(path if name in _FOLDER_ENDS else folder):
+        if name.endswith(".sample") and folder.endswith("/hooks"):  # `git init` makes these, and git never runs them
+            continue
+        in_git = "/.git/" in path and _DEEPER_IN_GIT.search(path) and _GIT
+        if reason := _NAMES.get(name) or in_git or _folder_reason(path if name in _FOLDER_ENDS else folder):
             yield reason, effect.path if path == as_sent else path
     if effect.repository:
         yield "is or holds a repository, which is deleted with its history", effect.path

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol.messages import Header, Operation, Proposal, Result, Status
+from sentinel.protocol.plan import DraftReport
 
 Proposer = Literal["claw", "confined", "person"]
 
@@ -46,6 +47,7 @@ class Body:
     labels: list[Label]
     effects: list[Effect]
     description: str | None = None  # the Claw's words for the whole plan
+    draft: DraftReport | None = None
 
 
 @dataclass

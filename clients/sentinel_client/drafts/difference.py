@@ -58,7 +58,7 @@ class Difference:
     def _leave_hidden(self, hidden: set[str]) -> None:
         for entry in (*self.olds, *self.news):
             if entry.path in hidden or entry.name.startswith(AREA_NAME):
-                self.scan.lose(entry.path, "changes to what was hidden from the command")
+                self.scan.lose(entry.path, "hidden")
                 if entry.source == entry.path:
                     self._keep(entry, whole=True)
                     self._fixed.update(entry.ancestors())

@@ -25,10 +25,10 @@ class Planner:
         self._placed: set[Entry] = set()
         self._modes: dict[Entry, int] = {}  # of old folders that had to be opened
 
-        for folders in (True, False):
-            for new in difference.news:
-                if new.is_folder == folders and new not in self._placed:
-                    self._place_after_those_in_its_way(new)
+        # Level by level, because what does not lie inside one another runs between the same two syncs.
+        for new in sorted(difference.news, key=lambda new: (0, new.path.count("/")) if new.is_folder else (1, 0)):
+            if new not in self._placed:
+                self._place_after_those_in_its_way(new)
         for old in difference.olds:
             # Each lone entry that is not deleted along with its folder.
             if self._is_doomed(old) and old.parent and not self._is_doomed(old.parent) and old not in self._gone:
@@ -144,10 +144,10 @@ class Planner:
             if new.kind != stat.S_IFLNK and (set_here := _own_xattrs(new)):
                 had = new.partner.xattrs() if new.partner else {}
                 if not set_here.items() <= had.items():
-                    scan.lose(new.path, "extended attributes (xattrs, ACLs) that the command set")
+                    scan.lose(new.path, "xattrs")
         for paths in names.values():
             for path in paths[1:]:
-                scan.lose(path, "a hard link, which becomes a copy")
+                scan.lose(path, "hard_link")
 
 
 def _own_xattrs(new: Entry) -> dict[str, bytes]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sentinel.protocol.errors import SentinelError, WrongState
 from sentinel.protocol.messages import Confinement, Proposal
-from sentinel.protocol.plan import Plan
+from sentinel.protocol.plan import DraftReport, Loss, Plan
 from sentinel_client.drafts.baseline import accept_expected
 from sentinel_client.drafts.difference import compare
 from sentinel_client.drafts.planning import Planner
@@ -21,7 +21,7 @@ _RAN = ("committed", "rolled_back", "rollback_failed")
 class Findings(NamedTuple):
     changes: int
     conflicts: list[str]
-    lost: dict[str, list[str]]
+    lost: dict[Loss, list[str]]
     proposal: Proposal | None = None
 
     @property
@@ -55,7 +55,9 @@ def propose(draft: Draft, *, despite_conflicts: bool = False) -> Findings:
             difference.baseline.remember(unchanged)
             difference.baseline.expect(unchanged, difference.news)
             socket = Path(confine(draft)["socket_folder"], draft.places.claw_socket.name)
-            plan = Plan(claw_id=record["claw_id"], operation_type="try", targets=[*targets])
+            report = DraftReport(commands=record["commands"], lost=findings.lost, damaged=record["damaged"])
+            report["overridden" if despite_conflicts else "conflicts"] = findings.conflicts
+            plan = Plan(claw_id=record["claw_id"], operation_type="try", targets=[*targets], draft=report)
             proposal = blocking.run(socket, flows.submit(plan, None))
             # From here on the daemon notices a change. One that came just before would be briefed as the original.
             if not (proposal["state"] == "pending" and difference.is_outdated() and withdraw(draft, proposal["id"])):

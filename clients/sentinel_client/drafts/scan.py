@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
+from sentinel.protocol.plan import Loss
 from sentinel_client.drafts.progress import Progress
 from sentinel_client.sandbox.overlays import is_opaque
 
@@ -91,20 +92,20 @@ class Scan:
     def __init__(self, upper: str, folders: list[str], restore: ExitStack, progress: Progress) -> None:
         self.tops: list[tuple[Entry, Entry]] = []  # old and new
         self.merged: set[Entry] = set()  # new folders through which the old one shows
-        self.lost: dict[str, list[str]] = {}  # what cannot be carried over, by the reason
+        self.lost: dict[Loss, list[str]] = {}  # what cannot be carried over
         self._restore = restore
         self._progress = progress
         for folder in folders:
             if os.path.isdir(upper + folder):
                 self._scan(upper, folder)
 
-    def lose(self, path: str, what: str) -> None:
+    def lose(self, path: str, what: Loss) -> None:
         self.lost.setdefault(what, []).append(path)
 
     def _scan(self, upper: str, top: str) -> None:
         new = Entry(top, upper + top, os.lstat(upper + top), None)
         if os.path.realpath(top) != top or not os.path.isdir(top):
-            return self.lose(top, "everything, because the folder has gone")
+            return self.lose(top, "unreachable")
         self.tops.append((Entry(top, top, os.lstat(top), None), new))
         stack: list[tuple[Entry | None, Entry]] = [self.tops[-1]]
         while stack:
@@ -124,8 +125,8 @@ class Scan:
         try:
             info = os.lstat(source)
             old = _real(path, old_folder) if old_folder else None
-        except OSError as error:
-            self.lose(path, f"what is out of reach ({error.strerror})")
+        except OSError:
+            self.lose(path, "unreachable")
             return []
         new = None
         if stat.S_IFMT(info.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
@@ -135,7 +136,7 @@ class Scan:
                 del new_folder.children[name]
                 new = None
         elif not stat.S_ISCHR(info.st_mode):  # which is a whiteout
-            self.lose(path, "a socket or FIFO")
+            self.lose(path, "special")
             if old and old.kind == stat.S_IFMT(info.st_mode) and old_folder:
                 del old_folder.children[name]
         if old and old.is_folder:

@@ -10,6 +10,7 @@ import click
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Proposal
+from sentinel.protocol.plan import LOSSES
 from sentinel.protocol.text import count, quoted, short_id, shorten_home
 from sentinel_client.commands import outcome
 from sentinel_client.commands.common import INTERRUPTED
@@ -36,7 +37,7 @@ def tell_findings(draft: Draft, findings: Findings, *, despite_conflicts: bool =
     if draft.record["damaged"]:
         say("Warning: the machine went down while this draft was being written, so its files may be incomplete.")
     for what, paths in findings.lost.items():
-        say(f"Cannot be carried over: {what}: {names(paths)}")
+        say(f"Cannot carry over {LOSSES[what]}: {names(paths)}")
     if findings.conflicts:
         fate = "Proposed all the same" if despite_conflicts else "Left as you have it"
         say(f"Conflict: changed outside the draft since it began. {fate}: {names(findings.conflicts)}")
