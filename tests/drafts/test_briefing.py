@@ -23,7 +23,7 @@ def test_by_products_fold_into_a_row_each_and_are_skipped_as_one(project):
     before = read(project.files)
     proposal = proposed(
         project,
-        f"mkdir -p build/x src/__pycache__ __pycache__; touch build/x/1 build/2 src/a.o src/__pycache__/1 __pycache__/2;"
+        "mkdir -p build/x src/__pycache__ __pycache__; touch build/x/1 build/2 src/a.o src/__pycache__/1 __pycache__/2;"
         f"echo more >>a.txt; {GIT} commit -qam second; echo evil >.git/hooks/pre-commit",
     )
     told = briefing(project, proposal)

@@ -167,28 +167,33 @@ def _make_movable(folder: str) -> None:
 
 
 def _move(source: str, destination: str) -> None:
-    info = os.lstat(source)
-    if _is_foreign(info):
+    if _is_foreign(info := os.lstat(source)):
         _make_own(source)
-    try:
+    if not stat.S_ISDIR(info.st_mode):
         return os.rename(source, destination)
-    except OSError as error:
-        if error.errno != errno.EXDEV or not stat.S_ISDIR(info.st_mode):
-            raise
-    os.mkdir(destination, 0o700)
     locked = info.st_mode & 0o700 != 0o700
     if locked:
         os.chmod(source, info.st_mode | 0o700)
     try:
-        _move_entries(source, destination)
-        for name in os.listxattr(source):
-            _attempt(os.setxattr, destination, name, os.getxattr(source, name))
-        os.rmdir(source)
+        os.rename(source, destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _rebuild(source, destination, info)
     finally:
         if locked:
-            _attempt(os.chmod, source, info.st_mode)
+            os.chmod(source if os.path.lexists(source) else destination, info.st_mode)
+    return None
+
+
+def _rebuild(source: str, destination: str, info: os.stat_result) -> None:
+    os.mkdir(destination, 0o700)
+    _move_entries(source, destination)
+    for name in os.listxattr(source):
+        _attempt(os.setxattr, destination, name, os.getxattr(source, name))
+    os.rmdir(source)
     os.chmod(destination, info.st_mode)
-    return os.utime(destination, ns=(info.st_atime_ns, info.st_mtime_ns))
+    os.utime(destination, ns=(info.st_atime_ns, info.st_mtime_ns))
 
 
 def _move_entries(source: str, destination: str) -> None:
