@@ -168,7 +168,7 @@ class Listing:
 
     @cached_property
     def _spellings(self) -> Collection[str]:
-        with suppress(PermissionError):
+        with suppress(PermissionError, FileNotFoundError):
             return set(os.listdir(self.origin))
         return ()
 
@@ -183,6 +183,10 @@ class Listing:
 
     def was_vacated(self, name: str) -> bool:
         return name in self._removed
+
+    def names(self) -> set[str]:
+        """Those that it may have, without loading any."""
+        return {node.name for node in self._entries.values()}.union(self._spellings if self._inodes else ())
 
     def all(self) -> list[Node]:
         """Without Sentinel's own folder, which is no part of what a person copies."""

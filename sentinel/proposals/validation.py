@@ -13,6 +13,7 @@ from sentinel.protocol.actions import ACTIONS, Passage, Shape, normal_action
 from sentinel.protocol.errors import InvalidParams, OverLimit
 from sentinel.protocol.fields import absolute, as_bytes, check_name, explain, known_fields, path_text, unknown
 from sentinel.protocol.plan import ClawAction, DraftReport, Plan
+from sentinel.protocol.text import clip, escape
 
 _CONTENT = ("content", "content_base64", "content_upload", "content_file")
 _TARGET_FIELDS = frozenset(_CONTENT).union(ClawAction.__annotations__, *(shape.fields for shape in ACTIONS.values()))
@@ -141,6 +142,16 @@ def _time(name: str, nanoseconds: int, _: str | None) -> int:
     return nanoseconds
 
 
+def _encoding(name: str, text: str, _: str | None) -> str:
+    try:
+        b"\0\0\0\0".decode(text, "surrogateescape")
+    except (LookupError, ValueError):
+        raise ValueError(
+            f'{name}: "{escape(clip(text, 60))}" is not an encoding such as "utf-16" or "cp1252"'
+        ) from None
+    return escape(text)
+
+
 def _passages(name: str, sent: list[object], _: str | None) -> list[Passage]:
     passages: list[Passage] = []
     for number, each in enumerate(sent):
@@ -190,6 +201,7 @@ _MARKS: dict[str, Callable[[str, Any, str | None], object]] = {
     "mode": _matching("0?[0-7]{3,4}", 'an octal string such as "755"'),
     "sha256": _matching("[0-9a-f]{64}", "64 hexadecimal digits"),
     "time": _time,
+    "encoding": _encoding,
     "passages": _some_passages,
 }
 _CHECKS = {name: _Check(shape) for name, shape in ACTIONS.items()}

@@ -12,6 +12,7 @@ Path = Annotated[str, "path"]  # absolute, or from ~/ or the plan's cwd
 LinkText = Annotated[str, "link text"]
 Mode = Annotated[str, "mode"]  # octal, such as "755"
 Sha256 = Annotated[str, "sha256"]
+Encoding = Annotated[str, "encoding"]  # one of Python's, such as "utf-16" or "cp1252"
 Time = Annotated[int, "time"]  # nanoseconds since 1970
 
 
@@ -61,10 +62,14 @@ class Write(_Content):
 
 
 class Edit(_Common):
-    """Replaces literal text: each `old` in edits must occur exactly once. Best for changing part of a file."""
+    """Replaces literal text: each `old` in edits must occur exactly once. Best for changing part of a file.
+
+    Line ends need not match. For a file that is not UTF-8, give its encoding.
+    """
 
     action: Literal["edit"]
     edits: Passages
+    encoding: NotRequired[Encoding]
 
 
 class Move(_Relocation):

@@ -38,6 +38,8 @@ class Target(_Loose):
         "symlink", "import",
     ]  # fmt: skip
     content_file: NotRequired[str]
+    encoding: NotRequired[str]
+    mtime_ns: NotRequired[int]
     executor: NotRequired[Executor]
 
 

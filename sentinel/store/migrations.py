@@ -11,7 +11,7 @@ from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
-from sentinel.engine.simulate.effects import Request
+from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol.locations import Locations
 from sentinel.store import codec
 from sentinel.store.database import FORMAT, Database, encode
@@ -37,16 +37,19 @@ def _to_format_2(database: Database, places: Locations) -> None:
     for owner in database.column("SELECT proposal FROM parts WHERE name = 'requests'"):
         where, pack = "WHERE proposal = ? AND name = 'requests'", Pack(places.content, owner)
         stored = json.loads(database.value(f"SELECT value FROM parts {where}", owner))
-        requests = pack.take_in(map(_request_of_format_1, stored))
+        body = database.value("SELECT value FROM parts WHERE proposal = ? AND name = 'body'", owner)
+        requests = pack.take_in(map(_request_of_format_1, stored, codec.load_body(json.loads(body)).effects))
         pack.make_durable()
         database.run(f"UPDATE parts SET value = ? {where}", encode(codec.dump_requests(requests)), owner)
         if pack.size:
             database.run("INSERT INTO packs VALUES (?, ?)", owner, pack.size)
 
 
-def _request_of_format_1(fields: dict[str, Any]) -> Request[Any]:
+def _request_of_format_1(fields: dict[str, Any], effect: Effect) -> Request[Any]:
     """It held its content, and had "reversible" and "executor" only as false and "claw"."""
     irreversible, by_claw = not fields.pop("reversible", True), bool(fields.pop("executor", None))
+    if fields["action"] == "edit" and not by_claw:  # it was briefed on the whole file, as one with a hash still is
+        fields["expect_sha256"] = effect.fingerprint.partition("|")[2]
     if by_claw or fields["action"] not in ("create", "write", "append"):
         return Request(fields, None, irreversible, by_claw)
     content = base64.b64decode(fields.pop("content_base64", "")) or os.fsencode(fields.pop("content", ""))

@@ -50,7 +50,7 @@ RUNS = {
     "append creates": ({}, [target("append", "f", content="1"), target("append", "f", content="2")], {"f": "12"}),
     "through a new link": (
         {"d/": None},
-        [target("symlink", "l", target="d"), target("write", "l/f", content="1"), target("delete", "l/")],
+        [target("symlink", "l", target="d"), target("write", "l/f", content="1"), target("delete", "l")],
         {"d/f": "1"},
     ),
     "dot-dot after a link": (

@@ -12,6 +12,8 @@ from sentinel.engine.simulate.script import lineage_if_appeared, new_node
 from sentinel.engine.simulate.simulation import MAY_APPEAR, Simulation
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.actions import Append, Create, Mkdir, Symlink, Write
+from sentinel.protocol.errors import Conflict
+from sentinel.protocol.text import show_path
 
 
 def create(simulation: Simulation, request: Request[Create]) -> None:
@@ -24,7 +26,7 @@ def symlink(simulation: Simulation, request: Request[Symlink]) -> None:
 
 
 def mkdir(simulation: Simulation, request: Request[Mkdir]) -> None:
-    spot = simulation.locate(request.fields["path"], "adjust")
+    spot = simulation.locate(request.fields["path"], "adjust", follow=checks.names_a_folder(request.fields["path"]))
     if spot.node and spot.node.kind == "link":
         spot = simulation.locate(request.fields["path"], "adjust", follow=True)
         checks.existing(spot, "folder")
@@ -37,6 +39,10 @@ def mkdir(simulation: Simulation, request: Request[Mkdir]) -> None:
 
 def make(simulation: Simulation, request: Request[Any], spot: Spot, kind: int, data: Content = NOTHING) -> None:
     checks.free(spot)
+    if kind != stat.S_IFDIR and checks.names_a_folder(request.fields["path"]):
+        raise Conflict(
+            f'a path that ends in "/" names a folder; for {show_path(spot.path)} leave the "/" out, or use mkdir'
+        )
     simulation.expect(spot, request)
     parents = simulation.prepare_to_fill(spot)
     volume, mode = spot.parent.volume, mode_of(request)

@@ -1,5 +1,6 @@
 """Moving and copying, from the user's files or from a kept version."""
 
+import os
 from functools import reduce
 from operator import or_
 from typing import Any, Literal, TypedDict
@@ -73,7 +74,9 @@ def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[S
     use: Use = "fill" if request.fields["action"] == "copy" else "vacate"
     source = simulation.locate(request.fields["path"], use)
     wanted = request.fields["destination"]
-    destination = simulation.locate(wanted + source.name if wanted.endswith("/") else wanted, use)
+    destination = simulation.locate(
+        f"{wanted.rstrip('/')}/{source.name}" if checks.names_a_folder(wanted) else wanted, use
+    )
     node = checks.existing(source)
     simulation.judge_inside(node, source, destination)
     simulation.expect(source, request)
@@ -81,7 +84,18 @@ def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[S
         raise Conflict(f"{show_path(source.path)} is already there")
     if node.listing and _lies_inside(destination, node):
         raise Conflict(f"{show_path(source.path)} cannot go inside itself")
+    if use == "fill" and _is_another_spelling(source, destination):
+        raise Conflict(f"{show_path(destination.path)} is {show_path(source.path)} itself: this disk ignores case")
     return source, destination, node
+
+
+def _is_another_spelling(one: Spot, other: Spot) -> bool:
+    """A FUSE driver may number each spelling's inode apart. A folder of ext4 or f2fs can ignore case too."""
+    here, there = one.node, other.node
+    if not (here and there and here.real and there.real and here.info and there.info):
+        return False
+    same_inode = os.path.samestat(here.info, there.info) and not here.twins
+    return here.origin == there.origin or (same_inode and one.volume is other.volume)
 
 
 def _is_seen_twice(one: Spot, other: Spot) -> bool:

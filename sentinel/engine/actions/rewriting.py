@@ -1,11 +1,11 @@
 """Changing the content or the mode of what exists."""
 
-import os
 import stat
 from typing import Any
 
 from sentinel.engine.actions.creating import content_of, make, mode_of
 from sentinel.engine.actions.definition import Definition
+from sentinel.engine.actions.passages import replace_passages
 from sentinel.engine.actions.removing import fill
 from sentinel.engine.content import Content
 from sentinel.engine.seals import sha256
@@ -24,6 +24,7 @@ def write(simulation: Simulation, request: Request[Write]) -> None:
     spot = simulation.locate(request.fields["path"], "fill", follow=True)
     if spot.node:
         _rewrite(simulation, request, spot, content_of(request))
+        simulation.last_write[spot.node.lineage] = simulation.script.op
     else:
         make(simulation, request, spot, stat.S_IFREG, content_of(request))
 
@@ -34,18 +35,15 @@ def edit(simulation: Simulation, request: Request[Edit]) -> None:
     simulation.expect(spot, request)
     if node.size > LARGEST_EDITED_FILE:
         raise Conflict(f"{show_path(spot.path)} is too large to edit")
-    data = node.content()
-    for number, change in enumerate(request.fields["edits"]):
-        old = os.fsencode(change["old"])
-        if (at := data.find(old)) < 0 or data.find(old, at + 1) >= 0:
-            how_often = "does not occur" if at < 0 else "occurs more than once"
-            hint = ", which has CRLF line ends" if at < 0 and b"\n" in old and b"\r\n" in data else ""
-            raise Conflict(f'"old" of edit {number} {how_often} in {show_path(spot.path)}{hint}')
-        data = data.replace(old, os.fsencode(change["new"]))
-    _rewrite(simulation, request, spot, Content(data))
+    fields = request.fields
+    data, replaced = replace_passages(node.content(), fields["edits"], fields.get("encoding"), show_path(spot.path))
+    # It does what was briefed for as long as its passages stand, whatever else has changed in the file.
+    read = f"{node.lineage}|{simulation.last_write.get(node.lineage)}|{replaced}"
+    _rewrite(simulation, request, spot, Content(data), "" if "expect_sha256" in fields else read)
 
 
-def _rewrite(simulation: Simulation, request: Request[Any], spot: Spot, data: Content) -> None:
+def _rewrite(simulation: Simulation, request: Request[Any], spot: Spot, data: Content, read: str = "") -> None:
+    """`read` marks what it depends on, if that is less than the whole file."""
     old = checks.existing(spot, "file")
     simulation.expect(spot, request)
     simulation.prepare_to_vacate(spot)
@@ -57,7 +55,7 @@ def _rewrite(simulation: Simulation, request: Request[Any], spot: Spot, data: Co
     node.length, node.tail, node.mtime, node.twins = 0, data, request.fields.get("mtime_ns"), None
     if mode is not None:
         node.mode, node.default_mode = stat.S_IFREG | mode, False
-    mark = f"{volume.identity}|{sha256(old)}"
+    mark = f"{volume.identity}|{read or sha256(old)}"
     simulation.declare(
         Effect(request.fields["action"], spot.path, None, "file", mark, True, 0, old.size, (), lost, mode)
     )

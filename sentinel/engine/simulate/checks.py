@@ -19,9 +19,19 @@ Entries = list[tuple[str, Node]]
 _NOT_ON_FAT = re.compile(r'["*:<>?\\|\x00-\x1f\udc80-\udcff]')
 
 
+class Missing(Conflict):
+    def __init__(self, spot: Spot) -> None:
+        super().__init__(f"{show_path(spot.path)} does not exist")
+        self.spot = spot
+
+
+def names_a_folder(path: str) -> bool:
+    return path.endswith(("/", "/."))
+
+
 def existing(spot: Spot, kind: str | None = None) -> Node:
     if spot.obstacle or not spot.node:
-        raise Conflict(spot.obstacle or f"{show_path(spot.path)} does not exist")
+        raise Conflict(spot.obstacle) if spot.obstacle else Missing(spot)
     if kind and spot.node.kind != kind:
         raise Conflict(f"{show_path(spot.path)} is a {spot.node.kind}, not a {kind}")
     return spot.node

@@ -1,12 +1,14 @@
 """The state of a simulation, and what its actions have in common."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sentinel.engine.nodes import Node
 from sentinel.engine.seals import sha256
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Judge, Request, Use
+from sentinel.engine.simulate.lookalikes import Lookalikes, spelled_out
 from sentinel.engine.simulate.script import Script, missing_parents
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.errors import Conflict, NotPermitted
@@ -29,8 +31,10 @@ class Simulation:
         self.forbidden: dict[int, str] = {}
         self.doomed: list[tuple[int, str, Node]] = []  # what irreversible operations destroy
         self.destroyed: list[tuple[str, int]] = []  # those files, and purged ones: each volume's root, and an inode
+        self.last_write: dict[str, int] = {}  # by lineage: the operation that gave a file all its content
         self.check_access = briefed is None
         self._judge = judge
+        self._lookalikes = Lookalikes(script.tree)
         self._briefed = briefed
         self._briefed_parents = {parent for effect in briefed or () for parent in effect.parents}
         for path in judge.own_paths:  # a bind mount shares their folders' listings, which keep the first origin
@@ -44,12 +48,21 @@ class Simulation:
             action(self, request)
         except NotPermitted as refusal:
             self.forbidden[index] = refusal.message
+        except checks.Missing as missing:
+            self.conflicts[index] = missing.message + self._offer(missing.spot)
         except Conflict as conflict:
             self.conflicts[index] = conflict.message
         except OSError as error:
             self.conflicts[index] = (
                 f"cannot read {show_path(error.filename or request.fields['path'])}: {error.strerror}"
             )
+
+    def _offer(self, missing: Spot) -> str:
+        for path in self._lookalikes.of(missing):
+            with suppress(NotPermitted):
+                self._judge.admit_path(path, "adjust")
+                return f'; did you mean "{spelled_out(path)}"?'
+        return ""
 
     def raise_problems(self) -> None:
         if self.forbidden:
@@ -66,6 +79,8 @@ class Simulation:
             folder = folder.parent
         if (listing := folder.node.listing) and listing.origin and listing.origin != folder.path:
             self._judge.protect_own(listing.origin.rstrip("/") + spot.path[len(folder.path) :], use)
+        if spot.node and not spot.node.listing and checks.names_a_folder(path):
+            raise Conflict(f'{show_path(spot.path)} is a {spot.node.kind}, but a path that ends in "/" names a folder')
         return spot
 
     def locate_again(self, path: str, use: Use, *, follow: bool = False) -> Spot:

@@ -1,0 +1,48 @@
+"""Finding the path that was meant, where a missing one differs from it only in ways that are hard to see."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sentinel.engine.nodes import Listing
+from sentinel.engine.simulate.script import missing_parents
+from sentinel.engine.simulate.tree import Spot, Tree
+from sentinel.protocol.text import show_path
+
+_WITHOUT_WIDTH = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+
+
+class Lookalikes:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._by_look: dict[Listing, dict[str, list[str]]] = {}  # a plan with one such miss often has thousands
+
+    def of(self, missing: Spot) -> Iterator[str]:
+        way = [*missing_parents(missing), missing]
+        return self._below(way[0].parent, [spot.name for spot in way])
+
+    def _below(self, folder: Spot, names: list[str]) -> Iterator[str]:
+        if folder.node and not names:
+            yield folder.path
+        elif folder.node and (listing := folder.node.listing):
+            if listing not in self._by_look:
+                self._by_look[listing] = defaultdict(list)
+                for name in sorted(listing.names()):
+                    self._by_look[listing][_look(name)].append(name)
+            for name in self._by_look[listing].get(_look(names[0]), ()):
+                yield from self._below(self._tree.resolve(f"{folder.path}/{name}"), names[1:])
+
+
+def _look(name: str) -> str:
+    """The compatibility form also turns every kind of space into the plain one."""
+    return " ".join(_WITHOUT_WIDTH.sub("", unicodedata.normalize("NFKD", name)).casefold().split())
+
+
+def spelled_out(path: str) -> str:
+    """All in ASCII, since two spellings of a letter print alike."""
+    return re.sub(r"[^\0-~]", lambda found: _escape(found[0]), show_path(path))
+
+
+def _escape(character: str) -> str:
+    return f"\\u{ord(character):04x}" if ord(character) < 0x10000 else f"\\U{ord(character):08x}"
