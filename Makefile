@@ -4,6 +4,9 @@ BIN := .venv/bin
 READY := .venv/ready
 HOSTS := .venv/hosts
 LOWEST := .venv/lowest
+# Between them these use every dependency, the pager of click and the patterns of wcmatch included.
+LOWEST_TESTS := tests/policy/test_gate.py tests/daemon/test_jsonrpc.py tests/mcp_server/test_leniency.py \
+	tests/commands/test_history.py tests/approver/test_choosing.py
 
 .PHONY: demo test lowest lint torture bench hosts picture
 
@@ -13,10 +16,8 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest
 
-# Between them these tests use every dependency.
 lowest: $(LOWEST)/ready
-	$(LOWEST)/bin/pytest tests/policy tests/daemon/test_jsonrpc.py tests/mcp_server/test_leniency.py \
-		tests/commands/test_habits.py tests/commands/test_propose.py tests/approver/test_habits.py
+	$(LOWEST)/bin/pytest $(LOWEST_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

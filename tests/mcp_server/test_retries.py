@@ -60,3 +60,19 @@ async def test_a_call_that_is_answered_meanwhile_returns_the_outcome(sentinel):
     async with hosting(sentinel) as host, anyio.create_task_group() as person:
         person.start_soon(anyio.to_thread.run_sync, lambda: sentinel.decide(sentinel.next_pending()))
         assert (await host.propose(APPEND, wait_seconds=40))["state"] == "committed"
+
+
+async def test_the_same_call_with_other_content_in_its_file_is_another_request(sentinel):
+    source, append = sentinel.home / "source", target("append", "log", content="", content_file="../source")
+    async with hosting(sentinel) as host:
+        source.write_text("first\n")
+        first = await host.propose(append)
+        source.write_text("first\n")
+        assert await host.propose(append) == first
+        sentinel.commit(sentinel.next_pending())
+
+        source.write_text("other\n")
+        assert (await host.propose(append))["state"] == "pending"
+        source.unlink()
+    sentinel.commit(sentinel.next_pending())
+    assert count(sentinel) == 2 and read(sentinel.files) == {"log": "first\nother\n"}

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sentinel.protocol.plan import Target
+from sentinel.protocol.actions import ACTIONS
 from tests.mcp_server.support import hosting
 from tests.sandbox.support import confined, needs_sandbox
 from tests.support.instance import target
@@ -21,7 +21,14 @@ async def test_the_tools_are_listed_without_a_daemon_and_calls_say_how_to_start_
         "propose_changes", "preview_changes", "wait_for_outcome", "withdraw_proposal", "request_undo", "hash_files",
     }  # fmt: skip
     schema = tools["propose_changes"].input_schema
-    assert set(schema["properties"]["targets"]["items"]["properties"]) == set(Target.__annotations__) - {"executor"}
+    offered = schema["properties"]["targets"]["items"]
+    assert sorted(offered["required"]) == ["action", "path"]
+    for name, shape in ACTIONS.items():
+        assert shape.fields.keys() - offered["properties"].keys() <= {"executor", "mtime_ns"}
+        assert (
+            name in offered["properties"]["action"]["enum"] and f"\n- {name}(" in tools["propose_changes"].description
+        )
+    assert "- move(destination, overwrite?): Moves" in tools["propose_changes"].description
     assert not any(word in json.dumps([tool.input_schema for tool in tools.values()]) for word in ("$ref", "anyOf"))
 
 
@@ -64,6 +71,7 @@ async def test_replacing_a_whole_file_needs_its_hash(sentinel):
     async with hosting(sentinel) as host:
         for write in (target("write", "a"), {"Action": "OVERWRITE", "path": "a", "expect_sha256": None}):
             assert "expect_sha256" in await host.refusal(targets=[{**write, "content": "new"}])
+            assert "expect_sha256" in await host.refusal(targets=[{**write, "content_file": "a"}])
         found, *others = (await host.call("hash_files", paths=["~/files/a", "fifo", ".", "missing", "\0"]))["files"]
         assert found["sha256"] == hashlib.sha256(b"old").hexdigest()
         assert all(set(other) == {"path", "error"} for other in others)
@@ -108,6 +116,8 @@ async def test_bad_calls_name_their_cause(sentinel):
             ({"targets": [mkdir], "colour": 1}, "colour"),
             ({"targets": [mkdir], "wait_seconds": "soon"}, "wait_seconds"),
             ({"targets": [mkdir], "plan_file": "list"}, "not both"),
+            ({"targets": [target("create", "b", content_file="missing")]}, "content_file: ~/files/missing"),
+            ({"targets": [target("create", "b", content_file="fifo")]}, "not a regular file"),
             ({"plan_file": "theirs"}, "over MCP"),
             ({"plan_file": "text"}, "not JSON"),
             ({"plan_file": "list"}, "an object"),

@@ -6,6 +6,7 @@ finds the original in the daemon, even from a new server, and only a request tha
 
 import hashlib
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -44,7 +45,10 @@ class Agent:
     async def propose(self, arguments: Propose) -> Told:
         submission = await Submission.of(self._claw_id, self._cwd, arguments)
         with submission.explaining_conflicts():
-            return await self._request("proposal.submit", {"plan": submission.plan}, arguments.wait_seconds)
+            params = {"plan": submission.plan}
+            return await self._request(
+                "proposal.submit", params, arguments.wait_seconds, await submission.file_digests()
+            )
 
     async def undo(self, arguments: Undo) -> Told:
         await self._get(arguments.id)
@@ -75,8 +79,10 @@ class Agent:
             raise UnknownProposal("this Claw has no proposal with that id")
         return proposal
 
-    async def _request(self, method: str, params: dict[str, Any], wait_seconds: float) -> Told:
-        request = hashlib.sha256(json.dumps(params, sort_keys=True).encode()).hexdigest()
+    async def _request(
+        self, method: str, params: dict[str, Any], wait_seconds: float, digests: Sequence[str] = ()
+    ) -> Told:
+        request = hashlib.sha256("".join([json.dumps(params, sort_keys=True), *digests]).encode()).hexdigest()
         previous = "first"
         while True:
             proposal: Proposal = await asynchronous.call(self._socket, method, **params, key=f"{request}/{previous}")

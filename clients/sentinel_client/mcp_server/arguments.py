@@ -1,13 +1,12 @@
-"""Each tool's arguments, and their schemas. Those of a plan come from the protocol's models."""
+"""Each tool's arguments, and their schemas."""
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sentinel.protocol.actions import ACTIONS, SYNONYMS
 from sentinel.protocol.errors import InvalidParams
-from sentinel.protocol.plan import Plan
-from sentinel_client.mcp_server import leniency
+from sentinel_client.mcp_server import leniency, schemas
+from sentinel_client.mcp_server.schemas import Schema
 
 Id = Annotated[str, Field(description="The proposal's id.")]
 Seconds = Annotated[
@@ -17,10 +16,10 @@ _USUAL_WAIT = 25
 _FOR_THE_HOST = {"wait_for_previous"}  # Gemini CLI adds this to every tool, and passes it on
 
 _PLAN_FIELDS = {
-    "operation_type": 'A word or two for the job, such as "refactor".',
-    "targets": "The operations, in the order in which they run.",
-    "reversible": "Leave this out. False destroys data for good, and costs the person a second phrase.",
-    "cwd": "The folder that relative paths start from. By default, the one in which this server started.",
+    "operation_type": ("string", 'A word or two for the job, such as "refactor".'),
+    "targets": ("array", "The operations, in the order in which they run."),
+    "reversible": ("boolean", "Leave this out. False destroys data for good, and costs the person a second phrase."),
+    "cwd": ("string", "The folder that relative paths start from. By default, the one in which this server started."),
 }
 
 
@@ -41,8 +40,8 @@ class Arguments(BaseModel):
         return meant
 
     @classmethod
-    def input_schema(cls) -> dict[str, Any]:
-        return _simplified(cls.model_json_schema(), {})
+    def input_schema(cls) -> Schema:
+        return schemas.simplified(cls.model_json_schema(), {})
 
 
 class Preview(Arguments):
@@ -53,14 +52,9 @@ class Preview(Arguments):
     ] = None
 
     @classmethod
-    def input_schema(cls) -> dict[str, Any]:
-        whole = TypeAdapter(Plan).json_schema()
-        plan = _simplified(whole, whole["$defs"])["properties"]
-        plan["targets"]["items"] = _simplified(whole["$defs"]["Target"], whole["$defs"])
-        target = plan["targets"]["items"]["properties"]
-        target["action"]["enum"] = [*ACTIONS, *SYNONYMS]
-        del target["executor"]
-        offered = {name: {**plan[name], "description": text} for name, text in _PLAN_FIELDS.items()}
+    def input_schema(cls) -> Schema:
+        offered: Schema = {name: {"type": kind, "description": text} for name, (kind, text) in _PLAN_FIELDS.items()}
+        offered["targets"]["items"] = schemas.target()
         return {"type": "object", "properties": offered | super().input_schema()["properties"]}
 
 
@@ -85,18 +79,3 @@ class Undo(Wait):
 
 class Hash(Arguments):
     paths: Annotated[list[str], Field(min_length=1, max_length=100)]
-
-
-def _simplified(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Without references and unions with null, which some models' interfaces do not take."""
-    if "$ref" in schema:
-        schema = definitions[schema["$ref"].rpartition("/")[2]]
-    schema = schema.get("anyOf", [{}])[0] | schema
-    plain = {
-        key: value for key, value in schema.items() if key not in ("title", "anyOf", "$defs") and value is not None
-    }
-    if "items" in plain:
-        plain["items"] = _simplified(plain["items"], definitions)
-    if "properties" in plain:
-        plain["properties"] = {name: _simplified(each, definitions) for name, each in plain["properties"].items()}
-    return plain

@@ -6,15 +6,15 @@ Some send a list as a string of JSON. Others fill in every field, and give an em
 import json
 from typing import Any
 
-from sentinel.protocol.actions import ACTIONS, SYNONYMS
+from sentinel.protocol.actions import ACTIONS, normal_action
 from sentinel.protocol.errors import InvalidParams
 from sentinel.protocol.text import escape
-
-Schema = dict[str, Any]
+from sentinel_client.mcp_server.schemas import Schema
 
 _CONTAINERS = {"array": "list", "object": "object"}
 _INLINE_CONTENT = ("content", "content_base64")
-_CONTENT = {*_INLINE_CONTENT, "content_file"}
+CONTENT_FIELDS = {*_INLINE_CONTENT, "content_file"}
+_ALL_FIELDS = {name for shape in ACTIONS.values() for name in shape.fields}
 
 
 def as_meant(value: Any, schema: Schema, place: str = "") -> Any:
@@ -45,11 +45,10 @@ def _plain(fields: dict[str, Any]) -> dict[str, Any]:
 
 def without_blanks(target: dict[str, Any]) -> dict[str, Any]:
     """Without the blank fields of other actions. Empty content counts only if there is no other content."""
-    action = str(target.get("action")).lower()
-    if (shape := ACTIONS.get(SYNONYMS.get(action, action))) is None:
+    if (shape := ACTIONS.get(normal_action(str(target.get("action"))))) is None:
         return target
-    unused = {name for each in ACTIONS.values() for name in each.fields} - shape.fields.keys()
-    sources = [name for name in target if name in _CONTENT]
+    unused = _ALL_FIELDS - shape.fields.keys()
+    sources = [name for name in target if name in CONTENT_FIELDS]
     unused |= set(sources) - set(sorted(sources, key=lambda name: not target[name])[:1])
     return {name: value for name, value in target.items() if name not in unused or value not in ("", [], False)}
 

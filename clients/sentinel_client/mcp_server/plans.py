@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sentinel.protocol.actions import SYNONYMS
+import anyio
+
+from sentinel.protocol.actions import normal_action
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted
 from sentinel.protocol.text import escape, show_path
 from sentinel_client.mcp_server import files
 from sentinel_client.mcp_server.arguments import Preview
-from sentinel_client.mcp_server.leniency import without_blanks
+from sentinel_client.mcp_server.leniency import CONTENT_FIELDS, without_blanks
+from sentinel_client.sdk import uploads
 
 _LARGEST_PLAN_FILE = 256 << 20
 _NO_REPORTS = "operations that the Claw performs cannot be proposed over MCP; use an action that Sentinel performs"
@@ -31,13 +34,13 @@ class Submission:
         for index, target in enumerate(targets):
             if not isinstance(target, dict):
                 continue
-            action = str(target.get("action")).lower()
+            action = normal_action(str(target.get("action")))
             executor = target.get("executor", "claw" if action == "import" else fields.get("executor"))
             if str(executor).lower() == "claw":
                 refused[index] = _NO_REPORTS
-            elif SYNONYMS.get(action, action) == "move" and "destination" not in target:
+            elif action == "move" and "destination" not in target:
                 refused[index] = "destination: move needs this field"  # the daemon would suggest "executor"
-            elif SYNONYMS.get(action, action) == "write" and _gives_content_without_hash(target):
+            elif action == "write" and "expect_sha256" not in target and target.keys() & CONTENT_FIELDS:
                 # Only the daemon can tell whether the name is free at this point of the plan.
                 target["action"] = "create"
                 self._unhashed.add(index)
@@ -59,6 +62,11 @@ class Submission:
             raise InvalidParams(f'{show_path(plan_file)} must hold an object with "targets"')
         return cls(claw_id, {"cwd": cwd} | Preview.as_meant(stored) | fields)
 
+    async def file_digests(self) -> list[str]:
+        """Of each `content_file`: with other content in them, the same call is another request."""
+        _, named = await anyio.to_thread.run_sync(uploads.take_files, {"plan": self.plan})
+        return [await files.sha256(each.path, None) for each in named]
+
     @contextmanager
     def explaining_conflicts(self) -> Iterator[None]:
         try:
@@ -68,7 +76,3 @@ class Submission:
                 if problem["index"] in self._unhashed and problem["message"].endswith("already exists"):
                     problem["message"] += _NEEDS_HASH
             raise
-
-
-def _gives_content_without_hash(target: dict[str, Any]) -> bool:
-    return "expect_sha256" not in target and bool(target.keys() & {"content", "content_base64"})

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from sentinel_client.mcp_server import arguments
+from sentinel_client.mcp_server import arguments, schemas
 from sentinel_client.mcp_server.agent import Agent, Told
 
 INSTRUCTIONS = (
@@ -11,24 +11,17 @@ INSTRUCTIONS = (
     "all or nothing, once they type a phrase in `sentinel-approve`. You cannot answer for them."
 )
 
-_PROPOSE = """\
+_PROPOSE = f"""\
 Use this to move, rename, copy, delete, overwrite, edit or create files and folders: whenever you would apply \
 changes or execute a plan. Put the whole job in one call. The person reviews it, and Sentinel then applies all that \
 they accept, or nothing. Files have changed only when the state is "committed". If it is "pending", call \
 wait_for_outcome with the id. After a timeout, repeat the same call: it finds the first proposal.
 
 Each target has an action and a path, and sees the effects of those before it. Missing parent folders are made.
-- edit: edits, a list of {old, new}. Each old must occur exactly once. Best for changing part of a file.
-- create: a new file from content (or content_base64), with an optional mode.
-- write: replaces a whole file with content. Needs expect_sha256, from hash_files.
-- append: adds content at the end.
-- move (or rename), copy: destination is the exact new name, or ends in "/" for "into this folder". An existing \
-file there needs overwrite: true.
-- delete: a file, link or whole folder. It can be undone.
-- mkdir: a folder, with an optional mode.
-- chmod: mode, an octal string such as "755".
-- symlink: a link at path, pointing to target.
-Give targets a short description that tells the person why."""
+{schemas.list_of_actions()}
+
+Give content as text, or as content_base64, or name a file of any size that holds it with content_file. A write that \
+replaces a file needs expect_sha256, from hash_files. Give targets a short description that tells the person why."""
 
 
 class Tool(NamedTuple):
