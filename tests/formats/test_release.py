@@ -1,0 +1,151 @@
+"""Instances that the release of format 1 writes here and now, from the repository's history.
+
+A recording cannot show these things: a fingerprint holds ctimes and a journal inode numbers, which no archive keeps.
+"""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from sentinel.proposals.instance import make_private_folder
+from sentinel.store.database import FORMAT, Database
+from sentinel.store.store import Store
+from sentinel_client import DaemonUnavailable
+from tests.support.instance import target
+from tests.support.trees import plant, portrait, read
+from tests.torture.scenarios import every_action, populate
+from tests.torture.workshop import timeless
+
+RELEASE = "02355c686a8fe6b614fb1acd9dad6ea800799d81"
+# Its daemon, which kills itself at the rename that the file `die-at` counts down to.
+DAEMON = """
+import os, pathlib, sys
+sys.path.insert(0, sys.argv[1])
+from sentinel.daemon.server import serve
+from sentinel.protocol.locations import Locations
+from sentinel.transaction.kernel import Kernel
+
+def rename(*given, real=Kernel.rename, fuse=pathlib.Path.home() / "die-at"):
+    if fuse.exists():
+        left = int(fuse.read_text())
+        fuse.write_text(str(left - 1)) if left else os.kill(os.getpid(), 9)
+    real(*given)
+
+Kernel.rename = rename
+serve(Locations())
+"""
+
+
+@pytest.fixture
+def released(idle, scratch):
+    archive = subprocess.run(
+        ["git", "archive", RELEASE, "sentinel"], cwd=Path(__file__).parents[2], capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("this copy lacks the repository's history")
+    subprocess.run(["tar", "--extract", "--directory", scratch], input=archive.stdout, check=True)
+    (idle.files / "there").mkdir()
+    populate(idle.files, idle.files / "there")
+    idle.start([sys.executable, "-c", DAEMON, scratch])
+    return idle
+
+
+def verified(instance):
+    return instance.run("sentinel", "audit", "verify").returncode == 0
+
+
+def test_its_pending_plans_run_as_briefed_or_go_stale(released):
+    plant(released.files, {"touched": "1", "secret": "2"})
+    before, every = portrait(released.files), every_action(released.files / "there")
+    released.undo(released.apply(*every))
+    after = released.apply(*every), timeless(portrait(released.files))
+    released.undo(after[0])
+    binary = [target("create", "binary", content_base64="AP8="), target("copy", "binary", "twin")]
+    sent = {"plan": released.plan(*every), "key": "once"}
+    waiting = released.claw("proposal.submit", **sent)
+    for_good = released.submit(
+        *binary, target("delete", "secret", reversible=False), target("import", "v", content="x")
+    )
+    stale = released.submit(target("edit", "touched", edits=[{"old": "1", "new": "2"}]))
+    released.restart()
+
+    assert released.claw("proposal.submit", **sent).items() >= waiting.items()
+    assert timeless(portrait(released.files)) == timeless(before)
+    released.commit(waiting)
+    assert timeless(portrait(released.files)) == after[1]
+    released.undo(waiting)
+    assert portrait(released.files) == before
+    assert released.settle(for_good, irreversible_phrase="delete permanently")["state"] == "awaiting_claw"
+    assert (released.files / "twin").read_bytes() == b"\0\xff" and not (released.files / "secret").exists()
+    plant(released.files, {"touched": "1 and more"})
+    assert released.settle(stale)["state"] == "stale" and verified(released)
+
+
+def test_its_pending_undo_restore_and_purge_run(released):
+    written, deleted = released.apply(target("write", "notes", content="new")), released.apply(target("delete", "old"))
+    waiting = [
+        released.claw("proposal.undo", id=written["id"]),
+        released.approver("sentinel.restore", path=str(released.files / "old/one")),
+        released.approver("sentinel.purge", ids=[deleted["id"]]),
+    ]
+    released.restart()
+    for proposal in waiting:
+        released.commit(proposal, irreversible_phrase="delete permanently")
+    assert [read(released.files)[name] for name in ("notes", "old/one")] == ["notes as it was\n", "old/one as it was\n"]
+
+
+@pytest.mark.parametrize("rename", [0, 9, 24, 36])
+def test_its_interrupted_plan_is_rolled_back(released, rename):
+    first, earlier = portrait(released.files), released.apply(target("write", "notes", content="earlier"))
+    before = portrait(released.files)
+    proposal = released.submit(*every_action(released.files / "there"))
+    (released.home / "die-at").write_text(str(rename))
+    with pytest.raises(DaemonUnavailable):
+        released.settle(proposal)
+    assert released.daemon.wait() == -signal.SIGKILL and portrait(released.files) != before
+    released.start()
+    assert (released.state(proposal), portrait(released.files)) == ("rolled_back", before)
+    released.undo(earlier)
+    assert portrait(released.files) == first and verified(released)
+
+
+def test_a_kill_at_any_point_of_the_migration_loses_nothing(released):
+    waiting = [released.submit(target("create", name, content=name * 5000)) for name in ("one", "two")]
+    released.kill()
+
+    def stored():
+        with closing(sqlite3.connect(released.places.store)) as store:
+            return store.execute("PRAGMA user_version").fetchone()[0], list(store.iterdump())
+
+    def migrate_until(calls):
+        def watch(_frame, event, function):
+            if event == "c_return" and function.__name__ in ("execute", "executemany", "commit", "write", "fsync"):
+                next(calls, None) is None and os.kill(os.getpid(), signal.SIGKILL)
+
+        make_private_folder(released.places)
+        sys.setprofile(watch)
+        Store(released.places, Database(released.places.store))
+
+    old = stored()
+    for calls in count():
+        if not (child := os.fork()):
+            try:
+                migrate_until(iter(range(calls)))
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == signal.SIGKILL
+        if (now := stored())[0] == FORMAT:
+            break
+        assert now == old
+    assert calls > 20
+    released.start()
+    for proposal in waiting:
+        released.commit(proposal)
+    assert read(released.files)["two"] == "two" * 5000 and verified(released)
