@@ -46,7 +46,8 @@ def tell_findings(draft: Draft, findings: Findings, *, despite_conflicts: bool =
 def tell_how_to_go_on(draft: Draft, findings: Findings | None = None) -> None:
     holds = f", with {count(findings.changes, 'change')}" if findings else ""
     say(f'The draft "{draft.name}" is kept{holds}. To go on:')
-    say(f"  sentinel draft diff|propose|discard {draft.name}")
+    for verb in ("diff", "propose", "discard"):
+        say(f"  sentinel draft {verb} {draft.name}")
     say(f"  sentinel try --draft {draft.name} -- COMMAND")
 
 

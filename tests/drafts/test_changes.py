@@ -1,0 +1,85 @@
+"""What a command did becomes a plan that does the same."""
+
+import os
+
+import pytest
+
+from tests.drafts.support import GIT, actions, attempt, proposed, same_as_native
+from tests.sandbox.support import needs_sandbox
+from tests.support.trees import plant, portrait, read
+
+pytestmark = needs_sandbox
+
+MOVES = {
+    "over another": ("mv a.txt b.txt", ["move a.txt b.txt"]),
+    "in a chain": ("mv b.txt c.txt; mv a.txt b.txt", ["move b.txt c.txt", "move a.txt b.txt"]),
+    "and edited": ("echo more >>a.txt; mv a.txt c.txt; sed -i s/a/b/ c.txt", ["move a.txt c.txt", "write c.txt"]),
+    "a folder, all edited": (
+        "mv src app; sed -i s/1/2/ app/main.py app/lib/util.py",
+        ["move src app", "write app/lib/util.py", "write app/main.py"],
+    ),
+    "by copy and delete": ("cp -a src app; rm -r src", ["move src app"]),
+    "a backup": ("cp -p a.txt a.bak; sed -i s/a/b/ a.txt", ["create a.bak", "write a.txt"]),
+    "an editor's save": ("mv a.txt a.txt~; echo new >a.txt; rm a.txt~", ["write a.txt"]),
+}
+
+
+@pytest.mark.parametrize(("script", "expected"), MOVES.values(), ids=MOVES)
+def test_a_move_is_a_move(project, script, expected):
+    assert actions(project, same_as_native(project, script)) == expected
+
+
+def test_git_moves_a_folder_and_commits(project):
+    project.run("sh", "-c", f"git init -q && git add . && {GIT} commit -qm first", check=True)
+    inode = (project.files / "src").stat().st_ino
+    project.commit(proposed(project, f"git mv src app; {GIT} commit -qm moved"))
+    assert (project.files / "app").stat().st_ino == inode
+    assert project.run("sh", "-c", "git status -s; git log -1 --format=%s; git fsck").stdout == "moved\n"
+
+
+def test_a_commit_in_a_linked_worktree_lands(project):
+    script = f"git init -q && git add . && {GIT} commit -qm first && git worktree add -q linked"
+    project.run("sh", "-c", script, check=True)
+    project.commit(proposed(project, f"echo 1 >>a.txt; {GIT} commit -qam second", cwd=project.files / "linked"))
+    assert project.run("git", "log", "-1", "--format=%s", "linked").stdout == "second\n"
+
+
+def test_the_same_bytes_are_no_change(project):
+    ran = attempt(project, "cat a.txt >t; cat t >a.txt; rm t; mv src s; mv s src; rm -r empty; mkdir empty")
+    assert (ran.returncode, ran.stdout) == (0, "")
+    assert not list((project.places.private / "drafts").iterdir())
+
+
+def test_your_xattrs_stay_and_none_of_the_overlays_arrive(project):
+    for name in ("a.txt", "src"):
+        os.setxattr(project.files / name, "user.tag", b"mine")
+    project.commit(proposed(project, "sed -i s/a/b/ a.txt; echo >>b.txt; mv src app; mkdir src; echo >src/new"))
+    found = {name: facts["xattrs"] for name, facts in portrait(project.files).items() if facts["xattrs"]}
+    assert found == {"a.txt": {"user.tag": b"mine"}, "app": {"user.tag": b"mine"}}
+
+
+def test_what_cannot_be_carried_over_is_briefed(project):
+    script = 'mkfifo pipe; ln a.txt twin; python3 -c \'import os; os.setxattr("b.txt", "user.new", b"")\''
+    summary = proposed(project, script)["summary"]
+    assert "FIFO: ~/files/pipe" in summary and "copy: ~/files/twin" in summary and "ACLs): ~/files/b.txt" in summary
+
+
+def test_modes_that_shut_everyone_out_are_carried_over(project):
+    project.commit(proposed(project, "mkdir -p shut/in; echo 1 >shut/in/file; chmod 0 shut/in/file shut/in shut"))
+    for name in ("shut", "shut/in", "shut/in/file"):
+        assert (project.files / name).stat().st_mode & 0o777 == 0
+        (project.files / name).chmod(0o700)
+    assert read(project.files)["shut/in/file"] == "1\n"
+
+
+def test_a_link_that_the_command_plants_is_never_followed(project):
+    plant(project.home, {"outside/main.py": "secret"})
+    proposal = proposed(project, "rm -r src a.txt; ln -s ../outside src; ln -s ../outside/main.py a.txt")
+    project.commit(proposal)
+    assert read(project.files)["src"] == "-> ../outside" and read(project.home / "outside") == {"main.py": "secret"}
+    assert {each["action"] for each in proposal["operations"]} == {"delete", "symlink"}
+
+
+def test_several_folders_are_one_proposal(project):
+    proposal = proposed(project, "mv src/main.py empty/; echo 1 >>a.txt", "--in", "src", "--in", "empty")
+    assert actions(project, proposal) == ["move src/main.py empty/main.py"]

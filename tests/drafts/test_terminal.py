@@ -1,0 +1,50 @@
+"""`sentinel try` on a terminal."""
+
+import termios
+
+from tests.drafts.support import TREE, trying
+from tests.sandbox.support import needs_sandbox
+from tests.support.terminal import Terminal
+from tests.support.trees import read
+
+pytestmark = needs_sandbox
+
+
+def on_terminal(instance, script):
+    return Terminal(trying(script), env=instance.env, cwd=instance.files)
+
+
+def test_the_phrase_follows_and_what_was_typed_ahead_does_not_count(project):
+    with on_terminal(project, 'printf "name? "; read name; mv a.txt "$name"') as terminal:
+        terminal.expect("name?")
+        terminal.send("c.txt\rI confirm\r")
+        terminal.expect("a.txt → c.txt", 'Type "I confirm"')
+        terminal.until(lambda: terminal.cursor_row.startswith(">"))
+        assert read(project.files) == TREE
+        terminal.enter("I confirm")
+        assert terminal.exit_status() == 0 and "is kept" not in terminal.text
+    assert read(project.files)["c.txt"] == "alpha\n"
+
+
+def test_a_mistyped_phrase_keeps_the_draft(project):
+    with on_terminal(project, "rm a.txt") as terminal:
+        terminal.until(lambda: terminal.cursor_row.startswith(">"))
+        terminal.enter("I confrim")
+        assert terminal.exit_status() == 3 and "sentinel draft propose sh-" in terminal.text
+
+
+def test_resizing_and_ctrl_c_reach_the_command(project):
+    script = "trap 'stty size' WINCH; trap 'exit 7' INT; stty size </dev/tty; while :; do sleep 0.05 || :; done"
+    with on_terminal(project, script) as terminal:
+        terminal.expect("24 80")
+        termios.tcsetwinsize(terminal._master, (20, 70))
+        terminal.expect("20 70")
+        terminal.send("\x03")
+        assert terminal.exit_status() == 7
+
+
+def test_the_command_can_draw_but_not_make_the_terminal_act_or_stay_blind(project):
+    script = r"printf '\033[?1049h\033[31mred\033]52;c;aGk=\007\033[21t\033Ptmux;x\033\\\033[8m\033]0;open'"
+    with on_terminal(project, script) as terminal:
+        assert terminal.exit_status() == 0
+    assert terminal.raw.startswith(b"\x1b[?1049h\x1b[31mred\x1b[8m\x1b[?1049l") and b"\x1b[0m" in terminal.raw
