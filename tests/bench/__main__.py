@@ -6,7 +6,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.bench import load, speed
+from tests.bench import drafts, load, speed
 from tests.bench.mcp_start import mcp_start
 from tests.bench.stand import Stand
 from tests.support.disks import Disk
@@ -19,6 +19,9 @@ MEASUREMENTS = [
     speed.small_plan,
     speed.large_plan,
     speed.idle,
+    drafts.drafts,
+    drafts.empty_draft,
+    drafts.large_move,
     mcp_start,
     load.history,
     load.responsiveness,

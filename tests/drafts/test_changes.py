@@ -41,7 +41,7 @@ def test_a_commit_in_a_linked_worktree_lands(project):
     script = f"git init -q && git add . && {GIT} commit -qm first && git worktree add -q linked"
     project.run("sh", "-c", script, check=True)
     project.commit(proposed(project, f"echo 1 >>a.txt; {GIT} commit -qam second", cwd=project.files / "linked"))
-    assert project.run("git", "log", "-1", "--format=%s", "linked").stdout == "second\n"
+    assert project.run("git", "log", "-1", "--format=%s", "linked", "--").stdout == "second\n"
 
 
 def test_the_same_bytes_are_no_change(project):

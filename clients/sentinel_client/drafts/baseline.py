@@ -5,8 +5,11 @@ what its own proposals have made of them.
 """
 
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 
+from sentinel_client.drafts import renames
 from sentinel_client.drafts.scan import Entry
 from sentinel_client.drafts.store import Draft
 
@@ -49,20 +52,27 @@ class Baseline:
         self._seen |= {old.path: [old.info.st_ino, old.info.st_mode] for old in unchanged}
         self._draft.write("seen", self._seen)
 
-    def expect(self, olds: Iterable[Entry], news: Iterable[Entry]) -> None:
+    def expect(self, olds: Iterable[Entry], news: Collection[Entry]) -> None:
         """Note each state in which a proposal may leave these paths, even if it is skipped, rolled back or undone."""
         states = {old.path: [_looks(old), _ABSENT] for old in olds}
         for new in news:
             states.setdefault(new.path, [_ABSENT]).append(_looks(new))
             if new.partner:
                 states[new.path].append(_looks(new.partner))
-        self._draft.write("expected", states)
+        self._draft.write("expected", {"states": states, "drafted": [new.path for new in news]})
 
 
 def accept_expected(draft: Draft) -> None:
     """The draft's last proposal has run."""
-    ours = draft.read("ours") or {}
-    for path, states in (draft.read("expected") or {}).items():
+    ours, expected = draft.read("ours") or {}, draft.read("expected") or {"states": {}, "drafted": []}
+    for path in expected["drafted"]:
+        # To delete what only the draft had left no trace. Now the real folder has it, and it would show again.
+        source = draft.layer.upper + path
+        if not os.path.lexists(source) and os.path.lexists(path) and os.path.realpath(source) == source:
+            with suppress(OSError):
+                os.mknod(source, stat.S_IFCHR)
+    renames.log_of(draft).unlink(missing_ok=True)
+    for path, states in expected["states"].items():
         ours[path] = list({*states, *ours.get(path, ())})
     draft.write("ours", ours)
 

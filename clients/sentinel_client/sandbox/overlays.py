@@ -82,6 +82,11 @@ class Overlays:
             self._show(real, at, layer, skip)
         return at
 
+    def show_file(self, real: Path) -> Path:
+        (at := self.new_folder() / "file").touch()
+        bind_read_only(real, at)
+        return at
+
     def _show(self, real: Path, at: Path, layer: Layer | None, skip: Collection[Path]) -> None:
         if real not in self._holders and real.is_dir():
             return self._overlay(real, real, at, layer)

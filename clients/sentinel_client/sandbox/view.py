@@ -91,7 +91,7 @@ class View:
                 parts[place] = at
         for path in self._read_only:
             if not _within(path, self._read_only - {path}):
-                parts[path] = overlays.show(path) if path.is_dir() else path
+                parts[path] = overlays.show(path) if path.is_dir() else overlays.show_file(path)
         for folder in self._folders:
             parts[folder] = overlays.show(folder, changes, whole=folder not in places.values())
         for place in self._in_memory():
@@ -121,8 +121,6 @@ class View:
                 at = _make_way(root, path, folder=source.is_dir())
             except OSError as error:
                 raise SentinelError(f"{show_path(str(path))} cannot be shown: {error.strerror}") from None
-            if not source.is_dir():
-                bind_read_only(source, source := Path(_make_way(overlays.new_folder(), Path("/file"), folder=False)))
             namespaces.bind(source, at)
         for path, text in links.items():
             with suppress(OSError):  # it lies in a part that is shown
