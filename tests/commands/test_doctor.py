@@ -4,8 +4,11 @@ import signal
 import pytest
 
 from sentinel_client.machine import daemon_checks, system_checks
-from tests.sandbox.support import USER
+from tests.sandbox.support import USER, needs_sandbox
 from tests.support.disks import system
+from tests.support.instance import BIN
+
+SANDBOX = "user namespaces", "bubblewrap", "overlays"
 
 
 def doctor(instance, *arguments, under=USER, **variables):
@@ -22,15 +25,16 @@ def doctor(instance, *arguments, under=USER, **variables):
 
 def test_without_a_daemon_it_checks_the_rest_and_leaves_nothing(idle):
     code, found = doctor(idle)
-    assert code == 1 and list(found) == ["daemon", "service", "kernel", "filesystem"]
+    assert code == 1 and list(found) == ["daemon", "service", "kernel", "filesystem", *SANDBOX]
     ((level, text),) = found["daemon"]
     assert level == "FAIL" and "sentinel serve" in text
     assert found["service"][0][0] == "warn" and list(idle.home.rglob("*")) == [idle.files]
 
 
+@needs_sandbox
 def test_a_daemon_and_its_settings(shared):
     code, found = doctor(shared)
-    assert code == 0 and [level for level, _ in found["daemon"]] == ["ok"]
+    assert code == 0 and [level for name in ("daemon", *SANDBOX) for level, _ in found[name]] == ["ok"] * 4
     shared.configure("colour = 1")
     code, found = doctor(shared)
     assert code == 1 and "colour" in found["daemon"][1][1] and "sentinel.toml" in found["daemon"][1][1]
@@ -70,4 +74,25 @@ def test_filesystems(idle, mount):
 
 def test_an_instance_that_cannot_be_written(idle):
     idle.places.home.mkdir(mode=0o500)
-    assert doctor(idle)[1]["filesystem"][-1][0] == "FAIL"
+    _, found = doctor(idle)
+    assert found["filesystem"][-1][0] == found["overlays"][0][0] == "FAIL"
+
+
+@needs_sandbox
+def test_where_user_namespaces_are_forbidden(idle):
+    forbid = "echo 0 >/proc/sys/user/max_user_namespaces && exec $0 $1"  # only within the new namespace
+    _, found = doctor(idle, under=["unshare", "--map-root-user", "sh", "-c", forbid])
+    assert [level for name in SANDBOX for level, _ in found[name]] == ["FAIL"] * 3
+    assert "sysctl user.max_user_namespaces" in found["user namespaces"][0][1]
+
+
+def test_without_bubblewrap(idle):
+    ((level, text),) = doctor(idle, under=[], PATH=str(BIN))[1]["bubblewrap"]
+    assert level == "FAIL" and "install bubblewrap" in text
+
+
+@needs_sandbox
+def test_an_instance_where_no_overlay_can_keep_a_draft(idle, mount):
+    _, found = doctor(idle, STARLIGHT_HOME=str(mount("exfat").path / "instance"))
+    ((level, text),) = found["overlays"]
+    assert level == "FAIL" and "STARLIGHT_HOME" in text and found["user namespaces"][0][0] == "ok"

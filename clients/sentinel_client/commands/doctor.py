@@ -15,15 +15,16 @@ from sentinel_client.sdk.flows import current_folder
 def command(folders: tuple[Path, ...]) -> None:
     """Check what Sentinel needs of this machine, and give the remedy for each lack.
 
-    It checks the daemon, the service, the kernel, user namespaces, overlays, and the filesystems of the instance and
-    of FOLDERS (by default, your home and the current folder). It needs no daemon, and exits 1 if a check says FAIL.
+    It checks the daemon, the service, the kernel, user namespaces, bubblewrap, overlays, and the filesystems of the
+    instance and of FOLDERS (by default, your home and the current folder). It needs no daemon, and exits 1 if a check
+    says FAIL.
 
     \b
     Examples:
       sentinel doctor
       sentinel doctor /mnt/photos
     """
-    from sentinel_client.machine import daemon_checks, system_checks
+    from sentinel_client.machine import daemon_checks, sandbox_checks, system_checks
     from sentinel_client.sandbox.entry import landlock_version
 
     places = locations()
@@ -33,6 +34,9 @@ def command(folders: tuple[Path, ...]) -> None:
         "service": daemon_checks.service(places, os.path.abspath(sys.argv[0])),
         "kernel": system_checks.kernel(os.uname().release, landlock_version()),
         "filesystem": system_checks.filesystems(places, looked_at),
+        "user namespaces": sandbox_checks.user_namespaces(),
+        "bubblewrap": sandbox_checks.bubblewrap(),
+        "overlays": sandbox_checks.overlays(system_checks.nearest_folder(places.private)),
     }
     width, failed = max(map(len, checks)), False
     for name, findings in checks.items():
