@@ -3,11 +3,14 @@
 import errno
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from operator import attrgetter
 
 from sentinel.engine.content import NOTHING, Content, Extent
+from sentinel.engine.readings import Info, Readings
 from sentinel.protocol.locations import AREA_NAME
 
 _FOLDER_BYTES_A_MISS = 400  # listing so much of a folder costs about one failed lstat
@@ -18,6 +21,7 @@ class Inodes:
     """What several names share: a file's hard links, and the entries of a folder that is bind-mounted."""
 
     def __init__(self, foreign_devices: Collection[int] = ()) -> None:
+        self.readings = Readings()
         self._foreign_devices = foreign_devices
         self._listings: dict[tuple[int, int], Listing] = {}
         self._twins: dict[tuple[int, int], list[Node]] = {}
@@ -26,12 +30,14 @@ class Inodes:
         self._listings.clear()
 
     def load(self, path: str, name: str = "") -> "Node":
-        info = os.lstat(path)
-        node = Node(name, info.st_mode, path, info)
+        info = self.readings.look(path)
+        node = Node(name, info.st_mode, path, info, self.readings)
         if node.kind == "folder":
             node.listing = Listing(path, self)
             node.listing.foreign = info.st_dev in self._foreign_devices
-            if not node.listing.foreign:
+            if node.listing.foreign:  # its inode numbers and times may say nothing
+                self.readings.repeatable = False
+            else:
                 node.listing.misses_to_spare = 16 + info.st_size // _FOLDER_BYTES_A_MISS
                 node.listing = self._listings.setdefault((info.st_dev, info.st_ino), node.listing)
         elif info.st_nlink > 1:
@@ -46,16 +52,19 @@ class Node:
     """Its content is the first `length` bytes of the real file at `origin`, then `tail`."""
 
     __slots__ = (
-        "default_mode", "info", "kind", "length", "lineage", "listing", "mode", "mtime", "name", "origin", "real",
-        "tail", "twins",
+        "default_mode", "info", "kind", "length", "lineage", "listing", "mode", "mtime", "name", "origin",
+        "readings", "real", "tail", "twins",
     )  # fmt: skip
 
-    def __init__(self, name: str, mode: int, origin: str = "", info: os.stat_result | None = None) -> None:
+    def __init__(
+        self, name: str, mode: int, origin: str = "", info: Info | None = None, readings: Readings | None = None
+    ) -> None:
         self.name = name
         self.mode = mode
         self.kind = _KINDS.get(mode & 0o170000, "special file")
         self.origin = origin  # also lends its owner and xattrs
         self.info = info
+        self.readings = readings
         self.real = info is not None  # the very inode at `origin`, not a copy or a replacement of it
         self.lineage = origin  # which entry this is to a person: it lasts through moves and edits
         self.length = info.st_size if info else 0
@@ -79,6 +88,8 @@ class Node:
         return self.twins or [self]
 
     def data(self, start: int = 0) -> Content:
+        if self.length and self.readings:
+            self.readings.repeatable = False
         whole = Content(Extent(self.origin, 0, self.length)) + self.tail if self.length else self.tail
         return whole.part(start) if start else whole
 
@@ -94,20 +105,16 @@ class Node:
     def xattr_names(self) -> list[str]:
         return list_xattrs(self.origin) if self.origin else []
 
-    def walk(self) -> "list[tuple[str, Node]]":
+    def walk(self) -> "Entries":
         """Itself and all inside, each folder before its entries, by suffix: "", "/a", "/a/b"."""
-        found = [("", self)]
-        for suffix, node in found:
-            if node.listing:
-                found += [(f"{suffix}/{child.name}", child) for child in node.listing.all()]
-        return found
+        return _Walk(self) if self.listing else (("", self),)
 
     def duplicate(self) -> "Node":
         """What copying it would make: later changes to either leave the other alone."""
         copies: dict[str, Node] = {}
         twins: dict[int, list[Node]] = {}
         for suffix, node in self.walk():
-            made = copies[suffix] = Node(node.name, node.mode, node.origin, node.info)
+            made = copies[suffix] = Node(node.name, node.mode, node.origin, node.info, node.readings)
             made.real, made.lineage, made.default_mode = False, node.lineage, node.default_mode
             made.length, made.tail, made.mtime = node.length, node.tail, node.mtime
             made.listing = Listing() if node.listing else None
@@ -119,12 +126,32 @@ class Node:
         return copies[""]
 
 
+Entries = Iterable[tuple[str, Node]]  # it can be gone through more than once
+
+
+class _Walk:
+    """Makes the suffixes anew each time, since for a large folder they would outweigh the nodes."""
+
+    def __init__(self, top: Node) -> None:
+        self._top = top
+
+    def __iter__(self) -> Iterator[tuple[str, Node]]:
+        yield "", self._top
+        folders = deque([("", self._top.listing)])
+        while folders:
+            suffix, listing = folders.popleft()
+            for child in listing.all() if listing else ():
+                yield (inner := f"{suffix}/{child.name}"), child
+                if child.listing:
+                    folders.append((inner, child.listing))
+
+
 class Listing:
     """The entries of a folder: those of the real folder at `origin`, if any, under the plan's changes."""
 
     def __init__(self, origin: str = "", inodes: Inodes | None = None) -> None:
         self.origin = origin
-        self.real_names: frozenset[str] | None = None  # once the real folder has been listed
+        self.real_names: list[str] | None = None  # once the real folder has been listed
         self.open_for_change = False
         self.foreign = False  # on a filesystem that is not native
         self.misses_to_spare = -1  # after so many absent names it pays to list the folder; negative: never
@@ -141,19 +168,18 @@ class Listing:
     def get(self, name: str) -> Node | None:
         key = name.upper() if self._folds_case else name
         node = self._entries.get(key)
-        if (
-            node
-            or not self._inodes
-            or key in self._removed
-            or (self._present is not None and name not in self._present)
-        ):
+        if node or not self._inodes or key in self._removed:
             return node
+        if self._present is not None and name not in self._present:
+            self._inodes.readings.absent[self.origin].append(name)
+            return None
         try:
             node = self._inodes.load(f"{self.origin.rstrip('/')}/{name}", name)
             if self.foreign and (spelling := self._spelling(name)) != name:
                 node = self._inodes.load(f"{self.origin.rstrip('/')}/{spelling}", name)
             self._entries[key] = node
         except FileNotFoundError:
+            self._inodes.readings.absent[self.origin].append(name)
             self.misses_to_spare -= 1
             if not self.misses_to_spare:
                 with suppress(PermissionError):
@@ -191,11 +217,12 @@ class Listing:
     def all(self) -> list[Node]:
         """Without Sentinel's own folder, which is no part of what a person copies."""
         if self._inodes:
-            self.real_names, self._present = frozenset(os.listdir(self.origin)), None
-            for name in self.real_names - {AREA_NAME}:
-                self.get(name)
+            self.real_names, self._present = self._inodes.readings.ask(os.listdir, self.origin), None
+            for name in self.real_names:
+                if name != AREA_NAME:
+                    self.get(name)
             self._inodes = None
-        return sorted(self._entries.values(), key=lambda node: node.name)
+        return sorted(self._entries.values(), key=attrgetter("name"))
 
 
 def list_xattrs(path: str) -> list[str]:

@@ -89,7 +89,7 @@ def still_as_read(node: Node) -> bool:
     try:
         if node.listing:
             names = node.listing.real_names
-            return names is None or names.symmetric_difference(os.listdir(node.origin)) <= {AREA_NAME}
+            return names is None or set(names).symmetric_difference(os.listdir(node.origin)) <= {AREA_NAME}
         now = os.lstat(node.origin)
     except OSError:
         return False

@@ -65,7 +65,7 @@ def _changes(shown: str, before: Node | None, after: Node | None) -> Iterator[st
         yield from _content_changes(shown, before, after)
     else:
         for mark, node in present:
-            names = [shown + suffix + "/" * bool(entry.listing) for suffix, entry in node.walk()[1:]]
+            names = [shown + suffix + "/" * bool(entry.listing) for suffix, entry in node.walk() if suffix]
             yield from (mark + name for name in sorted(names)[:_MOST_NAMES])
             if len(names) > _MOST_NAMES:
                 yield f"and {len(names) - _MOST_NAMES:,} more"

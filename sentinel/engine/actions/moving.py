@@ -1,6 +1,5 @@
 """Moving and copying, from the user's files or from a kept version."""
 
-import os
 from functools import reduce
 from operator import or_
 from typing import Any, Literal, TypedDict
@@ -94,7 +93,7 @@ def _is_another_spelling(one: Spot, other: Spot) -> bool:
     here, there = one.node, other.node
     if not (here and there and here.real and there.real and here.info and there.info):
         return False
-    same_inode = os.path.samestat(here.info, there.info) and not here.twins
+    same_inode = here.info.is_same_inode(there.info) and not here.twins
     return here.origin == there.origin or (same_inode and one.volume is other.volume)
 
 
@@ -142,7 +141,7 @@ def _transfer(simulation: Simulation, request: Request[Any], source: Spot, desti
     mark = f"{source.parent.volume.identity}{volume.identity}|{read}|{fingerprint([('', victim)]) if victim else ''}"
     size = (victim.size if victim else 0) + (weigh(node) if verb == "move" else 0)
     path, to = (destination.path, None) if verb == "restore" else (source.path, destination.path)
-    effect = Effect(verb, path, to, node.kind, mark, bool(victim), len(entries) - 1, size, parents)
+    effect = Effect(verb, path, to, node.kind, mark, bool(victim), sum(1 for _ in entries) - 1, size, parents)
     modes = reduce(or_, (entry.permissions for _, entry in entries if entry.kind == "file"), 0)
     if verb == "move":
         checks.holds_no_area(node.walk(), source.path)

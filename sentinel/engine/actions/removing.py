@@ -34,8 +34,8 @@ def delete(simulation: Simulation, request: Request[Delete]) -> None:
         checks.holds_no_area(entries, spot.path)
         if simulation.check_access:
             checks.removable(entries, spot.path, for_good=request.irreversible)
-    mark, inside = f"{spot.parent.volume.identity}|{fingerprint(entries)}", len(entries) - 1
-    repository = not _REPOSITORIES.isdisjoint([entry.name for _, entry in entries])
+    mark, names = f"{spot.parent.volume.identity}|{fingerprint(entries)}", [entry.name for _, entry in entries]
+    repository, inside = not _REPOSITORIES.isdisjoint(names), len(names) - 1
     simulation.declare(
         Effect("delete", spot.path, None, node.kind, mark, False, inside, weigh(node), repository=repository)
     )

@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from sentinel.engine.content import Extent
 from sentinel.engine.execute.areas import hide_from_git
@@ -14,6 +15,7 @@ from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.playback import Failure, Progress, describe
 from sentinel.engine.execute.steps import Exchange, InPlace, Place
 from sentinel.engine.nodes import Inodes, Node, list_xattrs
+from sentinel.engine.readings import Info
 from sentinel.engine.seals import HASHED_SIZE, seal
 from sentinel.engine.simulate.checks import keeps_xattrs
 from sentinel.engine.simulate.script import DEFAULT_ACL, Build, Script
@@ -74,7 +76,7 @@ class _Builder:
             self._make(step.slot, top)
 
         made, first_names = [(step.slot, top)], dict[int, str]()
-        for suffix, node in top.walk()[1:]:
+        for suffix, node in islice(top.walk(), 1, None):
             path = step.slot + suffix
             first_name = first_names.setdefault(id(node.twins), path) if node.twins else path
             if first_name != path and self._traits.hard_links:
@@ -149,7 +151,7 @@ class _Builder:
         if node.mtime is not None:
             self._kernel.set_mtime(path, node.mtime)
 
-    def _copy_owner(self, path: str, node: Node, wanted: os.stat_result) -> int:
+    def _copy_owner(self, path: str, node: Node, wanted: Info) -> int:
         """Returns the mode bits that must not pass to another owner or group."""
         now = os.lstat(path)
         for uid, gid in ((wanted.st_uid, -1), (-1, wanted.st_gid)):  # one may be allowed without the other

@@ -4,8 +4,9 @@ import os
 import re
 import stat
 from contextlib import suppress
+from itertools import islice
 
-from sentinel.engine.nodes import Node
+from sentinel.engine.nodes import Entries, Node
 from sentinel.engine.simulate.owners import is_mapped, may_chown, names_the_unmapped
 from sentinel.engine.simulate.script import missing_parents, nearest_real_folder
 from sentinel.engine.simulate.tree import Spot, Tree
@@ -13,8 +14,6 @@ from sentinel.engine.volumes import Volume
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.locations import AREA_NAME
 from sentinel.protocol.text import show_path
-
-Entries = list[tuple[str, Node]]
 
 _NOT_ON_FAT = re.compile(r'["*:<>?\\|\x00-\x1f\udc80-\udcff]')
 
@@ -88,7 +87,7 @@ def may_chmod(spot: Spot, node: Node) -> None:
 
 def removable(entries: Entries, path: str, *, for_good: bool) -> None:
     """Displacing a folder needs a right to the folder itself. Destroying it needs one to each folder inside."""
-    for suffix, node in entries if for_good else entries[:1]:
+    for suffix, node in entries if for_good else islice(entries, 1):
         if not (node.listing and node.real and node.info) or os.access(node.origin, os.W_OK | os.X_OK):
             continue
         can_be_unlocked = is_own(node) and node.info.st_mode & 0o300 != 0o300  # unlike a read-only snapshot

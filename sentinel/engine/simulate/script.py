@@ -178,8 +178,8 @@ class Script:
         """Setgid and a default ACL pass only to entries made inside a folder, or inside one made there."""
         folder = nearest_real_folder(spot)
         if folder.origin not in self._heritage:
-            self._heritage[folder.origin] = bool(folder.mode & stat.S_ISGID) or DEFAULT_ACL in list_xattrs(
-                folder.origin
+            self._heritage[folder.origin] = bool(folder.mode & stat.S_ISGID) or DEFAULT_ACL in self.tree.readings.ask(
+                list_xattrs, folder.origin
             )
         if not self._heritage[folder.origin]:
             return None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sentinel.engine.nodes import Node
+from sentinel.engine.nodes import Entries, Node
 from sentinel.engine.seals import sha256
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Judge, Request, Use
@@ -39,6 +39,7 @@ class Simulation:
         self._briefed_parents = {parent for effect in briefed or () for parent in effect.parents}
         for path in judge.own_paths:  # a bind mount shares their folders' listings, which keep the first origin
             script.tree.resolve(path)
+        script.tree.readings.forget_files()  # the logs change all the time, and are no target
 
     def attempt(self, index: int, request: Request[Any], action: Callable[["Simulation", Any], None]) -> None:
         self.script.op = index
@@ -111,7 +112,7 @@ class Simulation:
         checks.open_parent(spot, check_access=self.check_access)
         return node
 
-    def witness(self, entries: checks.Entries) -> None:
+    def witness(self, entries: Entries) -> None:
         self.script.witnesses += [
             (self.script.op, node) for _, node in entries if node.info and (node.real or node.length)
         ]
@@ -123,7 +124,7 @@ class Simulation:
                 next(entry.chunks(), None)  # the trail will need to read it
             self.doomed.append((self.script.op, spot.path + suffix, entry))
 
-    def destroys(self, spot: Spot, entries: checks.Entries) -> None:
+    def destroys(self, spot: Spot, entries: Entries) -> None:
         root = spot.parent.volume.root
         self.destroyed += [(root, node.info.st_ino) for _, node in entries if node.info and node.kind == "file"]
 

@@ -5,6 +5,7 @@ import weakref
 
 from sentinel.engine.linux import Fence, fence
 from sentinel.engine.nodes import Inodes, Listing, Node
+from sentinel.engine.readings import look
 from sentinel.engine.volumes import FENCED, Mounts, Volume
 from sentinel.protocol.text import show_path
 
@@ -40,6 +41,7 @@ class Tree:
         self._volumes: dict[str, Volume] = {}
         self._root = Spot("/", "", None, self._volume("/", self.mounts.kinds.get("/", "")))
         self._inodes = Inodes(self.mounts.foreign_devices)
+        self.readings = self._inodes.readings
         self._root.node = self._inodes.load("/")
         self._folders: dict[str, Spot] = {}
         self._fences: dict[str, Fence | None] = {}  # by real folder
@@ -116,7 +118,7 @@ class Tree:
                     spot.obstacle = f"{show_path(spot.path)} is a subvolume that this plan has moved"
             elif folder.volume.kind in FENCED and self._fence(node.origin) not in (None, folder.volume.fence):
                 spot.volume = self._volume(spot.path, folder.volume.kind, folder.volume)
-                if not (os.path.lexists(spot.path) and os.path.samestat(os.lstat(spot.path), node.info)):
+                if not (os.path.lexists(spot.path) and look(spot.path).is_same_inode(node.info)):
                     spot.obstacle = f"{show_path(spot.path)} is an encrypted or project folder that this plan has moved"
         return spot
 
