@@ -31,6 +31,11 @@ def seal(node: Node) -> Seal:
     return {suffix: _stamp(entry) for suffix, entry in node.walk()}
 
 
+def content_seal(file: Node) -> Seal:
+    """For a version that is never on a disk, so that its mtime there cannot be known."""
+    return {"": f"sha256 {sha256(file)}"}
+
+
 def parting_seal(node: Node) -> Seal:
     """For what will leave the tree in a moment. It reads content only where the mtime is not certain."""
     return {suffix: _parting_stamp(entry) for suffix, entry in node.walk()}
@@ -51,6 +56,8 @@ def first_change(node: Node, sealed: Seal) -> str | None:
 
 
 def _fits(node: Node, stamp: str | None) -> bool:
+    if stamp and stamp.startswith("sha256 "):
+        return node.kind == "file" and stamp == content_seal(node)[""]
     return (node.kind == "file" and stamp in _outlines(node)) or stamp == _stamp(node)
 
 

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from sentinel.engine.execute import litter
 from sentinel.engine.execute.journal import Journal
+from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.execute.playback import Failure, Unwound
 from sentinel.engine.execute.steps import Chmod, InPlace, SlotStep
+from sentinel.engine.execute.survey import Standing, survey
 from sentinel.engine.simulate.effects import Request
 from sentinel.history import purge
 from sentinel.protocol.messages import State
@@ -61,19 +63,37 @@ class Finisher:
             self._end(record, "hand_over", record.header["reason"], [])
         return []
 
-    def commit(self, record: Record, journal: Journal, purged: Sequence[Litter] = ()) -> list[Litter]:
+    def survey(self, proposal_id: str) -> tuple[Record, Standing]:
+        """What a failed rollback has left, as of now. Outside a change, since it reads the user's disks."""
+        record, kernel = self._store.proposals.record(proposal_id), Kernel()
+        stuck, reached = set(record.outcome.having("rollback_failed")), record.outcome.reached
+        if not (stuck and (journal := self._store.proposals.journal(record.id))):
+            return record, {}
+        try:
+            return record, survey(journal, kernel, len(journal.steps) if reached is None else reached, stuck)
+        finally:
+            kernel.forget_folders()
+
+    def commit(
+        self, record: Record, journal: Journal, purged: Sequence[Litter] = (), standing: Standing | None = None
+    ) -> list[Litter]:
         """Inside a change. After a failed rollback, all that any operation still in effect displaced is kept."""
         outcome = record.outcome
+        for index, stands in (standing or {}).items():
+            if stands:
+                outcome.statuses[index] = "done"
+            elif stands is False:
+                outcome.statuses[index] = "rolled_back" if index in journal.intact else "not_run"
+                outcome.errors.pop(index, None)
         intact, stuck = record.header["state"] != "rollback_failed", set(outcome.having("rollback_failed"))
         outcome.change("handed_over", "done")
-        outcome.change("rollback_failed", "done")
         done = set(outcome.having("done"))
         destroyed = {index for index in done if record.body.labels[index].irreversible} if intact else set()
         if record.header["undoes"]:
             self._store.versions.release(
                 step.slot for step in journal.steps if isinstance(step, SlotStep) and step.op in done
             )
-        self._store.versions.keep(record.id, journal, done - destroyed)
+        self._store.versions.keep(record.id, journal, (done - destroyed) | stuck)
         effects = (record.body.effects[index] for index in destroyed if not record.body.labels[index].by_claw)
         gone = (effect.destination or effect.path for effect in effects if effect.replaces or effect.verb == "delete")
         self._store.content.wipe_at((path, record.id) for path in gone)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sentinel.engine.execute.steps import Exchange, Place, Truncate
+from sentinel.engine.execute.steps import Exchange, Place, Rewrite, Truncate
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.script import Build, Script
 from sentinel.store.content import Text
@@ -17,7 +17,7 @@ def written_texts(script: Script, requests: Sequence[Request[Any]], pack: Pack) 
     builds, room = list[Build](), MOST_TEXT_A_PLAN
     for build in sorted(script.builds, key=lambda build: isinstance(build.step, Place)):  # new files matter least
         node, step = build.node, build.step
-        written = node.kind == "file" and not node.length and not isinstance(step, Truncate)
+        written = node.kind == "file" and not node.length and not isinstance(step, Truncate | Rewrite)
         if written and 0 < node.size <= min(LARGEST_TEXT, room) and not requests[step.op].irreversible:
             builds.append(build)
             room -= node.size

@@ -2,11 +2,12 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sentinel.engine.execute.journal import Journal
-from sentinel.engine.execute.steps import Displace, SlotStep, Truncate
+from sentinel.engine.execute.steps import Displace, Rewrite, SlotStep, Truncate
 from sentinel.engine.seals import Seal
 from sentinel.engine.volumes import lineage
 from sentinel.protocol.messages import timestamp
@@ -31,16 +32,16 @@ class Versions:
 
     def keep(self, owner: str, journal: Journal, ops: Collection[int]) -> None:
         """From now on, the owner keeps just what these operations displaced. Rows stay in the order of displacing."""
-        wanted = {
-            os.fsencode(slot): step
-            for step in journal.steps
-            if isinstance(step, SlotStep) and step.op in ops and (slot := step.keeps)
-        }
+        wanted, sizes = dict[bytes, SlotStep](), Counter[bytes]()
+        for step in journal.steps:
+            if isinstance(step, SlotStep) and step.op in ops and step.keeps:
+                wanted[slot := os.fsencode(step.keeps)] = step
+                sizes[slot] += step.displaced_bytes  # the rewrites of one file share a slot
         listed = dict(self._database.rows("SELECT slot, rowid FROM kept WHERE owner = ?", owner))
         self._database.run_many("DELETE FROM kept WHERE rowid = ?", ([listed[slot]] for slot in listed.keys() - wanted))
         roots, now = [os.fsencode(stage.root) for stage in journal.stages], timestamp()
         rows = (
-            (owner, roots[step.volume], slot, os.fsencode(step.path), step.displaced_bytes, _successor(step), now)
+            (owner, roots[step.volume], slot, os.fsencode(step.path), sizes[slot], _successor(step), now)
             for slot, step in wanted.items()
             if slot not in listed
         )
@@ -79,4 +80,4 @@ class Versions:
 
 
 def _successor(step: SlotStep) -> str | None:
-    return None if isinstance(step, Truncate) else "{}" if isinstance(step, Displace) else encode(step.seal)
+    return None if isinstance(step, Truncate | Rewrite) else "{}" if isinstance(step, Displace) else encode(step.seal)

@@ -155,3 +155,24 @@ def test_a_parent_swapped_for_a_link_leads_nowhere(sentinel):
     (sentinel.files / "d").symlink_to("elsewhere")
     assert fail(sentinel, proposal)["state"] == "rollback_failed"
     assert read(sentinel.files / "elsewhere") == {}
+
+
+def statuses(proposal):
+    return [each["status"] for each in proposal["operations"]]
+
+
+def test_an_operation_of_which_only_a_parent_folder_is_left_is_rolled_back(sentinel):
+    plant(sentinel.files, {"a": "1", "b": "2"})
+    proposal = hand_over(sentinel, target("move", "a", "new/a"), target("move", "b", "new/b"))
+    plant(sentinel.files, {"b": "mine"})
+    assert statuses(fail(sentinel, proposal)) == ["rolled_back", "rollback_failed", "failed"]
+    assert statuses(sentinel.resolve(proposal, "keep")) == ["rolled_back", "done", "failed"]
+
+
+def test_keep_goes_by_the_files_as_they_are_then(sentinel):
+    plant(sentinel.files, {"a": "1"})
+    proposal = hand_over(sentinel, target("move", "a", "b"))
+    plant(sentinel.files, {"a": "mine"})
+    fail(sentinel, proposal)
+    (sentinel.files / "b").replace(sentinel.files / "a")
+    assert statuses(sentinel.resolve(proposal, "keep")) == ["rolled_back", "failed"]

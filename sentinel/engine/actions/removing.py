@@ -69,7 +69,10 @@ def fill(simulation: Simulation, request: Request[Any], spot: Spot, node: Node) 
         simulation.witness([("", spot.node)])
         if request.irreversible and request.fields["action"] not in ("edit", "append"):
             simulation.doom(spot, spot.node)
-        simulation.script.replace(spot, node)
+        if request.fields["action"] in ("write", "edit"):
+            simulation.script.rewrite(spot, node, undoable=not request.irreversible)
+        else:
+            simulation.script.replace(spot, node)
         return
     if spot.node:
         discard(simulation, request, spot)

@@ -8,6 +8,7 @@ from sentinel.engine.actions.definition import Definition
 from sentinel.engine.actions.passages import replace_passages
 from sentinel.engine.actions.removing import fill
 from sentinel.engine.content import Content
+from sentinel.engine.execute.steps import Rewrite
 from sentinel.engine.seals import sha256
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Request
@@ -60,6 +61,8 @@ def _rewrite(simulation: Simulation, request: Request[Any], spot: Spot, data: Co
         Effect(request.fields["action"], spot.path, None, "file", mark, True, 0, old.size, (), lost, mode)
     )
     fill(simulation, request, spot, node)
+    if isinstance(step := simulation.script.steps[-1], Rewrite) and step.keeps:  # far less than a whole version
+        simulation.effects[step.op] = simulation.effects[step.op]._replace(displaced_bytes=step.displaced_bytes)
 
 
 def append(simulation: Simulation, request: Request[Append]) -> None:

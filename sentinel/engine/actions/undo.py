@@ -10,6 +10,7 @@ from sentinel.engine.execute.steps import (
     Displace,
     Move,
     Place,
+    Rewrite,
     SlotStep,
     Step,
     Truncate,
@@ -19,6 +20,7 @@ from sentinel.engine.nodes import Node
 from sentinel.engine.seals import first_change, sha256
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Request, Use
+from sentinel.engine.simulate.folding import before_rewrite
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.errors import Conflict
@@ -94,6 +96,10 @@ def _reverse(simulation: Simulation, step: Step) -> Node:
             ending = _take_kept(simulation, step, spot).data()
             mtime = step.mtime_before if node.size == step.offset else None
             script.append(spot, node, ending, slot=step.slot, mtime=mtime)
+        case Rewrite():
+            node = _unchanged(simulation, spot, step)
+            _require_kept(simulation, step, spot)
+            script.rewrite(spot, before_rewrite(step, node))
         case SlotStep():  # an exchange of either kind
             node, earlier = _unchanged(simulation, spot, step), _take_kept(simulation, step, spot)
             earlier.lineage = node.lineage
@@ -118,17 +124,21 @@ def _make_room(simulation: Simulation, spot: Spot) -> None:
 
 def _unchanged(simulation: Simulation, spot: Spot, step: SlotStep) -> Node:
     node = simulation.prepare_to_vacate(spot)
-    if (suffix := first_change(node, step.seal)) is not None:
+    if (suffix := first_change(node, getattr(step, "own_seal", None) or step.seal)) is not None:
         raise Conflict(f"{show_path(spot.path + suffix)} holds later work")
     simulation.witness(node.walk())
     return node
 
 
 def _take_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
+    return simulation.script.tree.remove(_require_kept(simulation, step, spot))
+
+
+def _require_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Spot:
     slot = simulation.script.tree.resolve(step.keeps or step.slot)
     if not slot.node or slot.parent.volume.mount != spot.parent.volume.mount:
         raise Conflict(f"what was at {show_path(spot.path)} is kept on a disk that is away, or was removed by hand")
-    return simulation.script.tree.remove(slot)
+    return slot
 
 
 UNDO = Definition(undo, "Revert", undone_by="revert", destructive=True)

@@ -1,10 +1,10 @@
 """The journal: every step of a transaction, in waves. After the commit it is the record that undo reads."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sentinel.engine.execute.steps import Step, dump_step, load_step
+from sentinel.engine.execute.steps import Step, dump_step, folded_into, load_step
 from sentinel.engine.volumes import lineage
 
 # The names in a stage. Any other is someone's file, such as a sync client's "cursor.1 (conflicted copy)".
@@ -29,23 +29,30 @@ class Journal:
     stages: list[Stage]  # by Step.volume
     steps: list[Step]
     waves: list[int]  # wave n, counted from 1, starts at step waves[n - 1]
+    intact: set[int] = field(default_factory=set)  # operations that ran, and that a failed rollback has left alone
 
     @classmethod
     def of(cls, stages: list[Stage], steps: list[Step]) -> "Journal":
         return cls(stages, steps, _split_into_waves(stages, steps))
 
-    def spans(self) -> list[tuple[int, range]]:
-        """Each wave's number and the positions of its steps."""
+    def spans(self) -> list[tuple[int, list[int]]]:
+        """Each wave's number and the positions of the steps to play."""
         ends = [*self.waves[1:], len(self.steps)]
-        return [(number, range(start, ends[number - 1])) for number, start in enumerate(self.waves, 1)]
+        return [
+            (number, [at for at in range(start, ends[number - 1]) if folded_into(self.steps[at]) is None])
+            for number, start in enumerate(self.waves, 1)
+        ]
 
     def dump(self) -> dict[str, Any]:
-        return {"stages": self.stages, "steps": [dump_step(step) for step in self.steps], "waves": self.waves}
+        steps = [dump_step(step) for step in self.steps]
+        return {"stages": self.stages, "steps": steps, "waves": self.waves, "intact": sorted(self.intact)}
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Journal":
         stages = [Stage(*stage) for stage in stored["stages"]]
-        return cls(stages, [load_step(step) for step in stored["steps"]], stored["waves"])
+        return cls(
+            stages, [load_step(step) for step in stored["steps"]], stored["waves"], set(stored.get("intact", ()))
+        )
 
 
 def _split_into_waves(stages: list[Stage], steps: list[Step]) -> list[int]:
@@ -68,6 +75,8 @@ def _split_into_waves(stages: list[Stage], steps: list[Step]) -> list[int]:
         return True
 
     for position, step in enumerate(steps):
+        if folded_into(step) is not None:
+            continue
         names = step.names() if stages[step.volume].native else None
         if not (names and step.volume == open_volume and claim(names)):
             starts.append(position)

@@ -45,7 +45,7 @@ def after_commit(
 ) -> list[Litter]:
     """The slots that undo has no use for, in this transaction's stages and in those that it drew on.
 
-    The slots of an operation whose rollback got `stuck` are spared: they may hold what someone else has written.
+    The slots of an operation that is `stuck` halfway are spared: they may hold what someone else has written.
     """
     names: dict[tuple[str, str], list[str]] = {(stage.root, stage.folder): [] for stage in journal.stages}
     for step in journal.steps:

@@ -5,9 +5,10 @@ import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from sentinel.engine.execute.journal import CURSOR, Journal, Stage
+from sentinel.engine.execute.journal import Journal, Stage
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.execute.steps import Append, Declined, InPlace, Move, Place, Step, Unsure
+from sentinel.engine.execute.steps import Append, Declined, InPlace, Move, Place, Step, Unsure, folded_into
+from sentinel.engine.execute.survey import find_cursor, survey
 from sentinel.engine.volumes import lineage
 from sentinel.protocol.text import show_path
 
@@ -46,7 +47,7 @@ def describe(error: Exception, path: str) -> str:
 
 def apply(journal: Journal, kernel: Kernel, progress: Progress) -> None:
     """Run every step and make them durable, or raise Failure."""
-    cursors = [0] * len(journal.stages)
+    cursors, previous = [0] * len(journal.stages), None
     for wave, positions in journal.spans():
         kernel.forget_folders()
         for position in positions:
@@ -56,10 +57,11 @@ def apply(journal: Journal, kernel: Kernel, progress: Progress) -> None:
                 raise Failure(progress.abort, None, position)
             try:
                 if cursors[step.volume] != wave:
-                    sync = _needs_sync(step, journal.steps[position - 1] if position else None)
+                    sync = _needs_sync(step, previous)
                     _move_cursor(journal.stages[step.volume], cursors[step.volume], wave, sync, kernel)
                     cursors[step.volume] = wave
                 step.apply(kernel)
+                previous = step
             except (OSError, Unsure) as error:
                 refused = step.atomic and isinstance(error, OSError) and error.errno != errno.EIO
                 untouched = refused or isinstance(error, Declined)
@@ -88,6 +90,8 @@ def unwind(
     unwound = Unwound()
     cursors: dict[int, int] = {}
     stopped: dict[int, str] = {}
+    held_up: dict[int, str] = {}  # operations that lie behind the trouble
+    disturbed: set[int] = set()
     placed = {step.path for step in journal.steps if isinstance(step, Place)}
 
     def stop(volume: int, message: str) -> None:
@@ -105,8 +109,9 @@ def unwind(
 
     def revert(step: Step) -> None:
         still_working()
-        if step.op in unwound.stuck:  # half of a move between volumes: the copy may be all that is within reach
-            stop(step.volume, unwound.stuck[step.op])
+        if why := unwound.stuck.get(step.op) or held_up.get(step.op):
+            # Half of a move between volumes: the copy may be all that is within reach.
+            stop(step.volume, why)
             return
         try:
             if all_in_effect:
@@ -114,13 +119,15 @@ def unwind(
             if step.revert(kernel):
                 unwound.reverted.add(step.op)
         except (OSError, Unsure) as error:
+            if isinstance(error, OSError):
+                disturbed.add(step.op)
             unwound.stuck[step.op] = describe(error, step.path)
             stop(step.volume, unwound.stuck[step.op])
 
     kernel.forget_folders()
     for volume, stage in enumerate(journal.stages):
         try:
-            cursors[volume] = _find_cursor(stage, kernel)
+            cursors[volume] = find_cursor(stage, kernel)
         except OSError as error:
             cursors[volume] = len(journal.waves)
             stop(volume, f"the disk at {show_path(stage.root)} is away or failing ({describe(error, stage.folder)})")
@@ -135,7 +142,7 @@ def unwind(
         previous = steps[0]
         if volume in stopped:
             for step in steps:
-                unwound.stuck.setdefault(step.op, f"not taken back, because {stopped[volume]}")
+                held_up.setdefault(step.op, f"not taken back, because {stopped[volume]}")
         else:
             for step in steps:
                 revert(step)
@@ -148,8 +155,28 @@ def unwind(
             stop(volume, f"could not sync {describe(error, stage.root)}")
             for step in journal.steps[:reached]:
                 if step.volume == volume:
-                    unwound.stuck.setdefault(step.op, stopped[volume])
+                    unwound.stuck.setdefault(step.op, held_up.get(step.op, stopped[volume]))
+
+    if unwound.cause:
+        if all_in_effect:
+            journal.intact = {step.op for step in journal.steps}
+        journal.intact -= unwound.reverted | disturbed
+        _add_held_up(unwound, held_up, journal, kernel, reached)
     return unwound
+
+
+def _add_held_up(unwound: Unwound, held_up: dict[int, str], journal: Journal, kernel: Kernel, reached: int) -> None:
+    """Those that may be in effect are stuck too, and so is whatever was folded into one that is."""
+    for step in journal.steps:
+        if (head := folded_into(step)) is not None:
+            op = journal.steps[head].op
+            if op in unwound.reverted:
+                journal.intact.discard(step.op)
+            if why := unwound.stuck.get(op) or held_up.get(op):
+                held_up.setdefault(step.op, why)
+    for op, stands in survey(journal, kernel, reached, held_up).items():
+        if stands is not False:
+            unwound.stuck.setdefault(op, held_up[op])
 
 
 def _require_in_place(step: Step, placed: Collection[str], kernel: Kernel) -> None:
@@ -191,11 +218,3 @@ def _sync(journal: Journal, volume: int, kernel: Kernel) -> None:
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EINVAL):
                 raise
-
-
-def _find_cursor(stage: Stage, kernel: Kernel) -> int:
-    """The cursor was durable before the journal was, so without it this is not the same disk."""
-    waves = [int(found[1]) for found in map(CURSOR.fullmatch, kernel.listdir(stage.folder)) if found]
-    if len(waves) != 1:
-        raise OSError(errno.ENOENT, "It has more than one cursor" if waves else "Its cursor is missing")
-    return waves[0]

@@ -13,7 +13,7 @@ from sentinel.engine.execute.areas import hide_from_git
 from sentinel.engine.execute.journal import Stage
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.playback import Failure, Progress, describe
-from sentinel.engine.execute.steps import Exchange, InPlace, Place
+from sentinel.engine.execute.steps import Exchange, InPlace, Place, Rewrite
 from sentinel.engine.nodes import Inodes, Node, list_xattrs
 from sentinel.engine.readings import Info
 from sentinel.engine.seals import HASHED_SIZE, seal
@@ -88,7 +88,7 @@ class _Builder:
         for path, node in reversed(made):
             self._finish(path, node)
 
-        if not isinstance(step, InPlace):
+        if not isinstance(step, InPlace | Rewrite):
             small_new_file = not top.length and top.size <= HASHED_SIZE and top.mode & stat.S_IRUSR
             known = len(made) == 1 and (top.listing or small_new_file)
             step.seal = seal(top if known else Inodes().load(step.slot))

@@ -15,12 +15,15 @@ from sentinel.engine.execute.steps import (
     Move,
     Place,
     Replace,
+    Rewrite,
     SlotStep,
     Step,
+    Swap,
     Truncate,
 )
 from sentinel.engine.nodes import Listing, Node, list_xattrs
-from sentinel.engine.seals import HASHED_SIZE, Seal, parting_seal, seal, sha256
+from sentinel.engine.seals import HASHED_SIZE, Seal, content_seal, parting_seal, seal, sha256
+from sentinel.engine.simulate.folding import Chain, Leavings, can_fold
 from sentinel.engine.simulate.tree import Spot, Tree
 from sentinel.engine.volumes import Volume, lineage
 from sentinel.protocol.locations import AREA_NAME
@@ -43,7 +46,6 @@ class Script:
         self.tree = Tree()
         self.op = 0  # the operation that new steps serve
         self.steps: list[Step] = []
-        self.builds: list[Build] = []
         self.witnesses: list[tuple[int, Node]] = []  # by operation: must be as they were read when the steps start
         self.stages: list[Stage] = []
         self.nurseries: dict[str, tuple[int, str]] = {}  # real folder: its volume, and its nursery
@@ -51,9 +53,20 @@ class Script:
         self._id = transaction_id
         self._volumes: dict[Volume, int] = {}
         self._heritage: dict[str, bool] = {}
+        self._builds: list[Build] = []
+        self._chains: dict[Node, Chain] = {}
+        self._leavings: dict[int, tuple[Rewrite, Leavings, Volume]] = {}  # by chain's head
+        self._last_chmod: dict[str, int] = {}  # of a folder: the step's position
         self._slot_count = 0
         home = self.tree.resolve(home_area)
         self._home_area = home.volume.area = home.path
+
+    @property
+    def builds(self) -> list[Build]:
+        return self._builds + [
+            Build(step, new_node(stat.S_IFREG, "", Content(*leavings.pieces), 0o600), volume, None)
+            for step, leavings, volume in self._leavings.values()
+        ]
 
     def journal(self) -> Journal:
         return Journal.of(self.stages, self.steps)
@@ -71,6 +84,7 @@ class Script:
     def move(self, source: Spot, destination: Spot) -> None:
         node = self.tree.remove(source)
         self.tree.put(destination, node)
+        self._chains.pop(node, None)
         step = Move(self.op, self._volume_of(source), source.path, destination.path, _inode(node, source.volume))
         if node.listing and source.parent.path != destination.parent.path:
             self._rename_folder(step, node, source.path, destination.path)
@@ -97,24 +111,75 @@ class Script:
         inode = node.info.st_ino if node.info else 0
         native = spot.parent.volume.native
         step = Exchange(*common, inode=inode) if native else Replace(*common, spare=self._new_slot(spot))
-        old = self.tree.remove(spot)
+        self._chains.pop(old := self.tree.remove(spot), None)
         step.displaced_bytes, step.outgoing = weigh(old), parting_seal(old)
         self._bring(step, spot, node, built=slot is None)
         self.steps.append(step)
 
+    def rewrite(self, spot: Spot, node: Node, *, undoable: bool = True) -> None:
+        """Like `replace`, for the same file with other content. If an earlier step builds it, that builds this."""
+        old = spot.node
+        if not (old and (chain := self._chain_at(spot)) and self._may_fold(chain, spot, node) and can_fold(old, node)):
+            self.replace(spot, node)
+            return
+        build = self._builds[chain.build]
+        assert isinstance(build.step, Place | Swap)
+        step = Rewrite(self.op, build.step.volume, spot.path, build.step.slot, content_seal(node), 0, chain.head)
+        step.mode_before, step.mtime_before = None if node.mode == old.mode else old.permissions, old.mtime
+        if undoable:
+            if chain.head not in self._leavings:
+                step.slot = self._new_slot(spot)
+                self._leavings[chain.head] = step, Leavings(), build.volume
+            first, leavings, _ = self._leavings[chain.head]
+            size = leavings.size
+            step.slot, step.earlier = first.slot, leavings.add(old.data(), node.data())
+            step.displaced_bytes = leavings.size - size
+        else:
+            step.slot = self._new_slot(spot)  # which stays empty
+
+        build.step.own_seal = build.step.own_seal or content_seal(build.node)
+        while chain.since:
+            chain.since.pop().folded_into = chain.head
+        _fix_mtimes(node)
+        self._builds[chain.build] = build._replace(node=node.duplicate())
+        self._chains[node] = self._chains.pop(self.tree.remove(spot))
+        self.tree.put(spot, node)
+        self.steps.append(step)
+
+    def _chain_at(self, spot: Spot) -> Chain | None:
+        chain = self._chains.get(spot.node) if spot.node else None
+        return chain if chain and self.steps[chain.head].path == spot.path else None
+
+    def _may_fold(self, chain: Chain, spot: Spot, node: Node) -> bool:
+        """Content must not come in before its folder has been shut, nor lose the mode that a default ACL gives it."""
+        build = self._builds[chain.build]
+        if build.nursery and build.node.default_mode and not node.default_mode:
+            return False
+        return all(self._last_chmod.get(folder, -1) < chain.head for folder in lineage(spot.parent.path))
+
+    def _change_in_place(self, step: Chmod | Append | Truncate, spot: Spot, node: Node) -> None:
+        if chain := self._chain_at(spot):
+            chain.since.append(step)
+        else:
+            self._chains.pop(node, None)
+        self.steps.append(step)
+
     def chmod(self, spot: Spot, node: Node, permissions: int) -> None:
         inode = _inode(node, spot.volume)
-        self.steps.append(Chmod(self.op, self._stage_on(spot), spot.path, node.permissions, permissions, inode=inode))
+        step = Chmod(self.op, self._stage_on(spot), spot.path, node.permissions, permissions, inode=inode)
+        self._change_in_place(step, spot, node)
         for name in node.names:
             name.mode, name.default_mode = stat.S_IFMT(name.mode) | permissions, False
         if node.listing:
             node.listing.open_for_change = False
+            self._last_chmod[spot.path] = len(self.steps) - 1
 
     def append(
         self, spot: Spot, node: Node, data: Content, *, slot: str | None = None, mtime: int | None = None
     ) -> None:
         step = Append(self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot))
         step.offset, step.mtime_before, step.mtime_after = node.size, node.mtime, mtime
+        self._change_in_place(step, spot, node)
         self._keep_ending(step, spot, data, built=slot is None)
         for name in node.names:
             name.tail, name.mtime = name.tail + data, mtime
@@ -123,24 +188,24 @@ class Script:
         step = Truncate(self.op, self._volume_of(spot), spot.path, self._new_slot(spot))
         step.offset, step.mtime_before, step.mtime_after = offset, node.mtime, mtime
         step.displaced_bytes = node.size - offset
+        self._change_in_place(step, spot, node)
         self._keep_ending(step, spot, node.data(offset), built=True)
         for name in node.names:
             name.tail = name.tail.part(0, max(0, offset - name.length))
             name.length, name.mtime = min(offset, name.length), mtime
 
     def _keep_ending(self, step: SlotStep, spot: Spot, data: Content, *, built: bool) -> None:
-        self.steps.append(step)
         ending = new_node(stat.S_IFREG, "", data)
         step.seal = {"": sha256(ending)}
         if built:
-            self.builds.append(Build(step, ending, spot.parent.volume, None))
+            self._builds.append(Build(step, ending, spot.parent.volume, None))
 
     def _bring(self, step: SlotStep, spot: Spot, node: Node, *, built: bool) -> None:
         if built:
-            for _, entry in node.walk():
-                if entry.mtime is None and entry.size > HASHED_SIZE:  # its seal will hold its mtime
-                    entry.mtime = time.time_ns()
-            self.builds.append(Build(step, node.duplicate(), spot.parent.volume, self._nursery(spot)))
+            _fix_mtimes(node)
+            if node.kind == "file":
+                self._chains[node] = Chain(len(self.steps), len(self._builds))
+            self._builds.append(Build(step, node.duplicate(), spot.parent.volume, self._nursery(spot)))
         else:
             step.seal = seal(node)
         self.tree.put(spot, node)
@@ -187,6 +252,12 @@ class Script:
             volume = self._volume_of(spot)
             self.nurseries[folder.origin] = volume, f"{self.stages[volume].folder}/nursery.{len(self.nurseries)}"
         return self.nurseries[folder.origin][1]
+
+
+def _fix_mtimes(top: Node) -> None:
+    for _, node in top.walk():
+        if node.mtime is None and node.size > HASHED_SIZE:  # its seal will hold its mtime
+            node.mtime = time.time_ns()
 
 
 def _inode(node: Node, volume: Volume) -> int:

@@ -1,0 +1,140 @@
+"""The steps that rename an entry, or change its mode."""
+
+import stat
+from dataclasses import dataclass
+
+from sentinel.engine.execute.kernel import Kernel
+from sentinel.engine.execute.steps.base import SlotStep, Step, Unsure, change_at
+from sentinel.engine.seals import Seal
+from sentinel.protocol.text import show_path
+
+
+@dataclass(slots=True)
+class Move(Step):
+    destination: str
+    inode: int  # 0 where unknown
+
+    def names(self) -> tuple[str, ...]:
+        return self.path, self.destination
+
+    def apply(self, kernel: Kernel) -> None:
+        kernel.rename(self.path, self.destination)
+
+    def revert(self, kernel: Kernel) -> bool:
+        source, moved = kernel.lstat(self.path), kernel.lstat(self.destination)
+        if source and (not moved or source.st_ino == self.inode):
+            return False
+        if source:
+            raise Unsure(f"{show_path(self.path)} is taken, so {show_path(self.destination)} cannot go back")
+        if not moved:
+            raise Unsure(f"neither {show_path(self.path)} nor {show_path(self.destination)} exists")
+        kernel.rename(self.destination, self.path)
+        return True
+
+    def has_strayed(self, kernel: Kernel) -> bool:
+        if moved := kernel.lstat(self.destination):
+            return self.inode not in (0, moved.st_ino)
+        return not (source := kernel.lstat(self.path)) or source.st_ino != self.inode
+
+    def stands(self, kernel: Kernel) -> bool | None:
+        source, moved = kernel.lstat(self.path), kernel.lstat(self.destination)
+        if source and (not moved or source.st_ino == self.inode):
+            return False
+        return True if moved and (not source or moved.st_ino == self.inode) else None
+
+
+@dataclass(slots=True)
+class Chmod(Step):
+    before: int
+    after: int
+    implied: bool = False  # only lets a read-only folder be renamed
+    inode: int = 0
+    folded_into: int | None = None
+
+    def apply(self, kernel: Kernel) -> None:
+        if info := kernel.lstat(self.path):  # a default ACL may have given a new file another mode than was simulated
+            self.before = stat.S_IMODE(info.st_mode)
+        kernel.chmod(self.path, self.after)
+
+    def revert(self, kernel: Kernel) -> bool:
+        info = kernel.lstat(self.path)
+        if not info or stat.S_IMODE(info.st_mode) == self.before or not self.in_effect(info.st_mode):
+            return False
+        kernel.chmod(self.path, self.before)
+        return True
+
+    def has_strayed(self, kernel: Kernel) -> bool:
+        return not (info := kernel.lstat(self.path)) or self.inode not in (0, info.st_ino)
+
+    def stands(self, kernel: Kernel) -> bool | None:
+        if not (info := kernel.lstat(self.path)):
+            return None
+        return self.in_effect(info.st_mode) or (False if stat.S_IMODE(info.st_mode) == self.before else None)
+
+    def in_effect(self, mode: int) -> bool:
+        """The kernel drops setgid for someone who is not in the file's group."""
+        return stat.S_IMODE(mode) in (self.after, self.after & ~stat.S_ISGID)
+
+
+@dataclass(slots=True)
+class Place(SlotStep):
+    """Bring what is in the slot to a free name."""
+
+    implied: bool = False  # a missing parent folder, which stays if someone else has a use for it by now
+    inode: int = 0
+    own_seal: Seal | None = None
+
+    @property
+    def keeps(self) -> None:
+        return None
+
+    def apply(self, kernel: Kernel) -> None:
+        kernel.rename(self.slot, self.path)
+
+    def revert(self, kernel: Kernel) -> bool:
+        placed = not kernel.lstat(self.slot) and bool(kernel.lstat(self.path))
+        suffix = change_at(self.path, self.seal) if placed else None
+        if suffix is None:
+            if placed:
+                kernel.rename(self.path, self.slot)
+            if (suffix := self._change_in_slot(kernel)) is None:
+                return placed
+            self._put_back(kernel, self.slot)
+        if self.implied:
+            return False
+        raise Unsure(self._changed(suffix))
+
+    def has_strayed(self, kernel: Kernel) -> bool:
+        return not (placed := kernel.lstat(self.path)) or (not self.implied and self.inode not in (0, placed.st_ino))
+
+    def stands(self, kernel: Kernel) -> bool:
+        return not self._waits_in_slot(kernel)
+
+
+@dataclass(slots=True)
+class Displace(SlotStep):
+    """Take an entry out of the tree. With a seal, it must be what was logged or copied."""
+
+    implied: bool = False  # an emptied parent folder
+
+    atomic = False
+
+    @property
+    def keeps(self) -> str | None:
+        return None if self.implied else self.slot
+
+    def apply(self, kernel: Kernel) -> None:
+        kernel.rename(self.path, self.slot)
+        if self.seal:
+            self._require_seal(self.slot)
+
+    def revert(self, kernel: Kernel) -> bool:
+        if not kernel.lstat(self.slot):
+            return False
+        self._put_back(kernel, self.slot)
+        return True
+
+    def stands(self, kernel: Kernel) -> bool:
+        if (displaced := bool(kernel.lstat(self.slot))) and self.implied:
+            self._require_seal(self.slot)
+        return displaced
