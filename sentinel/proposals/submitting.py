@@ -46,8 +46,8 @@ class Submissions:
 
     def submit(self, caller: Caller, sent: dict[str, Any], key: str | None, upload: Upload | None = None) -> Record:
         with self._pack(upload) as pack:
-            plan = self._validate(caller, sent, upload)
             keyed = _keyed(key, [sent, [each.sha256 for each in upload.extents]] if upload else sent)
+            plan = self._validate(caller, sent, upload)
             return self._original(plan.claw_id, keyed) or self._queue(caller, plan, pack, keyed)
 
     def undo(self, caller: Caller, proposal_id: str, only: Sequence[int] | None, key: str | None) -> Record:

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from pydantic import TypeAdapter
@@ -30,6 +31,7 @@ class ValidPlan(NamedTuple):
 
 
 def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[Extent] = ()) -> ValidPlan:
+    """Empties the list of targets that was sent, to hold a large plan only once."""
     for name, value in sent.items():
         if name.lower() == "targets" and isinstance(value, list) and len(value) > most_operations:
             raise OverLimit(
@@ -53,6 +55,7 @@ def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[
             requests.append(_request(target, plan, uploads))
         except ValueError as error:
             problems[index] = explain(error)
+    fields["targets"].clear()
     if problems:
         raise InvalidParams.about(problems)
     return ValidPlan(plan["claw_id"], plan["operation_type"], requests, plan.get("description"), plan.get("draft"))
@@ -196,7 +199,7 @@ def _content(fields: dict[str, Any], given: dict[str, Any], uploads: Sequence[Ex
 
 
 _MARKS: dict[str, Callable[[str, Any, str | None], object]] = {
-    "path": absolute,
+    "path": lru_cache(maxsize=64)(absolute),  # thousands of moves may share a destination
     "link text": lambda name, text, _: path_text(name, text),
     "mode": _matching("0?[0-7]{3,4}", 'an octal string such as "755"'),
     "sha256": _matching("[0-9a-f]{64}", "64 hexadecimal digits"),

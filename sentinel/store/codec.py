@@ -1,14 +1,18 @@
 """How a proposal's parts look in the store. Each is JSON with named fields; a long list names its columns once."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sentinel.engine.content import Extent
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.protocol import json_steps
 from sentinel.store.records import Body, Label, Outcome
 
 Row = TypeVar("Row", Effect, Label)
+
+_DEFLATED_FROM = 1_000  # rows
 
 # The columns of a bare list, which is how format 1 wrote each of these.
 _BARE: dict[type, str] = {
@@ -16,6 +20,18 @@ _BARE: dict[type, str] = {
     "repository exists",
     Label: "action description by_claw irreversible root_index generation",
 }
+
+
+def to_column(part: object) -> str | bytes:
+    """JSON as text or, if it is long, deflated: a large plan says the same things many times."""
+    if json_steps.bulk(part) < _DEFLATED_FROM:
+        return json_steps.encode(part)
+    deflate = zlib.compressobj(1)
+    return b"".join([*(deflate.compress(piece.encode()) for piece in json_steps.pieces(part)), deflate.flush()])
+
+
+def from_column(stored: str | bytes) -> Any:
+    return json_steps.decode(zlib.decompress(stored).decode() if isinstance(stored, bytes) else stored)
 
 
 def dump_rows(kind: type[Row], rows: Sequence[Row]) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.volumes import lineage
-from sentinel.protocol import json_steps
 from sentinel.protocol.errors import UnknownProposal
 from sentinel.protocol.locations import spellings
 from sentinel.protocol.messages import Header, State, timestamp
@@ -40,9 +39,9 @@ class Proposals:
 
     def add(self, record: Record, requests: list[Request[Any]], key: Key | None, family: str | None) -> None:
         header, body = record.header, record.body
-        digest = hashlib.sha256(self._put(record.id, "requests", codec.dump_requests(requests)).encode())
-        digest.update(self._put(record.id, "body", codec.dump_body(body)).encode())
-        header["digest"] = digest.hexdigest()
+        parts = self._put(record.id, "requests", codec.dump_requests(requests))
+        parts += self._put(record.id, "body", codec.dump_body(body))
+        header["digest"] = hashlib.sha256(parts).hexdigest()
         self._database.run(
             "INSERT INTO proposals (id, claw, state, created_at, key, sent, family, header) VALUES (?,?,?,?,?,?,?,?)",
             *(record.id, encode(header["claw_id"]), header["state"], header["created_at"]),
@@ -82,10 +81,10 @@ class Proposals:
     def put_staging(self, proposal_id: str, staged: Sequence[Litter]) -> None:
         self._put(proposal_id, "staging", [each._asdict() for each in staged])
 
-    def _put(self, proposal_id: str, name: str, value: object) -> str:
-        text = json_steps.encode(value)
-        self._database.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, text)
-        return text
+    def _put(self, proposal_id: str, name: str, value: object) -> bytes:
+        stored = codec.to_column(value)
+        self._database.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", proposal_id, name, stored)
+        return stored if isinstance(stored, bytes) else stored.encode()
 
     def _drop(self, proposal_id: str, *names: str) -> None:
         for name in names:
@@ -129,7 +128,7 @@ class Proposals:
 
     def _part(self, proposal_id: str, name: str) -> Any:
         sql = "SELECT value FROM parts WHERE proposal = ? AND name = ?"
-        return json_steps.decode(self._database.value(sql, proposal_id, name) or "null")
+        return codec.from_column(self._database.value(sql, proposal_id, name) or "null")
 
     # Finding them
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from sentinel.engine.simulate.effects import Effect, Request
@@ -34,7 +35,10 @@ class Label(NamedTuple):
         fields = request.fields
         if fields["action"] == "undo" and not request.by_claw:
             return cls(fields["verb"], None, False, False, fields["root_index"], fields["generation"])
-        return cls(fields["action"], fields.get("description"), request.by_claw, request.irreversible)
+        return _shared_label(fields["action"], fields.get("description"), request.by_claw, request.irreversible)
+
+
+_shared_label = lru_cache(maxsize=64)(Label)  # most of a large plan's are alike
 
 
 @dataclass(frozen=True)

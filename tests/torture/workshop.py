@@ -67,7 +67,7 @@ class Workshop:
             self._kernel.faults = self.instance.store.database.faults = Faults()
 
     def submit(self, targets, **fields):
-        plan = {"claw_id": "torture", "operation_type": "test", "cwd": str(self.here), "targets": targets, **fields}
+        plan = {"claw_id": "torture", "operation_type": "test", "cwd": str(self.here), "targets": [*targets], **fields}
         return self.instance.submissions.submit(PERSON, plan, None).id
 
     def approve(self, proposal_id):
