@@ -165,7 +165,7 @@ class Listing:
         self._folds_case = True
         self._entries = {name.upper(): node for name, node in self._entries.items()}
 
-    def get(self, name: str) -> Node | None:
+    def get(self, name: str, real_path: str = "") -> Node | None:
         key = name.upper() if self._folds_case else name
         node = self._entries.get(key)
         if node or not self._inodes or key in self._removed:
@@ -174,7 +174,7 @@ class Listing:
             self._inodes.readings.absent[self.origin].append(name)
             return None
         try:
-            node = self._inodes.load(f"{self.origin.rstrip('/')}/{name}", name)
+            node = self._inodes.load(real_path or f"{self.origin.rstrip('/')}/{name}", name)
             if self.foreign and (spelling := self._spelling(name)) != name:
                 node = self._inodes.load(f"{self.origin.rstrip('/')}/{spelling}", name)
             self._entries[key] = node

@@ -12,7 +12,7 @@ from sentinel.store.records import Body, Label, Outcome
 
 Row = TypeVar("Row", Effect, Label)
 
-_DEFLATED_FROM = 1_000  # rows
+DEFLATED_FROM = 2_000  # rows; `json_steps` gives so many in several pieces
 
 # The columns of a bare list, which is how format 1 wrote each of these.
 _BARE: dict[type, str] = {
@@ -24,7 +24,7 @@ _BARE: dict[type, str] = {
 
 def to_column(part: object) -> str | bytes:
     """JSON as text or, if it is long, deflated: a large plan says the same things many times."""
-    if json_steps.bulk(part) < _DEFLATED_FROM:
+    if json_steps.bulk(part) < DEFLATED_FROM:
         return json_steps.encode(part)
     deflate = zlib.compressobj(1)
     return b"".join([*(deflate.compress(piece.encode()) for piece in json_steps.pieces(part)), deflate.flush()])

@@ -1,5 +1,5 @@
 -- What format 2 adds to format 1. `migrations.py` also moves each waiting plan's content into its pack.
--- A part with many rows is a BLOB: its JSON, deflated by zlib.
+-- A part with many rows is a BLOB: its JSON, deflated by zlib. A long line in the outbox is deflated too.
 
 -- When Sentinel's own operations were applied. Format 1 knew only the decision, and plans ran in that order.
 ALTER TABLE proposals ADD COLUMN ran_at TEXT;

@@ -6,14 +6,17 @@ import mmap
 import os
 import re
 import stat
+import zlib
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from sentinel.protocol import json_steps
 from sentinel.protocol.errors import SentinelError
-from sentinel.protocol.json_steps import encode
 from sentinel.protocol.messages import timestamp
 from sentinel.protocol.text import show_path
+from sentinel.store.codec import DEFLATED_FROM
 from sentinel.store.database import Database
 
 SEQ = re.compile(rb'\{"seq":(\d+),')
@@ -32,6 +35,18 @@ def chained(previous_hash: str, opening: bytes) -> tuple[str, bytes]:
     return digest.hexdigest(), b"".join([opening, _HASH_FIELD, digest.hexdigest().encode(), b'"}\n'])
 
 
+def _line(previous_hash: str, record: dict[str, Any]) -> tuple[str, bytes]:
+    """As `chained`, for the outbox. A line with a long list is deflated, and is never whole in memory."""
+    if json_steps.bulk(record) < DEFLATED_FROM:
+        return chained(previous_hash, json_steps.encode(record)[:-1].encode())
+    digest, deflate, stored = hashlib.sha256(previous_hash.encode()), zlib.compressobj(1), []
+    for piece, _ in pairwise(json_steps.pieces(record)):  # all but the closing brace
+        digest.update(data := piece.encode())
+        stored.append(deflate.compress(data))
+    stored += deflate.compress(_HASH_FIELD + digest.hexdigest().encode() + b'"}\n'), deflate.flush()
+    return digest.hexdigest(), b"".join(stored)
+
+
 def opening_of(line: bytes) -> bytes:
     return line[:-_HASH_ENDING]
 
@@ -47,8 +62,7 @@ class Log:
     def add(self, event: str, **fields: Any) -> None:
         """Inside a transaction."""
         seq, previous = self._head()
-        opening = encode({"seq": seq + 1, "event": event, "timestamp": timestamp(), **fields})[:-1].encode()
-        digest, line = chained(previous, opening)
+        digest, line = _line(previous, {"seq": seq + 1, "event": event, "timestamp": timestamp(), **fields})
         if seq == self._written:
             self._database.run("DELETE FROM outbox WHERE log = ?", self._name)
         self._database.run("INSERT INTO outbox VALUES (?, ?, ?)", self._name, seq + 1, line)
@@ -87,13 +101,14 @@ class Log:
     def _append_missing(self, file: int, size: int) -> None:
         written, torn = _read_tail(file, size) if self._written is None else (self._written, b"")
         sql = "SELECT line FROM outbox WHERE log = ? AND seq > ? ORDER BY seq"
-        missing = b"".join(self._database.column(sql, self._name, written))
+        lines = self._database.column(sql, self._name, written)
+        missing = b"".join(line if line.startswith(b"{") else zlib.decompress(line) for line in lines)
         if not missing.startswith(torn):  # no part of any record
             os.ftruncate(file, size := size - len(torn))
             torn = b""
         try:
             with open(file, "ab", closefd=False) as writer:
-                writer.write(missing[len(torn) :])
+                writer.write(memoryview(missing)[len(torn) :])
             os.fsync(file)
         except OSError:
             # After a failed fsync the cache shows bytes that the disk may lack, so they must be written anew.

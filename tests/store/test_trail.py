@@ -98,3 +98,15 @@ def test_nothing_new_runs_while_a_log_cannot_be_written(sentinel, log):
     path.chmod(0o600)
     sentinel.commit(proposal)
     assert verify_trail(sentinel.places) == 5
+
+
+def test_a_large_plan_is_logged_whole_and_outlasts_a_restart(sentinel):
+    proposal = sentinel.submit(*(target("mkdir", f"d{number}") for number in range(2500)))
+    sentinel.restart()
+    sentinel.decide(proposal, "no")
+    sentinel.kill()
+    whole = sentinel.places.audit_log.read_bytes()
+    sentinel.places.audit_log.write_bytes(whole[:-1000])
+    sentinel.start()
+    assert sentinel.places.audit_log.read_bytes() == whole and verify_trail(sentinel.places) == 2
+    assert sentinel.trail()[-1]["operations"][-1]["path"] == str(sentinel.files / "d2499")

@@ -57,7 +57,7 @@ class Tree:
             folder = self._walk(self._root, parent)
             if folder.node and folder.node.listing:
                 self._folders[parent] = folder
-        return self._walk(folder, name) if follow else self._child(folder, name)
+        return self._walk(folder, name) if follow else self._child(folder, name, path)
 
     def put(self, spot: Spot, node: Node) -> None:
         spot.parent.listing.put(spot.name, node)
@@ -97,15 +97,18 @@ class Tree:
         blocked.obstacle = here.obstacle or f"{show_path(here.path)} is not a folder"
         return blocked
 
-    def _child(self, folder: Spot, name: str) -> Spot:
-        spot = Spot(f"{folder.path}/{name}" if folder.name else f"/{name}", name, folder, folder.volume)
+    def _child(self, folder: Spot, name: str, as_asked: str = "") -> Spot:
+        path = f"{folder.path}/{name}" if folder.name else f"/{name}"
+        spot = Spot(as_asked if as_asked == path else path, name, folder, folder.volume)  # one string will do for all
         if not folder.node:
             return spot
         if not folder.node.listing:
             spot.obstacle = f"{show_path(folder.path)} is not a folder"
             return spot
         try:
-            node = spot.node = folder.node.listing.get(name)
+            node = spot.node = folder.node.listing.get(
+                name, spot.path if folder.path == folder.node.listing.origin else ""
+            )
         except OSError as error:
             spot.obstacle = f"cannot reach {show_path(spot.path)}: {error.strerror}"
             return spot
