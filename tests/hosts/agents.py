@@ -8,7 +8,14 @@ from tests.hosts.model import LAST_WORDS, Call, GenerateContent, Messages, Respo
 from tests.sandbox.support import USER, started
 
 
+def _add_settings(file, settings):
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | settings))
+
+
 class Agent:
+    """`session` gives the arguments that open the full-screen program with a task, and `prompt` those for one run."""
+
     def __init__(self, instance, model):
         self.instance, self.model = instance, model
         instance.env |= self.environment()
@@ -40,6 +47,15 @@ class ClaudeCode(Agent):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
 
+    def sign_in(self):
+        known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}}
+        _add_settings(self.instance.home / ".claude.json", known)
+
+    def session(self, text):
+        trusted = {"projects": {str(self.instance.files): {"hasTrustDialogAccepted": True}}}
+        _add_settings(self.instance.home / ".claude.json", trusted)
+        return ["--", text]
+
     def prompt(self, text, *, resume=False):
         return ["-p", text, *(["--continue"] if resume else [])]
 
@@ -67,10 +83,15 @@ class Codex(Agent):
     def environment(self):
         return {"SCRIPTED_KEY": "dummy"}
 
-    def prompt(self, text, *, resume=False):
+    def _settings(self):
         provider = f'{{name="scripted", base_url="{self.model.url}/v1", wire_api="responses", env_key="SCRIPTED_KEY"}}'
-        settings = ["-c", "model_provider=scripted", "-c", f"model_providers.scripted={provider}"]
-        return ["exec", *settings, *(["resume", "--last"] if resume else []), text]
+        return ["-c", "model_provider=scripted", "-c", f"model_providers.scripted={provider}"]
+
+    def session(self, text):
+        return [*self._settings(), "-c", f'projects={{"{self.instance.files}"={{trust_level="trusted"}}}}', text]
+
+    def prompt(self, text, *, resume=False):
+        return ["exec", *self._settings(), *(["resume", "--last"] if resume else []), text]
 
     def _call(self, function, argument):
         return Call("exec", f"text(await tools.{function}({json.dumps(argument)}))")
@@ -105,11 +126,13 @@ class Gemini(Agent):
         }
 
     def sign_in(self):
-        file = self.instance.home / ".gemini/settings.json"
-        file.parent.mkdir(exist_ok=True)
-        settings = json.loads(file.read_text()) if file.exists() else {}
-        settings["security"] = {"auth": {"selectedType": "gemini-api-key"}}
-        file.write_text(json.dumps(settings | {"privacy": {"usageStatisticsEnabled": False}}))
+        by_key = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+        _add_settings(
+            self.instance.home / ".gemini/settings.json", by_key | {"privacy": {"usageStatisticsEnabled": False}}
+        )
+
+    def session(self, text):
+        return ["--prompt-interactive", text]
 
     def prompt(self, text, *, resume=False):
         return ["-p", text, *(["--resume", "latest"] if resume else [])]

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 
@@ -31,13 +32,14 @@ class Model(ThreadingHTTPServer):
         self.server_close()
 
     def play(self, *calls):
-        self._calls, self.turns = list(calls), []
+        self._calls, self.turns = calls, []
 
     def next_call(self, request):
         if not self.dialect.tools(request):
             return None
         self.turns.append(request)
-        return self._calls.pop(0) if self._calls else None
+        made = len(self.dialect.results(request))  # not counted here: a host may hold other conversations on the side
+        return self._calls[made] if made < len(self._calls) else None
 
     @property
     def tools(self):
@@ -56,7 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.dialect.path not in self.path:
             self.send_error(404)
             return
-        events = self.server.dialect.answer(self.server.next_call(request), f"call_{id(request)}")
+        events = self.server.dialect.answer(self.server.next_call(request), f"call_{uuid.uuid4().hex}")
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

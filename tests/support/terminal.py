@@ -25,6 +25,10 @@ class _Screen(pyte.Screen):
     def row(self, number):
         return "".join(self.buffer[number][column].data for column in range(self.columns)).rstrip()
 
+    def select_graphic_rendition(self, *attributes, private=False):
+        if not private:  # pyte takes a question about the keyboard for a colour, and fails
+            super().select_graphic_rendition(*attributes)
+
     def index(self):
         if self.cursor.y == self.lines - 1:
             self.scrolled.append(self.row(0))
