@@ -1,5 +1,6 @@
 """What a draft would change, less what would harm something that its commands never saw."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,8 @@ from sentinel_client.drafts.store import Draft
 def compare(draft: Draft, *, despite_conflicts: bool = False) -> Iterator["Difference"]:
     """The draft must be held. Its files can be read until the block ends."""
     with ExitStack() as restore:
+        gc.disable()  # it would go through the growing trees again and again
+        restore.callback(gc.enable)
         with Progress("Reading the draft") as progress:
             scan = Scan(draft.layer.upper, draft.record["folders"], restore, progress)
         with Progress("Comparing") as progress:

@@ -25,7 +25,7 @@ def match(olds: Collection[Entry], news: Collection[Entry], renamed: Mapping[Ent
     for new in news:
         if (old := new.occupant) and old in available and old.kind == new.kind:
             progress.advance()
-            if new.is_folder or (_stamp(old) == _stamp(new) and new.same_content(old)):
+            if new.is_folder or (old.stamp == new.stamp and new.same_content(old)):
                 _pair(old, new)
     _match_moved_files(_single(olds), _single(news), progress)
     for new in _single(news):
@@ -43,24 +43,19 @@ def _single(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if not entry.partner and entry.kind in _KINDS]
 
 
-def _stamp(entry: Entry) -> tuple[int, int, int]:
-    """What a move leaves as it is."""
-    return entry.kind, 0 if entry.is_folder else entry.info.st_size, entry.info.st_mtime_ns
-
-
 def _match_moved_folders(olds: Collection[Entry], news: Collection[Entry]) -> None:
     """A folder has moved if most of what it held lies in a new one, under the same names."""
     lookalikes: dict[object, list[Entry]] = defaultdict(list)
     files: Counter[Entry] = Counter()
     for old in olds:
         if old.is_folder and not old.partner:
-            lookalikes[_stamp(old)].append(old)
+            lookalikes[old.stamp].append(old)
         elif old.parent and not old.parent.partner:
-            lookalikes[_stamp(old), old.name].append(old)
+            lookalikes[old.stamp, old.name].append(old)
             files.update(old.ancestors())
     votes: Counter[tuple[Entry, Entry]] = Counter()
     for new in news if lookalikes else ():
-        candidates = lookalikes.get(_stamp(new) if new.is_folder else (_stamp(new), new.name), [])
+        candidates = lookalikes.get(new.stamp if new.is_folder else (new.stamp, new.name), [])
         for old in candidates if len(candidates) <= _MOST_LOOKALIKES else ():
             if new.is_folder:
                 votes[old, new] += 1
@@ -78,16 +73,18 @@ def _match_moved_folders(olds: Collection[Entry], news: Collection[Entry]) -> No
 
 
 def _match_moved_files(olds: list[Entry], news: list[Entry], progress: Progress) -> None:
-    stamps = set(map(_stamp, olds)).intersection(map(_stamp, news))
+    stamps = {old.stamp for old in olds} & {new.stamp for new in news}
+    if not stamps:
+        return
     refilled = {new.occupant for new in news}
     for by_name in (True, False):
         sources: dict[object, list[Entry]] = defaultdict(list)
         for old in reversed(_single(olds)):
-            if _stamp(old) in stamps:
+            if old.stamp in stamps:
                 progress.advance()
-                sources[_stamp(old), old.content(), by_name and old.name].append(old)
+                sources[old.stamp, old.content(), by_name and old.name].append(old)
         for new in _single(news):
-            found = _stamp(new) in stamps and sources.get((_stamp(new), new.content(), by_name and new.name))
+            found = new.stamp in stamps and sources.get((new.stamp, new.content(), by_name and new.name))
             # A backup that kept the time of a file that was then changed is a copy, and was never copied up.
-            if found and (found[-1] not in refilled or "user.overlay.origin" in new.xattrs()):
+            if found and (found[-1] not in refilled or "user.overlay.origin" in new.xattr_names()):
                 _pair(found.pop(), new)

@@ -40,10 +40,10 @@ class Planner:
         return not old.partner and old not in self._difference.kept
 
     def _where(self, old: Entry) -> str:
-        for each in (old, *old.ancestors()) if self._moved else ():
-            if each in self._moved:
-                return self._moved[each] + old.path[len(each.path) :]
-        return old.path
+        moved: Entry | None = old
+        while moved and moved not in self._moved:
+            moved = moved.parent
+        return self._moved[moved] + old.path[len(moved.path) :] if moved else old.path
 
     def _in_the_way(self, new: Entry) -> Entry | None:
         old = new.occupant
@@ -141,18 +141,18 @@ class Planner:
         for new in self._difference.news:
             if not new.is_folder and new.info.st_nlink > 1:
                 names[new.info.st_ino].append(new.path)
-            if new.kind != stat.S_IFLNK and (set_here := _own_xattrs(new)):
-                had = new.partner.xattrs() if new.partner else {}
-                if not set_here.items() <= had.items():
-                    scan.lose(new.path, "xattrs")
+            if _has_other_xattrs(new):
+                scan.lose(new.path, "xattrs")
         for paths in names.values():
             for path in paths[1:]:
                 scan.lose(path, "hard_link")
 
 
-def _own_xattrs(new: Entry) -> dict[str, bytes]:
-    inherited = ("user.overlay.", "security.", *(() if new.partner else ("system.posix_acl",)))
-    return {name: value for name, value in new.xattrs().items() if not name.startswith(inherited)}
+def _has_other_xattrs(new: Entry) -> bool:
+    old = new.partner
+    inherited = ("user.overlay.", "security.selinux") + ("system.posix_acl",) * (not old)
+    names = [name for name in new.xattr_names() if not name.startswith(inherited)]
+    return any(not old or new.xattr(name) != old.xattr(name) for name in names)
 
 
 def _octal(mode: int) -> str:

@@ -51,9 +51,7 @@ def propose(draft: Draft, *, despite_conflicts: bool = False) -> Findings:
             findings = Findings(len(targets), sorted(difference.conflicts), difference.scan.lost)
             if not targets:
                 return findings
-            unchanged = difference.unchanged()
-            difference.baseline.remember(unchanged)
-            difference.baseline.expect(unchanged, difference.news)
+            draft.start_sync()
             socket = Path(confine(draft)["socket_folder"], draft.places.claw_socket.name)
             report = DraftReport(commands=record["commands"], lost=findings.lost, damaged=record["damaged"])
             report["overridden" if despite_conflicts else "conflicts"] = findings.conflicts
@@ -62,6 +60,9 @@ def propose(draft: Draft, *, despite_conflicts: bool = False) -> Findings:
             # From here on the daemon notices a change. One that came just before would be briefed as the original.
             if not (proposal["state"] == "pending" and difference.is_outdated() and withdraw(draft, proposal["id"])):
                 break
+    unchanged = difference.unchanged()
+    difference.baseline.remember(unchanged)
+    difference.baseline.expect(unchanged, difference.news)
     record["proposal"], record["proposed_whole"] = proposal["id"], despite_conflicts or not findings.conflicts
     draft.save()
     return findings._replace(proposal=proposal)

@@ -3,14 +3,15 @@
 import os
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from sentinel_client.drafts.scan import Entry
 from sentinel_client.drafts.store import Draft
 
-_MOST_BYTES = 256 << 20
+_MOST_BYTES, _DEEPEST = 256 << 20, 200
 
 
 def log_of(draft: Draft) -> Path:
@@ -23,34 +24,33 @@ def renamed(draft: Draft, olds: Collection[Entry], news: Collection[Entry]) -> d
     paths: list[str] = []
     with suppress(OSError), log_of(draft).open("rb") as log:
         paths = os.fsdecode(log.read(_MOST_BYTES)).split("\0")
-    sources = paths[::2]
+    paths = [os.path.normpath(path) if "/." in path or "//" in path else path for path in paths]
+    sources, old_at = paths[::2], {old.path: old for old in olds}
     arrivals: dict[str, list[int]] = defaultdict(list)
     for number, destination in enumerate(paths[1::2]):
         arrivals[destination].append(number)
-    old_at = {old.path: old for old in olds}
 
-    def origin(path: str, before: int) -> str:
+    @cache
+    def places(path: str) -> list[str]:
+        """Of it and the folders above it, those that something was renamed to."""
+        return (
+            [*places(path.rpartition("/")[0]), *[path] * (path in arrivals)] if 0 < path.count("/") < _DEEPEST else []
+        )
+
+    def last_arrival(path: str, before: int) -> tuple[int, str] | None:
+        counts = [(bisect_left(arrivals[place], before), place) for place in places(path)]
+        return max([(arrivals[place][count - 1], place) for count, place in counts if count], default=None)
+
+    def origin(path: str) -> str:
         """A file that was written and renamed over another, as editors save, is taken for that other."""
-        while True:
-            latest, place = max(_arrivals_above(path, before, arrivals), default=(-1, ""))
-            if latest < 0:
-                return path
-            before, source = latest, sources[latest] + path[len(place) :]
-            if place != path or source in old_at or next(_arrivals_above(source, before, arrivals), None):
+        before = len(sources)
+        while arrival := last_arrival(path, before):
+            before, place = arrival
+            source = sources[before] + path[len(place) :]
+            if place != path or source in old_at or last_arrival(source, before):
                 path = source
+        return path
 
-    found = {}
-    for new in news:
-        # What merely went along with its folder is found in that folder.
-        if new.path in arrivals and not new.partner:
-            old = old_at.get(origin(new.path, len(sources)))
-            if old and old.path != new.path:
-                found[new] = old
-    return found
-
-
-def _arrivals_above(path: str, before: int, arrivals: dict[str, list[int]]) -> Iterator[tuple[int, str]]:
-    while path:
-        if (numbers := arrivals.get(path)) and (count := bisect_left(numbers, before)):
-            yield numbers[count - 1], path
-        path = path.rpartition("/")[0]
+    # What merely went along with its folder is found in that folder.
+    found = ((new, old_at.get(origin(new.path))) for new in news if new.path in arrivals and not new.partner)
+    return {new: old for new, old in found if old and old.path != new.path}

@@ -16,28 +16,21 @@ _SMALL = 4096
 class Entry:
     """An old entry is real, and a new one is drafted. Partners are the same thing before and after."""
 
-    __slots__ = ("_content", "children", "info", "kind", "name", "parent", "partner", "path", "source")
-
     def __init__(self, path: str, source: str, info: os.stat_result, parent: "Entry | None") -> None:
         self.path = path
         self.name = path.rpartition("/")[2]
         self.source = source  # where it can be read
         self.info = info
         self.kind = stat.S_IFMT(info.st_mode)
+        self.is_folder = self.kind == stat.S_IFDIR
+        self.mode = stat.S_IMODE(info.st_mode)
+        self.stamp = self.kind, 0 if self.is_folder else info.st_size, info.st_mtime_ns  # what a move leaves as it is
         self.parent = parent
         self.children: dict[str, Entry] = {}
         self.partner: Entry | None = None
         self._content: object = None
         if parent:
             parent.children[self.name] = self
-
-    @property
-    def is_folder(self) -> bool:
-        return self.kind == stat.S_IFDIR
-
-    @property
-    def mode(self) -> int:
-        return stat.S_IMODE(self.info.st_mode)
 
     @property
     def occupant(self) -> "Entry | None":
@@ -79,11 +72,16 @@ class Entry:
     def same_content(self, other: "Entry") -> bool:
         return (self.kind, self.info.st_size) == (other.kind, other.info.st_size) and self.content() == other.content()
 
-    def xattrs(self) -> dict[str, bytes]:
+    def xattr_names(self) -> list[str]:
+        try:
+            return os.listxattr(self.source, follow_symlinks=False)
+        except OSError:
+            return []
+
+    def xattr(self, name: str) -> bytes | None:
         with suppress(OSError):
-            names = os.listxattr(self.source, follow_symlinks=False)
-            return {name: os.getxattr(self.source, name, follow_symlinks=False) for name in names}
-        return {}
+            return os.getxattr(self.source, name, follow_symlinks=False)
+        return None
 
 
 class Scan:
@@ -116,8 +114,7 @@ class Scan:
                 self.merged.add(new)
             for name in sorted(os.listdir(new.source)):
                 self._progress.advance()
-                with suppress(FileNotFoundError):
-                    stack += self._visit(old, new, name)
+                stack += self._visit(old, new, name)
         return None
 
     def _visit(self, old_folder: Entry | None, new_folder: Entry, name: str) -> list[tuple[Entry | None, Entry]]:
@@ -132,7 +129,7 @@ class Scan:
         if stat.S_IFMT(info.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
             new = Entry(path, source, info, new_folder)
             self._unlock(new, 0o500 if new.is_folder else 0o400)
-            if not info.st_size and new.kind == stat.S_IFREG and "user.overlay.whiteout" in new.xattrs():
+            if not info.st_size and new.kind == stat.S_IFREG and "user.overlay.whiteout" in new.xattr_names():
                 del new_folder.children[name]
                 new = None
         elif not stat.S_ISCHR(info.st_mode):  # which is a whiteout

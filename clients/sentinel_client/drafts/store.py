@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any, TypedDict
 
 from sentinel.protocol.errors import SentinelError
@@ -128,6 +129,11 @@ class Draft:
         self.record["commands"].append(command)
         self.record["unsynced_in"], self.record["proposed_whole"] = _boot(), False
         self.save()
+
+    def start_sync(self) -> None:
+        """So that the disk works while the processor does."""
+        if self.record["unsynced_in"]:
+            Thread(target=namespaces.sync_filesystem, args=(self.folder.parent,), daemon=True).start()
 
     def sync(self) -> None:
         if self.record["unsynced_in"]:

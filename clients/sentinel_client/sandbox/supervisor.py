@@ -24,7 +24,8 @@ _RECEIVE, _SEND, _SET_FLAGS = 0xC050_2100, 0xC018_2101, 0x4008_2104
 _SET_FILTER, _LISTEN, _NO_INTERRUPTS, _CONTINUE, _SAME_PROCESSOR = 1, 8, 32, 1, 1
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _HOLD = 0x7FFF_0000, 0x7FC0_0000
-_AT_FDCWD, _NO_REPLACE, _EXCHANGE = -100, 1, 2
+_AT_FDCWD, _EXCHANGE = -100 & 0xFFFF_FFFF, 2
+_NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
 # For each call: what it does, and whether a folder's descriptor comes before its path.
 _COMMON = {452: ("change", True)}
@@ -71,13 +72,20 @@ def _hold_calls(log: int, foreign_files: bool) -> None:
 
 
 def _serve(listener: int, log: int, calls: Calls) -> None:
+    """Every rename waits for one round of this loop, so it makes as few system calls as it can."""
     _attempt(fcntl.ioctl, listener, _SET_FLAGS, _SAME_PROCESSOR)
+    memory = _Memory()
     while True:
-        notice = bytearray(80)
+        notice = bytearray(_NOTICE.size)
         if _attempt(fcntl.ioctl, listener, _RECEIVE, notice):
-            key, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
-            _attempt(_prepare, log, pid, *calls[number], arguments)
-            _attempt(fcntl.ioctl, listener, _SEND, bytearray(struct.pack("QqiI", key, 0, 0, _CONTINUE)))
+            key, pid, _, number, _, _, *arguments = _NOTICE.unpack(notice)
+            deed, at = calls[number]
+            places = arguments if at else [_AT_FDCWD, arguments[0], _AT_FDCWD, arguments[1]]
+            if deed == "rename" or deed == "rename2":
+                _attempt(_before_rename, memory, pid, places, arguments[4] * (deed == "rename2"), log)
+            else:
+                _attempt(_before_change, memory, pid, places, deed == "link")
+            _attempt(fcntl.ioctl, listener, _SEND, _ANSWER.pack(key, 0, 0, _CONTINUE))
 
 
 def _attempt(function: Callable[..., object], *arguments: object) -> bool:
@@ -88,48 +96,50 @@ def _attempt(function: Callable[..., object], *arguments: object) -> bool:
     return True
 
 
-def _prepare(log: int, pid: int, deed: str, at: bool, arguments: list[int]) -> None:
-    places = [arguments[:2], arguments[2:4]] if at else [[_AT_FDCWD, arguments[0]], [_AT_FDCWD, arguments[1]]]
-    if not deed.startswith("rename"):
-        path = _paths(pid, places[:1])[0]
-        path = path if deed == "link" else os.path.realpath(path)
-        if _is_foreign(info := os.lstat(path)) and (deed == "link" or os.access(path, os.W_OK)):
-            _make_own(path)
+class _Memory:
+    """That of the process whose call is held. It stays open, because one process makes many calls."""
+
+    def __init__(self) -> None:
+        self._pid, self._file = 0, os.open(os.devnull, os.O_RDONLY)
+
+    def paths(self, pid: int, places: list[int]) -> list[str]:
+        """`places` has a folder's descriptor and an address for each. Links are left as they are."""
+        paths, folders = [], dict[int, str]()
+        for start, address in zip(places[::2], places[1::2], strict=True):
+            path = self._text(pid, address).rstrip("/")
+            if not path.startswith("/"):
+                if (start := start & 0xFFFF_FFFF) not in folders:
+                    folders[start] = os.readlink(f"/proc/{pid}/{'cwd' if start == _AT_FDCWD else f'fd/{start}'}")
+                path = f"{folders[start]}/{path}"
+            paths.append(path)
+        return paths
+
+    def _text(self, pid: int, address: int) -> str:
+        if pid != self._pid or not (start := os.pread(self._file, 256, address)):  # empty after an exec
+            opened = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+            os.close(self._file)
+            self._pid, self._file, start = pid, opened, os.pread(opened, 256, address)
+        return os.fsdecode((start if 0 in start else os.pread(self._file, 4096, address)).partition(b"\0")[0])
+
+
+def _before_rename(memory: _Memory, pid: int, places: list[int], flags: int, log: int) -> None:
+    paths = memory.paths(pid, places[:4])
+    taken = flags and os.access(paths[1], os.F_OK, follow_symlinks=False)
+    if taken and not flags & _EXCHANGE:  # mv tries this first, to learn whether that is a folder
         return
-    paths, flags = _paths(pid, places), arguments[4] * (deed == "rename2")
-    for path in paths if flags & _EXCHANGE else paths[:1]:
+    for path in paths if taken else paths[:1]:
         if _is_foreign(info := os.lstat(path)):
             _make_own(path)
-        elif stat.S_ISDIR(info.st_mode) and not (flags & _NO_REPLACE and os.path.lexists(paths[1])):
-            _make_movable(path)
-    if not (flags and os.path.lexists(paths[1])):  # mv tries this first, to learn whether that is a folder
-        os.write(log, os.fsencode("\0".join([*paths, ""])))
+        elif stat.S_ISDIR(info.st_mode) and os.path.basename(path) not in ("", ".", ".."):
+            _make_movable(os.path.realpath(path))
+    if not taken:
+        os.write(log, os.fsencode(f"{paths[0]}\0{paths[1]}\0"))
 
 
-def _paths(pid: int, places: list[list[int]]) -> list[str]:
-    """With their folders resolved."""
-    memory, paths = os.open(f"/proc/{pid}/mem", os.O_RDONLY), []
-    try:
-        for start, address in places:
-            path = os.fsdecode(os.pread(memory, 4096, address).partition(b"\0")[0]).rstrip("/")
-            folder, slash, name = path.rpartition("/")
-            if name in ("", ".", ".."):
-                raise ValueError(path)
-            if not path.startswith("/"):
-                start = ctypes.c_int(start).value
-                folder = f"/proc/{pid}/{'cwd' if start == _AT_FDCWD else f'fd/{start}'}{slash}{folder}"
-            paths.append(f"{_resolved(folder or '/') if slash else os.readlink(folder)}/{name}")
-    finally:
-        os.close(memory)
-    return paths
-
-
-def _resolved(folder: str) -> str:
-    descriptor = os.open(folder, os.O_PATH)
-    try:
-        return os.readlink(f"/proc/self/fd/{descriptor}")
-    finally:
-        os.close(descriptor)
+def _before_change(memory: _Memory, pid: int, places: list[int], linking: bool) -> None:
+    (path,) = memory.paths(pid, places[:2])
+    if _is_foreign(os.stat(path, follow_symlinks=not linking)) and (linking or os.access(path, os.W_OK)):
+        _make_own(path if linking else os.path.realpath(path))
 
 
 def _is_foreign(info: os.stat_result) -> bool:
