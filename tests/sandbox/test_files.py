@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from sentinel.protocol.locations import AREA_NAME
-from tests.sandbox.support import confined, needs_sandbox, python, session, started
-from tests.support.instance import Instance, target
+from tests.sandbox.support import USER, confined, needs_sandbox, python, session, started
+from tests.support.instance import BIN, Instance, target
 from tests.support.trees import plant, portrait
 
 pytestmark = needs_sandbox
@@ -128,12 +128,26 @@ def test_a_root_behind_a_link_keeps_its_name(sentinel, scratch):
     assert sentinel.run(*confined("sh", "-c", "cat ~/Documents/a")).stdout == "1"
 
 
-def test_a_disk_that_is_mounted_in_a_root_later_ends_the_claw(sentinel):
-    plant(sentinel.files, {"a disk/": None})
-    script = 'mount --make-rshared / && { "$@" & read go && mount -t tmpfs none "a disk"; wait $!; }'
+def mounted_meanwhile(instance, argv):
+    """As an automounter would. The Claw then tries to write there."""
+    plant(instance.files, {"a disk/": None})
+    script = 'mount --make-rshared / && { "$@" & read go && mount -t tmpfs none "a disk"; touch mounted; wait $!; }'
+    claw = "echo ready; until test -e mounted; do sleep 0.05; done; sleep 0.2; touch 'a disk/x'; exit 7"
     namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-    argv = [*namespace, *confined("sh", "-c", "echo ready; sleep 100")]
-    with started(sentinel, argv, stderr=subprocess.PIPE) as process:
+    words = ["run", "--claw", "tidy", "--", "sh", "-c", claw]
+    with started(instance, [*namespace, *argv, *words], stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == "ready\n"
         _, said = process.communicate("go\n", timeout=30)
-    assert process.returncode == 137 and "a disk was mounted" in said
+    return process.returncode, said
+
+
+def test_a_disk_that_is_mounted_in_a_root_later_does_not_show(sentinel):
+    code, said = mounted_meanwhile(sentinel, [*USER, BIN / "sentinel"])
+    assert code == 7 and "Read-only" in said
+
+
+def test_where_only_bubblewrap_may_make_namespaces_such_a_disk_ends_the_claw(sentinel):
+    forbidden = "from sentinel_client import commands; from sentinel_client.sandbox import namespaces as n\n"
+    forbidden += "n.user_namespace_problem = n.user_namespace_remedy; commands.main()"
+    code, said = mounted_meanwhile(sentinel, [*USER, *python(forbidden)])
+    assert code == 137 and "a disk was mounted" in said

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sentinel.protocol.errors import NotPermitted, SentinelError
 from sentinel.protocol.messages import Confinement
-from sentinel.protocol.text import escape, show_path
+from sentinel.protocol.text import clip, escape, show_path
 from sentinel_client.drafts import owners, renames
 from sentinel_client.drafts.elsewhere import Elsewhere
 from sentinel_client.drafts.store import Draft, now_ns, remove_tree
@@ -58,7 +58,7 @@ def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, 
     record["hidden"] = sorted({*record["hidden"], *(str(path) for path in view.hidden if _below(path, folders))})
     remove_tree(draft.folder / "work")
     _require_xattrs(draft)
-    draft.note_command(shlex.join(command.argv))
+    draft.note_command(clip(shlex.join(command.argv), 1000))
     began = now_ns()
     with renames.log_of(draft).open("ab") as log, elsewhere.starting() as running:
         try:

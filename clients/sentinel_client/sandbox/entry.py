@@ -1,8 +1,9 @@
 """The first program inside the sandbox: it adds Landlock's rules, and becomes the Claw.
 
-Landlock forbids mounting, so this must come after bubblewrap. It runs as a script, on the standard library alone:
+Landlock forbids mounting, so this must come after bubblewrap. It runs as a script, on the standard library alone.
+Its argument is a descriptor of these words, with zero bytes between them:
 
-    entry.py READY_DESCRIPTOR SOCKET_FOLDER SCRATCH_FOLDER... -- COMMAND...
+    READY_DESCRIPTOR SOCKET_FOLDER SCRATCH_FOLDER... -- COMMAND...
 """
 
 import ctypes
@@ -79,4 +80,6 @@ def _main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_main(sys.argv[1:]))
+    with open(int(sys.argv[1]), "rb") as given:
+        words = os.fsdecode(given.read()).split("\0")
+    sys.exit(_main(words))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -19,6 +20,7 @@ _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _SECONDS_TO_END = 3
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _READY = b"!"
+_NOT_ALLOWED = re.compile("namespace|[ug]id.map|loopback|not permitted|Permission denied")
 
 
 def bubblewrap(network: bool) -> list[str]:
@@ -48,21 +50,22 @@ class Sandbox:
     ) -> None:
         (info, info_end), (ready, ready_end) = os.pipe(), os.pipe()
         given = [terminal.stands_for(each) if terminal else None for each in (_STDIN, _STDOUT, _STDERR)]
-        first = [sys.executable, "-IS", script[0], str(ready_end), *script[1:]]
+        words = os.memfd_create("arguments")  # bubblewrap takes only so many
+        os.pwrite(words, os.fsencode("\0".join([str(ready_end), *script[1:]])), 0)
         self._terminal = terminal
         self.process = subprocess.Popen(
-            [*bubblewrap, "--info-fd", str(info_end), "--", *first],
+            [*bubblewrap, "--info-fd", str(info_end), "--", sys.executable, "-IS", script[0], str(words)],
             env=environment,
             stdin=given[_STDIN] or subprocess.PIPE,
             stdout=given[_STDOUT] or subprocess.PIPE,
             # One pipe keeps the order of what goes to one place.
             stderr=given[_STDERR] or (subprocess.STDOUT if os.path.sameopenfile(_STDOUT, _STDERR) else subprocess.PIPE),
-            pass_fds=(info_end, ready_end, *descriptors),
+            pass_fds=(info_end, ready_end, words, *descriptors),
             start_new_session=True,
             preexec_fn=prepare and (lambda: _prepare(prepare, ready_end)),
         )
-        os.close(info_end)
-        os.close(ready_end)
+        for each in (info_end, ready_end, words):
+            os.close(each)
         with open(info, "rb") as facts, open(ready, "rb", buffering=0) as readiness:
             if (word := readiness.read(4096)) == _READY:
                 self.group: int = json.load(facts)["child-pid"]
@@ -70,8 +73,9 @@ class Sandbox:
         said = b"".join(filter(None, self.process.communicate())) + (terminal.last_words() if terminal else b"")
         if word:
             raise SentinelError(f"nothing was run: {os.fsdecode(word)}")
-        cause = f"nothing was run, because the sandbox could not be made: {escape(os.fsdecode(said).strip())}"
-        raise SentinelError("\n".join(filter(None, [cause, namespaces.user_namespace_problem()])))
+        cause = escape(os.fsdecode(said).strip())
+        remedy = f"\n{namespaces.user_namespace_remedy()}" if _NOT_ALLOWED.search(cause) else ""
+        raise SentinelError(f"nothing was run, because the sandbox could not be made: {cause}{remedy}")
 
     def finish(self) -> int:
         """Returns the command's exit code, as a shell would give it, once none of its processes is left."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.protocol.messages import Confinement
 from sentinel.protocol.text import show_path
+from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.survey import desktop_places, hazards
 
 _ROOT, _PROC, _DEV, _TMP = map(Path, ("/", "/proc", "/dev", "/tmp"))
@@ -61,10 +63,32 @@ class Layout:
     def temporary_folder(self) -> Path:
         return _TMP if self._mounts[_TMP.resolve()] is Kind.SCRATCH else _DEV / "shm"
 
-    def arguments(self) -> Iterator[str]:
+    def prepare(self) -> None:
+        """What is best done ahead of bubblewrap, in namespaces of one's own."""
+        namespaces.enter()
+        for path, kind in sorted(self._mounts.items()):
+            if kind is Kind.EXPOSED and path.is_dir() and (path == _ROOT or not self._shows(path.parent)):
+                namespaces.freeze_mounts(path)
+        for path in self._plain_blanks():
+            with suppress(FileNotFoundError):
+                if path.is_dir():
+                    namespaces.mount_memory(path)
+                else:
+                    namespaces.bind(os.devnull, path)
+
+    def _plain_blanks(self) -> set[Path]:
+        """There may be more of these than bubblewrap takes arguments."""
+        holders = {folder for path in (*self._mounts, *self._links, self._cwd / "_") for folder in path.parents}
+        blanks = (path for path, kind in self._mounts.items() if kind is Kind.BLANK and path not in holders)
+        return {
+            path for path in blanks if self._shows(path.parent) and not Path(self._socket_source).is_relative_to(path)
+        }
+
+    def arguments(self, *, prepared: bool) -> Iterator[str]:
         """For bubblewrap. Sorted, every folder comes before what is inside it."""
         sealed = [] if _ROOT in self._mounts else [_ROOT]
-        for path, kind in sorted(self._mounts.items()):
+        done = self._plain_blanks() if prepared else set()
+        for path, kind in sorted(each for each in self._mounts.items() if each[0] not in done):
             match kind:
                 # A needless mount would go on showing a file or folder after it was replaced.
                 case Kind.EXPOSED if path == _ROOT or not self._shows(path.parent):

@@ -1,4 +1,4 @@
-"""A filesystem that is mounted inside an exposed folder later on appears in the sandbox too, and is not read-only."""
+"""Unless the mounts were frozen, one that is made in an exposed folder later shows in the sandbox, and is writable."""
 
 import select
 import subprocess

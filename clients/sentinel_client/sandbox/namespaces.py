@@ -131,7 +131,10 @@ def user_namespace_remedy(settings: Path = Path("/proc/sys")) -> str:
         with suppress(OSError):
             if (settings / name).read_text().strip() == forbidding:
                 return f"{remedy}, and keep that setting in a file in /etc/sysctl.d."
-    return "It needs user namespaces that ordinary users may create. A container must be started with leave to do so."
+    return (
+        "It needs user namespaces that ordinary users may create. A container's settings may forbid them, or AppArmor: "
+        "see the sysctl kernel.apparmor_restrict_unprivileged_userns."
+    )
 
 
 def user_namespace_problem() -> str | None:

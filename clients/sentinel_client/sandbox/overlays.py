@@ -18,7 +18,7 @@ from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import namespaces
 
 _WITHOUT_SOCKETS = ("vfat", "exfat", "msdos", "iso9660", "udf")
-_MOST_PIECES = 400
+_MOST_TEMPORARY = 200
 _MOST_COPIED_ENTRIES, _MOST_COPIED_BYTES, _LARGEST_COPIED_FILE = 20_000, 256 << 20, 1 << 20
 
 
@@ -65,6 +65,7 @@ class Overlays:
         }
         self._holders = {folder for place in self._kinds for folder in place.parents}
         self._numbers = itertools.count()
+        self._nothing = self.new_folder()
 
     def new_folder(self) -> Path:
         (folder := self._stage / str(next(self._numbers))).mkdir(0o755)
@@ -92,19 +93,30 @@ class Overlays:
             return self._overlay(real, real, at, layer)
         # The kernel refuses a folder with a mount inside. Its entries stand in for it, each shown by itself.
         stand_in, pieces = self.new_folder(), []
-        for entry, info in _entries(real)[:_MOST_PIECES]:
+        entries = _entries(real)
+        if real.stat().st_mode & stat.S_ISVTX:  # such as /tmp, where there may be thousands
+            entries = [(entry, info) for entry, info in entries if info.st_uid == os.geteuid()][:_MOST_TEMPORARY]
+        for entry, info in entries:
             with suppress(OSError):
                 if self._stand_in(entry, info, stand_in / entry.name) and entry not in skip:
                     pieces.append(entry)
         self._overlay(real, stand_in, at, layer)
         for piece in pieces:
-            with suppress(OSError, SentinelError):  # it stays empty
-                if not piece.is_dir():
-                    if not (layer and os.path.lexists(f"{layer.upper}{piece}")):
-                        bind_read_only(piece, at / piece.name)
-                elif not layer or layer.make_folder(piece):
-                    self._show(piece, at / piece.name, layer, skip)
+            try:
+                self._show_piece(piece, at / piece.name, layer, skip)
+            except (OSError, SentinelError):  # it stays empty, and must not be taken for being so
+                with suppress(OSError):
+                    bind_read_only(stand_in / piece.name, at / piece.name)
         return None
+
+    def _show_piece(self, real: Path, at: Path, layer: Layer | None, skip: Collection[Path]) -> None:
+        if self._kinds.get(real) == "autofs":
+            raise SentinelError("what is mounted later does not show through an overlay")
+        if not real.is_dir():
+            if not (layer and os.path.lexists(f"{layer.upper}{real}")):
+                bind_read_only(real, at)
+        elif not layer or layer.make_folder(real):
+            self._show(real, at, layer, skip)
 
     def _stand_in(self, real: Path, info: os.stat_result, copy: Path) -> bool:
         """Returns whether the copy is still empty, and is to be filled."""
@@ -116,7 +128,7 @@ class Overlays:
             if real not in self._hidden and (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)):
                 shutil.copy2(real, copy, follow_symlinks=False)
             return False
-        return real not in self._hidden and self._kinds.get(real) != "autofs"
+        return real not in self._hidden
 
     def _copy(self, real: Path) -> Path:
         found = list(itertools.islice(self._walk(real), _MOST_COPIED_ENTRIES + 1))
@@ -163,7 +175,9 @@ class Overlays:
 
     def _masks(self, real: Path) -> list[Path]:
         """Layers that hide by name, so also what is made or replaced later: stand-ins, above whiteouts."""
-        inside = sorted(path for path in self._hidden if real in path.parents)
+        inside = sorted(path for path in self._hidden if str(path).startswith(f"{real}/".replace("//", "/")))
+        if not inside:
+            return [self._nothing]  # without an upper layer, an overlay needs two lower ones
         stand_ins, whiteouts = self.new_folder(), self.new_folder()
         for path in inside:
             if not self._hidden.keys().isdisjoint(path.parents[: len(path.parts) - len(real.parts) - 1]):

@@ -1,9 +1,11 @@
 """What must be readable for programs to run: the system, Sentinel's commands and the Claw's interpreter."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import sentinel
@@ -11,6 +13,7 @@ import sentinel_client
 
 _SYSTEM = ("/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _NAME_SERVERS = "/etc/resolv.conf"  # often a link into /run
+_MOST_INTERPRETERS = 4
 
 
 def commands_folder() -> Path:
@@ -25,17 +28,39 @@ def needed_to_run(command: str) -> Iterator[Path]:
     yield from (Path(entry) for entry in sys.path if entry.endswith(("/site-packages", "/dist-packages")))
     for prefix in (sys.prefix, sys.base_prefix):
         yield from _python_at(Path(prefix))
+    yield from _installation_of(command)
 
+
+def _installation_of(command: str, depth: int = 0) -> Iterator[Path]:
     found = shutil.which(command)
     # A version manager's shim cannot work without the manager, so the next program of that name on PATH runs.
-    if found and os.path.isfile(found) and Path(found).parent.name != "shims":
-        program = Path(found).absolute()
-        yield program
-        for spelling in (program, program.resolve()):
-            yield from _python_at(spelling.parent.parent)
+    if not (found and os.path.isfile(found)) or Path(found).parent.name == "shims":
+        return
+    program = Path(found).absolute()
+    yield program
+    for spelling in (program, program.resolve()):
+        yield from _python_at(spelling.parent.parent)
+    yield from _node_packages_of(program.resolve())
+    if depth < _MOST_INTERPRETERS and (interpreter := _interpreter_of(program)):
+        yield from _installation_of(interpreter, depth + 1)
+
+
+def _interpreter_of(program: Path) -> str | None:
+    with suppress(OSError), program.open("rb") as file:
+        if (line := file.readline(256)).startswith(b"#!"):
+            words = (word for word in os.fsdecode(line[2:]).split() if not re.search("/env$|^-|=|\0", word))
+            return next(words, None)
+    return None
+
+
+def _node_packages_of(program: Path) -> Iterator[Path]:
+    """A package finds what it depends on in the folders of packages around it. Node brings npm along."""
+    yield from (folder for folder in program.parents if folder.name == "node_modules")
+    if program.name == "node" and os.path.isdir(packages := program.parent.parent / "lib/node_modules"):
+        yield from (program.parent, packages)
 
 
 def _python_at(prefix: Path) -> Iterator[Path]:
     """Never the whole prefix, which may be ~/.local or a project."""
     if os.path.exists(prefix / "pyvenv.cfg") or any(prefix.glob("lib*/python3*/os.py")):
-        yield from (prefix / name for name in ("bin", "lib", "lib64", "pyvenv.cfg"))
+        yield from (prefix / name for name in ("bin", "lib", "lib64", "pyvenv.cfg", "ssl"))  # conda's certificates

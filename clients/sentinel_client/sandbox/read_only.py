@@ -9,7 +9,7 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement
 from sentinel.protocol.text import escape, show_path
-from sentinel_client.sandbox import entry, programs
+from sentinel_client.sandbox import entry, git, namespaces, programs
 from sentinel_client.sandbox.launch import Sandbox, bubblewrap
 from sentinel_client.sandbox.layout import Layout
 from sentinel_client.sandbox.mount_watch import MountWatch
@@ -32,9 +32,16 @@ def run_confined(
     try:
         roots = [os.getcwd()] if confinement["roots"] is None else confinement["roots"]
         data = [Path(path).absolute() for path in (*roots, *readable)]
+        data += [each for path in data if os.path.isfile(path / ".git") for each in git.repository_of(path.resolve())]
         layout = Layout(places, confinement, programs.needed_to_run(argv[0]), data)
         script = [entry.__file__, *map(str, (layout.socket_folder, *layout.writable)), "--", *argv]
-        sandbox = Sandbox([*isolation, *layout.arguments()], script, _environment(places, claw_id, layout, variables))
+        prepared = not namespaces.user_namespace_problem()  # some systems allow them to bubblewrap alone
+        sandbox = Sandbox(
+            [*isolation, *layout.arguments(prepared=prepared)],
+            script,
+            _environment(places, claw_id, layout, variables),
+            layout.prepare if prepared else None,
+        )
     except OSError as error:
         raise SentinelError(f"nothing was run: {escape(str(error))}") from None
     watch = MountWatch(sandbox.process, sandbox.group, layout.writable)

@@ -3,9 +3,9 @@
 An overlay cannot rename a folder that it did not make, nor copy up a file of another owner or group. So the kernel
 holds each call that might need to, while this program puts an equal copy in the place of the original. The call
 then goes on unchanged. Renames are logged, since an overlay keeps no trace of them. All this guards nothing, and is
-as confined as the command. It runs as a script:
+as confined as the command. It runs as a script, and gets these words as entry.py does:
 
-    supervisor.py READY_DESCRIPTOR LOG_DESCRIPTOR FOREIGN_FILES COMMAND...
+    READY_DESCRIPTOR LOG_DESCRIPTOR FOREIGN_FILES COMMAND...
 """
 
 import _thread
@@ -252,4 +252,6 @@ def _main(ready: str, log: str, foreign_files: str, *command: str) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(_main(*sys.argv[1:]))
+    with open(int(sys.argv[1]), "rb") as given:
+        words = os.fsdecode(given.read()).split("\0")
+    os._exit(_main(*words))

@@ -1,0 +1,56 @@
+"""`sentinel run` with tools, folders and machines as people really have them."""
+
+import os
+
+from sentinel_client.sandbox import git, namespaces
+from tests.drafts.support import GIT, command
+from tests.sandbox.support import confined, needs_sandbox
+from tests.support.trees import plant
+
+
+def install(folder, tree):
+    plant(folder, tree)
+    for name in tree:
+        (folder / name).chmod(0o755)
+
+
+@needs_sandbox
+def test_a_tool_of_an_npm_prefix_runs_on_the_node_of_nvm(shared):
+    node = {".nvm/v20/bin/node": '#!/bin/sh\nexec sh "$@"', ".nvm/v20/lib/node_modules/npm/version": "npm\n"}
+    tool = "#!/usr/bin/env node\ncat ~/prefix/lib/node_modules/needed/index ~/.nvm/v20/lib/*/npm/version ~/prefix/key"
+    packages = {"prefix/lib/node_modules/tool/cli": tool, "prefix/lib/node_modules/needed/index": "needed\n"}
+    install(shared.home, node | packages | {"prefix/bin/": None, "prefix/key": "secret"})
+    (shared.home / "prefix/bin/tool").symlink_to("../lib/node_modules/tool/cli")
+    path = f"{shared.home}/prefix/bin:{shared.home}/.nvm/v20/bin:{shared.env['PATH']}"
+    assert shared.run(*confined("tool"), env=shared.env | {"PATH": path}).stdout == "needed\nnpm\n"
+
+
+@needs_sandbox
+def test_a_conda_python_has_its_certificates(shared):
+    python = "#!/bin/sh\ncat ~/conda/ssl/cacert.pem"
+    install(shared.home / "conda", {"bin/python": python, "lib/python3.12/os.py": "", "ssl/cacert.pem": "trusted"})
+    assert shared.run(*confined(shared.home / "conda/bin/python")).stdout == "trusted"
+
+
+@needs_sandbox
+def test_a_linked_worktree_has_its_repository(shared):
+    script = f"git init -q main; cd main; {GIT} commit -q --allow-empty -m first; git worktree add -q ../linked"
+    shared.run("sh", "-ec", script, check=True)
+    assert shared.run(*confined("git", "log", "--format=%s"), cwd=shared.files / "linked").stdout == "first\n"
+    for pointed_to in (".git", ".git/worktrees/linked"):
+        plant(shared.files, {"forged/.git": f"gitdir: {shared.files}/main/{pointed_to}\n"})
+        assert git.repository_of(shared.files / "forged") == []
+
+
+@needs_sandbox
+def test_more_to_hide_and_more_arguments_than_bubblewrap_takes(shared):
+    for number in range(3_100):
+        os.mkfifo(shared.files / str(number))
+    argv = ["sh", "-c", "test -p 3099 || echo $#", "sh", *map(str, range(10_000))]
+    assert shared.run(*confined(*argv)).stdout == "10000\n"
+    assert shared.run(*command("try", "echo", *argv[4:])).stdout.endswith(" 9999\n")
+
+
+def test_the_remedy_names_the_setting_that_forbids_user_namespaces(scratch):
+    plant(scratch, {"kernel/apparmor_restrict_unprivileged_userns": "1\n", "user/max_user_namespaces": "9\n"})
+    assert "sysctl kernel.apparmor_restrict_unprivileged_userns=0" in namespaces.user_namespace_remedy(scratch)
