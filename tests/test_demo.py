@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.instance import AS_A_USER
+from tests.sandbox.support import USER, needs_sandbox
+from tests.support.instance import BIN
 from tests.support.terminal import Terminal
 
-DEMO = [*AS_A_USER, sys.executable, Path(__file__).parent.parent / "clients/examples/demo.py"]
+DEMO = [*USER, BIN / "sentinel", "example", "demo"]
 
 
 @pytest.fixture
@@ -56,16 +57,28 @@ def test_denied_from_standard_input(idle, env):
     assert 'verdict: "DENIED"' in output
 
 
+@needs_sandbox
 def test_no_answer(idle, env):
     assert_unchanged(output := run(idle, env, stdin=subprocess.DEVNULL))
-    assert "No answer was given" in output
+    assert "No answer was given" in output and "Tidy Claw wants to make" in output and output.count("a colour") == 2
 
 
+def test_from_the_checkout_where_try_cannot_run(idle, env):
+    script = Path(__file__).parent.parent / "clients/examples/demo.py"
+    ended = idle.run(sys.executable, script, env={**env, "PATH": str(BIN)}, input="I confirm\n")
+    assert "needs bubblewrap" in ended.stdout and "cannot run here" in ended.stdout
+    assert_done(ended.stdout)
+
+
+@needs_sandbox
 @pytest.mark.parametrize(("keys", "check"), [("I confirm\r", assert_done), ("\x03", assert_unchanged)])
 def test_in_the_real_approver(idle, env, keys, check):
     with Terminal(DEMO, env=env, cwd=idle.files) as terminal:
-        terminal.expect('Type "I confirm"')
-        terminal.send(keys)
+        for number in (1, 2):
+            terminal.until(lambda number=number: terminal.text.count('Type "I confirm"') == number)
+            terminal.until(lambda: terminal.cursor_row == ">")
+            terminal.send(keys)
         assert terminal.exit_status() == 0
     assert "Traceback" not in terminal.text and "standard input" not in terminal.text
     check(terminal.text)
+    assert ("Pick a color." in terminal.text) == (check is assert_done)

@@ -1,4 +1,4 @@
-"""`make demo`: a Claw proposes 14 changes to a scratch folder, and you answer."""
+"""`make demo`: a shell command under `sentinel try`, then a Claw's plan of 14 changes. You answer both."""
 
 import json
 import os
@@ -12,7 +12,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from subprocess import DEVNULL
+from typing import Any
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
@@ -23,6 +24,8 @@ BIN = Path(sys.executable).parent
 PROJECTS = ["budget", "garden", "kitchen", "novel", "roadmap", "taxes", "thesis", "travel"]
 DOWNLOADS = ["invoice.pdf", "manual.pdf", "tickets.pdf"]
 NOTES = ["goals", "principles", "risks"]
+PAGES = {"intro.md": "Pick a colour.\n", "style.md": "One colour is enough.\n", "stray.tmp": ""}
+SCRIPT = "sed -i s/colour/color/ *.md; mv intro.md index.md; rm *.tmp"
 SECONDS_TO_START = 60
 
 
@@ -35,8 +38,11 @@ def main() -> None:
         os.environ.update(HOME=str(home), STARLIGHT_HOME=str(places.home))
         make_files(home)
         print(f"This demo works in {home}, a scratch folder.\nIt is shown as ~, and removed at the end.")
-        show_tree("Before", home)
         with daemon(places):
+            print("\n1. Any command runs on a draft, and what it changed becomes a proposal.")
+            try_script(home / "site", places)
+            print("\n2. A program can also propose a plan itself.")
+            show_tree("Before", home)
             outcome = reclaim(home, places)
         if outcome["state"] == "withdrawn":
             print("\nNo answer was given, so nothing was changed.")
@@ -44,7 +50,7 @@ def main() -> None:
             done = sum(operation["status"] == "done" for operation in outcome["operations"])
             print(f"\nThe Claw is told: {outcome['state']}, {done} of {outcome['operation_count']} changes made.")
         show_tree("After", home)
-        show_audit_record(places)
+        show_audit_record(places, outcome)
 
 
 def make_files(home: Path) -> None:
@@ -53,6 +59,41 @@ def make_files(home: Path) -> None:
         (home / name).write_text(f"A sample for {name}\n")
     for name in ("Documents/projects", "Documents/archive", "vault"):
         (home / name).mkdir()
+
+
+def on_a_terminal() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def try_script(folder: Path, places: Locations) -> None:
+    folder.mkdir()
+    for name, text in PAGES.items():
+        (folder / name).write_text(text)
+    show_pages(folder)
+    print(f"\n~/site$ sentinel try --claw tidy -- sh -c '{SCRIPT}'", flush=True)
+    start, script = ("sentinel", "try", "--claw", "tidy"), ("--", "sh", "-c", SCRIPT)
+    if on_a_terminal():
+        trying = running(*start, *script, cwd=folder)
+    else:  # standard input is kept for the second answer
+        trying = running(*start, "--no-wait", *script, cwd=folder, stdin=DEVNULL, stdout=DEVNULL, stderr=sys.stdout)
+    with trying as command:
+        command.wait()
+    made = blocking.call(places.approver_socket, "proposal.list")["proposals"]
+    if not made:
+        print("`sentinel try` cannot run here, for the reason above. The rest of the demo does not need it.")
+        return
+    if made[0]["state"] == "pending":
+        unanswered = Claw("tidy").withdraw(made[0]["id"])
+        if not on_a_terminal():
+            print(f"\n{unanswered['summary']}\n(There is no terminal to answer on.)")
+        print("The proposal is withdrawn, and the files are untouched.")
+    show_pages(folder)
+
+
+def show_pages(folder: Path) -> None:
+    print()
+    for file in sorted(folder.iterdir()):
+        print(f"  ~/site/{file.name:16}{file.read_text().strip()}".rstrip())
 
 
 def targets() -> Iterator[Target]:
@@ -90,7 +131,7 @@ def reclaim(home: Path, places: Locations) -> Proposal:
 @contextmanager
 def answering(claw: Claw, proposal: Proposal, places: Locations) -> Iterator[None]:
     """The person. If they give no answer, the proposal is withdrawn, since it would wait for ever."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+    if not on_a_terminal():
         print(
             f"\n{proposal['summary']}\n(There is no terminal, so the answer is read from standard input.)", flush=True
         )
@@ -135,8 +176,8 @@ def answers(places: Locations) -> bool:
 
 
 @contextmanager
-def running(program: str, *arguments: str, stderr: BinaryIO | None = None) -> Iterator[subprocess.Popen[bytes]]:
-    process = subprocess.Popen([BIN / program, *arguments], stderr=stderr)
+def running(program: str, *arguments: str, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    process = subprocess.Popen([BIN / program, *arguments], **options)
     try:
         yield process
     finally:
@@ -151,8 +192,10 @@ def show_tree(title: str, home: Path) -> None:
         print(textwrap.fill(names, 80, initial_indent=f"  ~/{folder}/".ljust(25), subsequent_indent=" " * 25))
 
 
-def show_audit_record(places: Locations) -> None:
-    records = [json.loads(line) for line in places.audit_log.read_bytes().splitlines()]
+def show_audit_record(places: Locations, proposal: Proposal) -> None:
+    records = [
+        json.loads(line) for line in places.audit_log.read_bytes().splitlines() if proposal["id"].encode() in line
+    ]
     record = next((each for each in records if each["event"] == "decision"), records[-1])
     print(f"\nThe audit record, from ~/.starlight/logs/{places.audit_log.name}:")
     for name, value in record.items():
