@@ -1,8 +1,7 @@
-import gc
-
 import click
 
 from sentinel_client.commands.common import home_option, locations
+from sentinel_client.mcp_server.start_up import quick_imports
 
 
 @click.command("mcp")
@@ -25,9 +24,7 @@ def command(claw_id: str) -> None:
       claude mcp add sentinel -- sentinel mcp --claw coder
       sentinel run --claw coder -- sentinel mcp
     """
-    gc.disable()  # the mcp package builds hundreds of lasting classes, which the collector would walk again and again
-    from sentinel_client.mcp_server.server import serve
+    with quick_imports():
+        from sentinel_client.mcp_server.server import serve
 
-    gc.freeze()
-    gc.enable()
     serve(locations(), claw_id)

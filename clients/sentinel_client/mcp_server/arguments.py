@@ -24,7 +24,7 @@ _PLAN_FIELDS = {
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+    model_config = ConfigDict(extra="forbid")
 
     @classmethod
     def of(cls, sent: dict[str, Any]) -> Self:
