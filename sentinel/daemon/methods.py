@@ -8,10 +8,20 @@ from sentinel.daemon.announcing import Announcer
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.dispatch import Method
 from sentinel.daemon.waiting import follow
+from sentinel.history import choosing, versions
 from sentinel.policy.gate import own_paths
 from sentinel.proposals.instance import Instance
 from sentinel.protocol import params as p
-from sentinel.protocol.messages import PROTOCOL, Confinement, DaemonStatus, Header, Proposal, Result, Review
+from sentinel.protocol.messages import (
+    PROTOCOL,
+    Confinement,
+    DaemonStatus,
+    Header,
+    KeptVersion,
+    Proposal,
+    Result,
+    Review,
+)
 from sentinel.store.records import Record
 
 
@@ -30,6 +40,7 @@ class Methods:
             "proposal.withdraw": self.withdraw,
             "proposal.report": self.report,
             "proposal.undo": self.undo,
+            "sentinel.versions": self.versions,
         }
         self.for_approvers: dict[str, Method] = {
             **self.for_claws,
@@ -85,9 +96,11 @@ class Methods:
         return await follow(self._instance, self._announcer, client, params.id, events=False)
 
     async def undo(self, client: Connection, params: p.Undo) -> Proposal:
-        return await _proposal(
-            client, self._instance.submissions.undo, client.caller, params.id, params.only, params.key
-        )
+        return await _proposal(client, self._instance.going_back.undo, client.caller, params)
+
+    async def versions(self, client: Connection, params: p.Versions) -> dict[str, list[KeptVersion]]:
+        claw_id = choosing.claw_of(client.caller, params.claw_id)
+        return {"versions": await client.work(versions.listed, self._instance.store, params.path, claw_id)}
 
     async def attach(self, client: Connection, params: p.Params) -> dict[str, list[Header]]:
         self._announcer.attach(client)
@@ -113,14 +126,10 @@ class Methods:
         return await follow(self._instance, self._announcer, client, params.id, events=False)
 
     async def restore(self, client: Connection, params: p.Restore) -> Proposal:
-        return await _proposal(
-            client, self._instance.submissions.restore, client.caller, params.path, params.to, params.from_id
-        )
+        return await _proposal(client, self._instance.going_back.restore, client.caller, params)
 
     async def purge(self, client: Connection, params: p.Purge) -> Proposal:
-        return await _proposal(
-            client, self._instance.submissions.purge, client.caller, params.ids, params.older_than_days
-        )
+        return await _proposal(client, self._instance.going_back.purge, client.caller, params)
 
     async def confine(self, client: Connection, params: p.Confine) -> Confinement:
         rules = await client.work(self._instance.checker.rules, params.claw_id, "confined")

@@ -8,14 +8,16 @@ from datetime import UTC, datetime, timedelta
 from sentinel.engine.actions.removing import Purge
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
-from sentinel.history.undo import held_by_undos, overtaken, resolve_first
+from sentinel.history.reach import held_by_undos, overtaken, resolve_first
+from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.messages import timestamp
 from sentinel.store import states
 from sentinel.store.store import Store
 
 
-def plan(store: Store, ids: Sequence[str] | None, older_than_days: float | None) -> list[Request[Purge]]:
+def plan(store: Store, wish: params.Purge) -> list[Request[Purge]]:
+    ids, older_than_days = wish.ids, wish.older_than_days
     for proposal_id in ids or ():
         states.require(store.proposals.header(proposal_id), "committed")
     held = held_by_undos(store)
@@ -23,7 +25,10 @@ def plan(store: Store, ids: Sequence[str] | None, older_than_days: float | None)
         raise Conflict(resolve_first(undo))
     before = timestamp(datetime.now(UTC) - timedelta(days=older_than_days or 0))
     owners = [owner for owner in store.versions.owners(before, ids) if owner not in held]
-    if not (items := [item for owner in owners for item in _items(store, owner)]):
+    items = [item for owner in owners for item in _items(store, owner)]
+    if wish.history and (records := [each for each in store.runs.finished_before(before) if each not in held]):
+        items.append(Purge(action="purge", path=store.path, slot="", size=0, owner="", records=records))
+    if not items:
         raise Conflict("nothing that is kept for undo matches, so there is nothing to purge")
     return [Request(item, irreversible=True) for item in items]
 
@@ -45,7 +50,7 @@ def outdated(store: Store, requests: Sequence[Request[Purge]]) -> dict[int, str]
     return {
         index: overtaken(item["path"])
         for index, item in enumerate(request.fields for request in requests)
-        if (item["owner"], item["path"], item["slot"]) not in still
+        if "records" not in item and (item["owner"], item["path"], item["slot"]) not in still
     }
 
 
@@ -58,5 +63,6 @@ def release(store: Store, items: Sequence[Purge]) -> list[Litter]:
             if version.slot in slots:
                 names[version.root, os.path.dirname(version.slot)].append(os.path.basename(version.slot))
     store.versions.release(slots)
-    store.content.wipe_at((item["path"], item["owner"]) for item in items)
+    store.content.wipe_at((item["path"], item["owner"]) for item in items if item["owner"])
+    store.runs.forget([each for item in items for each in item.get("records", ())])
     return [Litter(root, folder, each, []) for (root, folder), each in names.items()]

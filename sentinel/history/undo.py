@@ -1,171 +1,246 @@
-"""Undo: the plan that takes back what a committed one did."""
+"""Undo: the plan that takes back deeds, of one proposal or of many, latest first.
+
+A chain of undos is taken back to where it stood before its first chosen deed. A deed and its undo cancel out,
+unless another chosen deed lies between them on the same files. Then both are taken back, each in its turn.
+"""
 
 import os
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 from sentinel.engine.actions.catalog import DEFINITIONS
 from sentinel.engine.actions.undo import Undo
-from sentinel.engine.execute.steps import Place, SlotStep, Step, dump_step, load_step
-from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.execute.steps import Chmod, Move, Place, Rewrite, Step, Swap, dump_step
+from sentinel.engine.seals import Seal
+from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.engine.volumes import lineage
-from sentinel.protocol.errors import Conflict
-from sentinel.protocol.text import short_id, show_path
-from sentinel.store import states
-from sentinel.store.records import Record
+from sentinel.history import reach
+from sentinel.history.deeds import Deed, Deeds, Overlaps, Root, is_undone
+from sentinel.history.following import Follower
+from sentinel.history.written import Written
+from sentinel.protocol import params
+from sentinel.protocol.text import show_path
 from sentinel.store.store import Store
 
 
-class Latest(NamedTuple):
-    """The last thing that happened to one operation: itself (generation 0), its undo (1), the undo of that (2)…"""
+class Rewind:
+    def __init__(
+        self, store: Store, deeds: Deeds, meant: Sequence[Deed], wish: params.Undo, only_of: str | None
+    ) -> None:
+        """With `only_of`, no other Claw's deeds are looked at."""
+        self._store, self._wish = store, wish
+        self._chains = deeds.chains({deed.run.id for deed in meant})
+        self.impossible = {deed: why for deed in meant if (why := _obstacle(deed))}
+        self.meant = {deed.root: deed for deed in reversed(meant) if deed not in self.impossible}  # each chain's first
+        self._taken = {
+            deed for root, first in self.meant.items() for deed in self._chains[root] if deed.order >= first.order
+        }
+        self.deeds = _without_pairs(sorted(self._taken, key=lambda deed: deed.order))[::-1]  # in the order to run
 
-    generation: int
-    effect: Effect
-    steps: list[Step]
+        self.covered: dict[Deed, str] = {}  # by later operations of their own plans, which are to stay
+        self._rests_on = self._find_order(deeds.of({deed.run for deed in self.deeds}))
+        self.left_out: dict[Deed, str] = {}
+        self._shaky: set[Deed] = set()  # may be left out, if it turns out that they cannot be taken back
+        self.purged = reach.purged(store, {deed: self._chains[deed.root][-1].steps for deed in self.deeds})
 
+        own = {deed.run for deed in self._taken}
+        later = store.runs.after(min(run.turn for run in own) - 1) if own else []
+        later = [run for run in later if run in own or only_of in (None, run.claw_id)]
+        paths = (path for deed in self._taken for path in deed.paths)
+        around = deeds.concerning(paths, later) if len(later) > len(own) else []
+        self._all = sorted({*around, *deeds.of(own)}, key=lambda deed: deed.order)
+        self.staying = [deed for deed in self._all if deed not in self._taken]
+        self.moved: dict[Deed, str] = {}  # each with the path at which it is no longer
 
-class Undos:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def _find_order(self, siblings: list[Deed]) -> dict[Deed, set[Deed]]:
+        chosen = set(self.deeds)
+        staying = [
+            deed for deed in siblings if deed not in self._taken and not is_undone(deed, self._chains[deed.root])
+        ]
+        overlaps, rests_on = Overlaps([*chosen, *staying]), {}
+        for deed in sorted([*chosen, *staying], key=lambda deed: deed.order):
+            if deed in chosen:
+                rests_on[deed] = overlaps.before(deed)
+                overlaps.add(deed)
+            elif not self._wish.merge:
+                for earlier in overlaps.before(deed):
+                    if earlier.run is deed.run:
+                        self.covered.setdefault(earlier, _covered_by(deed, earlier))
+        return rests_on
 
-    def plan(self, record: Record, only: Sequence[int] | None) -> dict[int, Request[Undo]]:
-        """In the order to run, each by the index of the operation that it takes back."""
-        states.require(record.header, "committed")
-        family = self._store.proposals.family(record.id)
-        latest, parents = self._replay(family)
-        requests: dict[int, Request[Undo]] = {}
-        obstacles = {} if only is None else _covered(record, set(only), latest)
-        for index in sorted(range(len(record.body.labels)) if only is None else set(only), reverse=True):
-            root_index = _root_index(record, index)
-            if obstacle := _obstacle(record, index, latest.get(root_index)):
-                obstacles[index] = f"{show_path(record.body.effects[index].path)} {obstacle}"
-            else:
-                requests[index] = _reversed(root_index, latest[root_index])
-        if obstacles and (only is not None or not requests):
-            raise Conflict.about(obstacles)
-        if gone := self._out_of_reach(family, requests):
-            raise Conflict.about(gone)
-        # A folder that was made for an operation undone earlier goes when its last user does.
-        vacated = {os.path.dirname(request.fields["path"]) for request in requests.values()}
-        above = {folder for each in vacated for folder in lineage(each)}
-        # Without its inode, it could not be told from a folder that was there before.
-        left = {(step.path, step.inode) for root, step in parents if latest[root].generation % 2 and step.inode}
-        requests[min(requests)].fields["prune"] += sorted((each for each in left if each[0] in above), reverse=True)
+    def leave_out(self, reasons: dict[Deed, str]) -> None:
+        """What they rest on goes on if it can. Past a move that stays, it could meet the wrong file."""
+        self.left_out |= reasons
+        overlaps = Overlaps(both := sorted({*self.deeds, *reasons}, key=lambda deed: deed.order))
+        earlier = {}
+        for deed in both:
+            earlier[deed] = overlaps.before(deed)
+            overlaps.add(deed)
+        stranded = {deed for deed in reasons if deed.moves}
+        for deed in reversed(both):
+            if deed in stranded:
+                stranded |= earlier[deed]
+                self.left_out.setdefault(deed, "a later move of it stays")
+            if deed in self.left_out or deed in self._shaky:
+                self._shaky |= earlier[deed]
+        roots = {deed.root for deed in self.left_out}
+        self.deeds = [deed for deed in self.deeds if deed not in self.left_out and deed.root not in roots]
+
+    def may_stay(self, deed: Deed, *, missing: bool) -> bool:
+        """Nothing is lost if a new folder that others use stays, or if a new file has gone already."""
+        made = deed not in self.moved and all(isinstance(step, Place) for step in deed.steps)
+        return deed in self._shaky or (made and (missing or deed.effect.verb == "mkdir"))
+
+    def requests(self) -> list[Request[Undo]]:
+        follower = Follower(self._all) if any(deed.moves for deed in self.staying) else None
+        written, seals = Written(self._store), self._seals_past_purges()
+        last: dict[Root, tuple[int, int]] = {}  # the request that has last taken each chain back, and its generation
+        unfolded: dict[Deed, int] = {}
+        needs: dict[Deed, list[int]] = defaultdict(list)
+        requests: list[Request[Undo]] = []
+        for index, deed in enumerate(self.deeds):
+            root, latest = self._chains[deed.root][0], self._chains[deed.root][-1]
+            again, generation = last.get(deed.root, (None, latest.label.generation))
+            last[deed.root] = index, generation + 1
+            source = latest if again is None else deed
+            steps, renamed = follower.take_back(source.steps) if follower else (source.steps, {})
+            if renamed:
+                self.moved[deed] = next(iter(renamed))
+            if not self._wish.merge:
+                steps, renamed = source.steps, {}
+            if seals:
+                steps = [replace(step, own_seal=seals[id(step)]) if id(step) in seals else step for step in steps]  # type: ignore[call-arg]
+            fields = _reversed(source, steps if again is None else (), renamed)
+            fields["generation"] = generation + 1
+            if again is not None:
+                fields["again"] = again
+            if waits_for := needs.pop(deed, None):
+                fields["needs"] = waits_for
+            for earlier in self._rests_on[deed]:
+                needs[earlier].append(index)
+            if root.effect.verb in ("write", "edit") and root.effect.mode is None:
+                fields["keeps_mode"] = True
+            if self._wish.merge:
+                fields["merge"] = (extent := written.by(source, self._chains[deed.root])) and list(extent)
+                if source.fold and any(isinstance(step, Swap | Place | Rewrite) for step in source.steps):
+                    fields["unfold"] = _unfold(source, unfolded)
+                fields["appended"] = root.effect.verb == "append"
+            if self._wish.touch:
+                fields["touch"] = True
+            requests.append(Request(fields))
+        self._add_pruning(requests)
         return requests
 
-    def _replay(self, family: str) -> tuple[dict[int, Latest], list[tuple[int, Place]]]:
-        latest: dict[int, Latest] = {}
-        parents = []
-        for member in [family, *self._store.proposals.committed_undos(family)]:
-            record, journal = self._store.proposals.record(member), self._store.proposals.journal(member)
-            steps: dict[int, list[Step]] = defaultdict(list)
-            for step in journal.steps if journal else ():
-                steps[step.op].append(step)
-                if isinstance(step, Place) and step.implied:
-                    parents.append((_root_index(record, step.op), step))
-            for index in record.outcome.having("done"):
-                now = Latest(record.body.labels[index].generation, record.body.effects[index], steps[index])
-                if now.generation >= latest.setdefault(_root_index(record, index), now).generation:
-                    latest[_root_index(record, index)] = now
-        return latest, [(root_index, step) for root_index, step in parents if root_index in latest]
+    def would_take_another(self) -> list[Deed]:
+        """After `requests`. No seal would tell a move or a chmod that its name is now another file's."""
+        unsealed = (deed for deed in self.moved if any(isinstance(step, Move | Chmod) for step in deed.steps))
+        return [] if self._wish.merge else [deed for deed in unsealed if self._subject_has_moved(deed)]
 
-    def _out_of_reach(self, family: str, requests: Mapping[int, Request[Undo]]) -> dict[int, str]:
-        """A purged slot may still be on a disk that was away. It is litter all the same."""
-        if undo := held_by_undos(self._store).get(family):
-            return dict.fromkeys(requests, resolve_first(undo))
-        members = (family, *self._store.proposals.committed_undos(family))
-        slots = {version.slot for member in members for version in self._store.versions.of(member)}
-        return {
-            index: f"what was at {show_path(step.path)} is no longer kept: it was purged"
-            for index, request in requests.items()
-            for step in map(load_step, request.fields["steps"])
-            if isinstance(step, SlotStep) and step.keeps and step.keeps not in slots
-        }
+    def _subject_has_moved(self, deed: Deed) -> bool:
+        return not deed.moves or self.moved[deed] == deed.moves[-1].destination
 
-    def outdated(self, record: Record, requests: Sequence[Request[Undo]]) -> dict[int, str]:
-        """Operations of a waiting undo that another undo or a purge has overtaken."""
-        family = self._store.proposals.family(record.id)
-        done = {
-            (label.root_index, label.generation)
-            for other in map(self._store.proposals.record, self._store.proposals.committed_undos(family))
-            for label in (other.body.labels[index] for index in other.outcome.having("done"))
-        }
-        return self._out_of_reach(family, dict(enumerate(requests))) | {
-            index: overtaken(record.body.effects[index].path)
-            for index, label in enumerate(record.body.labels)
-            if (label.root_index, label.generation) in done
-        }
+    def _seals_past_purges(self) -> dict[int, Seal]:
+        """By step. A version from before a purged one can still come back, in the place of what followed that one."""
+        seals: dict[int, Seal] = {}
+        standing: dict[str, Seal] = {}
+        for deed in (
+            sorted({*self.deeds, *self.purged}, key=lambda deed: deed.order, reverse=True) if self.purged else ()
+        ):
+            for step in reversed(self._chains[deed.root][-1].steps):
+                if deed in self.purged:
+                    if isinstance(step, Swap | Rewrite):
+                        standing.setdefault(step.path, getattr(step, "own_seal", None) or step.seal)
+                elif isinstance(step, Move) and step.destination in standing:
+                    standing[step.path] = standing.pop(step.destination)
+                elif isinstance(step, Swap | Place) and step.path in standing:
+                    seals[id(step)] = standing.pop(step.path)
+        return seals
 
-
-def held_by_undos(store: Store) -> dict[str, str]:
-    """The proposals whose slots a failed rollback of an undo may still need, each with that undo."""
-    return {
-        member: undo
-        for family, undo in store.proposals.stuck_undos()
-        for member in (family, *store.proposals.committed_undos(family))
-    }
+    def _add_pruning(self, requests: list[Request[Undo]]) -> None:
+        """A folder that was made for a deed that is undone by now goes when its last user does."""
+        vacated = {os.path.dirname(request.fields["path"]) for request in requests}
+        above = {folder for each in vacated for folder in lineage(each)}
+        orders, chosen = [deed.order for deed in reversed(self.deeds)], set(self.deeds)
+        for chain in self._chains.values() if requests else ():
+            for deed in chain:
+                taken = deed in self._taken
+                if (
+                    deed.parents
+                    and (taken or (deed.root not in self.meant and is_undone(deed, chain)))
+                    and not (deed in chosen and deed is chain[-1])
+                ):
+                    following = min(bisect(orders, deed.order) - (deed in chosen), len(orders) - 1)
+                    # Without its inode, it could not be told from a folder that was there before.
+                    left = [(step.path, 0 if taken else step.inode) for step in deed.parents if taken or step.inode]
+                    prune = requests[-1 - following].fields["prune"]
+                    prune[:] = sorted({*prune, *(each for each in left if each[0] in above)}, reverse=True)
 
 
-def overtaken(path: str) -> str:
-    return f"another proposal has dealt with {show_path(path)} meanwhile"
-
-
-def _root_index(record: Record, index: int) -> int:
-    root_index = record.body.labels[index].root_index
-    return index if root_index is None else root_index
-
-
-def _obstacle(record: Record, index: int, latest: Latest | None) -> str | None:
-    label = record.body.labels[index]
-    if label.by_claw:
+def _obstacle(deed: Deed) -> str | None:
+    if deed.label.by_claw:
         return "was the Claw's own operation, which Sentinel cannot undo"
-    if label.irreversible:
+    if deed.label.irreversible:
         return "was changed irreversibly"
-    if record.outcome.statuses[index] != "done" or not latest or not latest.steps:
-        return "was not changed"
-    return "has already been undone" if (latest.generation - label.generation) % 2 else None
+    return None if deed.steps else "was not changed"
 
 
-def resolve_first(undo_id: str) -> str:
-    return f"first resolve the failed rollback of proposal {short_id(undo_id)}"
+def _without_pairs(deeds: Collection[Deed]) -> list[Deed]:
+    if len({deed.root for deed in deeds}) == len(deeds):
+        return list(deeds)
+    overlaps = Overlaps(deeds)
+    unpaired: dict[Root, list[Deed]] = defaultdict(list)
+    for deed in deeds:
+        chain = unpaired[deed.root]
+        if chain and all(each.order <= chain[-1].order for each in overlaps.before(deed)):
+            overlaps.dropped.update((chain.pop(), deed))
+        else:
+            chain.append(deed)
+            overlaps.add(deed)
+    return [deed for deed in deeds if deed not in overlaps.dropped]
 
 
-def _covered(record: Record, chosen: set[int], latest: dict[int, Latest]) -> dict[int, str]:
-    """Chosen operations whose entry a later one, which is to stay, has taken away. Another may bear its name now."""
-    takers: dict[str, int] = {}
-    covered = {}
-    for index in reversed(record.outcome.having("done")):
-        label, effect = record.body.labels[index], record.body.effects[index]
-        result = effect.destination or effect.path
-        if label.by_claw or (latest[_root_index(record, index)].generation - label.generation) % 2:
-            continue
-        if index not in chosen:
-            if effect.verb in ("move", "delete"):
-                takers[effect.path] = index
-            if effect.replaces and effect.verb not in ("write", "edit"):
-                takers[result] = index
-        elif effect.verb != "delete" and (taken := next((each for each in lineage(result) if each in takers), None)):
-            covered[index] = f"{show_path(taken)} was taken away by operation {takers[taken]}; undo that one too"
-    return covered
+def _unfold(deed: Deed, reached: dict[Deed, int]) -> list[list[Any]]:
+    """The folded steps that follow the deed's own, less those that earlier requests have `reached`."""
+    fold, steps = deed.fold or [], []
+    at = reached.get(fold[0][0], len(fold))
+    while at and fold[at - 1][0].index > deed.index:
+        at -= 1
+        steps.append(dump_step(fold[at][1]))
+    reached[fold[0][0]] = at
+    return steps
 
 
-def _reversed(root_index: int, latest: Latest) -> Request[Undo]:
-    effect = latest.effect
-    appeared = effect.kind == MAY_APPEAR and any(isinstance(step, Place) for step in latest.steps)
+def _covered_by(later: Deed, earlier: Deed) -> str:
+    if later.effect.verb in ("move", "delete") and any(later.effect.path in lineage(each) for each in earlier.paths):
+        what = f"{show_path(later.effect.path)} was taken away"
+    else:
+        what = f"{show_path(later.effect.destination or later.effect.path)} holds later work"
+    return f"{what} by operation {later.index}; undo that one too, or go around it with --merge"
+
+
+def _reversed(deed: Deed, steps: Sequence[Step], renamed: dict[str, str]) -> Undo:
+    effect = deed.effect
+    appeared = effect.kind == MAY_APPEAR and any(isinstance(step, Place) for step in deed.steps)
     verb = "delete" if appeared else DEFINITIONS[effect.verb].undone_by
+    path = effect.destination or effect.path
     fields = Undo(
         action="undo",
         verb="revert" if verb == "delete" and effect.replaces else verb,
-        path=effect.destination or effect.path,
+        path=renamed.get(path, path),
         kind="file" if effect.kind == MAY_APPEAR else effect.kind,
         inside=effect.inside,
-        steps=[dump_step(step) for step in latest.steps if not getattr(step, "implied", False)],
-        prune=[(step.path, 0) for step in reversed(latest.steps) if isinstance(step, Place) and step.implied],
-        root_index=root_index,
-        generation=latest.generation + 1,
+        steps=[dump_step(step) for step in steps],
+        prune=[(step.path, 0) for step in reversed(deed.parents)],
+        root=deed.root[0],
+        root_index=deed.root[1],
+        generation=0,
     )
+    if remake := [(step.path, step.mode) for step in reversed(deed.pruned) if step.mode is not None]:
+        fields["remake"] = remake
     if verb == "move":
-        fields["destination"] = effect.path
-    return Request(fields)
+        fields["destination"] = renamed.get(effect.path, effect.path)
+    return fields

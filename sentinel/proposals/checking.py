@@ -7,8 +7,7 @@ from sentinel.engine.actions.catalog import simulate
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.script import Script
 from sentinel.engine.simulate.simulation import Simulation
-from sentinel.history import purge
-from sentinel.history.undo import Undos
+from sentinel.history import purge, reach
 from sentinel.policy.gate import Gate
 from sentinel.policy.settings import ClawRules, SettingsFile
 from sentinel.protocol.errors import NotPermitted
@@ -66,7 +65,7 @@ class Checker:
 
     def _outdated(self, record: Record, requests: Sequence[Request[Any]]) -> dict[int, str]:
         if record.header["undoes"]:
-            return Undos(self._store).outdated(record, requests)
+            return reach.outdated(self._store, record, requests)
         return purge.outdated(self._store, requests) if record.is_purge else {}
 
     def review(self, record: Record, requests: Sequence[Request[Any]], skip: Collection[int]) -> Findings:

@@ -57,6 +57,7 @@ class Decisions:
             record.header["undoes"],
             self._settings.current.audit,
             record.body.draft,
+            story=record.body.story,
         )
         briefing = brief(subject, requests, effects)
         return Review(

@@ -6,6 +6,7 @@ from sentinel.engine.execute.kernel import Kernel
 from sentinel.policy.settings import SettingsFile
 from sentinel.proposals.checking import Checker
 from sentinel.proposals.deciding import Decisions
+from sentinel.proposals.going_back import GoingBack
 from sentinel.proposals.running import Runner
 from sentinel.proposals.submitting import Submissions
 from sentinel.proposals.sweeping import Sweeper
@@ -37,6 +38,7 @@ class Instance:
         self.runner = Runner(places, store, checker, sweeper, settings, kernel)
         self.decisions = Decisions(store, checker, self.runner, sweeper, settings)
         self.submissions = Submissions(store, checker, self.decisions, settings)
+        self.going_back = GoingBack(store, checker, self.submissions)
 
     def recover(self) -> None:
         with suppress(LogFailure):  # rolling back matters more, and nothing new runs until the logs work

@@ -1,16 +1,14 @@
-"""Taking proposals in: from a Claw's plan, or from a person's wish to undo, restore or purge."""
+"""Taking proposals in: a Claw's plan, or one that Sentinel has written itself."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sentinel.engine.actions.catalog import DEFINITIONS, OWN_ACTIONS, simulate
-from sentinel.history import purge, restore
-from sentinel.history.undo import Undos
+from sentinel.engine.actions.catalog import DEFINITIONS, simulate
 from sentinel.policy.settings import SettingsFile
-from sentinel.proposals.checking import SENTINEL, Checker
-from sentinel.proposals.deciding import Decisions, check_indexes
+from sentinel.proposals.checking import Checker
+from sentinel.proposals.deciding import Decisions
 from sentinel.proposals.validation import ValidPlan, validate_plan
 from sentinel.protocol import json_steps
 from sentinel.protocol.errors import Conflict, NotPermitted, OverLimit, SentinelError
@@ -46,32 +44,11 @@ class Submissions:
 
     def submit(self, caller: Caller, sent: dict[str, Any], key: str | None, upload: Upload | None = None) -> Record:
         with self._pack(upload) as pack:
-            keyed = _keyed(key, [sent, [each.sha256 for each in upload.extents]] if upload else sent)
+            known_by = keyed(key, [sent, [each.sha256 for each in upload.extents]] if upload else sent)
             plan = self._validate(caller, sent, upload)
-            return self._original(plan.claw_id, keyed) or self._queue(caller, plan, pack, keyed)
+            return self.original(plan.claw_id, known_by) or self._queue(caller, plan, pack, known_by)
 
-    def undo(self, caller: Caller, proposal_id: str, only: Sequence[int] | None, key: str | None) -> Record:
-        record, keyed = self._store.proposals.record(proposal_id, caller), _keyed(key, [proposal_id, only])
-        check_indexes("only", only or (), record.header)
-        claw_id = record.header["claw_id"]
-        if original := self._original(claw_id, keyed):
-            return original
-        requests = Undos(self._store).plan(record, only)
-        try:
-            return self._queue_own(caller, ValidPlan(claw_id, "undo", list(requests.values())), keyed, proposal_id)
-        except (Conflict, NotPermitted) as refusal:
-            indexes = list(requests)  # the caller knows only the numbers of the proposal that it named
-            if problems := {indexes[problem["index"]]: problem["message"] for problem in refusal.problems}:
-                raise refusal.about(problems) from None
-            raise
-
-    def restore(self, caller: Caller, path: str, to: str | None, from_id: str | None) -> Record:
-        return self._queue_own(caller, ValidPlan(SENTINEL, "restore", [restore.plan(self._store, path, to, from_id)]))
-
-    def purge(self, caller: Caller, ids: Sequence[str] | None, older_than_days: float | None) -> Record:
-        return self._queue_own(caller, ValidPlan(SENTINEL, "purge", purge.plan(self._store, ids, older_than_days)))
-
-    def _queue_own(self, caller: Caller, plan: ValidPlan, key: Key | None = None, undoes: str | None = None) -> Record:
+    def queue_own(self, caller: Caller, plan: ValidPlan, key: Key | None = None, undoes: str | None = None) -> Record:
         with self._pack(None) as pack:
             return self._queue(caller, plan, pack, key, undoes)
 
@@ -96,7 +73,7 @@ class Submissions:
                 raise NotPermitted(f'this socket is bound to the Claw "{bound}", and the claw_id is "{claimed}"')
         return plan
 
-    def _original(self, claw_id: str, key: Key | None) -> Record | None:
+    def original(self, claw_id: str, key: Key | None) -> Record | None:
         if not (key and (found := self._store.proposals.with_key(claw_id, key.text))):
             return None
         if found[1] != key.sent:
@@ -108,15 +85,15 @@ class Submissions:
         inline = sum(len(request.content) for request in plan.requests if isinstance(request.content, bytes))
         self._store.content.promise(pack, inline, self._settings.current.limits.pending_content_bytes)
         record = self._examine(caller, plan, pack.owner, undoes)
-        standing = not undoes and self._checker.rules(plan.claw_id, caller.proposer).mutation_default
+        standing = plan.story is None and self._checker.rules(plan.claw_id, caller.proposer).mutation_default
         requests = pack.take_in(plan.requests)
         pack.make_durable()
         with self._store.change():
-            if original := self._original(plan.claw_id, key):  # the same call, made twice at once
+            if original := self.original(plan.claw_id, key):  # the same call, made twice at once
                 return original
             self._require_room(plan.claw_id)
             self._store.content.hold(pack)
-            self._store.proposals.add(record, requests, key, undoes and self._store.proposals.family(undoes))
+            self._store.proposals.add(record, requests, key)
             self._store.note(
                 "submission",
                 record.header,
@@ -136,14 +113,15 @@ class Submissions:
 
     def _examine(self, caller: Caller, plan: ValidPlan, proposal_id: str, undoes: str | None) -> Record:
         # A plan is the Claw's on whichever socket it arrives; only what Sentinel writes can be a person's.
-        written_here = plan.requests[0].fields["action"] in OWN_ACTIONS and not plan.requests[0].by_claw
-        proposer = "claw" if caller.proposer == "person" and not written_here else caller.proposer
+        proposer = "claw" if caller.proposer == "person" and plan.story is None else caller.proposer
         with self._logging_refusals(caller, plan):
             simulation = self._checker.begin(plan.claw_id, proposer, proposal_id, None)
             simulate(simulation, enumerate(plan.requests)).raise_problems()
         name = quoting.claw_name(plan.claw_id, self._checker.rules(plan.claw_id, proposer).name)
         briefing = brief(
-            Subject(name, proposer, undoes, self._settings.current.audit, plan.draft), plan.requests, simulation.effects
+            Subject(name, proposer, undoes, self._settings.current.audit, plan.draft, story=plan.story),
+            plan.requests,
+            simulation.effects,
         )
         labels, effects = list(map(Label.of, plan.requests)), list(simulation.effects.values())
         header = Header(
@@ -164,7 +142,16 @@ class Submissions:
             approver_uid=None,
             approver_pid=None,
         )
-        body = Body(proposer, name, summarise(briefing, plan.requests), labels, effects, plan.description, plan.draft)
+        body = Body(
+            proposer,
+            name,
+            summarise(briefing, plan.requests),
+            labels,
+            effects,
+            plan.description,
+            plan.draft,
+            story=plan.story,
+        )
         return Record(header, body, Outcome(["pending"] * len(labels)))
 
     @contextmanager
@@ -178,7 +165,7 @@ class Submissions:
             raise
 
 
-def _keyed(key: str | None, sent: object) -> Key | None:
+def keyed(key: str | None, sent: object) -> Key | None:
     return (
         None if key is None else Key(key, hashlib.sha256(json_steps.encode(sent, sort_keys=True).encode()).hexdigest())
     )

@@ -15,6 +15,7 @@ from sentinel.protocol.errors import InvalidParams, OverLimit
 from sentinel.protocol.fields import absolute, as_bytes, check_name, explain, known_fields, path_text, unknown
 from sentinel.protocol.plan import ClawAction, DraftReport, Plan
 from sentinel.protocol.text import clip, escape
+from sentinel.store.records import Story
 
 _CONTENT = ("content", "content_base64", "content_upload", "content_file")
 _TARGET_FIELDS = frozenset(_CONTENT).union(ClawAction.__annotations__, *(shape.fields for shape in ACTIONS.values()))
@@ -28,6 +29,7 @@ class ValidPlan(NamedTuple):
     requests: list[Request[Any]]
     description: str | None = None
     draft: DraftReport | None = None
+    story: Story | None = None  # only a plan that Sentinel wrote has one
 
 
 def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[Extent] = ()) -> ValidPlan:

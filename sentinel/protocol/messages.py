@@ -121,6 +121,15 @@ class DaemonStatus(TypedDict):
     settings_error: str | None  # while there is one, the gate is shut
 
 
+class KeptVersion(TypedDict):
+    path: str
+    kind: str | None  # null while its disk is away
+    size: int
+    displaced_at: str
+    displaced_by: str  # the proposal,
+    claw_id: str  # and whose that is
+
+
 class Confinement(TypedDict):
     socket_folder: str  # holds only a claw.sock that is bound to the Claw, and outlives the daemon
     roots: list[str] | None  # absolute, with links unresolved; null where the settings give none

@@ -58,9 +58,38 @@ class Report(ById):
     results: Many[ReportedResult]
 
 
-class Undo(ById):
-    only: Annotated[Many[int], Field(min_length=1)] | None = None
+class Undo(Params):
+    id: str | None = None
+    ids: Annotated[Many[str], Field(min_length=1)] | None = None
+    since: Moment | None = None
+    claw_id: str | None = None
+    path: Path | None = None
+    only: Annotated[Many[int | str], Field(min_length=1)] | None = None
+    exclude: Many[int | str] | None = None
+    merge: bool = False
+    touch: bool = False
     key: str | None = None
+
+    @model_validator(mode="after")
+    def _says_what(self) -> Self:
+        if [self.id, self.ids, self.since].count(None) != 2:
+            raise ValueError("give one of id, ids and since")
+        if self.claw_id is not None and not self.since:
+            raise ValueError("claw_id goes with since")
+        return self
+
+    @property
+    def named(self) -> list[str]:
+        return list(dict.fromkeys(self.ids or ())) if self.id is None else [self.id]
+
+    @property
+    def is_single(self) -> bool:
+        return len(self.named) == 1
+
+
+class Versions(Params):
+    path: Path
+    claw_id: str | None = None
 
 
 class Search(Params):
@@ -70,6 +99,8 @@ class Search(Params):
     id_prefix: str | None = None
     since: Moment | None = None
     until: Moment | None = None
+    ran_since: Moment | None = None
+    ran_until: Moment | None = None
     before: str | None = None
     limit: Annotated[int, Field(ge=1, le=10_000)] = 100
 
@@ -98,16 +129,28 @@ class Restore(Params):
     path: Path
     to: Path | None = None
     from_id: str | None = None
+    at: Moment | None = None
+    replace: bool = False
+    touch: bool = False
+
+    @model_validator(mode="after")
+    def _names_one_version(self) -> Self:
+        if self.at and self.from_id is not None:
+            raise ValueError("give from_id or at, not both")
+        return self
 
 
 class Purge(Params):
     ids: Many[str] | None = None
     older_than_days: Annotated[float, Field(ge=0, le=365_000)] | None = None
+    history: bool = False
 
     @model_validator(mode="after")
     def _says_what(self) -> Self:
         if self.ids is None and self.older_than_days is None:
             raise ValueError("give ids or older_than_days")
+        if self.history and (self.ids is not None or self.older_than_days is None):
+            raise ValueError("history goes with older_than_days alone")
         return self
 
 

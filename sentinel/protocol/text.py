@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import datetime
 from functools import cache
 
 # Printable by Unicode's categories, yet drawn as nothing or as blank.
@@ -64,6 +65,10 @@ def show_size(size: float) -> str:
         if size < 1024 or unit == "TiB":
             return f"{size:.1f} {unit}"
     return count(int(size), "byte")
+
+
+def show_time(timestamp: str) -> str:
+    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
 def count(number: int, noun: str) -> str:

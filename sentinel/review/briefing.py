@@ -10,11 +10,11 @@ from sentinel.policy.settings import Audit
 from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
 from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.text import count, short_id, show_size
-from sentinel.review import drafts, quoting
+from sentinel.review import drafts, going_back, quoting
 from sentinel.review.folds import fold
 from sentinel.review.grouping import group, things
 from sentinel.review.warnings import warnings
-from sentinel.store.records import Proposer
+from sentinel.store.records import Proposer, Story
 
 _PROPOSERS = {
     "claw": "Proposer: not confined, so its name is only its own claim",
@@ -30,6 +30,7 @@ class Subject:
     undoes: str | None
     audit: Audit
     draft: DraftReport | None = None
+    story: Story | None = None
 
 
 def brief(subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Briefing:
@@ -46,7 +47,7 @@ def brief(subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[i
         reversibility = f"No ({which} cannot be undone)"
     draft = subject.draft
     folded, unfolded = fold(requests, effects) if draft else ([], effects)
-    return Briefing(
+    briefing = Briefing(
         headline=f"{subject.name} wants to make {changes}:"
         if not subject.undoes
         else f"Undoing proposal {short_id(subject.undoes)} of {subject.name} takes {changes}:",
@@ -57,6 +58,7 @@ def brief(subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[i
         prompt=f'Type "{CONFIRM}" to proceed, or "cancel" to abort.',
         irreversible_prompt=_second_prompt(subject, irreversible) if irreversible else None,
     )
+    return going_back.retell(briefing, subject.story, requests, effects) if subject.story else briefing
 
 
 def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
@@ -94,7 +96,7 @@ def _second_prompt(subject: Subject, irreversible: Sequence[Effect]) -> str:
     deleted = [effect for effect in irreversible if effect.verb.lower() in ("delete", "purge")]
     changed = [effect for effect in irreversible if effect.verb.lower() not in ("delete", "purge")]
     deeds = [f"{verb} {things(some)}" for verb, some in (("delete", deleted), ("change", changed)) if some]
-    if all(effect.kind == "kept item" for effect in irreversible):
+    if all(effect.kind in ("kept item", "history") for effect in irreversible):
         keeps = "The audit trail will keep their names and sizes only."
     else:
         keeps = (

@@ -127,7 +127,7 @@ class _Line:
         verb, effects = self._sort.verb, self._effects
         if verb in ("move", "copy"):
             return self._relocation(above)
-        start = f"{_SORTS[verb].phrase} {things(effects)}" + (" (earlier versions only)" if verb == "purge" else "")
+        start = f"{_SORTS[verb].phrase} {things(effects)}"
         if len(effects) <= (_FEW if self._sort.destructive else 2):
             return f"{start}: {', '.join(map(_in_full, effects))}"
         folders = (destination or source for source, destination in self._pairs)

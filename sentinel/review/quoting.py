@@ -1,6 +1,7 @@
 """Names and words inside a briefing. Anything that could pass for Sentinel's own wording is put in quotes."""
 
 import re
+from collections.abc import Iterable
 
 from sentinel.protocol.text import clip, escape, quoted, shorten_home
 
@@ -15,6 +16,11 @@ def name(text: str) -> str:
 def path(resolved: str, *, folder: bool = False) -> str:
     shown = shorten_home(resolved)
     return name(shown.rstrip("/") + "/" if folder else shown)
+
+
+def some_paths(resolved: Iterable[str], most: int = 5) -> str:
+    paths = list(dict.fromkeys(resolved))
+    return ", ".join(map(path, paths[:most])) + f" and {len(paths) - most:,} more" * (len(paths) > most)
 
 
 def words(text: str) -> str:

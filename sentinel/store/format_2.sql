@@ -4,6 +4,23 @@
 -- When Sentinel's own operations were applied. Format 1 knew only the decision, and plans ran in that order.
 ALTER TABLE proposals ADD COLUMN ran_at TEXT;
 CREATE INDEX proposals_by_run ON proposals (ran_at) WHERE ran_at IS NOT NULL;
+-- The order in which they were applied, which a clock that was set back would get wrong.
+ALTER TABLE proposals ADD COLUMN turn INTEGER;
+CREATE INDEX proposals_by_turn ON proposals (turn) WHERE turn IS NOT NULL;
+
+-- For each undo, the first proposals of the chains that it continues. It takes the place of `family`.
+CREATE TABLE undos (undo TEXT NOT NULL, root TEXT NOT NULL, PRIMARY KEY (undo, root)) WITHOUT ROWID;
+CREATE INDEX undos_by_root ON undos (root);
+INSERT INTO undos SELECT id, family FROM proposals WHERE family NOT NULL;
+DROP INDEX proposals_by_family;
+
+CREATE INDEX paths_by_proposal ON paths (proposal);
+
+-- When the latest plan ran whose record has been purged.
+CREATE TABLE forgotten (ran_at TEXT NOT NULL);
+
+-- The closed stretches of the audit trail, each with the hash of its last record.
+CREATE TABLE segments (first INTEGER PRIMARY KEY, last INTEGER NOT NULL, hash TEXT NOT NULL);
 
 -- The packs that may hold more than the texts below: those of unfinished proposals, and those yet to be trimmed.
 CREATE TABLE packs (owner TEXT PRIMARY KEY, size INTEGER NOT NULL);

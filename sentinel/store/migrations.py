@@ -32,7 +32,8 @@ def migrate(database: Database, places: Locations) -> None:
 def _to_format_2(database: Database, places: Locations) -> None:
     ran = "SELECT id, header FROM proposals WHERE state IN ('committed', 'awaiting_claw', 'rollback_failed')"
     times = [(json.loads(header)["decided_at"], proposal_id) for proposal_id, header in database.rows(ran)]
-    database.run_many("UPDATE proposals SET ran_at = ? WHERE id = ?", times)
+    turns = ((time, turn, proposal_id) for turn, (time, proposal_id) in enumerate(sorted(times), 1))
+    database.run_many("UPDATE proposals SET ran_at = ?, turn = ? WHERE id = ?", turns)
 
     for owner in database.column("SELECT proposal FROM parts WHERE name = 'requests'"):
         where, pack = "WHERE proposal = ? AND name = 'requests'", Pack(places.content, owner)

@@ -20,6 +20,8 @@ from sentinel.store.content import Contents
 from sentinel.store.database import Database, below, encode
 from sentinel.store.records import Body, Caller, Outcome, Record
 
+_NEXT_TURN = "SELECT ifnull(max(turn), 0) + 1 FROM proposals WHERE turn NOT NULL"
+
 
 class Key(NamedTuple):
     """For idempotence."""
@@ -37,19 +39,21 @@ class Proposals:
 
     # Inside a transaction
 
-    def add(self, record: Record, requests: list[Request[Any]], key: Key | None, family: str | None) -> None:
+    def add(self, record: Record, requests: list[Request[Any]], key: Key | None) -> None:
         header, body = record.header, record.body
         parts = self._put(record.id, "requests", codec.dump_requests(requests))
         parts += self._put(record.id, "body", codec.dump_body(body))
         header["digest"] = hashlib.sha256(parts).hexdigest()
         self._database.run(
-            "INSERT INTO proposals (id, claw, state, created_at, key, sent, family, header) VALUES (?,?,?,?,?,?,?,?)",
+            "INSERT INTO proposals (id, claw, state, created_at, key, sent, header) VALUES (?,?,?,?,?,?,?)",
             *(record.id, encode(header["claw_id"]), header["state"], header["created_at"]),
             *((encode(key.text), key.sent) if key else (None, None)),
-            *(family, encode(header)),
+            encode(header),
         )
         number = self._database.value("SELECT last_insert_rowid()")
         self._database.run_many("INSERT INTO paths VALUES (?, ?, ?)", _path_rows(number, body))
+        roots = {label.root for label in body.labels if label.root}
+        self._database.run_many("INSERT INTO undos VALUES (?, ?)", ((record.id, root) for root in roots))
         self._latest = {(record.id, "requests"): requests, (record.id, "body"): body}
         self.changed.append(header)
 
@@ -62,7 +66,7 @@ class Proposals:
         self._database.run(sql, state, busy, encode(header), record.id)
         self._put(record.id, "outcome", codec.dump_outcome(record.outcome))
         if state in ("committed", "awaiting_claw", "rollback_failed"):
-            sql = "UPDATE proposals SET ran_at = ? WHERE id = ? AND ran_at IS NULL"
+            sql = f"UPDATE proposals SET ran_at = ?, turn = ({_NEXT_TURN}) WHERE id = ? AND ran_at IS NULL"
             self._database.run(sql, timestamp(), record.id)
         if state != "executing":
             self._drop(record.id, "requests", "staging")
@@ -122,10 +126,6 @@ class Proposals:
     def is_busy(self, proposal_id: str) -> bool:
         return bool(self._database.value("SELECT busy FROM proposals WHERE id = ?", proposal_id))
 
-    def family(self, proposal_id: str) -> str:
-        """The proposal at the start of its chain of undos."""
-        return self._database.value("SELECT family FROM proposals WHERE id = ?", proposal_id) or proposal_id
-
     def _part(self, proposal_id: str, name: str) -> Any:
         sql = "SELECT value FROM parts WHERE proposal = ? AND name = ?"
         return codec.from_column(self._database.value(sql, proposal_id, name) or "null")
@@ -148,15 +148,6 @@ class Proposals:
         """Those that were approved come last."""
         return self._database.column("SELECT id FROM proposals WHERE busy ORDER BY state = 'executing'")
 
-    def committed_undos(self, family: str) -> list[str]:
-        return self._database.column("SELECT id FROM proposals WHERE family = ? AND +state = 'committed'", family)
-
-    def stuck_undos(self) -> list[tuple[str, str]]:
-        """The family and the id of each undo whose rollback has failed."""
-        return self._database.rows(
-            "SELECT family, id FROM proposals WHERE state = 'rollback_failed' AND family NOT NULL"
-        )
-
     def _headers(self, clauses: str, *parameters: object) -> list[Header]:
         stored = self._database.column(f"SELECT header FROM proposals {clauses}", *parameters)
         headers: list[Header] = json.loads(f"[{','.join(stored)}]")
@@ -169,6 +160,8 @@ class Proposals:
             "id_prefix": "id BETWEEN ?1 AND ?1 || '~'",
             "since": "created_at >= ?",
             "until": "created_at < ?",
+            "ran_since": "ran_at >= ? AND state != 'rolled_back'",
+            "ran_until": "ran_at < ? AND state != 'rolled_back'",
             "before": "number < (SELECT number FROM proposals WHERE id = ?)",
         }
         given = {name: value for name, value in wanted.items() if value is not None}

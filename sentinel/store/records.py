@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol.messages import Header, Operation, Proposal, Result, Status
@@ -29,16 +29,26 @@ class Label(NamedTuple):
     irreversible: bool
     root_index: int | None = None  # for an undo: the operation of the first proposal that it goes back to,
     generation: int = 0  # and how many undos lie between, this one included
+    root: str | None = None  # the id of that first proposal. Format 1 has it in the column `family`.
 
     @classmethod
     def of(cls, request: Request[Any]) -> "Label":
         fields = request.fields
         if fields["action"] == "undo" and not request.by_claw:
-            return cls(fields["verb"], None, False, False, fields["root_index"], fields["generation"])
+            return cls(
+                fields["verb"], None, False, False, fields["root_index"], fields["generation"], fields.get("root")
+            )
         return _shared_label(fields["action"], fields.get("description"), request.by_claw, request.irreversible)
 
 
 _shared_label = lru_cache(maxsize=64)(Label)  # most of a large plan's are alike
+
+
+class Story(TypedDict):
+    """What the briefing of an undo or a restore says beyond its operations."""
+
+    headline: NotRequired[str]  # how it begins
+    remarks: list[str]  # what it leaves out, or cannot know
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,7 @@ class Body:
     effects: list[Effect]
     description: str | None = None  # the Claw's words for the whole plan
     draft: DraftReport | None = None
+    story: Story | None = None
 
 
 @dataclass
@@ -96,7 +107,8 @@ class Record:
         operations = []
         for index in indexes:
             label, effect, status = labels[index], effects[index], statuses[index]
-            operation: Operation = {"index": index, "action": label.action, "path": effect.path, "status": status}
+            action = effect.verb if label.generation else label.action
+            operation: Operation = {"index": index, "action": action, "path": effect.path, "status": status}
             if effect.destination is not None:
                 operation["destination"] = effect.destination
             if verdict:

@@ -13,6 +13,7 @@ from sentinel.store.litter import LitterList
 from sentinel.store.logs import Log, LogFailure
 from sentinel.store.migrations import migrate
 from sentinel.store.proposals import Proposals
+from sentinel.store.runs import Runs
 from sentinel.store.versions import Versions
 
 
@@ -20,9 +21,10 @@ class Store:
     def __init__(self, places: Locations, database: Database) -> None:
         migrate(database, places)
         database.count()
-        self.database = database
+        self.database, self.path = database, str(places.store)
         self.content = Contents(database, places.content)
         self.proposals = Proposals(database, self.content)
+        self.runs = Runs(database)
         self.versions = Versions(database)
         self.litter = LitterList(database)
         self.audit = Log(database, places.audit_log)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import click
 import pytest
 
-from sentinel_client.commands.arguments import age, number_ranges
+from sentinel_client.commands.arguments import age, term
 from tests.support.instance import target
 from tests.support.trees import plant, read
 
@@ -94,7 +94,7 @@ def test_an_unclear_age_is_not_guessed(text):
         age(text)
 
 
-@pytest.mark.parametrize("text", ["", "1,", "5-3", "-1", "a", "1 2"])
+@pytest.mark.parametrize("text", ["", "1,", "5-3", "-1", "1 2"])
 def test_bad_numbers(text):
     with pytest.raises(click.BadParameter):
-        number_ranges(text)
+        term(text)

@@ -166,4 +166,7 @@ def test_warnings_see_destinations_links_and_repositories(shared):
 def test_a_purge_is_not_mistaken_for_deleting_the_present_file(shared):
     trees.plant(shared.files, {"rewritten": "old"})
     purge = shared.approver("sentinel.purge", ids=[shared.apply(target("write", "rewritten", content="new"))["id"]])
-    assert "- Permanently delete 1 kept item (earlier versions only): ~/files/rewritten\n" in purge["summary"]
+    assert (
+        "- Permanently delete earlier versions of 1 item still in place (6 bytes): ~/files/rewritten\n"
+        in purge["summary"]
+    )

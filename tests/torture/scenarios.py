@@ -118,7 +118,7 @@ class Scenarios:
     def purge(self, faults):
         shop, proposal_id = self.shop, self._begin()
         shop.run()
-        purge = shop.approve(shop.instance.submissions.purge(PERSON, [proposal_id], None).id)
+        purge = shop.approve(shop.propose_purge(proposal_id))
         shop.run(faults)
         if shop.outcome(purge, faults) == "committed":
             assert (shop.kept(), shop.instance.store.database.retained_bytes) == ([], 0)

@@ -45,7 +45,7 @@ def test_what_a_failed_rollback_of_an_undo_needs_is_not_purged(make_shop, monkey
     shop, apply = make_shop("native"), playback.apply
     shop.reset(lambda here, _: plant(here, {"f": "old"}))
     written = shop.commit(shop.submit([target("write", "f", content="new")]))
-    purge = shop.instance.submissions.purge(PERSON, [written], None).id
+    purge = shop.propose_purge(written)
 
     def meddle_and_fail(journal, *given):
         apply(journal, *given)
@@ -57,7 +57,7 @@ def test_what_a_failed_rollback_of_an_undo_needs_is_not_purged(make_shop, monkey
         undo = shop.approve(shop.propose_undo(written))
         shop.run()
     with pytest.raises(Conflict, match="first resolve"):
-        shop.instance.submissions.purge(PERSON, [written], None)
+        shop.propose_purge(written)
     shop.approve(purge)
     shop.run()
     assert (shop.state(undo), shop.state(purge)) == ("rollback_failed", "stale")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sentinel.proposals.instance import Instance, make_private_folder
+from sentinel.protocol import params
 from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.store.database import StoreFailure
 from sentinel.store.records import Caller
@@ -70,20 +71,23 @@ class Workshop:
         plan = {"claw_id": "torture", "operation_type": "test", "cwd": str(self.here), "targets": [*targets], **fields}
         return self.instance.submissions.submit(PERSON, plan, None).id
 
-    def approve(self, proposal_id):
+    def approve(self, proposal_id, skip=()):
         digest = self.instance.store.proposals.header(proposal_id)["digest"]
-        self.instance.decisions.decide(PERSON, proposal_id, digest, "I confirm", "delete permanently")
+        self.instance.decisions.decide(PERSON, proposal_id, digest, "I confirm", "delete permanently", skip)
         return proposal_id
 
-    def propose_undo(self, proposal_id):
-        return self.instance.submissions.undo(PERSON, proposal_id, None, None).id
+    def propose_undo(self, id=None, **wish):
+        return self.instance.going_back.undo(PERSON, params.Undo(id=id, **wish)).id
+
+    def propose_purge(self, proposal_id):
+        return self.instance.going_back.purge(PERSON, params.Purge(ids=[proposal_id])).id
 
     def run(self, faults=None):
         with self.under(faults or Faults()):
             self.instance.runner.drain()
 
-    def commit(self, proposal_id):
-        self.approve(proposal_id)
+    def commit(self, proposal_id, skip=()):
+        self.approve(proposal_id, skip)
         self.run()
         assert self.state(proposal_id) == "committed", self.instance.store.proposals.header(proposal_id)["reason"]
         return proposal_id

@@ -5,8 +5,8 @@ from itertools import count, product
 from string import ascii_lowercase
 
 from sentinel.protocol.messages import Briefing, Group, Proposal, Review
+from sentinel.protocol.selection import select
 from sentinel_client.approver.link import Link
-from sentinel_client.approver.selection import select
 
 
 class Choice:

@@ -6,12 +6,12 @@ from typing import Literal
 
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.messages import Header, confirms
+from sentinel.protocol.selection import RANGES, BadSelection
 from sentinel_client.approver import views
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import BLANK, Paragraph
 from sentinel_client.approver.keyboard import Leaving
-from sentinel_client.approver.selection import RANGES, BadSelection
 
 Ending = Literal["approved", "denied", "later", "queue"]
 

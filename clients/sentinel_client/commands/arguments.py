@@ -2,7 +2,7 @@
 
 import os
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import click
 
@@ -41,14 +41,15 @@ def absolute(path: str) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def number_ranges(text: str) -> list[range]:
-    ranges = []
+def term(text: str) -> str:
+    """One of the approver's terms. One that starts with "." or ".." as a folder is meant from here."""
+    if not re.fullmatch(r"[0-9,\s-]*", text):
+        return os.path.normpath(os.path.join(os.getcwd(), text)) if text.split("/")[0] in (".", "..") else text
     for part in text.split(","):
         found = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", part)
-        if not found or not (numbers := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        if not found or int(found[1]) > int(found[2] or found[1]):
             raise click.BadParameter(f'"{escape(part)}" is not a number, or a rising range such as 3-5')
-        ranges.append(numbers)
-    return ranges
+    return "".join(text.split())
 
 
 def age(text: str) -> timedelta:
@@ -64,8 +65,10 @@ def moment(text: str) -> str:
         try:
             return (datetime.now(UTC) - age(text)).isoformat()
         except click.BadParameter:
+            if clock := re.fullmatch(r"[0-9]{1,2}(:[0-9]{2}){1,2}", text.strip()):
+                text = f"{date.today()} {clock[0].zfill(len(clock[0]) + 2 - clock[0].index(':'))}"
             return datetime.fromisoformat(text.strip()).astimezone(UTC).isoformat()
     except (ValueError, OverflowError):
         raise click.BadParameter(
-            f'"{escape(text)}" is not a time such as 2025-01-31 or "2025-01-31 14:00", or an age such as 15min or 7d'
+            f'"{escape(text)}" is not a time such as 14:00 or "2025-01-31 14:00", or an age such as 15min or 7d'
         ) from None

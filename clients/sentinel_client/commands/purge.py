@@ -10,10 +10,11 @@ from sentinel_client.commands.outcome import EXIT_CODES_HELP, no_wait_option, re
 @click.command("purge", epilog=EXIT_CODES_HELP)
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--older-than", type=age, metavar="AGE", help="What has been kept for this long: 12h, 30d, 2w.")
+@click.option("--history", is_flag=True, help="With --older-than: forget the finished proposals of that age too.")
 @no_wait_option
 @json_option
 @home_option
-def command(ids: tuple[str, ...], older_than: timedelta | None, no_wait: bool, as_json: bool) -> None:
+def command(ids: tuple[str, ...], older_than: timedelta | None, history: bool, no_wait: bool, as_json: bool) -> None:
     """Propose to free the space that is kept for undo.
 
     What these plans deleted or replaced is then gone for good, so `sentinel-approve` asks for both phrases.
@@ -22,13 +23,17 @@ def command(ids: tuple[str, ...], older_than: timedelta | None, no_wait: bool, a
     Examples:
       sentinel purge 3fa9 b07c
       sentinel purge --older-than 30d
+      sentinel purge --older-than 52w --history
     """
     if not ids and older_than is None:
         raise click.UsageError("give the ids of proposals, or --older-than")
+    if history and ids:
+        raise click.UsageError("--history goes with --older-than alone")
     request(
         "sentinel.purge",
         ids=[find_proposal(each)["id"] for each in ids] or None,
         older_than_days=None if older_than is None else older_than / timedelta(days=1),
+        history=history,
         no_wait=no_wait,
         as_json=as_json,
     )

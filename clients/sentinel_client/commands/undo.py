@@ -1,36 +1,66 @@
 import click
 
-from sentinel_client.commands.arguments import find_proposal, number_ranges
+from sentinel_client.commands.arguments import absolute, find_proposal, moment, term
 from sentinel_client.commands.common import home_option, json_option
-from sentinel_client.commands.outcome import EXIT_CODES_HELP, Refusal, no_wait_option, request
+from sentinel_client.commands.outcome import EXIT_CODES_HELP, no_wait_option, request, touch_option
 
 
 @click.command("undo", epilog=EXIT_CODES_HELP)
-@click.argument("proposal_id", metavar="ID")
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--since", type=moment, metavar="TIME", help="All that ran at or after this local time, or age.")
+@click.option("--claw", metavar="ID", help="With --since: only this Claw's work.")
+@click.option("--path", type=click.Path(readable=False), help="Only what happened to this file or folder.")
 @click.option(
     "--only",
-    type=number_ranges,
+    type=term,
     multiple=True,
-    metavar="NUMBERS",
-    help="Only these operations, numbered from 0 as in `sentinel show`.",
+    metavar="WHICH",
+    help="Only these operations: numbers and ranges as in `sentinel show`, globs or folders.",
 )
+@click.option("--except", "exclude", type=term, multiple=True, metavar="WHICH", help="All but these operations.")
+@click.option("--merge", is_flag=True, help="Go around later edits of text files, and follow later moves.")
+@touch_option
 @no_wait_option
 @json_option
 @home_option
-def command(proposal_id: str, only: tuple[list[range], ...], no_wait: bool, as_json: bool) -> None:
-    """Propose to take back a committed plan, or a part of it.
+def command(
+    ids: tuple[str, ...],
+    since: str | None,
+    claw: str | None,
+    path: str | None,
+    only: tuple[str, ...],
+    exclude: tuple[str, ...],
+    merge: bool,
+    touch: bool,
+    no_wait: bool,
+    as_json: bool,
+) -> None:
+    """Propose to take back committed plans, or parts of them.
 
-    Nothing changes until you confirm it in `sentinel-approve`. It is refused where it would destroy later work,
-    and can itself be undone.
+    It is one proposal however many plans it takes back, and nothing changes until you confirm it in
+    `sentinel-approve`. It is refused where it would destroy later work, and can itself be undone.
 
     \b
     Examples:
       sentinel undo 3fa9
       sentinel undo 3fa9 --only 1,3-5
+      sentinel undo 3fa9 b07c --except '*.md'
+      sentinel undo --since 14:00 --claw coder --merge --touch
     """
-    header = find_proposal(proposal_id)
-    ranges = [numbers for given in only for numbers in given]
-    if (highest := max((numbers[-1] for numbers in ranges), default=0)) >= header["operation_count"]:
-        raise Refusal(f"there is no operation {highest}; they run from 0 to {header['operation_count'] - 1}")
-    indexes = sorted(set().union(*ranges))
-    request("proposal.undo", id=header["id"], only=indexes or None, no_wait=no_wait, as_json=as_json)
+    if bool(ids) == (since is not None):
+        raise click.UsageError("give either the ids of proposals, or --since")
+    if claw is not None and ids:
+        raise click.UsageError("--claw goes with --since")
+    request(
+        "proposal.undo",
+        ids=[find_proposal(each)["id"] for each in ids] or None,
+        since=since,
+        claw_id=claw,
+        path=None if path is None else absolute(path),
+        only=list(only) or None,
+        exclude=list(exclude) or None,
+        merge=merge,
+        touch=touch,
+        no_wait=no_wait,
+        as_json=as_json,
+    )

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable
 from typing import Any, assert_never, cast
 
-from sentinel.engine.actions import creating, moving, removing, rewriting, undo
+from sentinel.engine.actions import creating, moving, removing, restoring, rewriting, undo
 from sentinel.engine.actions.definition import Definition
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.protocol.actions import ACTIONS, Action
 from sentinel.protocol.plan import ClawAction
 
-OwnAction = moving.Restore | removing.Purge | undo.Undo  # only Sentinel writes these
+OwnAction = restoring.Restore | removing.Purge | undo.Undo  # only Sentinel writes these
 OWN_ACTIONS = ("restore", "purge", "undo")
 
 
@@ -22,7 +22,7 @@ def _define(fields: Action | OwnAction) -> Definition[Any]:
         case "copy":
             return moving.COPY
         case "restore":
-            return moving.RESTORE
+            return restoring.RESTORE
         case "create":
             return creating.CREATE
         case "mkdir":

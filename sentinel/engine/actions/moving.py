@@ -1,13 +1,13 @@
-"""Moving and copying, from the user's files or from a kept version."""
+"""Moving and copying."""
 
 from functools import reduce
 from operator import or_
-from typing import Any, Literal, TypedDict
+from typing import Any
 
 from sentinel.engine.actions.definition import Definition
 from sentinel.engine.actions.removing import discard, fill
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import Seal, fingerprint, first_change, parting_seal
+from sentinel.engine.seals import fingerprint, parting_seal
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Request, Use
 from sentinel.engine.simulate.script import weigh
@@ -18,20 +18,13 @@ from sentinel.protocol.errors import Conflict
 from sentinel.protocol.text import show_path
 
 
-class Restore(TypedDict):
-    action: Literal["restore"]
-    path: str
-    slot: str
-    successor: Seal  # of what it may replace
-
-
 def move(simulation: Simulation, request: Request[Move]) -> None:
     source, destination, node = _endpoints(simulation, request)
     simulation.prepare_to_vacate(source)
     parents = simulation.prepare_to_fill(destination)
     volume = source.parent.volume
     if volume is not destination.parent.volume:
-        _transfer(simulation, request, source, destination, node)
+        transfer(simulation, request, source, destination, node)
         return
     respelled = not volume.native and not volume.traits.case_sensitive and _differ_only_in_case(source, destination)
     victim = None if respelled else _victim(simulation, request, destination)
@@ -54,19 +47,7 @@ def move(simulation: Simulation, request: Request[Move]) -> None:
 
 
 def copy(simulation: Simulation, request: Request[Copy]) -> None:
-    _transfer(simulation, request, *_endpoints(simulation, request))
-
-
-def restore(simulation: Simulation, request: Request[Restore]) -> None:
-    """Copy a kept version back. It may replace only the very content that replaced it."""
-    destination = simulation.locate(request.fields["path"], "fill")
-    source = simulation.script.tree.resolve(request.fields["slot"])
-    if not source.node:
-        raise Conflict(f"the earlier version of {show_path(destination.path)} is no longer kept, or its disk is away")
-    if destination.node and first_change(destination.node, request.fields["successor"]) is not None:
-        how = 'end the path with "/" to restore into it' if destination.node.listing else "restore to another path"
-        raise Conflict(f"{show_path(destination.path)} holds later work; {how}")
-    _transfer(simulation, Request({**request.fields, "overwrite": True}), source, destination, source.node)
+    transfer(simulation, request, *_endpoints(simulation, request))
 
 
 def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[Spot, Spot, Node]:
@@ -122,14 +103,14 @@ def _victim(simulation: Simulation, request: Request[Any], destination: Spot) ->
     if not destination.node:
         return None
     shown = show_path(destination.path)
-    if destination.node.listing:
+    if destination.node.listing and request.fields["action"] != "restore":
         raise Conflict(f'{shown} is a folder, which is never replaced; end the destination with "/" to put it inside')
     if not request.fields.get("overwrite"):
         raise Conflict(f'{shown} already exists; set "overwrite" to replace it')
     return simulation.prepare_to_vacate(destination)
 
 
-def _transfer(simulation: Simulation, request: Request[Any], source: Spot, destination: Spot, node: Node) -> None:
+def transfer(simulation: Simulation, request: Request[Any], source: Spot, destination: Spot, node: Node) -> None:
     """A copy. For a move between volumes, the source then leaves the tree."""
     verb, script = request.fields["action"], simulation.script
     parents = simulation.prepare_to_fill(destination)
@@ -138,13 +119,17 @@ def _transfer(simulation: Simulation, request: Request[Any], source: Spot, desti
     entries, volume = made.walk(), destination.parent.volume
     checks.reproducible(entries, source.path, volume, check_access=simulation.check_access)
     read = node.lineage if verb == "move" else fingerprint(node.walk())
-    mark = f"{source.parent.volume.identity}{volume.identity}|{read}|{fingerprint([('', victim)]) if victim else ''}"
-    size = (victim.size if victim else 0) + (weigh(node) if verb == "move" else 0)
+    mark = f"{source.parent.volume.identity}{volume.identity}|{read}|{fingerprint(victim.walk()) if victim else ''}"
+    size = (weigh(victim) if victim else 0) + (weigh(node) if verb == "move" else 0)
     path, to = (destination.path, None) if verb == "restore" else (source.path, destination.path)
     effect = Effect(verb, path, to, node.kind, mark, bool(victim), sum(1 for _ in entries) - 1, size, parents)
     modes = reduce(or_, (entry.permissions for _, entry in entries if entry.kind == "file"), 0)
     if verb == "move":
         checks.holds_no_area(node.walk(), source.path)
+    elif verb == "restore" and victim:
+        simulation.locate(destination.path, "vacate")
+        checks.holds_no_area(victim.walk(), destination.path)
+        effect = effect._replace(aged=any(entry.kind == "file" and entry.mtime for _, entry in entries))
     simulation.declare(effect._replace(losses=checks.losses(entries, destination), mode=modes))
 
     simulation.witness(node.walk())
@@ -159,4 +144,3 @@ def _transfer(simulation: Simulation, request: Request[Any], source: Spot, desti
 
 MOVE = Definition(move, "Move", undone_by="move")
 COPY = Definition(copy, "Copy", undone_by="delete")
-RESTORE = Definition(restore, "Restore", undone_by="delete")

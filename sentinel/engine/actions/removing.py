@@ -1,10 +1,10 @@
 """Taking things out of the tree, and out of what is kept."""
 
 from contextlib import suppress
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from sentinel.engine.actions.definition import Definition
-from sentinel.engine.nodes import Node
+from sentinel.engine.nodes import Entries, Node
 from sentinel.engine.seals import fingerprint, parting_seal
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Request
@@ -22,6 +22,7 @@ class Purge(TypedDict):
     slot: str  # empty where only the text that the owner wrote is kept
     size: int
     owner: str  # the proposal that keeps it
+    records: NotRequired[list[str]]  # instead of all that: the finished proposals to forget
 
 
 def delete(simulation: Simulation, request: Request[Delete]) -> None:
@@ -45,6 +46,10 @@ def delete(simulation: Simulation, request: Request[Delete]) -> None:
 def purge(simulation: Simulation, request: Request[Purge]) -> None:
     """It has no steps: the commit lists the slot as litter."""
     fields = request.fields
+    entries: Entries = ()
+    if "records" in fields:
+        simulation.declare(Effect("purge", fields["path"], None, "history", "", inside=len(fields["records"])))
+        return
     if fields["slot"] and (node := (slot := simulation.script.tree.resolve(fields["slot"])).node):
         if simulation.check_access:
             checks.writable(slot.parent, checks.existing(slot.parent))
@@ -53,7 +58,17 @@ def purge(simulation: Simulation, request: Request[Purge]) -> None:
             if simulation.check_access:
                 checks.removable(entries, fields["slot"], for_good=True)
             simulation.destroys(slot, entries)
-    simulation.declare(Effect("purge", fields["path"], None, "kept item", fields["slot"], False, 0, fields["size"]))
+    effect = Effect("purge", fields["path"], None, "kept item", fields["slot"], False, 0, fields["size"])
+    simulation.declare(effect._replace(exists=_has_successor(simulation, fields["path"], entries)))
+
+
+def _has_successor(simulation: Simulation, path: str, entries: Entries) -> bool:
+    """Each kept entry has one of its kind in its place. An empty file is no copy of one that has content."""
+    for suffix, kept in entries:
+        now = simulation.script.tree.resolve(path + suffix).node
+        if not now or now.kind != kept.kind or (kept.size and not now.size):
+            return False
+    return bool(simulation.script.tree.resolve(path).node)
 
 
 def discard(simulation: Simulation, request: Request[Any], spot: Spot) -> None:
@@ -65,7 +80,7 @@ def discard(simulation: Simulation, request: Request[Any], spot: Spot) -> None:
 
 
 def fill(simulation: Simulation, request: Request[Any], spot: Spot, node: Node) -> None:
-    if spot.node and not node.listing:
+    if spot.node and not (node.listing or spot.node.listing):
         simulation.witness([("", spot.node)])
         if request.irreversible and request.fields["action"] not in ("edit", "append"):
             simulation.doom(spot, spot.node)

@@ -1,9 +1,13 @@
 """Undo: an operation's steps, reversed, as an operation of a new transaction."""
 
 import os
+import stat
+import time
 from typing import Any, Literal, NotRequired, TypedDict
 
+from sentinel.engine.actions import merging
 from sentinel.engine.actions.definition import Definition
+from sentinel.engine.content import Content
 from sentinel.engine.execute.steps import (
     Append,
     Chmod,
@@ -13,6 +17,8 @@ from sentinel.engine.execute.steps import (
     Rewrite,
     SlotStep,
     Step,
+    Swap,
+    Touch,
     Truncate,
     load_step,
 )
@@ -21,11 +27,15 @@ from sentinel.engine.seals import first_change, sha256
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Request, Use
 from sentinel.engine.simulate.folding import before_rewrite
+from sentinel.engine.simulate.reversal import LaterWork
+from sentinel.engine.simulate.script import new_node
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.locations import AREA_NAME
 from sentinel.protocol.text import show_path
+
+_MERGED = "\0merged "  # in a fingerprint
 
 
 class Undo(TypedDict):
@@ -35,36 +45,94 @@ class Undo(TypedDict):
     destination: NotRequired[str]
     kind: str
     inside: int
-    steps: list[list[Any]]  # those to reverse
+    steps: list[list[Any]]  # those to reverse,
+    again: NotRequired[int]  # or else the earlier operation of this plan whose steps to reverse
     prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
-    root_index: int  # as in Label
+    remake: NotRequired[list[tuple[str, int]]]  # those that it had so removed, each with its mode
+    root: NotRequired[str]  # these three as in Label
+    root_index: int
     generation: int
+    needs: NotRequired[list[int]]  # earlier operations of this plan on the same files
+    keeps_mode: NotRequired[bool]  # it is about content alone, so the file keeps the mode that it has by now
+    appended: NotRequired[bool]  # the file that it placed was made by an append
+    merge: NotRequired[list[Any] | None]  # present to go around later work: the Extent that was written, if it is kept
+    unfold: NotRequired[list[list[Any]]]  # further folded steps, last first, between that text and what it wrote
+    touch: NotRequired[bool]
 
 
 def undo(simulation: Simulation, request: Request[Undo]) -> None:
-    script, fields = simulation.script, request.fields
+    script, reversal, fields = simulation.script, simulation.reversal, request.fields
+    _require_earlier(simulation, fields)
+    steps, prune = list(map(load_step, fields["steps"])), fields["prune"]
+    if (text := fields.get("merge")) and "unfold" in fields:
+        reversal.unfolding[text[0], text[1]] += map(load_step, fields["unfold"])
+    if "again" in fields:
+        made = script.steps[reversal.spans[fields["again"]]]
+        steps = [step for step in made if not getattr(step, "implied", False)]
+        prune = [*((step.path, 0) for step in reversed(made) if isinstance(step, Place) and step.implied), *prune]
     first_new_step = len(script.steps)
-    touched = [_reverse(simulation, load_step(stored)).lineage for stored in reversed(fields["steps"])]
-    for path, inode in fields["prune"]:
+    try:
+        for path, mode in fields.get("remake", ()):
+            _remake(simulation, path, mode)
+        marks = [_reverse(simulation, step, fields) for step in reversed(steps)]
+    except LaterWork as obstacle:
+        reversal.in_the_way[script.op] = obstacle
+        raise
+    for path, inode in prune:
         spot = script.tree.resolve(path)
         node = spot.node if spot.path == path else None
-        if node and node.listing and node.info and inode in (0, node.info.st_ino) and not node.listing.all():
+        found = node.info.st_ino if node and node.info else 0
+        if node and node.listing and inode in (0, found) and not node.listing.all():
             script.displace(spot, sealed={"": "folder"}, implied=True)
-
-    new_steps = script.steps[first_new_step:]
-    parents = [step.path for step in new_steps if isinstance(step, Place) and step.implied]
-    size = sum(step.displaced_bytes for step in new_steps if isinstance(step, SlotStep))
-    path, destination, mark = fields["path"], fields.get("destination"), "|".join(["", *touched])
-    replaces = any(isinstance(step, SlotStep) and step.keeps and step.path == destination for step in new_steps)
-    simulation.declare(
-        Effect(fields["verb"], path, destination, fields["kind"], mark, replaces, fields["inside"], size, parents)
-    )
+    reversal.spans[script.op] = slice(first_new_step, len(script.steps))
+    simulation.declare(_effect(fields, script.steps[first_new_step:], "|".join(["", *marks])))
 
 
-def _reverse(simulation: Simulation, step: Step) -> Node:
-    """Returns the entry that it acts on."""
-    script = simulation.script
-    spot = _locate(simulation, step.path, "adjust" if isinstance(step, Chmod) else "vacate")
+def _require_earlier(simulation: Simulation, fields: Undo) -> None:
+    """One that failed has its own complaint, so only a skipped one holds this one back."""
+    for index in fields.get("needs", ()):
+        failed = index in simulation.conflicts or index in simulation.forbidden
+        if index not in simulation.effects and (not failed or index in simulation.reversal.held_back):
+            simulation.reversal.held_back.add(simulation.script.op)
+            raise Conflict(f"operation {index} takes back a later change of {show_path(fields['path'])}; keep it in")
+    if "again" in fields and fields["again"] not in simulation.effects:
+        raise Conflict(f"it needs operation {fields['again']}")
+
+
+def _effect(fields: Undo, steps: list[Step], mark: str) -> Effect:
+    parents = [step.path for step in steps if isinstance(step, Place) and step.implied]
+    size = sum(step.displaced_bytes for step in steps if isinstance(step, SlotStep))
+    path, destination = fields["path"], fields.get("destination")
+    replaces = any(isinstance(step, SlotStep) and step.keeps and step.path == destination for step in steps)
+    rewritten = any(isinstance(step, Swap | Rewrite | Truncate) for step in steps)
+    verb = "revert" if rewritten and fields["verb"] == "delete" else fields["verb"]
+    effect = Effect(verb, path, destination, fields["kind"], mark, replaces, fields["inside"], size, parents)
+    return effect._replace(aged=rewritten and not fields.get("touch") and _MERGED not in mark)
+
+
+def _remake(simulation: Simulation, path: str, mode: int) -> None:
+    spot = simulation.script.tree.resolve(path)
+    if spot.path == path and not spot.node:
+        _make_room(simulation, spot)
+        simulation.script.place(spot, new_node(stat.S_IFDIR, f"+{path}", permissions=mode), implied=True)
+
+
+def _reverse(simulation: Simulation, step: Step, fields: Undo) -> str:
+    """Returns its part of the fingerprint."""
+    script, parked = simulation.script, simulation.reversal.parked
+    spot = _locate(simulation, step.path, "adjust" if isinstance(step, Chmod | Touch) else "vacate")
+    first_new_step, leaving = len(script.steps), spot.node
+    mark = ("merge" in fields and _merge(simulation, step, spot, fields)) or _take_back(simulation, step, spot, fields)
+    for made in script.steps[first_new_step:]:
+        if isinstance(made, SlotStep) and made.keeps and leaving:
+            parked.setdefault(_place(made), leaving)
+    if fields.get("touch") and isinstance(step, SlotStep) and spot.node and _MERGED not in mark:
+        _touch(simulation, spot, spot.node)
+    return mark
+
+
+def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> str:
+    script, parked = simulation.script, simulation.reversal.parked
     match step:
         case Move():
             source = _locate(simulation, step.destination, "vacate")
@@ -76,8 +144,12 @@ def _reverse(simulation: Simulation, step: Step) -> Node:
         case Chmod():
             node = checks.existing(spot)
             if node.kind == "link" or not step.in_effect(node.mode):
-                raise Conflict(f"the mode of {show_path(spot.path)} has been changed since")
+                raise LaterWork(f"the mode of {show_path(spot.path)} has been changed since", spot.path)
             script.chmod(spot, node, step.before)
+        case Touch():
+            if spot.node and spot.node.kind == "file" and step.in_effect(spot.node.mtime):
+                script.touch(spot, spot.node, step.before)
+            return ""
         case Place():
             simulation.judge_inside(node := _unchanged(simulation, spot, step), spot)
             script.displace(spot)
@@ -87,24 +159,65 @@ def _reverse(simulation: Simulation, step: Step) -> Node:
             _make_room(simulation, spot)
             script.place(spot, node, slot=step.slot)
         case Append():
-            node = checks.existing(spot, "file")
-            if node.size < step.offset or sha256(node, step.offset) != step.seal[""]:
-                raise Conflict(f"{show_path(spot.path)} no longer ends with what was appended")
-            script.truncate(spot, node, step.offset, step.mtime_before)
+            if not _ends_with(node := checks.existing(spot, "file"), step):
+                raise LaterWork(f"{show_path(spot.path)} no longer ends with what was appended", spot.path)
+            ending = new_node(stat.S_IFREG, "", node.data(step.offset))
+            parked[script.truncate(spot, node, step.offset, step.mtime_before)] = ending
         case Truncate():
             node = checks.existing(spot, "file")
-            ending = _take_kept(simulation, step, spot).data()
+            ending = _take_kept(simulation, step, spot)
             mtime = step.mtime_before if node.size == step.offset else None
-            script.append(spot, node, ending, slot=step.slot, mtime=mtime)
+            script.append(spot, node, ending.data(), slot=step.slot, mtime=mtime)
         case Rewrite():
-            node = _unchanged(simulation, spot, step)
-            _require_kept(simulation, step, spot)
-            script.rewrite(spot, before_rewrite(step, node))
+            node, earlier = _unchanged(simulation, spot, step), _kept(simulation, step, spot)
+            script.rewrite(spot, earlier.duplicate() if _place(step) in parked else before_rewrite(step, node))
         case SlotStep():  # an exchange of either kind
             node, earlier = _unchanged(simulation, spot, step), _take_kept(simulation, step, spot)
             earlier.lineage = node.lineage
-            script.replace(spot, earlier, slot=step.keeps)
-    return node
+            script.replace(spot, earlier, slot=step.keeps if earlier.real else None)
+            if fields.get("keeps_mode"):
+                _carry_mode(simulation, spot, node)
+    return node.lineage
+
+
+def _merge(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> str | None:
+    """Where later work is in the way, write the file anew without this step's change. The version stays kept."""
+    if not (node := spot.node) or node.kind != "file" or not isinstance(step, Swap | Rewrite | Append | Place):
+        return None
+    if _ends_with(node, step) if isinstance(step, Append) else _first_change(simulation, node, step) is None:
+        return None
+    if isinstance(step, Place) and not fields.get("appended"):
+        return None
+    written = merging.written(simulation.reversal, spot.path, fields["merge"])
+    if isinstance(step, Append | Place):
+        data = merging.without_ending(spot.path, node, written, getattr(step, "offset", 0))
+    else:
+        kept = _kept(simulation, step, spot)
+        earlier = before_rewrite(step, written) if isinstance(step, Rewrite) else kept
+        data = merging.without_change(spot.path, node, written, earlier)
+    simulation.prepare_to_vacate(spot)
+    simulation.witness([("", node)])
+    merged = node.duplicate()
+    merged.length, merged.tail, merged.mtime, merged.twins = 0, Content(data), None, None
+    simulation.script.rewrite(spot, merged)
+    return f"{node.lineage}{_MERGED}{sha256(node)}"
+
+
+def _carry_mode(simulation: Simulation, spot: Spot, successor: Node) -> None:
+    """A chmod since then was aimed at the name, so it holds for what comes back. Other names are never opened up."""
+    node = checks.existing(spot)
+    wanted = node.permissions & ~0o777 | successor.permissions & 0o777
+    opens_others = node.twins and wanted & ~node.permissions
+    if wanted != node.permissions and node.kind == successor.kind and checks.is_own(node) and not opens_others:
+        simulation.script.chmod(spot, node, wanted, implied=True)
+
+
+def _touch(simulation: Simulation, spot: Spot, top: Node) -> None:
+    simulation.script.tree.readings.repeatable = False
+    for suffix, node in top.walk():
+        if node.kind == "file" and node.mtime is not None and checks.is_own(node):
+            simulation.reversal.touched[node] = node.mtime
+            simulation.script.touch(simulation.script.tree.resolve(spot.path + suffix), node, time.time_ns())
 
 
 def _locate(simulation: Simulation, path: str, use: Use) -> Spot:
@@ -117,28 +230,53 @@ def _locate(simulation: Simulation, path: str, use: Use) -> Spot:
 
 def _make_room(simulation: Simulation, spot: Spot) -> None:
     if spot.node:
-        raise Conflict(f"{show_path(spot.path)} has been taken since")
+        raise LaterWork(f"{show_path(spot.path)} has been taken since", spot.path)
     simulation.prepare_to_fill(spot)
     simulation.script.make_parents(spot)
 
 
 def _unchanged(simulation: Simulation, spot: Spot, step: SlotStep) -> Node:
     node = simulation.prepare_to_vacate(spot)
-    if (suffix := first_change(node, getattr(step, "own_seal", None) or step.seal)) is not None:
-        raise Conflict(f"{show_path(spot.path + suffix)} holds later work")
+    if (suffix := _first_change(simulation, node, step)) is not None:
+        raise LaterWork(f"{show_path(spot.path + suffix)} holds later work", spot.path + suffix)
     simulation.witness(node.walk())
     return node
 
 
-def _take_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
-    return simulation.script.tree.remove(_require_kept(simulation, step, spot))
+def _first_change(simulation: Simulation, node: Node, step: SlotStep) -> str | None:
+    """This plan's own touch is no later work. What it builds itself has no seal yet."""
+    if not (sealed := getattr(step, "own_seal", None) or step.seal):
+        return None
+    if touched := simulation.reversal.touched:
+        originals, node = node.walk(), node.duplicate()
+        for (_, original), (_, copy) in zip(originals, node.walk(), strict=True):
+            copy.mtime = touched.get(original, original.mtime)
+    return first_change(node, sealed)
 
 
-def _require_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Spot:
+def _ends_with(node: Node, step: Append) -> bool:
+    return node.size >= step.offset and sha256(node, step.offset) == step.seal[""]
+
+
+def _place(step: SlotStep) -> str:
+    """Of what it displaced. The rewrites of one file share a slot."""
+    return f"{step.slot} {step.op}" if isinstance(step, Rewrite) else step.keeps or step.slot
+
+
+def _kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
+    if node := simulation.reversal.parked.get(_place(step)):
+        return node
     slot = simulation.script.tree.resolve(step.keeps or step.slot)
     if not slot.node or slot.parent.volume.mount != spot.parent.volume.mount:
         raise Conflict(f"what was at {show_path(spot.path)} is kept on a disk that is away, or was removed by hand")
-    return slot
+    return slot.node
+
+
+def _take_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
+    node, slot = _kept(simulation, step, spot), step.keeps or step.slot
+    if not simulation.reversal.parked.pop(slot, None):
+        simulation.script.tree.remove(simulation.script.tree.resolve(slot))
+    return node
 
 
 UNDO = Definition(undo, "Revert", undone_by="revert", destructive=True)

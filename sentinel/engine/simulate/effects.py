@@ -36,7 +36,8 @@ class Effect(NamedTuple):
     mode: int | None = None  # for a copy, every bit that any of its files has
     link_text: str | None = None
     repository: bool = False
-    exists: bool = False  # a folder to make is there already
+    exists: bool = False  # a folder to make is there already, or what is purged has a successor at its path
+    aged: bool = False  # content comes back with its old mtime
 
     def differs_from(self, other: "Effect") -> bool:
         """In what it does to what. The fields after the fingerprint only describe that."""

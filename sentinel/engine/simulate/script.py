@@ -19,6 +19,7 @@ from sentinel.engine.execute.steps import (
     SlotStep,
     Step,
     Swap,
+    Touch,
     Truncate,
 )
 from sentinel.engine.nodes import Listing, Node, list_xattrs
@@ -102,7 +103,7 @@ class Script:
     def displace(self, spot: Spot, *, sealed: Seal | None = None, implied: bool = False) -> None:
         node = self.tree.remove(spot)
         step = Displace(self.op, self._volume_of(spot), spot.path, self._new_slot(spot), sealed or {}, implied=implied)
-        step.displaced_bytes = weigh(node)
+        step.displaced_bytes, step.mode = weigh(node), node.permissions if implied else None
         self._rename_folder(step, node, spot.path, step.slot)
 
     def replace(self, spot: Spot, node: Node, *, slot: str | None = None) -> None:
@@ -164,15 +165,21 @@ class Script:
             self._chains.pop(node, None)
         self.steps.append(step)
 
-    def chmod(self, spot: Spot, node: Node, permissions: int) -> None:
+    def chmod(self, spot: Spot, node: Node, permissions: int, *, implied: bool = False) -> None:
         inode = _inode(node, spot.volume)
-        step = Chmod(self.op, self._stage_on(spot), spot.path, node.permissions, permissions, inode=inode)
+        step = Chmod(self.op, self._stage_on(spot), spot.path, node.permissions, permissions, implied, inode)
         self._change_in_place(step, spot, node)
         for name in node.names:
             name.mode, name.default_mode = stat.S_IFMT(name.mode) | permissions, False
         if node.listing:
             node.listing.open_for_change = False
             self._last_chmod[spot.path] = len(self.steps) - 1
+
+    def touch(self, spot: Spot, node: Node, mtime: int) -> None:
+        self.steps.append(Touch(self.op, self._stage_on(spot), spot.path, node.mtime or 0, mtime))
+        self._chains.pop(node, None)
+        for name in node.names:
+            name.mtime = mtime
 
     def append(
         self, spot: Spot, node: Node, data: Content, *, slot: str | None = None, mtime: int | None = None
@@ -184,7 +191,8 @@ class Script:
         for name in node.names:
             name.tail, name.mtime = name.tail + data, mtime
 
-    def truncate(self, spot: Spot, node: Node, offset: int, mtime: int | None) -> None:
+    def truncate(self, spot: Spot, node: Node, offset: int, mtime: int | None) -> str:
+        """Returns the slot of the ending."""
         step = Truncate(self.op, self._volume_of(spot), spot.path, self._new_slot(spot))
         step.offset, step.mtime_before, step.mtime_after = offset, node.mtime, mtime
         step.displaced_bytes = node.size - offset
@@ -193,6 +201,7 @@ class Script:
         for name in node.names:
             name.tail = name.tail.part(0, max(0, offset - name.length))
             name.length, name.mtime = min(offset, name.length), mtime
+        return step.slot
 
     def _keep_ending(self, step: SlotStep, spot: Spot, data: Content, *, built: bool) -> None:
         ending = new_node(stat.S_IFREG, "", data)

@@ -9,6 +9,7 @@ from sentinel.engine.seals import sha256
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Judge, Request, Use
 from sentinel.engine.simulate.lookalikes import Lookalikes, spelled_out
+from sentinel.engine.simulate.reversal import Reversal
 from sentinel.engine.simulate.script import Script, missing_parents
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.errors import Conflict, NotPermitted
@@ -32,6 +33,7 @@ class Simulation:
         self.doomed: list[tuple[int, str, Node]] = []  # what irreversible operations destroy
         self.destroyed: list[tuple[str, int]] = []  # those files, and purged ones: each volume's root, and an inode
         self.last_write: dict[str, int] = {}  # by lineage: the operation that gave a file all its content
+        self.reversal = Reversal()
         self.check_access = briefed is None
         self._judge = judge
         self._lookalikes = Lookalikes(script.tree)

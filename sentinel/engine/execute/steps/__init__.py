@@ -12,17 +12,17 @@ from operator import attrgetter
 from typing import Any
 
 from sentinel.engine.execute.steps.base import Declined, SlotStep, Step, Unsure
-from sentinel.engine.execute.steps.entries import Chmod, Displace, Move, Place
+from sentinel.engine.execute.steps.entries import Chmod, Displace, Move, Place, Touch
 from sentinel.engine.execute.steps.in_place import Append, InPlace, Truncate
 from sentinel.engine.execute.steps.swaps import Exchange, Replace, Rewrite, Swap
 
 __all__ = [
     "Append", "Chmod", "Declined", "Displace", "Exchange", "InPlace", "Move", "Place", "Replace", "Rewrite", "SlotStep",
-    "Step", "Swap", "Truncate", "Unsure", "dump_step", "folded_into", "load_step",
+    "Step", "Swap", "Touch", "Truncate", "Unsure", "dump_step", "folded_into", "load_step",
 ]  # fmt: skip
 
 _KINDS: dict[str, type[Step]] = {
-    kind.__name__: kind for kind in (Move, Chmod, Place, Displace, Exchange, Replace, Rewrite, Append, Truncate)
+    kind.__name__: kind for kind in (Move, Chmod, Place, Displace, Exchange, Replace, Rewrite, Append, Truncate, Touch)
 }
 _FIELDS = {kind: attrgetter("__class__.__name__", *(each.name for each in fields(kind))) for kind in _KINDS.values()}
 

@@ -47,7 +47,7 @@ class Move(Step):
 class Chmod(Step):
     before: int
     after: int
-    implied: bool = False  # only lets a read-only folder be renamed
+    implied: bool = False  # no undo reverses it, as when it only lets a read-only folder be renamed
     inode: int = 0
     folded_into: int | None = None
 
@@ -74,6 +74,30 @@ class Chmod(Step):
     def in_effect(self, mode: int) -> bool:
         """The kernel drops setgid for someone who is not in the file's group."""
         return stat.S_IMODE(mode) in (self.after, self.after & ~stat.S_ISGID)
+
+
+@dataclass(slots=True)
+class Touch(Step):
+    """Set a file's mtime."""
+
+    before: int
+    after: int
+
+    def apply(self, kernel: Kernel) -> None:
+        kernel.set_mtime(self.path, self.after)
+
+    def revert(self, kernel: Kernel) -> bool:
+        if stands := self.stands(kernel):
+            kernel.set_mtime(self.path, self.before)
+        return stands
+
+    def stands(self, kernel: Kernel) -> bool:
+        return self.in_effect(info.st_mtime_ns if (info := kernel.lstat(self.path)) else None)
+
+    def in_effect(self, mtime: int | None) -> bool:
+        """A clock as coarse as FAT's has rounded it."""
+        rounded = mtime is not None and mtime % 10_000_000 == 0 and abs(mtime - self.after) < 2_000_000_000
+        return rounded or mtime == self.after
 
 
 @dataclass(slots=True)
@@ -115,7 +139,8 @@ class Place(SlotStep):
 class Displace(SlotStep):
     """Take an entry out of the tree. With a seal, it must be what was logged or copied."""
 
-    implied: bool = False  # an emptied parent folder
+    implied: bool = False  # an emptied parent folder,
+    mode: int | None = None  # and the mode that it had
 
     atomic = False
 

@@ -10,7 +10,7 @@ from wcmatch import glob
 from sentinel.protocol.messages import Operation
 from sentinel.protocol.text import escape
 
-RANGES = re.compile(r"[0-9]{1,9}(-[0-9]{1,9})?(,[0-9]{1,9}(-[0-9]{1,9})?)*,?")
+RANGES = re.compile(r"[0-9]{1,40}(-[0-9]{1,40})?(,[0-9]{1,40}(-[0-9]{1,40})?)*,?")
 
 
 class BadSelection(Exception):
@@ -28,16 +28,16 @@ def select(text: str, operations: Sequence[Operation], named: Mapping[str, Colle
         if term in named:
             found = named[term]
         elif RANGES.fullmatch(term):
-            found = _numbered(term, len(operations))
+            found = numbered(term, len(operations))
         else:
-            found = _matching(term, operations)
+            found = matching(term, operations)
         if not found:
             raise BadSelection(f"Nothing matches {escape(term)}.")
         chosen.update(found)
     return chosen
 
 
-def _numbered(ranges: str, total: int) -> set[int]:
+def numbered(ranges: str, total: int) -> set[int]:
     found: set[int] = set()
     for each in ranges.rstrip(",").split(","):
         ends = [int(end) for end in each.split("-")]
@@ -47,7 +47,7 @@ def _numbered(ranges: str, total: int) -> set[int]:
     return found
 
 
-def _matching(pattern: str, operations: Sequence[Operation]) -> set[int]:
+def matching(pattern: str, operations: Sequence[Operation]) -> set[int]:
     """As in .gitignore, a pattern may match at any depth unless it is absolute, and a folder takes what is in it."""
     if pattern == "~" or pattern.startswith("~/"):
         pattern = glob.escape(os.path.realpath(os.path.expanduser("~"))) + pattern[1:]

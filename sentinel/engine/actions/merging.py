@@ -1,0 +1,92 @@
+"""Taking one change out of a text that has been edited since."""
+
+import hashlib
+import io
+import os
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from merge3 import Merge3
+
+from sentinel.engine.content import Content, Extent
+from sentinel.engine.execute.steps import Append, Rewrite, Truncate
+from sentinel.engine.nodes import Node
+from sentinel.engine.simulate.folding import before_rewrite
+from sentinel.engine.simulate.reversal import LaterWork, Reversal
+from sentinel.engine.simulate.script import new_node
+from sentinel.protocol.text import clip, quoted, show_path, show_size
+
+LARGEST_MERGED = 4 << 20
+_CONFLICTS_TOLD = 5
+
+
+def written(reversal: Reversal, path: str, stored: Sequence[Any] | None) -> Node:
+    """What an operation wrote, from the Extent that is kept. Where its plan went on to change it, that is the last."""
+    text = Extent(*stored) if stored else None
+    if text and not (node := reversal.unfolded.get(text[:2])):
+        with suppress(FileNotFoundError):
+            if hashlib.sha256(data := text.read()).hexdigest() == text.sha256:
+                node = new_node(stat.S_IFREG, "", Content(data))
+    if not text or not node:
+        raise _cannot(path, "what the plan wrote there is not kept")
+    for step in reversal.unfolding.pop(text[:2], ()):
+        if isinstance(step, Rewrite):
+            node = before_rewrite(step, node)
+        elif isinstance(step, Append | Truncate):
+            ending = Content(Extent(step.slot, 0, step.displaced_bytes))
+            node = new_node(stat.S_IFREG, "", node.data().part(0, step.offset) + ending)
+    reversal.unfolded[text[:2]] = node
+    return node
+
+
+def without_change(path: str, now: Node, written: Node, earlier: Node) -> bytes:
+    """The file as it is `now`, less the change from `earlier` to what was `written`."""
+    texts = _text(path, written), _text(path, now), _text(path, earlier)
+    base, ours, theirs = (io.BytesIO(text).readlines() for text in texts)
+    merged: list[bytes] = []
+    spans, quotes = [], []
+    for region in Merge3(base, ours, theirs).merge_regions():
+        if region[0] == "conflict":
+            _, *ends = region
+            sides = base[ends[0] : ends[1]], ours[ends[2] : ends[3]], theirs[ends[4] : ends[5]]
+            first, last = ends[2] + 1, ends[3]
+            spans.append(span := f"lines {first}-{last}" if last > first else f"line {first}")
+            quotes.append("{}: the plan wrote {}, it is now {}, and it was {}".format(span, *map(_quote, sides)))
+        else:
+            merged += {"unchanged": base, "same": ours, "a": ours, "b": theirs}[region[0]][region[1] : region[2]]
+    if spans:
+        more = f" and {len(spans) - _CONFLICTS_TOLD:,} more" * (len(spans) > _CONFLICTS_TOLD)
+        where = ", ".join(spans[:_CONFLICTS_TOLD]) + more
+        message = f"{show_path(path)} holds later work that conflicts, at {where}"
+        raise LaterWork(message, path, "; ".join(quotes[:_CONFLICTS_TOLD]))
+    return b"".join(merged)
+
+
+def without_ending(path: str, now: Node, written: Node, offset: int) -> bytes:
+    """The file less what was once appended at `offset`. Edits further up may have shifted that."""
+    ending, text = _text(path, written), _text(path, now)
+    if not text.startswith(ending, offset):
+        offset = text.find(ending)
+        if offset < 0 or text.find(ending, offset + 1) >= 0:
+            how = "has been changed" if offset < 0 else "occurs more than once"
+            message = f"{show_path(path)} holds later work that conflicts: what was appended {how}"
+            raise LaterWork(message, path, f"the plan appended {_quote([ending])}")
+    return text[:offset] + text[offset + len(ending) :]
+
+
+def _text(path: str, node: Node) -> bytes:
+    if node.kind != "file" or node.size > LARGEST_MERGED:
+        raise _cannot(path, f"it is not a file of at most {show_size(LARGEST_MERGED)}")
+    if b"\0" in (data := node.content()):
+        raise _cannot(path, "it is not text")
+    return data
+
+
+def _cannot(path: str, why: str) -> LaterWork:
+    return LaterWork(f"{show_path(path)} holds later work and cannot be merged: {why}", path)
+
+
+def _quote(lines: Sequence[bytes]) -> str:
+    return quoted(clip(os.fsdecode(b"".join(lines)).removesuffix("\n"), 200), None) if lines else "nothing"

@@ -1,0 +1,184 @@
+"""Random histories of plans, skips and undos. Going back to any point must give the tree of that point."""
+
+import random
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import pytest
+
+from sentinel.protocol import params
+from sentinel.protocol.errors import Conflict
+from tests.support.trees import entries, plant
+from tests.torture.faults import Faults, tally
+from tests.torture.workshop import PERSON, timeless
+
+ACTIONS = ["move"] * 4 + ["write", "append", "edit"] * 2 + ["copy", "delete", "create", "mkdir", "chmod", "symlink"]
+
+
+def populate(here, there):
+    plant(here, {"a": "<a>\n", "b/a": "<ba>\n", "b/c/a": "<bca>\n", "c": b"<large>\n" + b"." * 300_000})
+    plant(there, {"a": "<there>\n"})
+    (here / "b/b").hardlink_to(here / "a")
+
+
+class History:
+    """The same seed gives the same history. `points` are its moments, each with the tree as it was then."""
+
+    def __init__(self, shop, seed):
+        self.shop, self.chance, self.told = shop, random.Random(seed), [f"seed {seed}"]
+        self.ran, self.points = [], []
+        shop.reset(populate)
+        self.mark()
+
+    def mark(self):
+        self.points.append((datetime.now(UTC).isoformat(), self.shop.picture()))
+
+    def target(self):
+        chance, shop = self.chance, self.shop
+
+        def path(existing):
+            present = [str(each) for side in (shop.here, shop.there) for each in entries(side)]
+            if present and chance.random() < existing:
+                return chance.choice(present)
+            names = chance.choices("abc", k=chance.randint(1, 3))
+            return "/".join([str(chance.choice([shop.here] * 4 + [shop.there])), *names])
+
+        action, word = chance.choice(ACTIONS), f"{chance.getrandbits(24):x}"
+        fields = {
+            "move": (relocation := {"destination": path(0.3), "overwrite": True}),
+            "copy": relocation,
+            "create": {"content": f"<{word}>\n"},
+            "write": {"content": f"<{word}>\n"},
+            "append": {"content": f"{word}\n"},
+            "edit": {"edits": [{"old": "<", "new": f"<{word} "}]},
+            "chmod": {"mode": chance.choice(["700", "751"])},
+            "symlink": {"target": "a"},
+        }
+        existing = 0.1 if action in ("create", "mkdir", "symlink") else 0.9
+        return {"action": action, "path": path(existing), **fields.get(action, {})}
+
+    def propose_plan(self, most):
+        targets = [self.target() for _ in range(self.chance.randint(1, most))]
+        targets += [{**self.target(), "path": each["path"]} for each in targets if self.chance.random() < 0.4]
+        while targets:
+            try:
+                self.told.append(f"plan {targets}")
+                return self.shop.submit(targets)
+            except Conflict as refusal:
+                self.told.pop()
+                del targets[refusal.problems[0]["index"]]
+        return self.propose_plan(most)
+
+    def some_of(self, proposal_id):
+        total = self.shop.instance.store.proposals.header(proposal_id)["operation_count"]
+        return sorted(self.chance.sample(range(total), self.chance.randint(1, total)))
+
+    def commit(self, proposal_id, *, skipping):
+        """A skip that the rest depends on is refused, and then all of it runs."""
+        skip = self.some_of(proposal_id)[1:] if skipping else []
+        try:
+            self.shop.commit(proposal_id, skip)
+        except Conflict:
+            self.shop.commit(proposal_id, skip := [])
+        self.told.append(f"  is {len(self.ran)}, less {skip}")
+        self.ran.append(proposal_id)
+        self.mark()
+
+    def undo(self, **wish):
+        with suppress(Conflict):
+            proposal_id = self.shop.propose_undo(**wish)
+            self.told.append(f"undo {wish | {'id': self.ran.index(wish['id'])} if 'id' in wish else wish}")
+            self.commit(proposal_id, skipping=self.chance.random() < 0.3)
+
+    def go_on(self):
+        chance = self.chance
+        if not self.ran or chance.random() < 0.6:
+            self.commit(self.propose_plan(4), skipping=chance.random() < 0.3)
+        elif chance.random() < 0.2:
+            self.undo(since=chance.choice(self.points)[0], merge=chance.random() < 0.3)
+        else:
+            chosen = chance.choice(self.ran)
+            self.undo(id=chosen, only=chance.choice([None, self.some_of(chosen)]), merge=chance.random() < 0.3)
+
+    def __str__(self):
+        return "\n".join(self.told).replace(str(self.shop.volumes[0].parent), "")
+
+
+def seeds(request, few, full):
+    option = request.config.option
+    return range(start := option.seed * 10_000, start + (full if option.torture else few))
+
+
+def rewind(shop, moment):
+    """None if all that has run since then has cancelled out."""
+    try:
+        return shop.propose_undo(since=moment)
+    except Conflict as refusal:
+        if "is left to take back" not in refusal.message:
+            raise
+
+
+@pytest.mark.parametrize("filesystem", ["native", "foreign"])
+def test_a_plan_with_skips_is_undone_in_any_parts(request, make_shop, filesystem):
+    shop = make_shop(filesystem)
+    for seed in seeds(request, 10, 300):
+        history = History(shop, seed)
+        history.commit(history.propose_plan(8), skipping=True)
+        for _ in range(6):
+            history.undo(id=history.ran[0], only=history.some_of(history.ran[0])[:2])
+        try:
+            shop.commit(shop.propose_undo(history.ran[0]))
+        except Conflict as refusal:
+            left = {each["message"].rpartition(" ")[2] for each in refusal.problems}
+            assert left <= {"undone", "changed"}, f"{refusal.message}\n{history}"
+        assert shop.picture() == history.points[0][1], str(history)
+        tally["random plans"] += 1
+
+
+@pytest.mark.parametrize("filesystem", ["native", "foreign"])
+def test_a_rewind_to_any_point_gives_the_tree_of_that_point(request, make_shop, filesystem):
+    shop = make_shop(filesystem)
+    for seed in seeds(request, 5, 200):
+        history = History(shop, seed)
+        for _ in range(10):
+            history.go_on()
+        for number in history.chance.sample(range(len(history.points)), 3):
+            history.told.append(f"rewind to {number}")
+            (moment, then), now = history.points[number], shop.picture()
+            try:
+                proposal_id = rewind(shop, moment)
+            except Conflict as refusal:
+                pytest.fail(f"{refusal.message}\n{history}")
+            if proposal_id:
+                shop.approve(proposal_id)
+                shop.run(faults := Faults(history.chance.randrange(60)))
+                if shop.outcome(proposal_id, faults) == "rolled_back":
+                    assert shop.picture() == now, str(history)
+                    proposal_id = shop.commit(rewind(shop, moment))
+            assert shop.picture() == then, str(history)
+            if proposal_id and history.chance.random() < 0.6:
+                history.told.append("and undo that")
+                shop.commit(shop.propose_undo(proposal_id))
+                assert shop.picture() == now, str(history)
+        tally["random histories"] += 1
+
+
+def test_a_restore_to_any_moment_gives_the_folder_of_that_moment(request, make_shop):
+    def of_here(picture):
+        return {
+            name: {**facts, "same_as": None} for name, facts in timeless(picture).items() if name.startswith("here")
+        }
+
+    shop = make_shop()
+    for seed in seeds(request, 5, 200):
+        history = History(shop, seed)
+        for _ in range(8):
+            history.go_on()
+        for number in history.chance.sample(range(len(history.points)), 2):
+            history.told.append(f"restore to {number}")
+            moment, then = history.points[number]
+            try:
+                shop.commit(shop.instance.going_back.restore(PERSON, params.Restore(path=str(shop.here), at=moment)).id)
+            except Conflict as refusal:
+                assert "nothing to change" in refusal.message, f"{refusal.message}\n{history}"
+            assert of_here(shop.picture()) == of_here(then), str(history)
