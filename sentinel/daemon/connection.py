@@ -6,6 +6,7 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -13,6 +14,7 @@ import anyio
 from sentinel.daemon.framing import Lines, decode, error_reply, out_of_memory
 from sentinel.daemon.sending import Sender
 from sentinel.daemon.uploading import Inflow
+from sentinel.daemon.working import Workers
 from sentinel.policy.settings import Limits
 from sentinel.protocol.errors import OverLimit, SentinelError
 from sentinel.store.records import Caller
@@ -32,17 +34,17 @@ _after_reply: ContextVar[list[Callable[[], None]]] = ContextVar("after_reply")
 
 
 class Connection:
-    def __init__(self, client: socket.socket, caller: Caller, threads: anyio.CapacityLimiter) -> None:
+    def __init__(self, client: socket.socket, caller: Caller, workers: Workers) -> None:
         self.caller = caller
-        self.inflow = Inflow(threads)
+        self.inflow = Inflow(workers.for_uploads)
         self.on_close: list[Callable[[], object]] = []
         self._socket = client
-        self._threads = threads
+        self._workers = workers
         self._sender = Sender(client, self._note_progress, self._hang_up)
         self._open_calls = self._open_bytes = 0
         self._gone = False
         self._progress = anyio.Event()
-        self._workers = anyio.Semaphore(4, fast_acquire=True)
+        self._places = anyio.Semaphore(4, fast_acquire=True)
         self._until_gone: set[anyio.CancelScope] = set()
 
     async def serve(self, respond: Respond, limits: ReadLimits) -> None:
@@ -74,17 +76,21 @@ class Connection:
         """For a method: call back once its answer has its place among the messages to be sent."""
         _after_reply.get().append(callback)
 
-    async def work(self, function: Callable[..., T], *arguments: object) -> T:
-        """Run in a thread, once the client has taken enough of what it was sent."""
-        async with self._workers:
+    async def work(self, function: Callable[..., T], *arguments: object, patient: bool = False) -> T:
+        """Run in a thread, once the client has taken enough of what it was sent. For `patient`, see Errand."""
+        await self._places.acquire()
+        try:
             await self._until(lambda: not self._sender.backlog)
-            try:
-                return await anyio.to_thread.run_sync(function, *arguments, limiter=self._threads)
-            except SentinelError as refusal:
-                # It is in a cycle with the thread's future, and would hold on to all that was refused.
-                traceback.clear_frames(refusal.__traceback__)
-                refusal.__context__ = None
-                raise
+        except BaseException:
+            self._places.release()
+            raise
+        try:
+            return await self._workers.run(partial(function, *arguments), self._places, patient=patient)
+        except SentinelError as refusal:
+            # It is in a cycle with the thread's future, and would hold on to all that was refused.
+            traceback.clear_frames(refusal.__traceback__)
+            refusal.__context__ = None
+            raise
 
     @contextmanager
     def while_connected(self) -> Iterator[None]:

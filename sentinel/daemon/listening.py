@@ -13,6 +13,7 @@ import structlog
 
 from sentinel.daemon.connection import Connection, ReadLimits, Respond
 from sentinel.daemon.framing import error_reply, frame
+from sentinel.daemon.working import Workers
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.locations import socket_address
 from sentinel.store.records import Caller, Proposer
@@ -20,14 +21,13 @@ from sentinel.store.records import Caller, Proposer
 log = structlog.get_logger()
 
 _CREDENTIALS = struct.Struct("iII")
-_THREADS = 16  # for each socket, so that busy Claws never keep an approver from one
 
 
 class Listener:
-    def __init__(self, path: Path, inherited: Sequence[socket.socket] = ()) -> None:
+    def __init__(self, path: Path, workers: Workers, inherited: Sequence[socket.socket] = ()) -> None:
         self._path = path
         self._clients = 0
-        self._threads = anyio.CapacityLimiter(_THREADS)
+        self._workers = workers
         passed = [each for each in inherited if os.path.realpath(each.getsockname()) == os.path.realpath(path)]
         self._made: os.stat_result | None = None
         self._socket = passed[0] if passed else socket.socket(socket.AF_UNIX)
@@ -73,7 +73,7 @@ class Listener:
     async def _serve_one(self, client: socket.socket, caller: Caller, respond: Respond, limits: ReadLimits) -> None:
         try:
             with client:
-                await Connection(client, caller, self._threads).serve(respond, limits)
+                await Connection(client, caller, self._workers).serve(respond, limits)
         except Exception:
             log.exception("a connection failed")
         finally:

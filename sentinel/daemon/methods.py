@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
+import anyio
+
 from sentinel import __version__
 from sentinel.daemon.announcing import Announcer
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.dispatch import Method
 from sentinel.daemon.waiting import follow
+from sentinel.engine.errands import reach
 from sentinel.history import choosing, versions
 from sentinel.policy.gate import own_paths
 from sentinel.proposals.instance import Instance
@@ -17,6 +20,7 @@ from sentinel.protocol.messages import (
     Confinement,
     DaemonStatus,
     Header,
+    HungMount,
     KeptVersion,
     Proposal,
     Result,
@@ -30,6 +34,7 @@ class Methods:
         self._instance = instance
         self._announcer = announcer
         self._open_confined_socket = open_confined_socket
+        self._with_reserve = instance.store.reserve.draw_on
         self.for_claws: dict[str, Method] = {
             "sentinel.status": self.status,
             "content.upload": self.upload,
@@ -56,6 +61,13 @@ class Methods:
         }
 
     async def status(self, client: Connection, params: p.Params) -> DaemonStatus:
+        watch, reserve = self._instance.watch, self._instance.store.reserve
+        async with anyio.create_task_group() as checks:
+            for mount in watch.used:
+                checks.start_soon(client.work, watch.check, mount)
+            if reserve.short:
+                checks.start_soon(client.work, reserve.fill)
+        jobs = [] if client.caller.claw_id else list(self._instance.runner.jobs.values())
         return DaemonStatus(
             version=__version__,
             protocol=PROTOCOL,
@@ -63,6 +75,12 @@ class Methods:
             approvers=len(self._announcer.approvers),
             retained_bytes=self._instance.store.database.retained_bytes,
             settings_error=self._instance.settings.last_read[1],  # read when this call came in
+            hung_mounts=[
+                HungMount(path=mount.point, since=since, proposals=[job.id for job in jobs if job.waits_for == mount])
+                for mount, since in watch.hung.items()
+                if watch.is_in_the_way(mount) or any(job.waits_for == mount for job in jobs)
+            ],
+            store_full=reserve.short,
         )
 
     async def upload(self, client: Connection, params: p.Upload) -> dict[str, str]:
@@ -73,7 +91,9 @@ class Methods:
     async def preview(self, client: Connection, params: p.Preview) -> dict[str, str]:
         async with client.inflow.taken() as upload:
             return {
-                "summary": await client.work(self._instance.submissions.preview, client.caller, params.plan, upload)
+                "summary": await client.work(
+                    self._instance.submissions.preview, client.caller, params.plan, upload, patient=True
+                )
             }
 
     async def submit(self, client: Connection, params: p.Submit) -> Proposal:
@@ -88,18 +108,20 @@ class Methods:
         return await follow(self._instance, self._announcer, client, params.id, events=True)
 
     async def withdraw(self, client: Connection, params: p.ById) -> Proposal:
-        return await _proposal(client, self._instance.decisions.withdraw, client.caller, params.id)
+        return await _proposal(client, self._with_reserve, self._instance.decisions.withdraw, client.caller, params.id)
 
     async def report(self, client: Connection, params: p.Report) -> Proposal | None:
         results = [Result(index=each.index, status=each.status, error=each.error) for each in params.results]
-        await client.work(self._instance.decisions.report, client.caller, params.id, results)
+        await client.work(self._with_reserve, self._instance.decisions.report, client.caller, params.id, results)
         return await follow(self._instance, self._announcer, client, params.id, events=False)
 
     async def undo(self, client: Connection, params: p.Undo) -> Proposal:
+        await _reach(client, params.path)
         return await _proposal(client, self._instance.going_back.undo, client.caller, params)
 
     async def versions(self, client: Connection, params: p.Versions) -> dict[str, list[KeptVersion]]:
         claw_id = choosing.claw_of(client.caller, params.claw_id)
+        await _reach(client, params.path)
         return {"versions": await client.work(versions.listed, self._instance.store, params.path, claw_id)}
 
     async def attach(self, client: Connection, params: p.Params) -> dict[str, list[Header]]:
@@ -109,6 +131,7 @@ class Methods:
     async def search(self, client: Connection, params: p.Search) -> dict[str, list[Header]]:
         if params.before is not None:  # a mistyped id must not pass for the end of the list
             await client.work(self._instance.store.proposals.header, params.before)
+        await _reach(client, params.path)
         return {"proposals": await client.work(partial(self._instance.store.proposals.search, **dict(params)))}
 
     async def review(self, client: Connection, params: p.Review) -> Review:
@@ -119,21 +142,31 @@ class Methods:
 
     async def decide(self, client: Connection, params: p.Decide) -> Header:
         answer = params.phrase, params.irreversible_phrase, params.skip or (), params.reason
-        return await client.work(self._instance.decisions.decide, client.caller, params.id, params.digest, *answer)
+        return await client.work(
+            self._with_reserve, self._instance.decisions.decide, client.caller, params.id, params.digest, *answer
+        )
 
     async def resolve(self, client: Connection, params: p.Resolve) -> Proposal | None:
-        await client.work(self._instance.decisions.resolve, client.caller, params.id, params.outcome, params.phrase)
+        await client.work(
+            self._with_reserve,
+            self._instance.decisions.resolve,
+            client.caller,
+            params.id,
+            params.outcome,
+            params.phrase,
+        )
         return await follow(self._instance, self._announcer, client, params.id, events=False)
 
     async def restore(self, client: Connection, params: p.Restore) -> Proposal:
+        await _reach(client, params.path)
         return await _proposal(client, self._instance.going_back.restore, client.caller, params)
 
     async def purge(self, client: Connection, params: p.Purge) -> Proposal:
-        return await _proposal(client, self._instance.going_back.purge, client.caller, params)
+        return await _proposal(client, self._with_reserve, self._instance.going_back.purge, client.caller, params)
 
     async def confine(self, client: Connection, params: p.Confine) -> Confinement:
         rules = await client.work(self._instance.checker.rules, params.claw_id, "confined")
-        await client.work(self._instance.store.remember_confined, params.claw_id)
+        await client.work(self._with_reserve, self._instance.store.remember_confined, params.claw_id)
         return Confinement(
             socket_folder=self._open_confined_socket(params.claw_id),
             roots=rules.roots,
@@ -144,5 +177,11 @@ class Methods:
         )
 
 
+async def _reach(client: Connection, path: str | None) -> None:
+    """Resolving a path on a hung mount would hang where no errand notices."""
+    if path:
+        await client.work(reach, path)
+
+
 async def _proposal(client: Connection, find: Callable[..., Record], *arguments: object) -> Proposal:
-    return await client.work(lambda: find(*arguments).proposal())
+    return await client.work(lambda: find(*arguments).proposal(), patient=True)

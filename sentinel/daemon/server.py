@@ -7,9 +7,11 @@ import hashlib
 import os
 import resource
 import signal
+import sqlite3
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 
 import anyio
 import structlog
@@ -21,18 +23,24 @@ from sentinel.daemon.listening import Listener
 from sentinel.daemon.methods import Methods
 from sentinel.daemon.notifier import Notifier
 from sentinel.daemon.systemd import Manager
+from sentinel.daemon.working import Workers
 from sentinel.engine.execute.areas import hide_all_from_git
 from sentinel.engine.execute.kernel import Kernel
+from sentinel.engine.mounts import Watch
 from sentinel.policy.settings import Limits
 from sentinel.proposals.instance import Instance, make_private_folder
+from sentinel.proposals.running import STOPPED
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
-from sentinel.protocol.text import show_path
-from sentinel.store.database import Database, encode
+from sentinel.protocol.text import show_path, show_size
+from sentinel.store.database import FORMAT, Database, StoreFailure, encode, stored_format
+from sentinel.store.loss import require_not_lost
+from sentinel.store.reserve import Reserve, lacks_room
 
 log = structlog.get_logger()
 
 _SECONDS_FOR_LAST_ANSWERS = 0.2
+_ROOM_TO_START = 1 << 20
 _M_ARENA_MAX = -8
 
 
@@ -41,11 +49,42 @@ def serve(places: Locations) -> None:
         raise SentinelError("the daemon needs a UTF-8 locale; set PYTHONUTF8=1")
     _tune_process()
     try:
-        make_private_folder(places)
-        with _instance_lock(places), closing(Database(places.store)) as database, ExitStack() as sockets:
-            anyio.run(Daemon(Instance(places, database, Kernel()), sockets).run)
-    except OSError as error:
-        raise SentinelError(f"cannot use {show_path(str(error.filename or places.home))}: {error.strerror}") from None
+        require_not_lost(places)
+        places.private.mkdir(0o700, parents=True, exist_ok=True)
+        with ExitStack() as last_of_all, _instance_lock(places) as lock, ExitStack() as resources:
+            starting, reserve = resources.enter_context(ExitStack()), Reserve(places.reserve)
+            starting.enter_context(reserve.lent())
+            make_private_folder(places)
+            instance = Instance(places, resources.enter_context(closing(Database(places.store))), Kernel(), reserve)
+            last_of_all.push(partial(_exit_if_hung, instance.watch))
+            reserve.provide_for(instance.store.versions.count())
+            try:
+                anyio.run(Daemon(instance, resources, starting.close).run)
+            finally:
+                if not instance.runner.at_rest:  # a hung call may yet change a file, so the lock lasts until the exit
+                    os.dup(lock)
+    except (OSError, StoreFailure) as error:
+        raise _explained(error, places) from None
+
+
+def _exit_if_hung(watch: Watch, kind: object, error: BaseException | None, trace: object) -> None:
+    """Python would wait for the threads that a mount holds."""
+    if watch.hung:
+        if error:
+            log.error("stopped", cause=str(error))
+        os._exit(1 if error else 0)
+
+
+def _explained(error: OSError | StoreFailure, places: Locations) -> SentinelError:
+    if lacks_room(error) or (isinstance(error, StoreFailure) and error.sqlite_code == sqlite3.SQLITE_IOERR_SHMSIZE):
+        upgrade = 2 * places.store.stat().st_size if 0 < (stored_format(places.store) or 0) < FORMAT else 0
+        return SentinelError(
+            f"the disk of {show_path(str(places.home))} is full or over a quota. Nothing is lost. Start again with "
+            f"{show_size(_ROOM_TO_START + upgrade)} free{', so that the store can be upgraded' if upgrade else ''}."
+        )
+    if isinstance(error, StoreFailure):
+        return error
+    return SentinelError(f"cannot use {show_path(str(error.filename or places.home))}: {error.strerror}")
 
 
 class _LogLines:
@@ -81,20 +120,21 @@ def _tune_process() -> None:
 
 
 @contextmanager
-def _instance_lock(places: Locations) -> Iterator[None]:
+def _instance_lock(places: Locations) -> Iterator[int]:
     folder = os.open(places.private, os.O_RDONLY)
     try:
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise SentinelError(f"a daemon is already running for {show_path(str(places.home))}") from None
-        yield
+        yield folder
     finally:
         os.close(folder)
 
 
 class Daemon:
-    def __init__(self, instance: Instance, sockets: ExitStack) -> None:
+    def __init__(self, instance: Instance, sockets: ExitStack, on_ready: Callable[[], None]) -> None:
+        self._on_ready = on_ready
         self._instance = instance
         self._sockets = sockets
         self._manager = Manager()
@@ -102,7 +142,7 @@ class Daemon:
         self._settings_thread = anyio.CapacityLimiter(1)  # its own, so that no busy call delays the next message
         self._tasks: TaskGroup
         self._for_claws: Dispatcher
-        instance.runner.still_working = self._manager.extend_timeout
+        instance.executor.still_working = self._manager.extend_timeout
 
     async def run(self) -> None:
         instance, notifier = self._instance, Notifier(self._instance)
@@ -110,7 +150,7 @@ class Daemon:
         methods = Methods(instance, announcer, self._open_confined_socket)
         self._for_claws = Dispatcher(methods.for_claws)
         claws, approvers = (
-            self._sockets.enter_context(closing(Listener(path, self._manager.sockets)))
+            self._sockets.enter_context(closing(Listener(path, self._workers(), self._manager.sockets)))
             for path in (instance.places.claw_socket, instance.places.approver_socket)
         )
         async with anyio.create_task_group() as self._tasks:
@@ -121,12 +161,13 @@ class Daemon:
                 hide_all_from_git(await anyio.to_thread.run_sync(instance.store.versions.areas))
                 if mistake := (await anyio.to_thread.run_sync(instance.settings.read))[1]:
                     log.error("the gate is shut until the settings are mended", mistake=mistake)
+                for claw_id in instance.store.confined_claws():
+                    self._open_confined_socket(claw_id)
+                self._on_ready()
                 self._tasks.start_soon(claws.serve, self._for_claws.respond, self._limits, "claw")
                 self._tasks.start_soon(
                     approvers.serve, Dispatcher(methods.for_approvers).respond, self._limits, "person"
                 )
-                for claw_id in instance.store.confined_claws():
-                    self._open_confined_socket(claw_id)
                 self._manager.tell("READY=1")
                 log.info("ready", home=str(instance.places.home), pending=instance.store.database.pending)
                 await anyio.to_thread.run_sync(instance.runner.run_until_stopped, limiter=anyio.CapacityLimiter(1))
@@ -138,6 +179,10 @@ class Daemon:
             self._tasks.cancel_scope.cancel()
         if failure:
             raise SentinelError(f"the daemon had to stop: {failure}")
+
+    def _workers(self) -> Workers:
+        stopping = self._instance.executor.stopping
+        return Workers(self._instance.watch, lambda: STOPPED if stopping.is_set() else None)
 
     async def _limits(self) -> Limits:
         settings, _ = await anyio.to_thread.run_sync(self._instance.settings.read, limiter=self._settings_thread)
@@ -159,7 +204,9 @@ class Daemon:
         folder = self._instance.places.private / "confined" / hashlib.sha256(encode(claw_id).encode()).hexdigest()[:16]
         if claw_id not in self._confined:
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            listener = self._sockets.enter_context(closing(Listener(folder / self._instance.places.claw_socket.name)))
+            listener = self._sockets.enter_context(
+                closing(Listener(folder / self._instance.places.claw_socket.name, self._workers()))
+            )
             self._tasks.start_soon(listener.serve, self._for_claws.respond, self._limits, "confined", claw_id)
             self._confined.add(claw_id)
         return str(folder)

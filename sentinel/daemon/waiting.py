@@ -26,7 +26,8 @@ async def follow(
                     connection.send(notification("proposal.event", event))
                 if proposal:
                     return proposal
-                running = events and instance.runner.running and instance.runner.running.id == proposal_id
+                job = instance.runner.jobs.get(proposal_id)
+                running = events and job and job.running and not job.waits_for
                 with anyio.move_on_after(_SECONDS_BETWEEN_EVENTS if running else None):
                     await changed.wait()
     return None
@@ -60,6 +61,8 @@ class _Follower:
             bytes_total=self._progress.bytes_total,
             operations=[],
         )
+        if job and (mount := job.waits_for):
+            event["waits_for"] = mount.point
         if record and self._events:
             self._body = record.body
             self._add_operations(event, record)

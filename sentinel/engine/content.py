@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sentinel.engine.errands import checkpoint, reach
+
 _CHUNK = 1 << 20
 
 
@@ -17,9 +19,11 @@ class Extent(NamedTuple):
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
         if start < self.size:
+            reach(self.file)
             descriptor = os.open(self.file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
                 for at in range(start, self.size, _CHUNK):
+                    checkpoint()
                     yield os.pread(descriptor, min(_CHUNK, self.size - at), self.offset + at)
             finally:
                 os.close(descriptor)

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+from sentinel.engine.errands import checkpoint, reach
+
 _ABSENT_NAMES_A_LISTING = 16
 
 
@@ -35,6 +37,8 @@ def _shared(*numbers: int) -> tuple[int, ...]:
 
 
 def look(path: str) -> Info:
+    checkpoint()
+    reach(path)
     found = os.lstat(path)
     common = _shared(found.st_dev, found.st_mode, found.st_uid, found.st_gid)
     rest = found.st_nlink, found.st_size, found.st_blocks, found.st_mtime_ns, found.st_ctime_ns

@@ -148,7 +148,7 @@ def _works(attempt: Callable[..., object], *arguments: object) -> bool:
     try:
         attempt(*arguments)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EIO):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
             raise
         return False
     return True

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
+from sentinel.engine.errands import peek
 from sentinel.engine.nodes import Inodes
 from sentinel.engine.simulate.script import weigh
 from sentinel.engine.volumes import lineage
@@ -59,7 +60,7 @@ def listed(store: Store, path: str, claw_id: str | None) -> list[KeptVersion]:
 
 
 def _under(store: Store, names: set[str]) -> list[Found]:
-    resolved = cache(os.path.realpath)
+    resolved = cache(lambda folder: peek(os.path.realpath, folder, folder))  # another disk's may hang
     found = {
         Found(version, name.removeprefix(version.path)) for name in names for version in store.versions.holding(name)
     }

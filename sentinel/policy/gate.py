@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from wcmatch import glob
 
+from sentinel.engine.errands import peek
 from sentinel.engine.simulate.effects import Use
 from sentinel.engine.volumes import lineage
 from sentinel.policy.settings import ClawRules, alternatives
@@ -16,6 +17,7 @@ from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.protocol.text import escape, show_path
 
 _GLOB_FLAGS = glob.GLOBSTAR | glob.DOTGLOB
+_MOST_LINKS = 40
 
 
 def own_paths(places: Locations) -> list[str]:
@@ -24,12 +26,30 @@ def own_paths(places: Locations) -> list[str]:
     return sorted({spelling for path in paths for spelling in _spellings(str(path))[:2]})
 
 
-def _spellings(path: str) -> list[str]:
+def _link_text(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
+def _last_known_link_text(path: str) -> str | None:
+    """A rule may name a mount that hangs, which must not hold up plans elsewhere."""
+    return peek(_link_text, path, None)
+
+
+def _spellings(path: str, link_text: Callable[[str], str | None] = _link_text) -> list[str]:
     """The resolved path first, then each name on the way to it, which may be a link."""
-    resolved, on_the_way = "", []
+    resolved, on_the_way = "/", []
     for name in path.split("/"):
-        on_the_way.append(step := f"{resolved.rstrip('/')}/{name}")
-        resolved = os.path.realpath(step) if os.path.islink(step) else os.path.normpath(step)
+        on_the_way.append(f"{resolved.rstrip('/')}/{name}")
+        ahead, links = [name], 0
+        while ahead:
+            step = os.path.normpath(os.path.join(resolved, ahead.pop()))
+            if links < _MOST_LINKS and step != resolved and (text := link_text(step)):
+                ahead += text.split("/")[::-1]
+                step, links = "/" if text.startswith("/") else resolved, links + 1
+            resolved = step
     return [resolved, *reversed(on_the_way)]
 
 
@@ -37,7 +57,8 @@ class Gate:
     def __init__(self, claw_id: str, rules: ClawRules, places: Locations, areas: Iterable[str]) -> None:
         self._table = f"claws.{escape(claw_id)}"
         self._actions = rules.actions
-        self._roots = None if rules.roots is None else tuple(_as_prefix(os.path.realpath(root)) for root in rules.roots)
+        roots = (_spellings(root, _last_known_link_text)[0] for root in rules.roots or ())
+        self._roots = None if rules.roots is None else tuple(map(_as_prefix, roots))
         self._deny = [
             (pattern, _compile(spelling))
             for pattern in rules.deny
@@ -50,7 +71,8 @@ class Gate:
         ways = (str(path.parent) for path in (places.store, places.audit_log, places.settings))
         self._own = tuple(map(_as_prefix, own))
         self._holders = {folder for path in own for folder in lineage(path)}.union(*map(_spellings, ways))
-        self._area_holders = {folder for area in areas for folder in lineage(area) if os.path.isdir(area)}
+        self._areas = list(areas)
+        self._area_holders = {folder for area in self._areas for folder in lineage(area)}
 
     def admit_action(self, action: str) -> None:
         if self._actions is not None and normal_action(action) not in self._actions:
@@ -67,8 +89,12 @@ class Gate:
         prefix = path + "/"
         if prefix.startswith(self._own) or (AREA_NAME in path.lower() and _AREA.search(prefix)):
             raise NotPermitted(f"{show_path(path)} is Sentinel's own")
-        if (path in self._holders and use != "adjust") or (path in self._area_holders and use == "vacate"):
+        if (path in self._holders and use != "adjust") or (use == "vacate" and self._holds_area(path)):
             raise NotPermitted(f"{show_path(path)} holds files that are Sentinel's own")
+
+    def _holds_area(self, path: str) -> bool:
+        inside = (area for area in self._areas if path in lineage(area))
+        return path in self._area_holders and any(peek(os.path.isdir, area, True) for area in inside)
 
     def admit_inside(self, path: str) -> None:
         for pattern, expression in self._deny:
@@ -90,7 +116,10 @@ def _anchored(pattern: str) -> set[str]:
         return {"/".join(["/**", *parts])}
     plain = next((at for at, part in enumerate(parts) if glob.is_magic(part, flags=_GLOB_FLAGS)), len(parts))
     start = os.path.expanduser("/".join(parts[:plain]) or "/").replace("//", "/")
-    return {"/".join([glob.escape(each.rstrip("/")), *parts[plain:]]) for each in _spellings(start)[:2]}
+    return {
+        "/".join([glob.escape(each.rstrip("/")), *parts[plain:]])
+        for each in _spellings(start, _last_known_link_text)[:2]
+    }
 
 
 @lru_cache(maxsize=1024)

@@ -8,8 +8,10 @@ from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
 from sentinel.policy.settings import SettingsFile
 from sentinel.proposals.checking import Checker
+from sentinel.proposals.executing import NO_JOURNAL
 from sentinel.proposals.finishing import Finisher
-from sentinel.proposals.running import NO_JOURNAL, Job, Runner
+from sentinel.proposals.jobs import Job
+from sentinel.proposals.running import Runner
 from sentinel.proposals.sweeping import Sweeper
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, WrongDigest, WrongState
 from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Header, Problem, Result, Review, confirms, timestamp
@@ -160,7 +162,7 @@ class Decisions:
             self._store.note("report", record.header, results=report)
             if unfinished := [result for result in report if result["status"] != "done"]:
                 first = min(unfinished, key=lambda result: result["status"] != "failed")
-                self._roll_back_later(
+                self._runner.roll_back_later(
                     record, f"the Claw reported operation {first['index']} as {first['status']}", False
                 )
                 return
@@ -186,7 +188,7 @@ class Decisions:
                     record, self._store.proposals.journal(proposal_id) or NO_JOURNAL, (), standing
                 )
             elif not aborts:
-                self._roll_back_later(record, "the approver chose to roll it back", True)
+                self._runner.roll_back_later(record, "the approver chose to roll it back", True)
         if aborts:
             self._runner.abort(proposal_id, "the approver aborted it")
         self._sweep(left)
@@ -203,11 +205,6 @@ class Decisions:
         states.require(record.header, *allowed)
         if self._store.proposals.is_busy(record.id):
             raise WrongState(f"proposal {record.id} is being rolled back")
-
-    def _roll_back_later(self, record: Record, reason: str, by_person: bool) -> None:
-        self._store.proposals.advance(record, "begin_rollback")
-        job = Job(record.id, reason, by_person, all_in_effect=record.header["state"] == "awaiting_claw")
-        self._store.database.after_commit(lambda: self._runner.enqueue(job))
 
     def _sweep(self, left: list[Litter]) -> None:
         if left:

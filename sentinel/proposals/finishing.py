@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from sentinel.engine.errands import reach
 from sentinel.engine.execute import litter
 from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.kernel import Kernel
@@ -69,6 +70,7 @@ class Finisher:
         stuck, reached = set(record.outcome.having("rollback_failed")), record.outcome.reached
         if not (stuck and (journal := self._store.proposals.journal(record.id))):
             return record, {}
+        reach(*(stage.folder for stage in journal.stages))
         try:
             return record, survey(journal, kernel, len(journal.steps) if reached is None else reached, stuck)
         finally:

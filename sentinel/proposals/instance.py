@@ -3,9 +3,11 @@
 from contextlib import suppress
 
 from sentinel.engine.execute.kernel import Kernel
+from sentinel.engine.mounts import Watch, mount_table, on_the_way
 from sentinel.policy.settings import SettingsFile
 from sentinel.proposals.checking import Checker
 from sentinel.proposals.deciding import Decisions
+from sentinel.proposals.executing import Executor
 from sentinel.proposals.going_back import GoingBack
 from sentinel.proposals.running import Runner
 from sentinel.proposals.submitting import Submissions
@@ -13,6 +15,7 @@ from sentinel.proposals.sweeping import Sweeper
 from sentinel.protocol.locations import Locations
 from sentinel.store.database import Database
 from sentinel.store.logs import LogFailure, sync_folder
+from sentinel.store.reserve import Reserve
 from sentinel.store.store import Store
 
 
@@ -29,13 +32,15 @@ def make_private_folder(places: Locations) -> None:
 
 
 class Instance:
-    def __init__(self, places: Locations, database: Database, kernel: Kernel) -> None:
+    def __init__(self, places: Locations, database: Database, kernel: Kernel, reserve: Reserve | None = None) -> None:
         self.places = places
-        self.store = store = Store(places, database)
+        self.store = store = Store(places, database, reserve)
         self.settings = settings = SettingsFile(places.settings)
         self.checker = checker = Checker(places, settings, store)
         sweeper = Sweeper(store)
-        self.runner = Runner(places, store, checker, sweeper, settings, kernel)
+        self.watch = Watch()
+        self.executor = Executor(places, store, checker, settings)
+        self.runner = Runner(store, self.executor, sweeper, self.watch, kernel)
         self.decisions = Decisions(store, checker, self.runner, sweeper, settings)
         self.submissions = Submissions(store, checker, self.decisions, settings)
         self.going_back = GoingBack(store, checker, self.submissions)
@@ -44,4 +49,6 @@ class Instance:
         with suppress(LogFailure):  # rolling back matters more, and nothing new runs until the logs work
             self.store.catch_up()
         self.store.content.remove_leftovers()
+        table = mount_table()
+        self.watch.used |= {mount for area in self.store.versions.areas() for mount in on_the_way(area, table)}
         self.runner.recover()

@@ -1,118 +1,116 @@
-"""Running approved proposals and rollbacks, one at a time. See `sentinel.engine` for the order and its reasons.
+"""Running approved proposals and rollbacks, one at a time, for as long as every disk answers.
+
+Each runs in a thread of its own. One that is held up keeps its thread and its claim on its files, and the jobs that
+need none of those go on. A job that finds a mount hung before it has changed anything goes back to waiting.
 
 An error that is not expected here ends the daemon. Its next start recovers from what is on the disks.
 """
 
-import os
 import threading
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import nullcontext
+from functools import partial
+from typing import NamedTuple
 
 import structlog
 
-from sentinel.engine.execute import litter, playback
-from sentinel.engine.execute.journal import Journal
+from sentinel.engine.errands import Errand
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.execute.litter import Litter
-from sentinel.engine.execute.playback import Failure, Progress, Unwound
-from sentinel.engine.execute.staging import stage
-from sentinel.engine.seals import still_as_read
-from sentinel.engine.simulate.effects import Request
-from sentinel.engine.simulate.simulation import Simulation
-from sentinel.policy.settings import SettingsFile
-from sentinel.proposals.checking import Checker
-from sentinel.proposals.evidence import evidence
-from sentinel.proposals.finishing import Applied, Finisher
+from sentinel.engine.mounts import Hung, Mount, Watch
+from sentinel.proposals.executing import Executor
+from sentinel.proposals.jobs import Claim, Job
 from sentinel.proposals.sweeping import Sweeper
-from sentinel.proposals.texts import written_texts
-from sentinel.protocol.locations import Locations
-from sentinel.protocol.text import show_path
-from sentinel.store.content import Text
-from sentinel.store.database import StoreFailure
-from sentinel.store.logs import LogFailure
-from sentinel.store.records import Record
+from sentinel.store.records import Record, Rollback
 from sentinel.store.store import Store
 
 log = structlog.get_logger()
 
-NO_JOURNAL = Journal([], [], [])
+STOPPED = "the daemon was stopped"
+_VERSIONS_BETWEEN_COUNTS = 100
 
 
-@dataclass
-class Job:
-    id: str
-    rollback: str | None = None  # the reason for one; None to execute
-    by_person: bool = False
-    all_in_effect: bool = False  # nothing of it has been rolled back yet
-    progress: Progress = field(default_factory=Progress)
+class _Thread(NamedTuple):
+    errand: Errand
+    subject: Job | str  # or the root of the volume that it sweeps
+
+    @property
+    def held_up(self) -> bool:
+        return bool(self.errand.held_up_by) or (isinstance(self.subject, Job) and self.subject.lacks_room)
 
 
 class Runner:
-    def __init__(
-        self,
-        places: Locations,
-        store: Store,
-        checker: Checker,
-        sweeper: Sweeper,
-        settings: SettingsFile,
-        kernel: Kernel,
-    ) -> None:
+    def __init__(self, store: Store, executor: Executor, sweeper: Sweeper, watch: Watch, kernel: Kernel) -> None:
         self.jobs: dict[str, Job] = {}  # waiting or running, until their litter is gone
-        self.running: Job | None = None
-        self.on_job: Callable[[str], None] = lambda proposal_id: None  # one starts or ends
-        self.still_working: Callable[[], None] = lambda: None
-        self._area = os.path.realpath(places.area)
+        self.on_job: Callable[[str], None] = lambda proposal_id: None  # one starts, ends, waits or goes on
         self._store = store
-        self._finisher = Finisher(store)
-        self._checker = checker
+        self._executor = executor
         self._sweeper = sweeper
-        self._settings = settings
+        self._watch = watch
         self._kernel = kernel
-        self._queue: deque[Job] = deque()
+        self._queue: list[Job] = []  # a job keeps its place while it runs
+        self._threads: list[_Thread] = []
         self._work = threading.Condition()
-        self._stopping = threading.Event()
-        self._untidy = False
+        self._stopping = executor.stopping
+        self._error: BaseException | None = None
+        self._stirred = self._untidy = False
+        self._uncounted = 0  # operations since the reserve was last sized
+        executor.on_lack_of_room = self.tidy_later
+        watch.listeners.add(self.tidy_later)
+
+    @property
+    def at_rest(self) -> bool:
+        """No thread of its own can still change a file."""
+        return not self._threads
 
     def enqueue(self, job: Job) -> None:
         """Rollbacks go first: the sooner they run, the less can have come in their way."""
         with self._work:
             self.jobs[job.id] = job
-            (self._queue.appendleft if job.rollback else self._queue.append)(job)
-            self._work.notify()
+            self._queue.insert(0 if job.rollback else len(self._queue), job)
+            self._stir()
+
+    def roll_back_later(self, record: Record, reason: str, by_person: bool) -> None:
+        """Inside a change."""
+        rollback = Rollback(reason, by_person, all_in_effect=record.header["state"] == "awaiting_claw")
+        self._store.proposals.advance(record, "begin_rollback")
+        self._store.proposals.put_rollback(record.id, rollback)
+        self._store.database.after_commit(lambda: self.enqueue(Job(record.id, rollback)))
 
     def abort(self, proposal_id: str, reason: str) -> None:
+        if not (job := self.jobs.get(proposal_id)) or job.rollback:
+            return
+        with self._store.database.lock:
+            if not self._store.proposals.rollback(job.id):
+                self._executor.remember(job.id, Rollback(reason))
         with self._work:
-            job = self.jobs.get(proposal_id)
-            if not job or job.rollback:
-                return
             job.progress.abort = reason
-            if job not in self._queue:
+            if job.running or job not in self._queue:
                 return
-            self._queue.remove(job)
-        self._roll_back(self._store.proposals.record(job.id), NO_JOURNAL, Failure(reason), [], job)
+            job.running = True
+        self._executor.call_off(self._store.proposals.record(job.id), job, reason)
         self._store.content.trim()
         self._finish(job)
 
     def tidy_later(self) -> None:
         with self._work:
             self._untidy = True
-            self._work.notify()
+            self._stir()
 
     def stop(self) -> None:
         with self._work:
             self._stopping.set()
-            if self.running:
-                self.running.progress.abort = "the daemon was stopped"
-            self._work.notify()
+            for job in self._queue:
+                if job.running:
+                    job.progress.abort = job.progress.abort or STOPPED
+            self._stir()
 
     def recover(self) -> None:
-        """Roll back whatever the last daemon left unfinished."""
+        """Roll back whatever the last daemon left unfinished. What needs a hung mount is left waiting."""
         # Each goes to the front, so the plan that was running, whose changes are the latest, is unwound first.
         for proposal_id in self._store.proposals.busy():
             log.info("recovering", proposal=proposal_id)
-            self.enqueue(Job(proposal_id, rollback="the daemon stopped before it had finished"))
+            rollback = self._store.proposals.rollback(proposal_id)
+            self.enqueue(Job(proposal_id, rollback or Rollback("the daemon stopped before it had finished")))
         self._untidy = True
         self.drain()
 
@@ -120,144 +118,122 @@ class Runner:
         while not self._stopping.is_set():
             self.drain()
             with self._work:
-                self._work.wait_for(lambda: self._queue or self._untidy or self._stopping.is_set())
+                self._work.wait_for(lambda: self._stirred or self._stopping.is_set())
+        self._wait_for_threads()
 
     def drain(self) -> None:
+        """Do all that can be done now."""
+        self._stirred = False
+        self._wait_for_threads()
         while job := self._take():
             self.on_job(job.id)
-            record = self._store.proposals.record(job.id)
-            try:
-                left = self._resume_rollback(record, job) if job.rollback else self._execute(record, job)
-                self._sweeper.sweep(left, self._kernel, tidy_area=True)
-            finally:
-                self._kernel.forget_folders()
-            if not record.header["reversible"]:
-                self._store.database.forget_old_pages()
-            log.info("finished", proposal=job.id, state=record.header["state"])
-            self._untidy = True
-            self._finish(job)
-        if self._untidy and not self._stopping.is_set():
+            self._start(job, partial(self._run, job), partial(getattr, job.progress, "abort"))
+        if self._untidy:
             self._untidy = False
-            self._sweeper.settle(self._kernel)
+            for root in self._sweeper.roots():
+                if not (self._stopping.is_set() or any(Claim([root]).overlaps(each) for each, _ in self._held())):
+                    self._start(root, partial(self._sweeper.settle, root), lambda: None)
+            if self._uncounted >= _VERSIONS_BETWEEN_COUNTS:
+                self._uncounted = 0
+                self._store.reserve.provide_for(self._store.versions.count())
 
     def _take(self) -> Job | None:
+        """The first job that waits for no mount, and needs no file of one that is halfway."""
+        held = self._held(waiting=False)
+        for job in list(self._queue):
+            waits = self._watch.is_in_the_way(job.waits_for)
+            if job.running or (waits and not job.rollback):
+                continue
+            blockers = [mount for claim, mount in held if claim.overlaps(self._claim(job))]
+            if waits or blockers:
+                self._note_wait(job, blockers[0] if blockers else job.waits_for)
+                if job.rollback:
+                    held.append((self._claim(job), job.waits_for))
+                continue
+            with self._work:
+                if not (job.running or self._stopping.is_set()):
+                    job.running, job.waits_for = True, None
+                    return job
+        return None
+
+    def _held(self, *, waiting: bool = True) -> list[tuple[Claim, Mount | None]]:
+        """The claims of what is halfway, each with the mount that it waits for."""
+        held = [(self._claim(subject), errand.held_up_by) for errand, subject in list(self._threads)]
+        rollbacks = [job for job in list(self._queue) if waiting and job.rollback and not job.running]
+        return held + [(self._claim(job), job.waits_for) for job in rollbacks]
+
+    def _claim(self, subject: Job | str) -> Claim:
+        if isinstance(subject, str):
+            return Claim([subject])
+        subject.claim = subject.claim or Claim.of(self._store.proposals.record(subject.id))
+        return subject.claim
+
+    def _start(self, subject: Job | str, work: Callable[[Kernel], None], abort: Callable[[], str | None]) -> None:
+        """Returns when it is done or held up."""
+        kernel = Kernel() if self._threads else self._kernel
+        thread = _Thread(errand := Errand(self._watch, abort), subject)
+
+        def stirred() -> None:
+            if isinstance(subject, Job) and subject.running:
+                self._note_wait(subject, errand.held_up_by)
+            self.tidy_later()
+
+        def main() -> None:
+            try:
+                errand.run(work, kernel)
+            except BaseException as error:
+                self._error = error
+            kernel.forget_folders()
+            with self._work:
+                self._threads.remove(thread)
+                self._stir()
+
+        errand.on_change = stirred
+        self._threads.append(thread)
+        threading.Thread(target=main, daemon=True).start()
+        self._wait_for_threads()
+
+    def _wait_for_threads(self) -> None:
         with self._work:
-            self.running = self._queue.popleft() if self._queue and not self._stopping.is_set() else None
-            return self.running
+            self._work.wait_for(lambda: self._error or all(thread.held_up for thread in self._threads))
+        if self._error:
+            raise self._error
+
+    def _run(self, job: Job, kernel: Kernel) -> None:
+        record = self._store.proposals.record(job.id)
+        try:
+            with self._store.reserve.lent() if record.is_purge else nullcontext():
+                left = self._executor.run(record, job, kernel)
+                self._sweeper.sweep(left, kernel, tidy_area=len(self._threads) == 1)
+                if not record.header["reversible"]:
+                    self._store.database.forget_old_pages()
+        except Hung as hung:
+            with self._work:
+                if job.rollback or not (reason := job.progress.abort):
+                    job.running = False
+                    self._note_wait(job, hung.mount)
+                    return
+            self._executor.call_off(record, job, reason)
+            self._store.content.trim()
+        kernel.forget_folders()
+        log.info("finished", proposal=job.id, state=record.header["state"])
+        self._uncounted += record.header["operation_count"]
+        self._untidy = True
+        self._finish(job)
+
+    def _note_wait(self, job: Job, mount: Mount | None) -> None:
+        if job.waits_for != mount:
+            job.waits_for = mount
+            self.on_job(job.id)
 
     def _finish(self, job: Job) -> None:
         with self._work:
+            self._queue.remove(job)
             if self.jobs.get(job.id) is job:
                 del self.jobs[job.id]
         self.on_job(job.id)
 
-    def _execute(self, record: Record, job: Job) -> list[Litter]:
-        requests, progress = self._store.proposals.requests(record.id), job.progress
-        simulation, problems = self._checker.recheck(record, requests, set(record.outcome.having("skipped")))
-        if problems:
-            refused = bool(simulation.forbidden)
-            return self._insist(record, lambda: self._finisher.stale(record, problems, [], refused), [])
-
-        staged, journal, before = litter.of_staging(simulation.script), NO_JOURNAL, record.outcome.fork()
-        try:
-            prepared = self._prepare(record, simulation, requests, staged, progress)
-            applied = Applied(requests, self._texts(record, simulation, requests), simulation.destroyed)
-            if problems := _changed_meanwhile(simulation):
-                return self._insist(record, lambda: self._finisher.stale(record, problems, staged, False), staged)
-            del simulation  # it is as large as the plan
-            if prepared.steps:
-                with self._store.database.transaction():
-                    self._store.proposals.put_journal(record.id, prepared)
-            journal = prepared
-            playback.apply(journal, self._kernel, progress)
-            return self._finisher.applied(record, journal, applied)
-        except (LogFailure, StoreFailure) as error:
-            if isinstance(error, StoreFailure) and not error.disk_full:
-                raise  # the commit may be on the disk, so only a restart can tell whether to roll back
-            record.outcome = before
-            failure = Failure(error.message, None, len(journal.steps))
-        except Failure as error:
-            failure = error
-        failure.below = progress.below
-        return self._roll_back(record, journal, failure, staged, job)
-
-    def _prepare(
-        self,
-        record: Record,
-        simulation: Simulation,
-        requests: list[Request[Any]],
-        staged: list[Litter],
-        progress: Progress,
-    ) -> Journal:
-        """Everything that comes before the journal."""
-        self._store.catch_up()  # the decision must be in the trail
-        if any(each.seeds or os.path.dirname(each.folder) != self._area for each in staged):
-            with self._store.database.transaction():  # a restart could not guess these places
-                self._store.proposals.put_staging(record.id, staged)
-        stage(simulation.script, self._kernel, progress)
-        journal = simulation.script.journal()
-        playback.sync_all(journal, self._kernel, reached=0)
-        if not record.header["reversible"]:
-            try:
-                entries = list(evidence(simulation, requests, self._settings.current.audit))
-            except OSError as error:
-                raise Failure(playback.describe(error, error.filename or "")) from error
-            with self._store.change():
-                for entry in entries:
-                    self._store.note("destroying", record.header, **entry)
-        if progress.abort:
-            raise Failure(progress.abort)
-        return journal
-
-    def _texts(self, record: Record, simulation: Simulation, requests: list[Request[Any]]) -> list[Text]:
-        try:
-            return written_texts(simulation.script, requests, self._store.content.pack(record.id))
-        except OSError as error:  # a plan is worth more than its later diff
-            log.warning("could not keep the texts that a plan writes", proposal=record.id, cause=error.strerror)
-            return []
-
-    def _resume_rollback(self, record: Record, job: Job) -> list[Litter]:
-        if journal := self._store.proposals.journal(record.id):
-            staged = litter.after_rollback(journal)
-        else:
-            noted = self._store.proposals.staging(record.id)
-            staged = noted or [Litter("/", f"{self._area}/{record.id}", None, [])]
-        journal = journal or NO_JOURNAL
-        reached = len(journal.steps) if record.outcome.reached is None else record.outcome.reached
-        return self._roll_back(record, journal, Failure(job.rollback or "", None, reached), staged, job)
-
-    def _roll_back(
-        self, record: Record, journal: Journal, failure: Failure, staged: list[Litter], job: Job
-    ) -> list[Litter]:
-        unwound = Unwound()
-        if journal.steps:
-            unwound = playback.unwind(journal, self._kernel, failure.reached, self.still_working, job.all_in_effect)
-
-        def end() -> list[Litter]:
-            return self._finisher.rolled_back(record, journal, failure, unwound, staged, trust_claw=job.by_person)
-
-        return self._insist(record, end, [] if unwound.cause else staged)
-
-    def _insist(self, record: Record, end: Callable[[], list[Litter]], spare: list[Litter]) -> list[Litter]:
-        """Record an ending on a full disk: give up the staged content, which nothing needs, then wait for room."""
-        before = record.outcome
-        while True:
-            record.outcome = before.fork()
-            try:
-                return end()
-            except StoreFailure as error:
-                if not error.disk_full or self._stopping.is_set():
-                    raise
-            log.warning("waiting for room on the store's disk", proposal=record.id)
-            self.still_working()
-            for each in spare:
-                litter.free_space(each, self._kernel)
-            self._stopping.wait(1)
-
-
-def _changed_meanwhile(simulation: Simulation) -> dict[int, str]:
-    return {
-        op: f"{show_path(node.origin)} changed while the plan was being prepared"
-        for op, node in simulation.script.witnesses
-        if not still_as_read(node)
-    }
+    def _stir(self) -> None:
+        """With the lock."""
+        self._stirred = True
+        self._work.notify_all()

@@ -81,6 +81,8 @@ class Submissions:
         return self._store.proposals.record(found[0])
 
     def _queue(self, caller: Caller, plan: ValidPlan, pack: Pack, key: Key | None, undoes: str | None = None) -> Record:
+        if plan.requests[0].by_claw or plan.requests[0].fields["action"] != "purge":
+            self._store.reserve.require_whole()
         self._require_room(plan.claw_id)
         inline = sum(len(request.content) for request in plan.requests if isinstance(request.content, bytes))
         self._store.content.promise(pack, inline, self._settings.current.limits.pending_content_bytes)

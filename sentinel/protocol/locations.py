@@ -16,6 +16,7 @@ class Locations:
         self.claw_socket = self.private / "claw.sock"
         self.approver_socket = self.private / "approver.sock"
         self.store = self.private / "store.db"
+        self.reserve = self.private / "reserve"
         self.area = self.private / "kept"
         self.content = self.private / "content"
         self.audit_log = self.home / "logs" / "mutation-approval.jsonl"

@@ -73,6 +73,7 @@ class Event(TypedDict):
     bytes_done: int
     bytes_total: int
     operations: list[Operation]
+    waits_for: NotRequired[str]  # a mount that does not answer
 
 
 class Group(TypedDict):
@@ -112,6 +113,12 @@ class Result(TypedDict):
     error: NotRequired[str | None]
 
 
+class HungMount(TypedDict):
+    path: str
+    since: str
+    proposals: list[str]  # that are approved and wait for it; a confined Claw is told none
+
+
 class DaemonStatus(TypedDict):
     version: str
     protocol: int
@@ -119,6 +126,8 @@ class DaemonStatus(TypedDict):
     approvers: int
     retained_bytes: int
     settings_error: str | None  # while there is one, the gate is shut
+    hung_mounts: list[HungMount]
+    store_full: bool  # while it is, no new plan is taken
 
 
 class KeptVersion(TypedDict):

@@ -19,9 +19,20 @@ encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 class StoreFailure(SentinelError):
     def __init__(self, error: sqlite3.Error) -> None:
-        super().__init__(f"Sentinel cannot use its store: {error}")
-        # After any other failure, the transaction may yet turn out to be on the disk.
-        self.disk_full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        self.sqlite_code = getattr(error, "sqlite_errorcode", None)
+        # A write was refused, so the commit's last frame is not whole. SQLite has no word for a quota, and calls that
+        # an I/O error. After any other failure, the transaction may yet turn out to be on the disk.
+        self.disk_full = self.sqlite_code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+        cause = "its disk is full, over a quota or failing" if self.sqlite_code == sqlite3.SQLITE_IOERR_WRITE else error
+        super().__init__(f"Sentinel cannot use its store: {cause}")
+
+
+def stored_format(path: Path) -> int | None:
+    """As of the last checkpoint; None if it is no database. Only while this process has no connection to it."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if (start := file.read(64)).startswith(b"SQLite format 3"):
+            return int.from_bytes(start[60:])
+    return None
 
 
 def require_known_format(path: Path, found: int) -> None:
@@ -44,9 +55,7 @@ class Database:
         self.pending = self.retained_bytes = 0  # as of the last commit; reading them needs no lock
         self._after_commit: list[Callable[[], None]] = []
         # Look before SQLite does: merely closing a connection may rewrite the file.
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            if (start := file.read(64)).startswith(b"SQLite format 3"):
-                require_known_format(path, int.from_bytes(start[60:]))
+        require_known_format(path, stored_format(path) or 0)
         try:
             self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             require_known_format(path, self.value("PRAGMA user_version"))

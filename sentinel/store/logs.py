@@ -18,6 +18,7 @@ from sentinel.protocol.messages import timestamp
 from sentinel.protocol.text import show_path
 from sentinel.store.codec import DEFLATED_FROM
 from sentinel.store.database import Database
+from sentinel.store.reserve import Reserve
 
 SEQ = re.compile(rb'\{"seq":(\d+),')
 _HASH_FIELD = b',"hash":"'
@@ -52,8 +53,9 @@ def opening_of(line: bytes) -> bytes:
 
 
 class Log:
-    def __init__(self, database: Database, path: Path) -> None:
+    def __init__(self, database: Database, path: Path, reserve: Reserve) -> None:
         self._database = database
+        self._reserve = reserve
         self._path = path
         self._name = path.stem
         self._written: int | None = None  # the last seq in the file; None until the file has been looked at
@@ -72,15 +74,21 @@ class Log:
         """Bring the file level with the store. With nothing to add, this still shows that it can be written."""
         with self._database.lock:
             try:
-                self._path.parent.mkdir(exist_ok=True)
-                file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-                try:
-                    self._level(file)
-                finally:
-                    os.close(file)
+                self._reserve.draw_on(self._open_and_level)
             except OSError as error:
-                self._written = None
                 raise LogFailure(f"Sentinel cannot write {show_path(str(self._path))}: {error.strerror}") from None
+
+    def _open_and_level(self) -> None:
+        try:
+            self._path.parent.mkdir(exist_ok=True)
+            file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+            try:
+                self._level(file)
+            finally:
+                os.close(file)
+        except OSError:
+            self._written = None
+            raise
 
     def _head(self) -> tuple[int, str]:
         return next(iter(self._database.rows("SELECT seq, hash FROM heads WHERE log = ?", self._name)), (0, ""))

@@ -18,7 +18,7 @@ from sentinel.protocol.text import clip, escape
 from sentinel.store import codec, states
 from sentinel.store.content import Contents
 from sentinel.store.database import Database, below, encode
-from sentinel.store.records import Body, Caller, Outcome, Record
+from sentinel.store.records import Body, Caller, Outcome, Record, Rollback
 
 _NEXT_TURN = "SELECT ifnull(max(turn), 0) + 1 FROM proposals WHERE turn NOT NULL"
 
@@ -68,6 +68,8 @@ class Proposals:
         if state in ("committed", "awaiting_claw", "rollback_failed"):
             sql = f"UPDATE proposals SET ran_at = ?, turn = ({_NEXT_TURN}) WHERE id = ? AND ran_at IS NULL"
             self._database.run(sql, timestamp(), record.id)
+        if not busy:
+            self._drop(record.id, "rollback")
         if state != "executing":
             self._drop(record.id, "requests", "staging")
             self._content.release(record.id)
@@ -84,6 +86,10 @@ class Proposals:
 
     def put_staging(self, proposal_id: str, staged: Sequence[Litter]) -> None:
         self._put(proposal_id, "staging", [each._asdict() for each in staged])
+
+    def put_rollback(self, proposal_id: str, rollback: Rollback) -> None:
+        if self.is_busy(proposal_id):
+            self._put(proposal_id, "rollback", rollback._asdict())
 
     def _put(self, proposal_id: str, name: str, value: object) -> bytes:
         stored = codec.to_column(value)
@@ -122,6 +128,10 @@ class Proposals:
 
     def staging(self, proposal_id: str) -> list[Litter]:
         return list(map(codec.load_litter, self._part(proposal_id, "staging") or ()))
+
+    def rollback(self, proposal_id: str) -> Rollback | None:
+        stored = self._part(proposal_id, "rollback")
+        return Rollback(**stored) if stored else None
 
     def is_busy(self, proposal_id: str) -> bool:
         return bool(self._database.value("SELECT busy FROM proposals WHERE id = ?", proposal_id))

@@ -82,6 +82,17 @@ class Outcome:
         self.statuses = [new if status == old else status for status in self.statuses]
 
 
+class Rollback(NamedTuple):
+    """What is known of a rollback that is due. It is stored, so that a restart goes on with the same one."""
+
+    reason: str
+    by_person: bool = False
+    all_in_effect: bool = False  # nothing has been rolled back yet
+    op: int | None = None  # these three as in Failure
+    reached: int | None = None
+    below: int = 0
+
+
 @dataclass
 class Record:
     header: Header

@@ -13,22 +13,24 @@ from sentinel.store.litter import LitterList
 from sentinel.store.logs import Log, LogFailure
 from sentinel.store.migrations import migrate
 from sentinel.store.proposals import Proposals
+from sentinel.store.reserve import Reserve
 from sentinel.store.runs import Runs
 from sentinel.store.versions import Versions
 
 
 class Store:
-    def __init__(self, places: Locations, database: Database) -> None:
+    def __init__(self, places: Locations, database: Database, reserve: Reserve | None = None) -> None:
         migrate(database, places)
         database.count()
         self.database, self.path = database, str(places.store)
+        self.reserve = reserve or Reserve(places.reserve)
         self.content = Contents(database, places.content)
         self.proposals = Proposals(database, self.content)
         self.runs = Runs(database)
         self.versions = Versions(database)
         self.litter = LitterList(database)
-        self.audit = Log(database, places.audit_log)
-        self.rollbacks = Log(database, places.rollback_log)
+        self.audit = Log(database, places.audit_log, self.reserve)
+        self.rollbacks = Log(database, places.rollback_log, self.reserve)
         self.on_change: Callable[[Header], None] = lambda header: None  # called in the order of the commits
 
     @contextmanager

@@ -90,6 +90,9 @@ class Versions:
         sql = f"SELECT id FROM proposals WHERE id IN ({keeping}) AND +state = 'committed' ORDER BY ran_at"
         return [owner for owner in self._database.column(sql, before) if among is None or owner in among]
 
+    def count(self) -> int:
+        return int(self._database.value("SELECT (SELECT count(*) FROM kept) + (SELECT count(*) FROM texts)"))
+
     def areas(self) -> list[str]:
         return list(map(os.fsdecode, self._database.column("SELECT path FROM areas")))
 

@@ -140,7 +140,7 @@ def test_the_stores_own_disk_is_full(mount, idle):
     proposal = idle.submit(target("mkdir", "d"))
     fill(disk)
     with pytest.raises(Exception, match="full"):
-        idle.decide(proposal)
+        idle.submit(target("mkdir", "e"))
     (disk.path / "filler").unlink()
     idle.commit(proposal)
 

@@ -12,7 +12,7 @@ import click
 
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, OverLimit, WrongState
 from sentinel.protocol.messages import Event, Proposal, State
-from sentinel.protocol.text import count, escape, short_id, show_size
+from sentinel.protocol.text import count, escape, short_id, show_path, show_size
 from sentinel_client.commands import display
 from sentinel_client.commands.common import explain, locations
 from sentinel_client.sdk import blocking, flows
@@ -119,12 +119,16 @@ class _Progress:
         self._open_line = ""
         self._logged_at = float("-inf")
         self._away = False
+        self._waits_for: str | None = None
 
     def advance(self, event: Event) -> None:
         if self._away:
             self._away = False
             self.tell("The daemon is back.")
-        if event["state"] != "executing":
+        if (mount := event.get("waits_for")) != self._waits_for:
+            self._waits_for = mount
+            self.tell(f"Waiting: the disk at {show_path(mount)} does not answer." if mount else "Going on.")
+        if event["state"] != "executing" or mount:
             return
         line = f"Approved and running: {event['done']:,} of {event['total']:,} done"
         if event["bytes_total"]:

@@ -42,6 +42,15 @@ def command(as_json: bool) -> None:
     ]
     if mistake := status["settings_error"]:
         lines += ["", "Every plan is refused until the settings are mended:", f"  {escape(mistake)}"]
+    if status.get("store_full"):
+        lines += ["", "Sentinel's own disk is full, so every new plan is refused. `sentinel purge` can make room."]
+    for mount in status.get("hung_mounts", ()):  # an older daemon tells neither
+        lines += [
+            "",
+            f"The disk at {show_path(mount['path'])} has not answered for {display.time_since(mount['since'])}.",
+        ]
+        waiting = ", ".join(map(short_id, mount["proposals"]))
+        lines += [f"  Waiting for it: {waiting}" if waiting else "  Plans that touch it will wait."]
     with suppress(DaemonUnavailable):  # a confined Claw has no approver socket, and sees only the totals
         for state, title in _UNFINISHED.items():
             if rows := _rows(state):

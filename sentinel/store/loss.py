@@ -1,0 +1,46 @@
+"""Telling a lost store from a new one. A new one would take all that the lost one kept for leftovers."""
+
+import sqlite3
+from contextlib import closing
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.text import show_path
+from sentinel.store.database import stored_format
+
+
+def require_not_lost(places: Locations) -> None:
+    """A store is durable before anything else is written, so a first start that was killed leaves no such trace."""
+    logs = [log for log in (places.audit_log, places.rollback_log) if log.is_file() and log.stat().st_size]
+    folders = [folder for folder in (places.area, places.content) if folder.is_dir() and any(folder.iterdir())]
+    if (traces := [*logs, *folders]) and (flaw := _flaw(places)):
+        store, trace, private, logs_folder = (
+            show_path(str(path)) for path in (places.store, traces[0], places.private, places.audit_log.parent)
+        )
+        raise SentinelError(
+            f"{store} is {flaw}, but {trace} shows that this instance has been used. Nothing was changed.\n"
+            f"To recover, restore {private} and {logs_folder} from a backup. Without one, move both folders aside "
+            "and start again: the history is then empty. Do not delete them, since the kept files in them may be "
+            "your only copies."
+        )
+
+
+def _flaw(places: Locations) -> str | None:
+    """SQLite is not asked first: it would delete the write-ahead log of an empty file."""
+    if not places.store.exists():
+        return "missing"
+    if (found := stored_format(places.store)) is None:
+        return "no longer a database" if places.store.stat().st_size else "empty"
+    return None if found or _has_tables_in_its_log(places) else "empty"
+
+
+def _has_tables_in_its_log(places: Locations) -> bool:
+    """A young store may not have had a checkpoint yet."""
+    log = places.store.with_name(f"{places.store.name}-wal")
+    if not (log.exists() and log.stat().st_size):
+        return False
+    try:
+        with closing(sqlite3.connect(f"{places.store.as_uri()}?mode=ro", uri=True)) as connection:
+            return bool(connection.execute("PRAGMA user_version").fetchone()[0])
+    except sqlite3.Error:
+        return True  # opening it in earnest will say what is wrong

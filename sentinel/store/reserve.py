@@ -1,0 +1,101 @@
+"""Room held back on the store's disk, so that a full disk keeps nobody from starting, answering or purging.
+
+It is given up only while such work runs, and then taken again, before another program can fill it.
+"""
+
+import errno
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.store.database import StoreFailure
+
+T = TypeVar("T")
+
+_LEAST, _MOST, _FOR_EACH_VERSION = 4 << 20, 256 << 20, 4 << 10  # a purge stores and logs each version that it names
+_MOST_OF_THE_DISK = 1 / 8
+_BLOCK = 4096
+
+
+def lacks_room(error: BaseException) -> bool:
+    if isinstance(error, StoreFailure):
+        return error.disk_full
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+class Reserve:
+    """It holds nothing until `provide_for` gives it a size."""
+
+    def __init__(self, path: Path) -> None:
+        self.short = False  # the disk had no room to take it all again
+        self._path = path
+        self._size = 0
+        self._borrowers = 0
+        self._lock = threading.Lock()
+
+    def provide_for(self, versions: int) -> None:
+        disk = os.statvfs(self._path.parent)
+        share = int(disk.f_blocks * disk.f_frsize * _MOST_OF_THE_DISK) or _MOST
+        self._size = min(_LEAST + versions * _FOR_EACH_VERSION, _MOST, share)
+        self.fill()
+
+    def fill(self) -> None:
+        with self._lock:
+            if self._size and not self._borrowers:
+                try:
+                    self.short = self._take_room() < min(self._size, _LEAST)
+                except OSError as error:
+                    self.short = lacks_room(error)
+
+    def require_whole(self) -> None:
+        """Before taking on something new, which must not live off it."""
+        if self.short:
+            self.fill()
+        if self.short:
+            raise SentinelError("Sentinel's own disk is full, so it takes no new plan. `sentinel purge` can make room.")
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        with self._lock:
+            self._borrowers += 1
+            with suppress(OSError):
+                self._path.unlink()  # at its quota, btrfs refuses to shorten a file
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._borrowers -= 1
+            self.fill()
+
+    def draw_on(self, attempt: Callable[..., T], *arguments: object) -> T:
+        """For what changes nothing when it fails: if it lacks room, it is tried again with the reserve."""
+        try:
+            return attempt(*arguments)
+        except (StoreFailure, OSError) as error:
+            if not lacks_room(error):
+                raise
+        with self.lent():
+            return attempt(*arguments)
+
+    def _take_room(self) -> int:
+        """As much as there is. Returns the size."""
+        file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            size, step = os.fstat(file).st_size, self._size
+            if size > self._size:
+                os.ftruncate(file, self._size)
+            while size < self._size and step >= _BLOCK:
+                try:
+                    os.posix_fallocate(file, size, min(step, self._size - size))
+                    size += step
+                except OSError as error:
+                    if not lacks_room(error):
+                        raise
+                    step //= 2
+            return size
+        finally:
+            os.close(file)
