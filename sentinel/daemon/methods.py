@@ -165,7 +165,7 @@ class Methods:
         return await _proposal(client, self._with_reserve, self._instance.going_back.purge, client.caller, params)
 
     async def confine(self, client: Connection, params: p.Confine) -> Confinement:
-        rules = await client.work(self._instance.checker.rules, params.claw_id, "confined")
+        rules = await client.work(self._instance.submissions.admit, client.caller, params.claw_id, params.folders or ())
         await client.work(self._with_reserve, self._instance.store.remember_confined, params.claw_id)
         return Confinement(
             socket_folder=self._open_confined_socket(params.claw_id),

@@ -85,6 +85,13 @@ class Gate:
         if self._deny:
             self.admit_inside(path)
 
+    def admit_folder(self, folder: str) -> None:
+        """One in which something may be proposed. It may be larger than a root."""
+        if self._actions is not None and not self._actions:
+            raise NotPermitted(f"{self._table}.actions is empty")
+        if not any(root.startswith(_as_prefix(folder)) for root in self._roots or ()):
+            self.admit_path(folder, "adjust")
+
     def protect_own(self, path: str, use: Use) -> None:
         prefix = path + "/"
         if prefix.startswith(self._own) or (AREA_NAME in path.lower() and _AREA.search(prefix)):

@@ -42,6 +42,13 @@ class Checker:
             raise NotPermitted(f'the Claw "{escape(claw_id)}" is not listed under [claws] in the settings')
         return rules or ClawRules()
 
+    def admit(self, claw_id: str, folders: Sequence[str]) -> ClawRules:
+        rules = self.rules(claw_id, "confined")
+        gate = Gate(claw_id, rules, self._places, ())
+        for folder in folders:
+            gate.admit_folder(folder)
+        return rules
+
     def begin(
         self, claw_id: str, proposer: Proposer, transaction_id: str, briefed: Sequence[Effect] | None
     ) -> Simulation:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sentinel.engine.actions.catalog import DEFINITIONS, simulate
-from sentinel.policy.settings import SettingsFile
+from sentinel.policy.settings import ClawRules, SettingsFile
 from sentinel.proposals.checking import Checker
 from sentinel.proposals.deciding import Decisions
 from sentinel.proposals.validation import ValidPlan, validate_plan
@@ -47,6 +47,11 @@ class Submissions:
             known_by = keyed(key, [sent, [each.sha256 for each in upload.extents]] if upload else sent)
             plan = self._validate(caller, sent, upload)
             return self.original(plan.claw_id, known_by) or self._queue(caller, plan, pack, known_by)
+
+    def admit(self, caller: Caller, claw_id: str, folders: Sequence[str]) -> ClawRules:
+        """Before a confined Claw starts its work in these folders."""
+        with self._logging_refusals(caller, ValidPlan(claw_id, "try" if folders else "run", [])):
+            return self._checker.admit(claw_id, folders)
 
     def queue_own(self, caller: Caller, plan: ValidPlan, key: Key | None = None, undoes: str | None = None) -> Record:
         with self._pack(None) as pack:

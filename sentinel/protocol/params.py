@@ -156,3 +156,4 @@ class Purge(Params):
 
 class Confine(Params):
     claw_id: Annotated[str, AfterValidator(lambda claw_id: check_name("", claw_id))]
+    folders: Many[Path] | None = None

@@ -46,11 +46,12 @@ class Target(_Loose):
 AnyTarget = Action | ClawAction | Target
 
 
-Loss = Literal["special", "hard_link", "xattrs", "hidden", "unreachable"]
+Loss = Literal["special", "hard_link", "xattrs", "folder_time", "hidden", "unreachable"]
 LOSSES: dict[Loss, str] = {
     "special": "a socket or FIFO",
     "hard_link": "a hard link, which becomes a copy",
     "xattrs": "a change of extended attributes (xattrs, ACLs)",
+    "folder_time": "the time that it gave to a folder",
     "hidden": "a change to what was hidden from the command",
     "unreachable": "a change in a folder that has gone or cannot be read",
 }

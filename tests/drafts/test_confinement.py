@@ -99,6 +99,14 @@ def test_a_mount_inside_the_folder_and_the_home_is_no_obstacle(project, mount):
         project.run("umount", "--lazy", project.files / "empty", check=True)
 
 
+@needs_root
+@pytest.mark.parametrize("kind", ["exfat", "bindfs"])
+def test_a_folder_on_a_foreign_filesystem_is_drafted(project, mount, kind):
+    plant(folder := mount(kind).path, {"a": "1", "in/b": "2"})
+    project.commit(proposed(project, "echo 3 >>a; mv in out", cwd=folder))
+    assert read(folder) == {"a": "13\n", "out/b": "2"}
+
+
 def test_it_refuses_without_user_namespaces_and_gives_the_remedy(project):
     forbid = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"'  # the limit of this new namespace only
     ran = project.run(*USER, "unshare", "--map-root-user", "sh", "-c", forbid, "sh", BIN / "sentinel", "try", "id")

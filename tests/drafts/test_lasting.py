@@ -4,7 +4,7 @@ import json
 import os
 import signal
 
-from tests.drafts.support import TREE, actions, attempt, draft, proposed, queued, trying
+from tests.drafts.support import TREE, actions, attempt, draft, queued, trying
 from tests.sandbox.support import needs_sandbox, started
 from tests.support.instance import eventually
 from tests.support.trees import plant, read
@@ -100,6 +100,7 @@ def test_the_gate_is_asked_before_and_after(project):
     for options in (["--claw", "other"], ["--in", "empty"]):
         ran = attempt(project, "echo ran", *options)
         assert (ran.returncode, ran.stdout, names(project)) == (4, "", [])
-    ran = attempt(project, "echo 1 >src/key.pem")
+    ran = attempt(project, "echo 1 >src/key.pem; rm src/main.py")
     assert ran.returncode == 4 and "deny" in ran.stderr and len(names(project)) == 1
-    assert actions(project, proposed(project, "rm src/main.py")) == ["delete src/main.py"]
+    rest = propose(project, *names(project), "--without", "src/key.pem")
+    assert actions(project, rest) == ["delete src/main.py"]

@@ -2,7 +2,7 @@
 
 import termios
 
-from tests.drafts.support import TREE, trying
+from tests.drafts.support import TREE, command, trying
 from tests.sandbox.support import needs_sandbox
 from tests.support.terminal import Terminal
 from tests.support.trees import read
@@ -31,6 +31,14 @@ def test_a_mistyped_phrase_keeps_the_draft(project):
         terminal.until(lambda: terminal.cursor_row.startswith(">"))
         terminal.enter("I confrim")
         assert terminal.exit_status() == 3 and "sentinel draft propose sh-" in terminal.text
+
+
+def test_a_script_from_a_pipe_can_ask_on_the_terminal(project):
+    argv = ["sh", "-c", """echo 'echo "how?"; read code </dev/tty; exit $code' | "$@" """, "sh", *command("try", "sh")]
+    with Terminal(argv, env=project.env, cwd=project.files) as terminal:
+        terminal.expect("how?")
+        terminal.enter("9")
+        assert terminal.exit_status() == 9
 
 
 def test_resizing_and_ctrl_c_reach_the_command(project):

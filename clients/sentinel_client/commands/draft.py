@@ -2,8 +2,10 @@ from datetime import UTC, datetime
 
 import click
 
+from sentinel.protocol.locations import spellings
 from sentinel.protocol.text import clip, escape, quoted, short_id, shorten_home, show_size
 from sentinel_client.commands import display
+from sentinel_client.commands.arguments import absolute
 from sentinel_client.commands.common import home_option, json_option, locations
 from sentinel_client.commands.outcome import EXIT_CODES_HELP, no_wait_option
 
@@ -87,21 +89,24 @@ def diff(name: str) -> None:
 @command.command("propose", epilog=EXIT_CODES_HELP)
 @click.argument("name")
 @click.option("--despite-conflicts", is_flag=True, help="Also replace or delete what you have changed meanwhile.")
+@click.option("--without", type=click.Path(), multiple=True, help="Leave this file or folder out. May be repeated.")
 @no_wait_option
 @json_option
 @home_option
-def propose(name: str, despite_conflicts: bool, no_wait: bool, as_json: bool) -> None:
+def propose(name: str, despite_conflicts: bool, without: tuple[str, ...], no_wait: bool, as_json: bool) -> None:
     """Propose what a draft changes. The draft is kept until all of it has landed.
 
     \b
     Examples:
       sentinel draft propose upgrade
+      sentinel draft propose upgrade --without .git
     """
     from sentinel_client.drafts import telling
 
     with telling.opened(locations(), name) as draft:
         telling.take_back_proposal(draft)
-        proposal = telling.hand_in(draft, despite_conflicts=despite_conflicts)
+        unwanted = [spellings(absolute(path))[1] for path in without]
+        proposal = telling.hand_in(draft, despite_conflicts=despite_conflicts, without=unwanted)
     telling.see_through(draft, proposal, no_wait=no_wait, as_json=as_json)
 
 

@@ -71,16 +71,15 @@ def command(
         draft.begin(claw_id or program, lasting=bool(claw_id))
     elif claw_id not in (None, draft.record["claw_id"]):
         raise click.UsageError(f'the draft "{draft.name}" belongs to another Claw; leave --claw out to go on in it')
-    with refusals():
-        confinement = proposing.confine(draft)
     if not folders and not draft.covers(os.getcwd()):
         folders = (os.getcwd(),)
+    with refusals():
+        confinement = proposing.confine(draft, folders)
 
     with draft.held():
         draft.load()
         try:
-            with refusals():
-                code, at_home = running.run(draft, running.Command(argv, folders, readable, network), confinement)
+            code, at_home = running.run(draft, running.Command(argv, folders, readable, network), confinement)
         finally:
             if not draft.record["commands"]:
                 draft.discard()

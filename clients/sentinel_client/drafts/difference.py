@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
 from sentinel.protocol.locations import AREA_NAME
@@ -15,7 +15,7 @@ from sentinel_client.drafts.store import Draft
 
 
 @contextmanager
-def compare(draft: Draft, *, despite_conflicts: bool = False) -> Iterator["Difference"]:
+def compare(draft: Draft, *, despite_conflicts: bool = False, without: Collection[str] = ()) -> Iterator["Difference"]:
     """The draft must be held. Its files can be read until the block ends."""
     with ExitStack() as restore:
         gc.disable()  # it would go through the growing trees again and again
@@ -23,14 +23,16 @@ def compare(draft: Draft, *, despite_conflicts: bool = False) -> Iterator["Diffe
         with Progress("Reading the draft") as progress:
             scan = Scan(draft.layer.upper, draft.record["folders"], restore, progress)
         with Progress("Comparing") as progress:
-            difference = Difference(draft, scan, despite_conflicts, progress)
+            difference = Difference(draft, scan, despite_conflicts, without, progress)
         yield difference
 
 
 class Difference:
     """An old entry without a partner is to be deleted, unless it is `kept`. A new one without a partner is made."""
 
-    def __init__(self, draft: Draft, scan: Scan, despite_conflicts: bool, progress: Progress) -> None:
+    def __init__(
+        self, draft: Draft, scan: Scan, despite_conflicts: bool, without: Collection[str], progress: Progress
+    ) -> None:
         self.scan = scan
         self.began_ns = draft.record["began_ns"]
         self.baseline = Baseline(draft)
@@ -42,7 +44,7 @@ class Difference:
         self.keeps_mode: set[Entry] = set()  # old folders
 
         self._fixed: set[Entry] = set()  # kept, and not to be moved either
-        self._leave_hidden(set(draft.record["hidden"]))
+        self._leave_out(set(draft.record["hidden"]), without)
         hints = renamed(draft, self.olds, self.news)
         self._match(hints, progress)
         vanished = [new for new in self.news if self._has_vanished(new)]
@@ -58,15 +60,18 @@ class Difference:
             self._match(hints, progress)
         self.conflicts -= {os.path.dirname(path) for path in self.conflicts} & {old.path for old in self.kept}
 
-    def _leave_hidden(self, hidden: set[str]) -> None:
+    def _leave_out(self, hidden: set[str], unwanted: Collection[str]) -> None:
         for entry in (*self.olds, *self.news):
-            if entry.path in hidden or entry.name.startswith(AREA_NAME):
+            if is_hidden := entry.path in hidden or entry.name.startswith(AREA_NAME):
                 self.scan.lose(entry.path, "hidden")
+            if is_hidden or entry.path in unwanted:
                 if entry.source == entry.path:
                     self._keep(entry, whole=True)
                     self._fixed.update(entry.ancestors())
                 elif entry.parent:
                     del entry.parent.children[entry.name]
+                else:
+                    entry.children.clear()
 
     def _match(self, hints: dict[Entry, Entry], progress: Progress) -> None:
         merged = self.scan.merged
@@ -131,6 +136,9 @@ class Difference:
         for entry in new.walk():
             if entry.partner:
                 self._keep(entry.partner, whole=True)
+
+    def may_be_newer(self, old: Entry) -> bool:
+        return old.info.st_ctime_ns >= self.began_ns
 
     def unchanged(self) -> list[Entry]:
         """The old entries that are known to be as they were when the draft began."""

@@ -7,12 +7,13 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import count, quoted, shorten_home
 from sentinel_client.drafts.store import InUse, remove_tree, walk
+from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.overlays import Layer
 from sentinel_client.sandbox.view import scratch_places
 
@@ -36,11 +37,11 @@ class Elsewhere:
         return cls(places.private.resolve() / "homes" / name, lasting=True)
 
     @contextmanager
-    def starting(self) -> Iterator[int | None]:
-        """Gives a process that has the layers mounted, if there is one. Call `announce` before the block ends."""
+    def starting(self) -> Iterator[list[int]]:
+        """Gives the namespaces in which the layers are mounted, if they are. Call `announce` before the block ends."""
         self._runs.mkdir(0o700, parents=True, exist_ok=True)
-        with self._turn():
-            if not (running := self._running()):
+        with self._turn(), ExitStack() as cleanup:
+            if not (running := self._running(cleanup)):
                 for layer in self.layers.values():
                     remove_tree(layer.folder / "work")
             yield running
@@ -54,8 +55,8 @@ class Elsewhere:
             os.close(self._presence)
 
     def forget(self) -> None:
-        with self._turn():
-            if self._running():
+        with self._turn(), ExitStack() as cleanup:
+            if self._running(cleanup):
                 raise InUse("that Claw is running")
             remove_tree(self.folder)
 
@@ -68,16 +69,17 @@ class Elsewhere:
         finally:
             os.close(lock)
 
-    def _running(self) -> int | None:
+    def _running(self, cleanup: ExitStack) -> list[int]:
         for run in self._runs.glob("*"):
             with run.open() as presence:
                 try:
                     fcntl.flock(presence, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                    run.unlink()
                 except BlockingIOError:
-                    if os.path.exists(f"/proc/{run.name}/ns/mnt"):
-                        return int(run.name)
-        return None
+                    with suppress(OSError):
+                        return namespaces.of_process(int(run.name), cleanup)
+                    fcntl.flock(presence, fcntl.LOCK_SH)  # it is ending, and its mounts are about to go
+                run.unlink()
+        return []
 
     def written_at_home(self, since_ns: int) -> str:
         """A few names that stand for all of it, or nothing."""

@@ -1,17 +1,17 @@
 """Looking for what belongs to another user or group, which an overlay in a user namespace cannot copy up."""
 
 import os
-import stat
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from sentinel_client.drafts.progress import Progress
 
-_GLANCE = 2_000  # entries: the start must not take longer in a larger folder
+# The start must not take longer in a larger folder. Looking at an entry costs about as much as listing eight.
+_MOST_FILES, _MOST_EFFORT, _EFFORT_OF_A_LOOK = 1_000, 40_000, 8
+_LINKS_OF_A_LEAF = 2  # of a folder that holds no folder, where the filesystem counts them
 
 
 class Foreign(NamedTuple):
@@ -19,24 +19,32 @@ class Foreign(NamedTuple):
     files: bool  # whether there may be any; the supervisor copies them when they are needed
 
 
-def survey(tops: Iterable[Path]) -> Foreign:
-    """Nearest first. Once a shared folder has turned up, all folders are looked through."""
-    own, queue = (os.geteuid(), os.getegid()), deque(map(str, tops))
-    folders: list[Path] = []
-    files, left = False, _GLANCE
+def survey(tops: Iterable[Path], skip: Collection[str]) -> Foreign:
+    """The nearest first, for as long as that is quick. A shared folder is looked through to its end."""
+    own, queue = (os.geteuid(), os.getegid()), deque((str(top), False) for top in tops)
+    folders, files, looks, effort = list[Path](), False, 0, 0
     with Progress("Looking through shared folders") as progress:
-        while queue and (left > 0 or folders):
+        while queue:
+            folder, shared = queue.popleft()
+            if effort > _MOST_EFFORT and not shared:
+                files = True
+                continue
             with suppress(OSError):
-                info = os.lstat(folder := queue.popleft())
+                info, effort = os.lstat(folder), effort + _EFFORT_OF_A_LOOK
                 if (info.st_uid, info.st_gid) != own and (info.st_uid == own[0] or os.access(folder, os.W_OK)):
                     folders.append(Path(folder))
+                    shared = files = True
+                if files and info.st_nlink == _LINKS_OF_A_LEAF:
+                    continue
                 with os.scandir(folder) as entries:
-                    for entry in entries if folders else islice(entries, max(left, 0)):
-                        left -= 1
-                        progress.advance()
+                    for entry in entries:
+                        effort += 1
                         if entry.is_dir(follow_symlinks=False):
-                            queue.append(entry.path)
+                            queue += [(entry.path, shared)] * (entry.path not in skip)
                         elif not files:
-                            info = entry.stat(follow_symlinks=False)
-                            files = (info.st_uid, info.st_gid) != own and not stat.S_ISLNK(info.st_mode)
-    return Foreign(folders, files or left <= 0)
+                            looks, found = looks + 1, entry.stat(follow_symlinks=False)
+                            files = looks > _MOST_FILES or (found.st_uid, found.st_gid) != own
+                        elif info.st_nlink == _LINKS_OF_A_LEAF or (effort > _MOST_EFFORT and not shared):
+                            break
+            progress.advance()
+    return Foreign(folders, files)

@@ -99,11 +99,11 @@ class Planner:
         elif old.mode != new.mode:
             self.targets.append(Chmod(action="chmod", path=new.path, mode=_octal(new.mode)))
 
-    def _was_dated(self, old: Entry, new: Entry) -> bool:
+    def _was_dated(self, old: Entry | None, new: Entry) -> bool:
         """Given a time on purpose, rather than by being written."""
         time = new.info.st_mtime_ns
         by_writing = self._difference.began_ns <= time <= self._now + _SLACK_NS
-        return time != old.info.st_mtime_ns and not by_writing and old not in self._difference.changed
+        return not by_writing and not (old and (time == old.info.st_mtime_ns or self._difference.may_be_newer(old)))
 
     def _move(self, old: Entry, path: str, *, overwrite: bool = False) -> None:
         self._open(old.parent)
@@ -141,6 +141,8 @@ class Planner:
         for new in self._difference.news:
             if not new.is_folder and new.info.st_nlink > 1:
                 names[new.info.st_ino].append(new.path)
+            elif new.is_folder and (new.partner or new.children) and self._was_dated(new.partner, new):
+                scan.lose(new.path, "folder_time")
             if _has_other_xattrs(new):
                 scan.lose(new.path, "xattrs")
         for paths in names.values():

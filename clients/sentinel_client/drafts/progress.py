@@ -26,4 +26,4 @@ class Progress:
             self._due = time.monotonic() + _SECONDS_BETWEEN
             if sys.stderr.isatty():
                 self._shown = True
-                print(f"\r{self._doing}: {self._count:,} files", end="", file=sys.stderr, flush=True)
+                print(f"\r{self._doing}: {self._count:,}", end="", file=sys.stderr, flush=True)

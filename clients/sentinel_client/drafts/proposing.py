@@ -1,6 +1,7 @@
 """Handing a draft in as a proposal, and taking in what became of that."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -26,12 +27,18 @@ class Findings(NamedTuple):
 
     @property
     def nothing(self) -> bool:
-        return not (self.changes or self.conflicts)
+        return not (self.changes or self.conflicts or self.stranded)
+
+    @property
+    def stranded(self) -> bool:
+        """Whether the draft holds work that no proposal can carry."""
+        return "hidden" in self.lost or "unreachable" in self.lost
 
 
-def confine(draft: Draft) -> Confinement:
-    """Asks the gate whether the draft's Claw may propose at all."""
-    answer: Confinement = blocking.call(draft.places.approver_socket, "claw.confine", claw_id=draft.record["claw_id"])
+def confine(draft: Draft, folders: Iterable[str] = ()) -> Confinement:
+    """Asks the gate whether the draft's Claw may propose at all, and in these folders."""
+    wish = {"claw_id": draft.record["claw_id"], "folders": list(map(os.path.realpath, folders))}
+    answer: Confinement = blocking.call(draft.places.approver_socket, "claw.confine", **wish)
     return answer
 
 
@@ -42,11 +49,11 @@ def take_stock(draft: Draft) -> Findings:
         return Findings(len(Planner(difference).targets), sorted(difference.conflicts), difference.scan.lost)
 
 
-def propose(draft: Draft, *, despite_conflicts: bool = False) -> Findings:
+def propose(draft: Draft, *, despite_conflicts: bool = False, without: Collection[str] = ()) -> Findings:
     """The draft must be held. It is handed in on the Claw's own socket, so as confined and under its rules."""
     record = draft.record
     while True:
-        with compare(draft, despite_conflicts=despite_conflicts) as difference:
+        with compare(draft, despite_conflicts=despite_conflicts, without=without) as difference:
             targets = Planner(difference).targets
             findings = Findings(len(targets), sorted(difference.conflicts), difference.scan.lost)
             if not targets:
@@ -63,7 +70,8 @@ def propose(draft: Draft, *, despite_conflicts: bool = False) -> Findings:
     unchanged = difference.unchanged()
     difference.baseline.remember(unchanged)
     difference.baseline.expect(unchanged, difference.news)
-    record["proposal"], record["proposed_whole"] = proposal["id"], despite_conflicts or not findings.conflicts
+    left_out = without or findings.stranded or (findings.conflicts and not despite_conflicts)
+    record["proposal"], record["proposed_whole"] = proposal["id"], not left_out
     draft.save()
     return findings._replace(proposal=proposal)
 

@@ -1,14 +1,16 @@
 """Running a command on a draft."""
 
+import fcntl
 import os
 import shlex
+import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sentinel.protocol.errors import NotPermitted, SentinelError
+from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import Confinement
-from sentinel.protocol.text import clip, escape, show_path
+from sentinel.protocol.text import clip, show_path
 from sentinel_client.drafts import owners, renames
 from sentinel_client.drafts.elsewhere import Elsewhere
 from sentinel_client.drafts.store import Draft, now_ns, remove_tree
@@ -17,6 +19,7 @@ from sentinel_client.sandbox.launch import Sandbox, bubblewrap
 from sentinel_client.sandbox.terminal import PrivateTerminal
 from sentinel_client.sandbox.view import View
 
+_GET_FLAGS, _ENCRYPTED = 0x8008_6601, 0x800
 # They name sockets that are out of reach, and a program that finds them set would wait or fail.
 _DESKTOP_VARIABLES = (
     "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "SESSION_MANAGER", "SSH_AUTH_SOCK",
@@ -35,9 +38,11 @@ class Command:
 def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, str]:
     """The draft must be held. Returns the exit code, and what was written elsewhere in the home."""
     isolation, record = bubblewrap(command.network), draft.record
-    folders = _outermost([*map(Path, record["folders"]), *_folders(command, confinement, record["claw_id"])])
+    folders = _outermost([*map(Path, record["folders"]), *_folders(command, confinement, draft)])
     view = View(draft.places, confinement, folders, command.readable, command.argv[0])
-    foreign = owners.survey(folders)
+    foreign = owners.survey(
+        dict.fromkeys([*folders, *(Path(each).resolve() for each in command.folders)]), set(map(str, view.absent))
+    )
     if record["lasting"]:
         elsewhere = Elsewhere.of_claw(draft.places, record["claw_id"])
     else:
@@ -81,17 +86,30 @@ def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, 
     return code, elsewhere.written_at_home(began)
 
 
-def _folders(command: Command, confinement: Confinement, claw_id: str) -> list[Path]:
+def _folders(command: Command, confinement: Confinement, draft: Draft) -> list[Path]:
     """Those that were named, and their repositories, without which a commit could not land."""
     roots = [Path(root).resolve() for root in ["/"] * (confinement["roots"] is None) + (confinement["roots"] or [])]
     folders = [Path(folder).resolve() for folder in command.folders]
     for folder in folders:
         if not folder.name:
             raise SentinelError("nothing was run: / cannot be drafted. Name with --in the folders that are to change.")
-        if not any(folder.is_relative_to(root) or root.is_relative_to(folder) for root in roots):
-            raise NotPermitted(f"nothing was run: {show_path(str(folder))} is outside claws.{escape(claw_id)}.roots")
+        if _is_encrypted(folder) and not _is_encrypted(draft.folder):
+            raise SentinelError(
+                f"nothing was run: {show_path(str(folder))} is encrypted, and its draft would not be. "
+                "Set STARLIGHT_HOME to an encrypted folder."
+            )
     repositories = (each for folder in folders for each in git.repository_of(folder))
     return folders + [each for each in repositories if any(map(each.is_relative_to, roots))]
+
+
+def _is_encrypted(folder: Path) -> bool:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        return bool(struct.unpack_from("i", fcntl.ioctl(descriptor, _GET_FLAGS, bytes(8)))[0] & _ENCRYPTED)
+    except OSError:
+        return False
+    finally:
+        os.close(descriptor)
 
 
 def _outermost(folders: list[Path]) -> list[Path]:

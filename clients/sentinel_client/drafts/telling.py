@@ -51,17 +51,19 @@ def tell_how_to_go_on(draft: Draft, findings: Findings | None = None) -> None:
     say(f"  sentinel try --draft {draft.name} -- COMMAND")
 
 
-def hand_in(draft: Draft, *, despite_conflicts: bool = False) -> Proposal:
+def hand_in(draft: Draft, *, despite_conflicts: bool = False, without: Sequence[str] = ()) -> Proposal:
     """The draft must be held. Ends the program if there is nothing to propose."""
     try:
         with outcome.refusals():
-            findings = proposing.propose(draft, despite_conflicts=despite_conflicts)
-    except BaseException:
+            findings = proposing.propose(draft, despite_conflicts=despite_conflicts, without=without)
+    except BaseException as error:
         draft.sync()
         tell_how_to_go_on(draft)
+        if isinstance(error, outcome.Refusal):
+            say(f"  sentinel draft propose {draft.name} --without PATH")
         raise
     tell_findings(draft, findings, despite_conflicts=despite_conflicts)
-    if findings.nothing and not findings.lost:
+    if findings.nothing and not without:
         say("Nothing changed, so there is nothing to propose.")
         draft.discard()
         raise click.exceptions.Exit(0)
@@ -103,7 +105,7 @@ def tell_home(draft: Draft, written: str) -> None:
 def set_aside(draft: Draft, code: int, *, named: bool) -> NoReturn:
     """End without a proposal. The draft must be held."""
     findings = proposing.take_stock(draft)
-    if findings.nothing and not (named or findings.lost):
+    if findings.nothing and not named:
         draft.discard()
     else:
         draft.sync()

@@ -4,8 +4,8 @@ import ctypes
 import os
 import struct
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,15 +55,21 @@ def mounts() -> list[Mount]:
     ]
 
 
-def enter(of_process: int | None = None) -> None:
+def of_process(pid: int, cleanup: ExitStack) -> list[int]:
+    """Descriptors for `enter`. They keep the namespaces alive until the cleanup."""
+    files = [cleanup.enter_context(open(f"/proc/{pid}/ns/{kind}", "rb")) for kind in ("user", "mnt")]  # noqa: SIM115
+    return [file.fileno() for file in files]
+
+
+def enter(others: Sequence[int] = ()) -> None:
     """Get a table of mounts that this process may change: a copy of its own, or of another sandbox's."""
-    if of_process is None:
+    if not others:
         uid, gid = os.geteuid(), os.getegid()
         _check(_libc.unshare(_NEW_USERS))
         for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
             Path("/proc/self", name).write_text(text)
     else:
-        for namespace in [os.open(f"/proc/{of_process}/ns/{kind}", os.O_RDONLY) for kind in ("user", "mnt")]:
+        for namespace in others:
             _check(_libc.setns(namespace, 0))
     _check(_libc.unshare(_NEW_MOUNTS))
     _mount("none", "/", flags=_RECURSIVE | _SLAVE)

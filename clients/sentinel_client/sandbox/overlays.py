@@ -74,13 +74,21 @@ class Overlays:
     def show(self, real: Path, layer: Layer | None = None, skip: Collection[Path] = (), *, whole: bool = False) -> Path:
         """Returns the place at which it is mounted. Without a layer it is read-only.
 
-        The folders in `skip` may be left empty. With `whole`, all of it must be writable, and in one piece.
+        The folders in `skip` are not looked at, and may be left empty.
+        With `whole`, all of it must be writable, and in one piece.
         """
         at = self.new_folder()
-        if whole and real in self._holders:
-            self._overlay(real, self._copy(real), at, layer)
-        else:
+        if not whole:
             self._show(real, at, layer, skip)
+        elif inside := next((place for place in self._kinds if real in place.parents), None):
+            cause = f"{show_path(str(inside))} is a mount inside it"
+            remedy = "Unmount that, or name with --in the folders beside it that the command is to change."
+            self._overlay(real, self._copy(real, f"{cause}. {remedy}"), at, layer)
+        else:
+            try:
+                self._overlay(real, real, at, layer)
+            except SentinelError as error:
+                self._overlay(real, self._copy(real, error.message), at, layer)
         return at
 
     def show_file(self, real: Path) -> Path:
@@ -93,12 +101,15 @@ class Overlays:
             return self._overlay(real, real, at, layer)
         # The kernel refuses a folder with a mount inside. Its entries stand in for it, each shown by itself.
         stand_in, pieces = self.new_folder(), []
-        entries = _entries(real)
+        entries = _entries(real, skip)
+        for entry in [each for each in skip if each.parent == real != each and (each in self._kinds or each.is_dir())]:
+            (stand_in / entry.name).mkdir()
+            pieces += [entry] * bool(layer)
         if real.stat().st_mode & stat.S_ISVTX:  # such as /tmp, where there may be thousands
             entries = [(entry, info) for entry, info in entries if info.st_uid == os.geteuid()][:_MOST_TEMPORARY]
         for entry, info in entries:
             with suppress(OSError):
-                if self._stand_in(entry, info, stand_in / entry.name) and entry not in skip:
+                if self._stand_in(entry, info, stand_in / entry.name):
                     pieces.append(entry)
         self._overlay(real, stand_in, at, layer)
         for piece in pieces:
@@ -110,8 +121,8 @@ class Overlays:
         return None
 
     def _show_piece(self, real: Path, at: Path, layer: Layer | None, skip: Collection[Path]) -> None:
-        if self._kinds.get(real) == "autofs":
-            raise SentinelError("what is mounted later does not show through an overlay")
+        if real in skip:
+            raise SentinelError("it is not to be looked at")
         if not real.is_dir():
             if not (layer and os.path.lexists(f"{layer.upper}{real}")):
                 bind_read_only(real, at)
@@ -130,14 +141,11 @@ class Overlays:
             return False
         return real not in self._hidden
 
-    def _copy(self, real: Path) -> Path:
+    def _copy(self, real: Path, why: str) -> Path:
+        """In memory, for a folder that no overlay takes as it is."""
         found = list(itertools.islice(self._walk(real), _MOST_COPIED_ENTRIES + 1))
         if len(found) > _MOST_COPIED_ENTRIES or sum(info.st_size for _, info in found) > _MOST_COPIED_BYTES:
-            inside = next(place for place in self._kinds if real in place.parents)
-            raise SentinelError(
-                f"{show_path(str(inside))} is a mount inside {show_path(str(real))}, which is too large to be drafted "
-                "as a copy. Unmount it, or name with --in the folders beside it that the command is to change."
-            )
+            raise SentinelError(f"{show_path(str(real))} is too large to be drafted as a copy, and {why}")
         top = self.new_folder()
         for entry, info in found:
             if stat.S_ISDIR(info.st_mode):
@@ -161,7 +169,7 @@ class Overlays:
         if layer and (changes := layer.make_folder(real)):
             (work := layer.folder / "work" / os.urandom(8).hex()).mkdir(parents=True)
             upper = changes, work
-        masks = self._masks(real)
+        masks = self._masks(real) or [self._nothing] * (not upper)  # an overlay needs two layers
         try:
             namespaces.mount_overlay(at, [*masks, lower], upper, volatile=bool(layer and layer.volatile))
         except OSError as error:
@@ -177,7 +185,7 @@ class Overlays:
         """Layers that hide by name, so also what is made or replaced later: stand-ins, above whiteouts."""
         inside = sorted(path for path in self._hidden if str(path).startswith(f"{real}/".replace("//", "/")))
         if not inside:
-            return [self._nothing]  # without an upper layer, an overlay needs two lower ones
+            return []
         stand_ins, whiteouts = self.new_folder(), self.new_folder()
         for path in inside:
             if not self._hidden.keys().isdisjoint(path.parents[: len(path.parts) - len(real.parts) - 1]):
@@ -201,11 +209,11 @@ def bind_read_only(real: Path, at: Path) -> None:
     namespaces.make_read_only(at)
 
 
-def _entries(folder: Path) -> list[tuple[Path, os.stat_result]]:
+def _entries(folder: Path, skip: Collection[Path] = ()) -> list[tuple[Path, os.stat_result]]:
     """The latest changed first."""
     found = []
     with suppress(OSError):
-        for entry in folder.iterdir():
+        for entry in set(folder.iterdir()).difference(skip):
             with suppress(OSError):
                 found.append((entry, entry.lstat()))
     return sorted(found, key=lambda each: -each[1].st_mtime_ns)

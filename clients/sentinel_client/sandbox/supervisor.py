@@ -25,6 +25,7 @@ _SET_FILTER, _LISTEN, _NO_INTERRUPTS, _CONTINUE, _SAME_PROCESSOR = 1, 8, 32, 1, 
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _HOLD = 0x7FFF_0000, 0x7FC0_0000
 _AT_FDCWD, _EXCHANGE = -100 & 0xFFFF_FFFF, 2
+_OWN, _NOBODY = (os.geteuid(), os.getegid()), 65534  # every other id shows as nobody's
 _NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
 # For each call: what it does, and whether a folder's descriptor comes before its path.
@@ -128,7 +129,7 @@ def _before_rename(memory: _Memory, pid: int, places: list[int], flags: int, log
     if taken and not flags & _EXCHANGE:  # mv tries this first, to learn whether that is a folder
         return
     for path in paths if taken else paths[:1]:
-        if _is_foreign(info := os.lstat(path)):
+        if _is_foreign(path, info := os.lstat(path)):
             _make_own(path)
         elif stat.S_ISDIR(info.st_mode) and os.path.basename(path) not in ("", ".", ".."):
             _make_movable(os.path.realpath(path))
@@ -138,13 +139,18 @@ def _before_rename(memory: _Memory, pid: int, places: list[int], flags: int, log
 
 def _before_change(memory: _Memory, pid: int, places: list[int], linking: bool) -> None:
     (path,) = memory.paths(pid, places[:2])
-    if _is_foreign(os.stat(path, follow_symlinks=not linking)) and (linking or os.access(path, os.W_OK)):
-        _make_own(path if linking else os.path.realpath(path))
+    if stat.S_ISLNK((info := os.lstat(path)).st_mode) and not linking:
+        info = os.lstat(path := os.path.realpath(path))
+    if _is_foreign(path, info) and (linking or os.access(path, os.W_OK)):
+        _make_own(path)
 
 
-def _is_foreign(info: os.stat_result) -> bool:
-    can_be_copied = stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)
-    return can_be_copied and (info.st_uid, info.st_gid) != _OWN
+def _is_foreign(path: str, info: os.stat_result) -> bool:
+    if not (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)):
+        return False
+    if _NOBODY in _OWN and (info.st_uid, info.st_gid) == _OWN:  # only a copy-up can tell
+        return not _attempt(lambda: os.utime(path, ns=(info.st_atime_ns, info.st_mtime_ns), follow_symlinks=False))
+    return (info.st_uid, info.st_gid) != _OWN
 
 
 def _beside(path: str) -> str:
@@ -177,7 +183,7 @@ def _make_movable(folder: str) -> None:
 
 
 def _move(source: str, destination: str) -> None:
-    if _is_foreign(info := os.lstat(source)):
+    if _is_foreign(source, info := os.lstat(source)):
         _make_own(source)
     if not stat.S_ISDIR(info.st_mode):
         return os.rename(source, destination)
@@ -215,9 +221,6 @@ def _move_entries(source: str, destination: str) -> None:
             _move(f"{source}/{name}", there)
 
 
-_OWN = os.geteuid(), os.getegid()
-
-
 def _start(command: list[str]) -> int:
     restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python changed these
     try:
@@ -231,8 +234,8 @@ def _start(command: list[str]) -> int:
 def _main(ready: str, log: str, foreign_files: str, *command: str) -> int:
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # which the first process of a namespace never gets
-    if os.isatty(0):
-        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    if terminal := list(filter(os.isatty, range(3))):
+        fcntl.ioctl(terminal[0], termios.TIOCSCTTY, 0)
     os.set_inheritable(int(log), False)
     _hold_calls(int(log), foreign_files == "True")
     os.write(int(ready), b"!")

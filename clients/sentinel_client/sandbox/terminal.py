@@ -25,15 +25,14 @@ _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[]PX^_][^\x07\x18\x1a\x1b]*\x1b
 # Drawing, modes, titles, links, and questions whose answers are only numbers. So not the clipboard, the palette, the
 # printer, what a multiplexer would pass on, or a question whose answer the command could have written.
 _HARMLESS = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-hj-su-x]|\[(?:1[468]|2[23](?:;\d)*)t|[ -/]*[0-OQ-WY`-~]"
+    r"\x1b(?:\[[0-?]*[ -/]*[@-hj-su-x]|\[(?:1[468]|2[23](?:;\d)*)t|[ -/]*[0-OQ-WY`-jn-~]"
     r"|\](?:[0128];[^\x00-\x1f\x80-\x9f]*|1[01];\?)(?:\x07|\x1b\\))"
 )
 _MODE = re.compile(r"\x1b\[\?([\d;]+)([hl])")
 _OTHER_SCREEN = {"47", "1047", "1049"}
 # Plain visible text over the whole screen, and keys and the mouse as a shell expects them.
-_RESET = (
-    "\x1b7\x1b[r\x1b[?6;69l\x1b8\x1b[0m\x1b(B\x0f\x1b[4l\x1b[?7;25h\x1b>\x1b[?1;9;1000;1002;1003;1004;1006;2004;2026l"
-)
+_RESET = "\x1b<\x1b7\x1b[r\x1b[?6;69l\x1b8\x1b[0m\x1b(B\x0f\x1b[4l\x1b[?7;25h"
+_RESET += "\x1b>\x1b[?1;9;1000;1002;1003;1004;1006;2004;2026l"
 _KEY_PROTOCOLS = {"u": "\x1b[<99u", "m": "\x1b[>4m"}
 
 
@@ -48,12 +47,14 @@ def is_ours(descriptor: int) -> bool:
 class PrivateTerminal:
     @classmethod
     def if_wanted(cls) -> "PrivateTerminal | None":
-        screen = next(filter(os.isatty, (_STDOUT, _STDERR)), None)
+        screen = next((each for each in (_STDOUT, _STDERR) if os.isatty(each)), _STDIN if is_ours(_STDIN) else None)
         return None if screen is None else cls(screen)
 
     def __init__(self, screen: int) -> None:
         self._screen = screen
-        self._keys = is_ours(_STDIN)
+        # A script that comes through a pipe asks its questions on /dev/tty.
+        self._keyboard = _STDIN if os.isatty(_STDIN) else _STDOUT
+        self._keys = is_ours(self._keyboard)
         self._outside, self._inside = os.openpty()
         self._styled = False
         self._to_reset: dict[str, str] = {}
@@ -64,7 +65,7 @@ class PrivateTerminal:
         self._resize()
 
     def stands_for(self, descriptor: int) -> int | None:
-        return self._inside if (self._keys if descriptor == _STDIN else os.isatty(descriptor)) else None
+        return self._inside if os.isatty(descriptor) and (self._keys or descriptor != _STDIN) else None
 
     def last_words(self) -> bytes:
         """What was written to it by a sandbox that failed to start."""
@@ -94,20 +95,21 @@ class PrivateTerminal:
         if not self._keys:
             yield
             return
-        before = termios.tcgetattr(_STDIN)
-        tty.setraw(_STDIN, termios.TCSANOW)
+        before = termios.tcgetattr(self._keyboard)
+        tty.setraw(self._keyboard, termios.TCSANOW)
         if self._screen != _STDOUT:  # the next program of a pipeline writes here too
-            raw = termios.tcgetattr(_STDIN)
+            raw = termios.tcgetattr(self._keyboard)
             raw[tty.OFLAG] = before[tty.OFLAG]
-            termios.tcsetattr(_STDIN, termios.TCSANOW, raw)
+            termios.tcsetattr(self._keyboard, termios.TCSANOW, raw)
         try:
             yield
         finally:
             with suppress(OSError, termios.error):
                 # The terminal may still be answering the command, and no shell must take that for typing.
-                while self._styled and select.select([_STDIN], [], [], _SECONDS_OF_QUIET)[0] and os.read(_STDIN, 4096):
-                    pass
-                termios.tcsetattr(_STDIN, termios.TCSAFLUSH, before)
+                while self._styled and select.select([self._keyboard], [], [], _SECONDS_OF_QUIET)[0]:
+                    if not os.read(self._keyboard, 4096):
+                        break
+                termios.tcsetattr(self._keyboard, termios.TCSAFLUSH, before)
 
     def _resize(self, *_: object) -> None:
         with suppress(termios.error):
@@ -115,8 +117,8 @@ class PrivateTerminal:
 
     def _type(self, stopped: int) -> None:
         with suppress(OSError):
-            while self._keys and stopped not in select.select([_STDIN, stopped], [], [])[0]:
-                if not (keys := os.read(_STDIN, 4096)):
+            while self._keys and stopped not in select.select([self._keyboard, stopped], [], [])[0]:
+                if not (keys := os.read(self._keyboard, 4096)):
                     return
                 streams.write([keys], self._outside)
 

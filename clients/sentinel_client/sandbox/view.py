@@ -38,7 +38,7 @@ class View:
         readable: Iterable[str],
         command: str,
     ) -> None:
-        self._folders = folders
+        self._folders, self._scratch = folders, scratch_places()
         self._socket_source, self._socket_folder = Path(confinement["socket_folder"]), places.private.resolve()
         self._stage = self._socket_folder / "stage"
         self._cwd = Path.cwd()
@@ -56,16 +56,19 @@ class View:
             area: False for mount in table if _is_local(mount) and os.path.lexists(area := mount.place / AREA_NAME)
         }
 
-        self._absent = {*_ON_REQUEST, *(mount.place for mount in table if not _is_local(mount))} - {_ROOT}
+        self.absent = {*_ON_REQUEST, *(mount.place for mount in table if not _is_local(mount))} - {_ROOT}
+        self.absent -= {place for place in self.absent if _within(place, {*folders} - {*self._scratch.values()})}
         on_path = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
         wanted = (self._cwd, Path.home(), places.private, *on_path, *programs.needed_to_run(command))
         needed = {follow(path, self._links) for path in wanted if os.path.exists(path)}
         self._read_only = {path for path in needed if self._is_absent(path) and not _within(path, self.hidden)}
         self._read_only |= {path for path in named if self._is_absent(path) or _within(path, self.hidden)}
-        self._read_only |= {path for path in private if _within(path, named) and path in secret_stores()}
 
     def _is_absent(self, path: Path) -> bool:
-        return _within(path, self._absent) and not _within(path, (*scratch_places().values(), *self._folders))
+        shown = (*self._scratch.values(), *self._folders)
+        return next(
+            (each not in shown for each in (path, *path.parents) if each in shown or each in self.absent), False
+        )
 
     def arguments(self) -> list[str]:
         """For bubblewrap. Root could change the kernel's settings through /proc; others need it to nest a sandbox."""
@@ -79,21 +82,21 @@ class View:
         if joined:
             namespaces.unmount(self._stage)
         namespaces.mount_memory(self._stage)
-        overlays, places = Overlays(self._stage, self.hidden), scratch_places()
+        overlays, places = Overlays(self._stage, self.hidden), self._scratch
 
         parts: dict[Path, Path] = {}
         for name, place in places.items():
             at = scratch[name].folder / "mounted"
             if not joined:  # one layer must not be mounted twice
                 at.mkdir(parents=True, exist_ok=True)
-                namespaces.bind(overlays.show(place, scratch[name], places.values()), at)
+                namespaces.bind(overlays.show(place, scratch[name], {*places.values(), *self.absent}), at)
             if not _within(place, self._folders):
                 parts[place] = at
         for path in self._read_only:
-            if not _within(path, self._read_only - {path}):
+            if path not in parts and path not in self._folders:
                 parts[path] = overlays.show(path) if path.is_dir() else overlays.show_file(path)
         for folder in self._folders:
-            parts[folder] = overlays.show(folder, changes, whole=folder not in places.values())
+            parts[folder] = overlays.show(folder, changes, self.absent, whole=folder not in places.values())
         for place in self._in_memory():
             if _within(place, self.hidden) or not _within(place, parts):
                 parts[place] = overlays.new_folder()
@@ -102,7 +105,7 @@ class View:
         bind_read_only(self._socket_source, parts[self._socket_folder])
 
         (root := self._stage / "root").mkdir()
-        namespaces.bind(overlays.show(_ROOT, None, {*_KERNELS, *self._absent, *parts}), root)
+        namespaces.bind(overlays.show(_ROOT, None, {*_KERNELS, *self.absent, *parts}), root)
         self._assemble(root, parts, overlays)
 
     def _in_memory(self) -> Iterator[Path]:
@@ -113,7 +116,7 @@ class View:
     def _assemble(self, root: Path, parts: dict[Path, Path], overlays: Overlays) -> None:
         links = {path: text for path, text in self._links.items() if self._is_absent(path)}
         # What was left empty is read-only, and needs room for the way to each part inside it.
-        emptied = {*self.hidden, *filter(self._is_absent, self._absent)} - parts.keys()
+        emptied = {*self.hidden, *filter(self._is_absent, self.absent)} - parts.keys()
         rooms = {folder for path in (*parts, *links) for folder in path.parents if folder in emptied}
         parts |= {folder: overlays.new_folder() for folder in rooms}
         for path, source in sorted(parts.items()):
@@ -155,7 +158,7 @@ def _by_every_path(hidden: dict[Path, bool], table: list[namespaces.Mount]) -> d
 
 
 def _is_local(mount: namespaces.Mount) -> bool:
-    return not mount.kind.startswith(_REMOTE)
+    return not f"{mount.kind}.".startswith(_REMOTE)
 
 
 def _within(path: Path, folders: Iterable[Path]) -> bool:
