@@ -35,10 +35,11 @@ class Extent(NamedTuple):
 class Content:
     """Pieces that follow each other. It never changes, so nodes may share it."""
 
-    __slots__ = ("pieces", "size")
+    __slots__ = ("pieces", "sha256", "size")
 
     def __init__(self, *pieces: bytes | Extent) -> None:
         self.pieces = pieces
+        self.sha256 = ""  # once it has been worked out
         self.size = sum(map(_size, pieces))
 
     def __add__(self, other: "Content") -> "Content":

@@ -21,10 +21,12 @@ def sha256(node: Node, start: int = 0) -> str:
     data = node.data(start)
     if data.extent and data.extent.sha256:
         return data.extent.sha256
-    digest = hashlib.sha256()
-    for chunk in data.chunks():
-        digest.update(chunk)
-    return digest.hexdigest()
+    if not data.sha256:  # each version in a run of edits is asked for twice or more
+        digest = hashlib.sha256()
+        for chunk in data.chunks():
+            digest.update(chunk)
+        data.sha256 = digest.hexdigest()
+    return data.sha256
 
 
 def seal(node: Node) -> Seal:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -22,6 +23,24 @@ def edit(path, *numbers):
 
 def retained(sentinel):
     return sentinel.claw("sentinel.status")["retained_bytes"]
+
+
+def peak_bytes(sentinel):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{sentinel.daemon.pid}/status").read_text())[1]) << 10
+
+
+def test_the_versions_in_between_are_not_held_in_memory(sentinel):
+    plant(sentinel.files, {"f": LINES + "." * 1_000_000})
+    sentinel.undo(sentinel.apply(*(edit("f", n) for n in range(100))))
+    assert peak_bytes(sentinel) < 120 << 20
+
+
+def test_a_large_append_is_not_held_in_memory(sentinel):
+    plant(sentinel.files, {"log": "1", "large": b"x" * (48 << 20)})
+    append, before = target("append", "log", content_file="large"), peak_bytes(sentinel)
+    assert fail(sentinel, hand_over(sentinel, append))["state"] == "rolled_back"
+    sentinel.undo(sentinel.apply(append))
+    assert (sentinel.files / "log").read_text() == "1" and peak_bytes(sentinel) - before < 40 << 20
 
 
 def test_many_changes_of_every_kind(sentinel):

@@ -8,28 +8,27 @@ _MOST_SEARCHES = 64
 
 def stretches(old: bytes, new: bytes) -> Iterator[tuple[int, int, int | None]]:
     """All of `old` in order: each stretch's offset and size, and its offset in `new` if it was found there."""
-    searches = _MOST_SEARCHES
-
-    def split(start: int, end: int, new_start: int, new_end: int) -> Iterator[tuple[int, int, int | None]]:
-        nonlocal searches
+    searches, ahead = _MOST_SEARCHES, [(0, len(old), 0, len(new))]
+    while ahead:
+        start, end, new_start, new_end = ahead.pop()
         most = min(end - start, new_end - new_start)
         head = _shared(old, start, new, new_start, most, forwards=True)
         tail = _shared(old, end, new, new_end, most - head, forwards=False)
-        yield start, head, new_start
+        if head:
+            yield start, head, new_start
+        if tail:
+            ahead.append((end - tail, end, new_end - tail, new_end))
         start, end, new_start, new_end = start + head, end - tail, new_start + head, new_end - tail
         for share in (2, 1, 3) if end - start > 4 * _ANCHOR and searches > 0 else ():
             searches -= 1
             at = start + (end - start) * share // 4
             expected = new_start + (new_end - new_start) * share // 4
             if (found := _nearest(old[at : at + _ANCHOR], new, new_start, expected, new_end)) is not None:
-                yield from split(start, at, new_start, found)
-                yield from split(at, end, found, new_end)
+                ahead += [(at, end, found, new_end), (start, at, new_start, found)]
                 break
         else:
-            yield start, end - start, None
-        yield end, tail, new_end
-
-    return (stretch for stretch in split(0, len(old), 0, len(new)) if stretch[1])
+            if start < end:
+                yield start, end - start, None
 
 
 def _shared(old: bytes, at: int, new: bytes, new_at: int, most: int, *, forwards: bool) -> int:

@@ -141,7 +141,7 @@ class Script:
         build.step.own_seal = build.step.own_seal or content_seal(build.node)
         while chain.since:
             chain.since.pop().folded_into = chain.head
-        _fix_mtimes(node)
+        self._fix_mtimes(node)
         self._builds[chain.build] = build._replace(node=node.duplicate())
         self._chains[node] = self._chains.pop(self.tree.remove(spot))
         self.tree.put(spot, node)
@@ -211,13 +211,18 @@ class Script:
 
     def _bring(self, step: SlotStep, spot: Spot, node: Node, *, built: bool) -> None:
         if built:
-            _fix_mtimes(node)
+            self._fix_mtimes(node)
             if node.kind == "file":
                 self._chains[node] = Chain(len(self.steps), len(self._builds))
             self._builds.append(Build(step, node.duplicate(), spot.parent.volume, self._nursery(spot)))
         else:
             step.seal = seal(node)
         self.tree.put(spot, node)
+
+    def _fix_mtimes(self, top: Node) -> None:
+        for _, node in top.walk():
+            if node.mtime is None and node.size > HASHED_SIZE:  # its seal will hold its mtime
+                node.mtime, self.tree.readings.repeatable = time.time_ns(), False
 
     def _rename_folder(self, step: Step, node: Node, source: str, destination: str) -> None:
         """A folder that changes parents has its ".." rewritten, so it must be writable meanwhile."""
@@ -261,12 +266,6 @@ class Script:
             volume = self._volume_of(spot)
             self.nurseries[folder.origin] = volume, f"{self.stages[volume].folder}/nursery.{len(self.nurseries)}"
         return self.nurseries[folder.origin][1]
-
-
-def _fix_mtimes(top: Node) -> None:
-    for _, node in top.walk():
-        if node.mtime is None and node.size > HASHED_SIZE:  # its seal will hold its mtime
-            node.mtime = time.time_ns()
 
 
 def _inode(node: Node, volume: Volume) -> int:
