@@ -17,6 +17,7 @@ class Locations:
         self.approver_socket = self.private / "approver.sock"
         self.store = self.private / "store.db"
         self.reserve = self.private / "reserve"
+        self.drafts = self.private / "drafts"
         self.area = self.private / "kept"
         self.content = self.private / "content"
         self.audit_log = self.home / "logs" / "mutation-approval.jsonl"

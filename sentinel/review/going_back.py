@@ -38,12 +38,16 @@ def retell(
 def _tell_purge(briefing: Briefing, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> None:
     kept = {index: effect for index, effect in effects.items() if effect.kind == "kept item"}
     only = {index: effect for index, effect in kept.items() if not effect.exists}
-    rest = {index: effect for index, effect in effects.items() if effect.kind not in ("kept item", "history")}
+    rest = {index: effect for index, effect in effects.items() if effect.kind not in ("kept item", "history", "draft")}
     briefing["groups"] = [
         *_row("the ONLY copy of {}, with no other at that path", only, 10),
         *_row("earlier versions of {} still in place", {at: each for at, each in kept.items() if at not in only}, 5),
         *group(requests, rest),
     ]
+    if drafts := {index: effect.path.rpartition("/")[2] for index, effect in effects.items() if effect.kind == "draft"}:
+        names = quoting.some_paths(drafts.values(), 10)
+        text = f"Permanently discard {count(len(drafts), 'draft')}, with any work that has not landed: {names}"
+        briefing["groups"].insert(0, Group(text=text, words=None, indexes=list(drafts), destructive=True))
     for index, effect in effects.items():
         if effect.kind == "history":
             text = (

@@ -23,6 +23,7 @@ class Store:
         migrate(database, places)
         database.count()
         self.database, self.path = database, str(places.store)
+        self.drafts = places.drafts
         self.reserve = reserve or Reserve(places.reserve)
         self.content = Contents(database, places.content)
         self.proposals = Proposals(database, self.content)

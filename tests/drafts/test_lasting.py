@@ -4,7 +4,7 @@ import json
 import os
 import signal
 
-from tests.drafts.support import TREE, actions, attempt, draft, queued, trying
+from tests.drafts.support import TREE, actions, attempt, command, draft, queued, trying
 from tests.sandbox.support import needs_sandbox, started
 from tests.support.instance import eventually
 from tests.support.trees import plant, read
@@ -52,15 +52,15 @@ def test_going_on_alters_no_proposal_and_what_has_landed_is_no_conflict(project)
 
 def test_what_you_changed_meanwhile_is_named_and_the_rest_goes_ahead(project):
     plant(project.files, {"gone": "", "moved": "moved"})
-    script = "echo ready; read go; echo theirs | tee a.txt b.txt gone new >/dev/null; rm -r src; mv moved taken"
+    script = "echo theirs | tee a.txt b.txt gone new >/dev/null; rm -r src; mv moved taken; echo ready; read go"
     with started(project, trying(script, "--draft", "work")) as process:
         process.stdout.readline()
         before = (project.files / "a.txt").stat()
         plant(project.files, {"a.txt": "ALPHA\n"})
         os.utime(project.files / "a.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+        (project.files / "gone").unlink()
         process.communicate("go\n")
     plant(project.files, {"new": "mine", "src/lib/mine.py": "mine", "taken": "mine"})
-    (project.files / "gone").unlink()
     proposal = propose(project, "work")
     assert "~/files/a.txt, ~/files/gone, ~/files/new, ~/files/src/lib/mine.py, ~/files/taken" in proposal["summary"]
     project.commit(proposal)
@@ -93,6 +93,18 @@ def test_writes_elsewhere_last_only_for_a_named_claw_even_with_two_runs_at_once(
     assert not (project.home / ".history").exists()
     assert draft(project, "discard", "--claw", "agent").returncode == 0
     assert attempt(project, "test -e ~/.history", "--claw", "agent").returncode == 1
+
+
+def test_status_counts_drafts_and_purge_covers_those_that_were_not_used_since(project):
+    for name in ("old", "used"):
+        attempt(project, "head -c 1000000 /dev/zero >large; mkdir -m 0 shut", "--draft", name)
+    assert "1.9 MiB in 2 drafts" in project.run(*command("status")).stdout
+    purge = project.approver("sentinel.purge", older_than_days=0)
+    assert "discard 2 drafts, with any work that has not landed: old, used" in purge["summary"]
+    attempt(project, "true", "--draft", "used")
+    stale = project.approver("proposal.review", id=purge["id"])["stale"]
+    project.commit(purge, irreversible_phrase="delete permanently", skip=stale)
+    eventually(lambda: os.listdir(project.places.drafts) == ["used"])
 
 
 def test_the_gate_is_asked_before_and_after(project):

@@ -34,10 +34,10 @@ def list_drafts(as_json: bool) -> None:
     Examples:
       sentinel draft list --json | jq -r '.drafts[].name'
     """
-    from sentinel_client.drafts.proposing import tidy
-    from sentinel_client.drafts.store import Draft, space
+    from sentinel_client.drafts.proposing import kept
+    from sentinel_client.drafts.store import space
 
-    drafts = [(draft, space(draft.folder)) for draft in tidy(Draft.all(locations()))]
+    drafts = [(draft, space(draft.folder)) for draft in kept(locations())]
     claws = {folder.name: space(folder) for folder in sorted(locations().private.glob("homes/*"))}
     if as_json:
         shown = ("claw_id", "folders", "commands", "proposal")

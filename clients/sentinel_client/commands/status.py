@@ -32,14 +32,17 @@ def command(as_json: bool) -> None:
       sentinel status --json | jq .pending
     """
     status: DaemonStatus = call(locations().claw_socket, "sentinel.status")
+    drafts, draft_bytes = _drafts()
     if as_json:
-        display.print_json(status)
+        display.print_json({**status, "drafts": drafts, "draft_bytes": draft_bytes} if draft_bytes else status)
         return
     lines = [
         f"Sentinel {status['version']} is running for {show_path(str(locations().home))}",
         f"{count(status['pending'], 'proposal')} pending, {count(status['approvers'], 'approver')} attached, "
         f"{show_size(status['retained_bytes'])} kept for undo",
     ]
+    if draft_bytes:
+        lines.append(f"{show_size(draft_bytes)} in {count(drafts, 'draft')} and Claws' files: `sentinel draft list`")
     if mistake := status["settings_error"]:
         lines += ["", "Every plan is refused until the settings are mended:", f"  {escape(mistake)}"]
     if status.get("store_full"):
@@ -56,6 +59,16 @@ def command(as_json: bool) -> None:
             if rows := _rows(state):
                 lines += ["", title, *rows]
     display.print_lines(lines)
+
+
+def _drafts() -> tuple[int, int]:
+    folders = [*locations().drafts.glob("*"), *locations().private.glob("homes/*")]
+    if not folders:
+        return 0, 0
+    from sentinel_client.drafts.proposing import kept
+    from sentinel_client.drafts.store import space
+
+    return len(kept(locations())), sum(map(space, folders))
 
 
 def _rows(state: State) -> list[str]:

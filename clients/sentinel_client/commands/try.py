@@ -66,7 +66,7 @@ def command(
     places, program = locations(), os.path.basename(argv[0].rstrip("/"))[:200] or "command"
     stem = re.sub(r"\W+", "-", claw_id or program).strip("-")[:30] or "draft"
     draft = Draft(places, f"{stem}-{os.urandom(3).hex()}" if name is None else name)
-    proposing.tidy(Draft.all(places))
+    proposing.kept(places)
     if not draft.load():
         draft.begin(claw_id or program, lasting=bool(claw_id))
     elif claw_id not in (None, draft.record["claw_id"]):

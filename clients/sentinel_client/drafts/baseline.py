@@ -44,9 +44,11 @@ class Baseline:
             return False
         return os.stat(os.path.dirname(folder.path)).st_mtime_ns >= self._began
 
-    def has_vanished(self, path: str) -> bool:
-        """For a path at which there is nothing now."""
-        return path in self._seen and _ABSENT not in self._ours.get(path, ())
+    def has_vanished(self, new: Entry, folder: Entry) -> bool:
+        """Whether there was something in the place of a new entry, where the real folder has nothing now."""
+        if folder.info.st_mtime_ns < self._began or _ABSENT in self._ours.get(new.path, ()):
+            return False
+        return new.path in self._seen or (new.was_copied_up() and (new.is_folder or new.info.st_nlink == 1))
 
     def remember(self, unchanged: Iterable[Entry]) -> None:
         self._seen |= {old.path: [old.info.st_ino, old.info.st_mode] for old in unchanged}

@@ -89,8 +89,8 @@ class Difference:
         match(free, self.news, {new: old for new, old in hints.items() if new in present}, progress)
 
     def _has_vanished(self, new: Entry) -> bool:
-        in_place = new.parent in self.scan.merged and not new.occupant and not new.partner
-        return in_place and self.baseline.has_vanished(new.path)
+        folder = new.parent.partner if new.parent and new.parent in self.scan.merged else None
+        return bool(folder and not (new.partner or new.occupant) and self.baseline.has_vanished(new, folder))
 
     def _is_harmed(self, old: Entry) -> bool:
         new = old.partner

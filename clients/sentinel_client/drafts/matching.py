@@ -86,5 +86,5 @@ def _match_moved_files(olds: list[Entry], news: list[Entry], progress: Progress)
         for new in _single(news):
             found = new.stamp in stamps and sources.get((new.stamp, new.content(), by_name and new.name))
             # A backup that kept the time of a file that was then changed is a copy, and was never copied up.
-            if found and (found[-1] not in refilled or "user.overlay.origin" in new.xattr_names()):
+            if found and (found[-1] not in refilled or new.was_copied_up()):
                 _pair(found.pop(), new)

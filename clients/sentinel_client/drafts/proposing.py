@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.protocol.errors import SentinelError, WrongState
+from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement, Proposal
 from sentinel.protocol.plan import DraftReport, Loss, Plan
 from sentinel_client.drafts.baseline import accept_expected
 from sentinel_client.drafts.difference import compare
 from sentinel_client.drafts.planning import Planner
-from sentinel_client.drafts.store import Draft, InUse
+from sentinel_client.drafts.store import Draft, InUse, sweep
 from sentinel_client.sdk import blocking, flows
 
 _OPEN = ("pending", "executing")
@@ -70,6 +71,7 @@ def propose(draft: Draft, *, despite_conflicts: bool = False, without: Collectio
     unchanged = difference.unchanged()
     difference.baseline.remember(unchanged)
     difference.baseline.expect(unchanged, difference.news)
+    record["proposals"].append(proposal["id"])
     left_out = without or findings.stranded or (findings.conflicts and not despite_conflicts)
     record["proposal"], record["proposed_whole"] = proposal["id"], not left_out
     draft.save()
@@ -101,6 +103,11 @@ def catch_up(draft: Draft) -> bool:
     record["proposal"] = None
     draft.save()
     return False
+
+
+def kept(places: Locations) -> list[Draft]:
+    sweep(places)
+    return tidy(Draft.all(places))
 
 
 def tidy(drafts: Iterable[Draft]) -> list[Draft]:

@@ -72,6 +72,10 @@ class Entry:
     def same_content(self, other: "Entry") -> bool:
         return (self.kind, self.info.st_size) == (other.kind, other.info.st_size) and self.content() == other.content()
 
+    def was_copied_up(self) -> bool:
+        """Of a new entry: whether it began as a real one, under whatever name."""
+        return "user.overlay.origin" in self.xattr_names()
+
     def xattr_names(self) -> list[str]:
         try:
             return os.listxattr(self.source, follow_symlinks=False)

@@ -20,6 +20,7 @@ from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.overlays import Layer
 
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
+_SECONDS_TO_REMOVE = 600
 _CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
 
 
@@ -31,6 +32,8 @@ class Record(TypedDict):
     claw_id: str
     lasting: bool  # what is written elsewhere lasts for the Claw
     began_ns: int
+    ran_ns: int  # when the last command started. The daemon's purge reads this, and `proposals`.
+    proposals: list[str]
     folders: list[str]
     hidden: list[str]  # what the commands could not see in those
     commands: list[str]
@@ -57,13 +60,13 @@ class Draft:
             raise SentinelError(f'"{escape(name)}" cannot name a draft: use up to 60 letters, digits, dots and dashes')
         self.name = name
         self.places = places
-        self.folder = places.private.resolve() / "drafts" / name
+        self.folder = places.drafts.resolve() / name
         self.layer = Layer(self.folder)
 
     @classmethod
     def all(cls, places: Locations) -> list["Draft"]:
         """Oldest first."""
-        drafts = [cls(places, path.parent.name) for path in places.private.glob("drafts/[!.]*/record.json")]
+        drafts = [cls(places, path.parent.name) for path in places.drafts.glob("[!.]*/record.json")]
         return sorted(filter(cls.load, drafts), key=lambda draft: draft.record["began_ns"])
 
     @classmethod
@@ -83,6 +86,8 @@ class Draft:
             claw_id=claw_id,
             lasting=lasting,
             began_ns=now_ns(),
+            ran_ns=0,
+            proposals=[],
             folders=[],
             hidden=[],
             commands=[],
@@ -127,6 +132,7 @@ class Draft:
 
     def note_command(self, command: str) -> None:
         self.record["commands"].append(command)
+        self.record["ran_ns"] = now_ns()
         self.record["unsynced_in"], self.record["proposed_whole"] = _boot(), False
         self.save()
 
@@ -144,6 +150,14 @@ class Draft:
     def discard(self) -> None:
         """All at once: half a layer would be another change."""
         remove_tree(self.folder.rename(self.folder.with_name(f".discarded-{os.urandom(8).hex()}")))
+
+
+def sweep(places: Locations) -> None:
+    """Finish the removals that were cut off."""
+    for folder in places.drafts.glob(".*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_ctime > _SECONDS_TO_REMOVE:
+                remove_tree(folder)
 
 
 def walk(top: str | Path, *, unlock: bool = False) -> Iterator[tuple[str, os.stat_result]]:

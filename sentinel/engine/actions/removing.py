@@ -23,6 +23,7 @@ class Purge(TypedDict):
     size: int
     owner: str  # the proposal that keeps it
     records: NotRequired[list[str]]  # instead of all that: the finished proposals to forget
+    draft: NotRequired[int]  # `path` is a draft, in which a command last ran at this time
 
 
 def delete(simulation: Simulation, request: Request[Delete]) -> None:
@@ -47,6 +48,9 @@ def purge(simulation: Simulation, request: Request[Purge]) -> None:
     """It has no steps: the commit lists the slot as litter."""
     fields = request.fields
     entries: Entries = ()
+    if "draft" in fields:
+        simulation.declare(Effect("purge", fields["path"], None, "draft", "", displaced_bytes=fields["size"]))
+        return
     if "records" in fields:
         simulation.declare(Effect("purge", fields["path"], None, "history", "", inside=len(fields["records"])))
         return
