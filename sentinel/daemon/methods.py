@@ -13,19 +13,23 @@ from sentinel.daemon.waiting import follow
 from sentinel.engine.errands import reach
 from sentinel.history import choosing, versions
 from sentinel.policy.gate import own_paths
+from sentinel.proposals.choosing import Choice
 from sentinel.proposals.instance import Instance
 from sentinel.protocol import params as p
 from sentinel.protocol.messages import (
     PROTOCOL,
+    Change,
     Confinement,
     DaemonStatus,
     Header,
     HungMount,
     KeptVersion,
+    NewContent,
     Proposal,
     Result,
     Review,
 )
+from sentinel.review.diffs import as_text
 from sentinel.store.records import Record
 
 
@@ -53,6 +57,8 @@ class Methods:
             "proposal.list": self.search,
             "proposal.review": self.review,
             "proposal.diff": self.diff,
+            "proposal.diffs": self.diffs,
+            "proposal.content": self.content,
             "proposal.decide": self.decide,
             "proposal.resolve": self.resolve,
             "sentinel.restore": self.restore,
@@ -124,9 +130,9 @@ class Methods:
         await _reach(client, params.path)
         return {"versions": await client.work(versions.listed, self._instance.store, params.path, claw_id)}
 
-    async def attach(self, client: Connection, params: p.Params) -> dict[str, list[Header]]:
+    async def attach(self, client: Connection, params: p.Attach) -> dict[str, list[Header]]:
         self._announcer.attach(client)
-        return {"pending": await client.work(self._instance.store.proposals.pending)}
+        return {"pending": await client.work(self._instance.store.proposals.pending, params.limit)}
 
     async def search(self, client: Connection, params: p.Search) -> dict[str, list[Header]]:
         if params.before is not None:  # a mistyped id must not pass for the end of the list
@@ -135,16 +141,25 @@ class Methods:
         return {"proposals": await client.work(partial(self._instance.store.proposals.search, **dict(params)))}
 
     async def review(self, client: Connection, params: p.Review) -> Review:
-        return await client.work(self._instance.decisions.review, params.id, params.skip or ())
+        return await client.work(lambda: self._instance.reviews.review(params.id, _choice(params)))
 
-    async def diff(self, client: Connection, params: p.Diff) -> dict[str, str]:
-        return {"diff": await client.work(self._instance.decisions.diff, params.id, params.index)}
+    async def diff(self, client: Connection, params: p.Diff) -> dict[str, str | None]:
+        (change,) = await client.work(
+            lambda: self._instance.reviews.changes(params.id, [params.index], _choice(params))
+        )
+        return {"diff": as_text(change["heading"], change["hunks"]), "basis": change["basis"]}
+
+    async def diffs(self, client: Connection, params: p.Diffs) -> dict[str, list[Change]]:
+        changes = self._instance.reviews.changes
+        return {"diffs": await client.work(lambda: changes(params.id, params.indexes, _choice(params)))}
+
+    async def content(self, client: Connection, params: p.Diff) -> NewContent:
+        return await client.work(lambda: self._instance.reviews.content(params.id, params.index, _choice(params)))
 
     async def decide(self, client: Connection, params: p.Decide) -> Header:
         answer = params.phrase, params.irreversible_phrase, params.skip or (), params.reason
-        return await client.work(
-            self._with_reserve, self._instance.decisions.decide, client.caller, params.id, params.digest, *answer
-        )
+        decide = partial(self._instance.decisions.decide, amend=params.amend or (), notes=params.notes or ())
+        return await client.work(self._with_reserve, decide, client.caller, params.id, params.digest, *answer)
 
     async def resolve(self, client: Connection, params: p.Resolve) -> Proposal | None:
         await client.work(
@@ -181,6 +196,10 @@ async def _reach(client: Connection, path: str | None) -> None:
     """Resolving a path on a hung mount would hang where no errand notices."""
     if path:
         await client.work(reach, path)
+
+
+def _choice(params: p.Review) -> Choice:
+    return Choice.of(params.skip, params.amend)
 
 
 async def _proposal(client: Connection, find: Callable[..., Record], *arguments: object) -> Proposal:

@@ -11,7 +11,7 @@ import structlog
 from sentinel.policy.settings import Settings
 from sentinel.proposals.instance import Instance
 from sentinel.protocol.messages import Header
-from sentinel.protocol.text import count
+from sentinel.protocol.text import count, short_id
 from sentinel.review import quoting
 
 log = structlog.get_logger()
@@ -56,12 +56,15 @@ class Notifier:
     async def _tell(self, headers: list[Header], settings: Settings) -> None:
         header = max(reversed(headers), key=lambda each: each["state"] == "rollback_failed")
         rules, command = settings.rules_for(header["claw_id"]), settings.notify.command
-        name = quoting.claw_name(header["claw_id"], rules.name if rules else None)
+        name = "you" if "by_person" in header else quoting.claw_name(header["claw_id"], rules.name if rules else None)
         if header["state"] == "pending":
             title = f"Sentinel: {count(max(self._instance.store.database.pending, 1), 'proposal')} waiting"
-            body = f"From {name}: {count(header['operation_count'], 'change')}. Run sentinel-approve."
+            where = f", {quoting.path(header['path'])}" if "path" in header else ""
+            what = f"{count(header['operation_count'], 'change')}{where}"
+            body = f"{short_id(header['id'])} from {name}: {what}. Run sentinel-approve."
         else:
-            title, body = "Sentinel: a rollback failed", f"A plan of {name} needs you. Run sentinel-approve."
+            title = "Sentinel: a rollback failed"
+            body = f"{short_id(header['id'])} from {name} needs you. Run sentinel-approve."
         # Notification servers read the body as markup, and notify-send reads backslashes in it.
         markup = html.escape(body, quote=False).replace("\\", "\\\\")
         argv = [*command, title, body] if command else ["notify-send", "--app-name=Sentinel", "--", title, markup]

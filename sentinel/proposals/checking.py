@@ -10,9 +10,13 @@ from sentinel.engine.simulate.simulation import Simulation
 from sentinel.history import purge, reach
 from sentinel.policy.gate import Gate
 from sentinel.policy.settings import ClawRules, SettingsFile
-from sentinel.protocol.errors import NotPermitted
+from sentinel.proposals.choosing import Choice
+from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
+from sentinel.review.amendments import Amended, Outdated, amend
+from sentinel.review.survey import Survey
+from sentinel.review.warnings import mark_dangling
 from sentinel.store.records import Proposer, Record
 from sentinel.store.store import Store
 
@@ -23,6 +27,7 @@ class Findings(NamedTuple):
     stale: dict[int, str]
     dependent: dict[int, str]
     effects: dict[int, Effect]
+    amended: dict[int, Amended]
 
 
 class Checker:
@@ -56,17 +61,27 @@ class Checker:
         return Simulation(Script(transaction_id, str(self._places.area)), gate, briefed)
 
     def recheck(
-        self, record: Record, requests: Sequence[Request[Any]], skip: Collection[int], *, check_access: bool = False
+        self,
+        record: Record,
+        requests: Sequence[Request[Any]],
+        skip: Collection[int],
+        *,
+        check_access: bool = False,
+        survey: Survey | None = None,
     ) -> tuple[Simulation, dict[int, str]]:
         """Simulate a proposal again. Returns with it each operation that would not do what was briefed, and why."""
         try:
-            simulation = self.begin(record.header["claw_id"], record.body.proposer, record.id, record.body.effects)
+            simulation = self.begin(record.header["claw_id"], record.body.proposer, record.id, record.approved_effects)
         except NotPermitted as refusal:
             simulation = self.begin(SENTINEL, "person", record.id, record.body.effects)
             simulation.forbidden = {index: refusal.message for index in range(len(requests)) if index not in skip}
         else:
             simulation.check_access = check_access
-            simulate(simulation, enumerate(requests), skip)
+            if survey:
+                for index in sorted(set(range(len(requests))).difference(skip)):
+                    survey.simulate(simulation, index)
+            else:
+                simulate(simulation, enumerate(requests), skip)
         outdated = {index: why for index, why in self._outdated(record, requests).items() if index not in skip}
         return simulation, simulation.conflicts | outdated | simulation.forbidden
 
@@ -75,12 +90,44 @@ class Checker:
             return reach.outdated(self._store, record, requests)
         return purge.outdated(self._store, requests) if record.is_purge else {}
 
-    def review(self, record: Record, requests: Sequence[Request[Any]], skip: Collection[int]) -> Findings:
+    def review(
+        self, record: Record, requests: Sequence[Request[Any]], choice: Choice, survey: Survey | None = None
+    ) -> Findings:
+        """The survey watches the simulation of exactly what would run."""
+        if not choice.amendments:
+            return self._without(record, requests, choice.skipped, survey)
+        stale, dependent, *_ = findings = self._without(record, requests, choice.skipped, None)
+        try:
+            simulation = self.begin(record.header["claw_id"], record.body.proposer, record.id, None)
+        except NotPermitted:  # all is stale
+            return findings
+        amended = {}
+        for index in sorted(set(range(len(requests))).difference(choice.skipped, stale, dependent)):
+            try:
+                amendment = choice.amendments.get(index)
+                mended = amend(simulation, index, requests[index], amendment) if amendment else None
+            except (Conflict, OSError) as problem:
+                why = problem.message if isinstance(problem, Conflict) else f"it cannot be read: {problem.strerror}"
+                (stale if isinstance(problem, Outdated | OSError) else dependent)[index] = why
+                continue
+            if mended:
+                amended[index] = mended
+            if survey:
+                survey.simulate(simulation, index, mended)
+            else:
+                simulate(simulation, [(index, mended.request if mended else requests[index])])
+        mark_dangling(simulation)
+        return Findings(stale | simulation.forbidden, dependent | simulation.conflicts, simulation.effects, amended)
+
+    def _without(
+        self, record: Record, requests: Sequence[Request[Any]], skip: Collection[int], survey: Survey | None
+    ) -> Findings:
         """What fails even without the skip is stale. What fails, or changes, only with it is dependent."""
-        whole, failing_anyway = self.recheck(record, requests, (), check_access=True)
+        subset, failing = self.recheck(record, requests, skip, check_access=True, survey=survey)
+        mark_dangling(subset)
         if not skip:
-            return Findings(failing_anyway, {}, whole.effects)
-        subset, failing = self.recheck(record, requests, skip, check_access=True)
+            return Findings(failing, {}, subset.effects, {})
+        whole, failing_anyway = self.recheck(record, requests, (), check_access=True)
         dependent = {index: why for index, why in failing.items() if index not in failing_anyway}
         for index, effect in subset.effects.items():
             briefed = whole.effects.get(index, effect)
@@ -88,6 +135,5 @@ class Checker:
                 dependent[index] = "it would act on another file than was briefed"
             elif effect.verb == "copy" and effect.mode != briefed.mode:
                 dependent[index] = "the copy would get another mode"
-        return Findings(
-            {index: why for index, why in failing.items() if index in failing_anyway}, dependent, subset.effects
-        )
+        stale = {index: why for index, why in failing.items() if index in failing_anyway}
+        return Findings(stale, dependent, subset.effects, {})

@@ -1,83 +1,41 @@
 """Everything that people and Claws can say about a proposal once it is in."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
 from sentinel.policy.settings import SettingsFile
-from sentinel.proposals.checking import Checker
+from sentinel.proposals.amending import store_amendments
+from sentinel.proposals.checking import Checker, Findings
+from sentinel.proposals.choosing import Choice, check_indexes, pending
 from sentinel.proposals.executing import NO_JOURNAL
 from sentinel.proposals.finishing import Finisher
 from sentinel.proposals.jobs import Job
+from sentinel.proposals.reviewing import Reviews
 from sentinel.proposals.running import Runner
 from sentinel.proposals.sweeping import Sweeper
+from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, WrongDigest, WrongState
-from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Header, Problem, Result, Review, confirms, timestamp
+from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Header, Result, confirms, timestamp
 from sentinel.protocol.text import clip, escape
-from sentinel.review.briefing import Subject, brief, summarise
-from sentinel.review.diffs import diff
 from sentinel.store import states
 from sentinel.store.records import Caller, Record
 from sentinel.store.store import Store
 
 
-def check_indexes(field: str, indexes: Collection[int], header: Header) -> None:
-    for index in indexes:
-        if not 0 <= index < header["operation_count"]:
-            raise InvalidParams(
-                f"{field}: there is no operation {index}; they run from 0 to {header['operation_count'] - 1}"
-            )
-
-
 class Decisions:
     def __init__(
-        self, store: Store, checker: Checker, runner: Runner, sweeper: Sweeper, settings: SettingsFile
+        self, store: Store, checker: Checker, reviews: Reviews, runner: Runner, sweeper: Sweeper, settings: SettingsFile
     ) -> None:
         self._store = store
         self._finisher = Finisher(store)
         self._checker = checker
+        self._reviews = reviews
         self._runner = runner
         self._sweeper = sweeper
         self._settings = settings
-
-    def review(self, proposal_id: str, skip: Sequence[int]) -> Review:
-        record, requests = self._pending(proposal_id)
-        check_indexes("skip", skip, record.header)
-        skipped = set(skip)
-        stale, dependent, now = self._checker.review(record, requests, skipped)
-        problems = stale | dependent
-        effects = {
-            index: briefed if index in problems else now.get(index, briefed)
-            for index, briefed in enumerate(record.body.effects)
-            if index not in skipped
-        }
-        subject = Subject(
-            record.body.name,
-            record.body.proposer,
-            record.header["undoes"],
-            self._settings.current.audit,
-            record.body.draft,
-            story=record.body.story,
-        )
-        briefing = brief(subject, requests, effects)
-        return Review(
-            summary=summarise(briefing, requests),
-            briefing=briefing,
-            stale=sorted(stale),
-            dependent=sorted(dependent),
-            problems=[Problem(index=index, message=problems[index]) for index in sorted(problems)],
-        )
-
-    def diff(self, proposal_id: str, index: int) -> str:
-        record, requests = self._pending(proposal_id)
-        check_indexes("index", [index], record.header)
-        simulation = self._checker.begin(record.header["claw_id"], record.body.proposer, record.id, None)
-        try:
-            return diff(simulation, requests, index, record.body.effects[index])
-        except OSError as error:
-            return f"It cannot be read: {error.strerror}\n"
 
     def decide(
         self,
@@ -88,38 +46,71 @@ class Decisions:
         irreversible_phrase: str | None = None,
         skip: Sequence[int] = (),
         reason: str | None = None,
+        amend: Sequence[params.Amend] = (),
+        notes: Sequence[params.Note] = (),
     ) -> Header:
-        record, requests = self._pending(proposal_id)
+        record, requests = pending(self._store, proposal_id)
         if digest != record.header["digest"]:
             raise WrongDigest("that digest is not this proposal's, so the answer was for another briefing")
-        check_indexes("skip", skip, record.header)
-        skipped = set(skip)
-        chosen = [label for index, label in enumerate(record.body.labels) if index not in skipped]
+        choice = Choice.of(skip, amend)
+        choice.check(record.header, requests)
+        record.outcome.notes = {note.index: note.text for note in notes}
+        check_indexes("notes", record.outcome.notes, record.header)
+        chosen = [label for index, label in enumerate(record.body.labels) if index not in choice.skipped]
         irreversible = any(label.irreversible for label in chosen)
         approved = bool(chosen) and confirms(phrase) and (not irreversible or irreversible_phrase == DELETE_PERMANENTLY)
         if approved and (mistake := self._settings.read()[1]):  # it would only go stale
             raise NotPermitted(f"the gate is shut until the settings are mended: {mistake}")
-        if approved and skipped and (dependent := self._checker.review(record, requests, skipped).dependent):
-            raise Conflict.about({index: f"depends on a skipped operation: {why}" for index, why in dependent.items()})
+        findings = self._check(record, requests, choice) if approved else Findings({}, {}, {}, {})
 
-        for index in skipped:
+        for index in choice.skipped:
             record.outcome.statuses[index] = "skipped"
         answer = {"user_phrase": phrase, "approver_uid": caller.uid, "approver_pid": caller.pid, "reason": reason}
         with self._store.change():
+            if findings.amended:
+                limits = self._settings.current.audit
+                store_amendments(self._store, record, requests, findings.amended, findings.effects, limits)
             self._record_decision(record, approved, answer, irreversible_phrase=irreversible_phrase)
-        self._store.content.trim()
+            if approved and not findings.stale:
+                self._run_later(record)
+        if findings.stale:
+            self._finisher.stale(record, findings.stale, [], refused=False)
+        self._forget(record)
         return record.header
+
+    def _check(self, record: Record, requests: list[Request[Any]], choice: Choice) -> Findings:
+        """Refuses a choice that cannot run. Its findings have stale operations only if the runner must not try."""
+        if not (choice.skipped or choice.amendments):
+            return Findings({}, {}, {}, {})
+        findings = self._checker.review(record, requests, choice)
+        if dependent := findings.dependent:
+            lead = f"depends on {'what is skipped or amended' if choice.amendments else 'a skipped operation'}"
+            raise Conflict.about({index: f"{lead}: {why}" for index, why in dependent.items()})
+        if not choice.amendments:
+            return Findings({}, {}, {}, {})
+        # Those effects will stand in for the briefed ones, so they must be of the files that were briefed.
+        if stale := self._checker.recheck(record, requests, choice.skipped)[1]:
+            return Findings(stale, {}, {}, {})
+        if findings.stale:
+            raise Conflict.about(findings.stale)
+        return findings
+
+    def _forget(self, record: Record) -> None:
+        self._reviews.forget(record.id)
+        self._store.content.trim()
 
     def approve_by_default(self, record: Record) -> None:
         """Inside the change that adds it."""
         answer = {"user_phrase": None, "approver_uid": None, "approver_pid": None, "reason": "mutation_default"}
         self._record_decision(record, True, answer)
+        self._run_later(record)
+
+    def _run_later(self, record: Record) -> None:
+        self._store.database.after_commit(lambda: self._runner.enqueue(Job(record.id)))
 
     def _record_decision(self, record: Record, approved: bool, answer: dict[str, Any], **also: str | None) -> None:
         verdict = "APPROVED" if approved else "DENIED"
-        if approved:
-            self._store.database.after_commit(lambda: self._runner.enqueue(Job(record.id)))
-        else:
+        if not approved:
             record.outcome.change("pending", "not_run")
         event: states.Event = "approve" if approved else "deny"  # only from pending, so the first answer wins
         self._store.proposals.advance(record, event, verdict=verdict, decided_at=timestamp(), **answer)
@@ -133,6 +124,10 @@ class Decisions:
             }
             for index, (effect, status) in enumerate(zip(record.body.effects, record.outcome.statuses, strict=True))
         ]
+        for index, note in record.outcome.notes.items():
+            operations[index]["note"] = note
+        for index in record.outcome.amended:
+            operations[index]["amended"] = True
         about = {"verdict": verdict, "digest": record.header["digest"], "operation_count": len(operations)}
         self._store.note("decision", record.header, **about, **answer, **also, operations=operations)
 
@@ -142,7 +137,7 @@ class Decisions:
             record.outcome.change("pending", "not_run")
             self._store.proposals.advance(record, "withdraw")
             self._store.note("outcome", record.header, state="withdrawn", uid=caller.uid, pid=caller.pid)
-        self._store.content.trim()
+        self._forget(record)
         return record
 
     def report(self, caller: Caller, proposal_id: str, results: Sequence[Result]) -> None:
@@ -192,14 +187,6 @@ class Decisions:
         if aborts:
             self._runner.abort(proposal_id, "the approver aborted it")
         self._sweep(left)
-
-    def _pending(self, proposal_id: str) -> tuple[Record, list[Request[Any]]]:
-        requests = self._store.proposals.requests(
-            self._store.proposals.header(proposal_id)["id"]
-        )  # first: a decision may drop them
-        record = self._store.proposals.record(proposal_id)
-        states.require(record.header, "pending")
-        return record, requests
 
     def _require_at_rest(self, record: Record, *allowed: Literal["awaiting_claw", "rollback_failed"]) -> None:
         states.require(record.header, *allowed)

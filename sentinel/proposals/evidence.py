@@ -34,11 +34,11 @@ def evidence(simulation: Simulation, requests: Sequence[Request[Any]], limits: A
             entry |= {"size": node.size, "sha256": sha256(node)}
             if node.size <= min(limits.file_bytes, room):
                 room -= node.size
-                entry |= _as_json(node.content())
+                entry |= as_json(node.content())
         yield entry
 
 
-def _as_json(content: bytes) -> dict[str, str]:
+def as_json(content: bytes) -> dict[str, str]:
     try:
         return {"content": content.decode()}
     except UnicodeDecodeError:

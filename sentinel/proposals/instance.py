@@ -9,6 +9,7 @@ from sentinel.proposals.checking import Checker
 from sentinel.proposals.deciding import Decisions
 from sentinel.proposals.executing import Executor
 from sentinel.proposals.going_back import GoingBack
+from sentinel.proposals.reviewing import Reviews
 from sentinel.proposals.running import Runner
 from sentinel.proposals.submitting import Submissions
 from sentinel.proposals.sweeping import Sweeper
@@ -41,7 +42,8 @@ class Instance:
         self.watch = Watch()
         self.executor = Executor(places, store, checker, settings)
         self.runner = Runner(store, self.executor, sweeper, self.watch, kernel)
-        self.decisions = Decisions(store, checker, self.runner, sweeper, settings)
+        self.reviews = Reviews(store, checker, settings)
+        self.decisions = Decisions(store, checker, self.reviews, self.runner, sweeper, settings)
         self.submissions = Submissions(store, checker, self.decisions, settings)
         self.going_back = GoingBack(store, checker, self.submissions)
 

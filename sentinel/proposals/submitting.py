@@ -16,6 +16,8 @@ from sentinel.protocol.messages import Header, timestamp
 from sentinel.protocol.text import clip, escape
 from sentinel.review import quoting
 from sentinel.review.briefing import Subject, brief, summarise
+from sentinel.review.grouping import main_path
+from sentinel.review.warnings import mark_dangling
 from sentinel.store.packs import Pack, Upload
 from sentinel.store.proposals import Key
 from sentinel.store.records import Body, Caller, Label, Outcome, Record
@@ -124,6 +126,7 @@ class Submissions:
         with self._logging_refusals(caller, plan):
             simulation = self._checker.begin(plan.claw_id, proposer, proposal_id, None)
             simulate(simulation, enumerate(plan.requests)).raise_problems()
+        mark_dangling(simulation)
         name = quoting.claw_name(plan.claw_id, self._checker.rules(plan.claw_id, proposer).name)
         briefing = brief(
             Subject(name, proposer, undoes, self._settings.current.audit, plan.draft, story=plan.story),
@@ -148,7 +151,10 @@ class Submissions:
             user_phrase=None,
             approver_uid=None,
             approver_pid=None,
+            path=main_path(plan.requests, effects),
         )
+        if proposer == "person":
+            header["by_person"] = True
         body = Body(
             proposer,
             name,

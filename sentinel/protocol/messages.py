@@ -6,6 +6,8 @@ from typing import Literal, NotRequired, TypedDict
 PROTOCOL = 1
 CONFIRM = "I confirm"
 DELETE_PERMANENTLY = "delete permanently"
+LARGEST_AMENDED = 32 << 20  # bytes; a larger file has no diff either
+LONGEST_NOTE = 10_000
 
 State = Literal[
     "pending", "denied", "withdrawn", "executing", "stale", "awaiting_claw", "committed", "rolled_back",
@@ -45,6 +47,8 @@ class Header(TypedDict):
     user_phrase: str | None
     approver_uid: int | None  # null for a decision by mutation_default
     approver_pid: int | None
+    path: NotRequired[str]  # the one path, or the folder, that it is about
+    by_person: NotRequired[Literal[True]]  # an undo, restore or purge that no Claw asked for
 
 
 class Operation(TypedDict):
@@ -58,11 +62,14 @@ class Operation(TypedDict):
     error: NotRequired[str]
     executor: NotRequired[Literal["claw"]]
     reversible: NotRequired[Literal[False]]
+    amended: NotRequired[Literal[True]]  # the person changed what it writes
+    note: NotRequired[str]  # the person's words about it
 
 
 class Proposal(Header):
     summary: str
     operations: list[Operation]
+    description: NotRequired[str]
 
 
 class Event(TypedDict):
@@ -83,12 +90,14 @@ class Group(TypedDict):
     words: str | None  # what the Claw says about it
     indexes: list[int]
     destructive: bool
+    folded: NotRequired[Literal[True]]  # by-products, such as caches
 
 
 class Briefing(TypedDict):
     """A summary in its parts, for an approver to lay out. Every string is escaped already."""
 
     headline: str
+    description: str | None  # the Claw's words for the whole plan
     groups: list[Group]
     notes: list[str]  # new parent folders, what cannot be kept, the space kept for undo, the confinement
     warnings: list[str]
@@ -97,12 +106,45 @@ class Briefing(TypedDict):
     irreversible_prompt: str | None  # the lines to show before asking for the second phrase
 
 
+class Lines(TypedDict):
+    """How much an operation changes inside a file. Null for a binary file, and for one that was not counted."""
+
+    index: int
+    added: int | None
+    removed: int | None
+    hunks: int
+
+
 class Review(TypedDict):
     summary: str
     briefing: Briefing
     stale: list[int]
     dependent: list[int]
     problems: list[Problem]  # why each of those is stale or dependent
+    amended: list[int]
+    lines: list[Lines]
+
+
+class Hunk(TypedDict):
+    header: str
+    lines: list[str]  # each starts with " ", "-", "+" or, for a missing last newline, a backslash
+    skipped: bool
+
+
+class Change(TypedDict):
+    """One operation's diff in its parts. Every string is escaped already, apart from tabs."""
+
+    index: int
+    heading: list[str]  # what comes before the hunks. Text that is not Sentinel's starts with "+" or "-".
+    hunks: list[Hunk]
+    added: int | None
+    removed: int | None
+    basis: str | None  # an amendment must quote it; null where there can be none
+
+
+class NewContent(TypedDict):
+    content_base64: str
+    basis: str
 
 
 class Result(TypedDict):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from sentinel.protocol.fields import absolute, check_name, known_fields
-from sentinel.protocol.messages import State, timestamp
+from sentinel.protocol.messages import LONGEST_NOTE, State, timestamp
 
 
 def _moment(text: str) -> str:
@@ -105,12 +105,33 @@ class Search(Params):
     limit: Annotated[int, Field(ge=1, le=10_000)] = 100
 
 
+class Attach(Params):
+    limit: Annotated[int, Field(ge=1, lt=1 << 63)] | None = None
+
+
+class Amend(Params):
+    index: int
+    basis: str
+    content_base64: str | None = None
+    skip_hunks: Many[Annotated[int, Field(ge=0)]] | None = None
+
+
+class Note(Params):
+    index: int
+    text: Annotated[str, Field(min_length=1, max_length=LONGEST_NOTE)]
+
+
 class Review(ById):
     skip: Many[int] | None = None
+    amend: Many[Amend] | None = None
 
 
-class Diff(ById):
+class Diff(Review):
     index: int
+
+
+class Diffs(Review):
+    indexes: Annotated[Many[int], Field(max_length=1000)]
 
 
 class Decide(Review):
@@ -118,6 +139,7 @@ class Decide(Review):
     phrase: str
     irreversible_phrase: str | None = None
     reason: str | None = None
+    notes: Many[Note] | None = None
 
 
 class Resolve(ById):

@@ -1,7 +1,7 @@
 """What a person is told before deciding."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.policy.settings import Audit
 from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
 from sentinel.protocol.plan import DraftReport
-from sentinel.protocol.text import count, short_id, show_size
+from sentinel.protocol.text import clip, count, escape, short_id, show_size
 from sentinel.review import drafts, going_back, quoting
 from sentinel.review.folds import fold
 from sentinel.review.grouping import group, things
@@ -19,8 +19,16 @@ from sentinel.store.records import Proposer, Story
 _PROPOSERS = {
     "claw": "Proposer: not confined, so its name is only its own claim",
     "confined": "Proposer: confined by sentinel run",
-    "person": "Proposer: asked for on the approver's socket",
+    "person": "Proposer: you, or a program that runs as you",
 }
+_CAUTIONS = {
+    "emptied": "Emptied",
+    "mostly removed": "Mostly removed",
+    "read-only": "Read-only, yet replaced",
+    "loses CRLF": "Loses its CRLF line ends",
+    "loses BOM": "Loses its byte order mark (BOM)",
+}
+_FEW = 3
 
 
 @dataclass(frozen=True)
@@ -31,14 +39,22 @@ class Subject:
     audit: Audit
     draft: DraftReport | None = None
     story: Story | None = None
+    description: str | None = None
+
+    @property
+    def wants(self) -> str:
+        return "You ask" if self.proposer == "person" else f"{self.name} wants"
 
 
-def brief(subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Briefing:
+def brief(
+    subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[int, Effect], amended: Collection[int] = ()
+) -> Briefing:
     """`effects` holds the operations to tell of, which may be only some of the requests."""
     irreversible = [effect for index, effect in effects.items() if requests[index].irreversible]
     changes = count(len(effects), "change")
-    if len(effects) < len(requests):
-        changes += f" ({len(requests) - len(effects):,} skipped)"
+    chosen = {"skipped": len(requests) - len(effects), "amended": len(amended)}
+    if any(chosen.values()):
+        changes += f" ({', '.join(f'{number:,} {how}' for how, number in chosen.items() if number)})"
     if not irreversible:
         by_claw = all(requests[index].by_claw for index in effects)
         reversibility = "Yes (by the Claw, not by Sentinel)" if effects and by_claw else "Yes (move log will be saved)"
@@ -48,11 +64,17 @@ def brief(subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[i
     draft = subject.draft
     folded, unfolded = fold(requests, effects) if draft else ([], effects)
     briefing = Briefing(
-        headline=f"{subject.name} wants to make {changes}:"
+        headline=f"{subject.wants} to make {changes}:"
         if not subject.undoes
         else f"Undoing proposal {short_id(subject.undoes)} of {subject.name} takes {changes}:",
+        description=escape(clip(subject.description, 1000)) if subject.description else None,
         groups=[*group(requests, unfolded), *folded],
-        notes=[*(drafts.notes(draft) if draft else ()), *_notes(requests, effects), _proposer(subject)],
+        notes=[
+            *_cautions(unfolded),
+            *(drafts.notes(draft) if draft else ()),
+            *_notes(requests, effects),
+            _proposer(subject),
+        ],
         warnings=[*warnings(requests, effects), *(drafts.warnings(draft) if draft else ())],
         reversibility=f"Reversible: {reversibility}",
         prompt=f'Type "{CONFIRM}" to proceed, or "cancel" to abort.',
@@ -73,6 +95,14 @@ def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
 
 def _proposer(subject: Subject) -> str:
     return "Proposer: confined" if subject.draft and subject.proposer == "confined" else _PROPOSERS[subject.proposer]
+
+
+def _cautions(effects: Mapping[int, Effect]) -> Iterator[str]:
+    marked = [effect for effect in effects.values() if effect.cautions]
+    for caution, label in _CAUTIONS.items():
+        if paths := [*{effect.destination or effect.path: 0 for effect in marked if caution in effect.cautions}]:
+            more = f" and {len(paths) - _FEW:,} more" if len(paths) > _FEW else ""
+            yield f"{label}: {', '.join(map(quoting.path, paths[:_FEW]))}{more}"
 
 
 def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Iterator[str]:
@@ -105,6 +135,6 @@ def _second_prompt(subject: Subject, irreversible: Sequence[Effect]) -> str:
             "past that, only a file's size and SHA-256."
         )
     return (
-        f"This action cannot be undone. {subject.name} wants to permanently {' and '.join(deeds)}.\n{keeps}\n"
+        f"This action cannot be undone. {subject.wants} to permanently {' and '.join(deeds)}.\n{keeps}\n"
         f'Type "{DELETE_PERMANENTLY}" to proceed, or "cancel" to abort.'
     )

@@ -76,7 +76,13 @@ def _row(title: str, places: dict[int, str], effects: Mapping[int, Effect]) -> G
         names = ", ".join(quoting.name(os.path.relpath(place, top)) for place in first[:_FEW])
         more = f" and {len(first) - _FEW:,} more" if len(first) > _FEW else ""
         where = f"{names}{more} in {quoting.path(top, folder=True)}"
-    return Group(text=f"{title}, {where}: {', '.join(told)}", words=None, indexes=[*places], destructive=bool(harmed))
+    return Group(
+        text=f"{title}, {where}: {', '.join(told)}",
+        words=None,
+        indexes=[*places],
+        destructive=bool(harmed),
+        folded=True,
+    )
 
 
 def _particulars(effects: list[Effect]) -> Iterator[str]:

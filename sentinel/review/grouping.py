@@ -10,7 +10,7 @@ from sentinel.engine.actions.catalog import DEFINITIONS
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.protocol.messages import Group
-from sentinel.protocol.text import count, show_size
+from sentinel.protocol.text import clip, count, shorten_home, show_size
 from sentinel.review import quoting
 
 MOST_LINES = 14
@@ -80,6 +80,13 @@ def things(effects: Iterable[Effect]) -> str:
     kinds = Counter(effect.kind for effect in effects)
     kinds["file"] += kinds.pop(MAY_APPEAR, 0)
     return " and ".join(count(number, kind) for kind, number in kinds.items() if number)
+
+
+def main_path(requests: Sequence[Request[Any]], effects: Sequence[Effect]) -> str:
+    """The one path of a plan, or the folder that holds them all. Where only the home does, the first path."""
+    paths = [effect.path + "/" for request, effect in zip(requests, effects, strict=True) if not request.by_claw]
+    top = os.path.commonpath([min(paths), max(paths)]) if paths else "/"
+    return clip(effects[0].path if shorten_home(top) in ("/", "~") else top, 1000)
 
 
 def where(folders: Iterable[str], above: Iterable[str] = ()) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from sentinel.engine.simulate.cautions import dangles
 from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.simulation import Simulation
 from sentinel.review import quoting
 
 _ACCESS = "can grant access"
@@ -50,6 +52,13 @@ def warnings(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) ->
     ]
 
 
+def mark_dangling(simulation: Simulation) -> None:
+    """At the end of a plan, since what a link points to may be moved along with it."""
+    for index, effect in simulation.effects.items():
+        if effect.kind == "link" and effect.destination and dangles(simulation.script.tree, effect.destination):
+            simulation.effects[index] = effect._replace(cautions=[*effect.cautions, "dangles"])
+
+
 def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
     # The path as sent counts too: ~/.bashrc is often a link to a file of another name.
     for path in dict.fromkeys((as_sent, effect.path, effect.destination or effect.path)):
@@ -59,6 +68,8 @@ def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
         in_git = "/.git/" in path and _DEEPER_IN_GIT.search(path) and _GIT
         if reason := _NAMES.get(name) or in_git or _folder_reason(path if name in _FOLDER_ENDS else folder):
             yield reason, effect.path if path == as_sent else path
+    if "dangles" in effect.cautions:
+        yield "is a link that will dangle: from its new place it leads nowhere", effect.destination or effect.path
     if effect.repository:
         yield "is or holds a repository, which is deleted with its history", effect.path
     if effect.mode and effect.verb != "move" and not effect.exists:

@@ -78,6 +78,10 @@ class Proposals:
             self.changed.append(header)
         return state
 
+    def put_requests(self, proposal_id: str, requests: list[Request[Any]]) -> None:
+        self._drop(proposal_id, "requests")
+        self._put(proposal_id, "requests", codec.dump_requests(requests))
+
     def put_journal(self, proposal_id: str, journal: Journal) -> None:
         self._put(proposal_id, "journal", journal.dump())
 
@@ -147,8 +151,8 @@ class Proposals:
         sql = "SELECT id, sent FROM proposals WHERE claw = ? AND key = ?"
         return next(iter(self._database.rows(sql, encode(claw_id), encode(key))), None)
 
-    def pending(self) -> list[Header]:
-        return self._headers("WHERE state = 'pending' ORDER BY number")
+    def pending(self, limit: int | None = None) -> list[Header]:
+        return self._headers("WHERE state = 'pending' ORDER BY number LIMIT ?", limit or -1)
 
     def has_pending(self, claw_id: str, at_least: int) -> bool:
         sql = "SELECT count(*) FROM proposals INDEXED BY proposals_pending WHERE claw = ? AND state = 'pending'"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol.messages import Header, Operation, Proposal, Result, Status
@@ -71,6 +71,9 @@ class Outcome:
     errors: dict[int, str] = field(default_factory=dict)
     report: list[Result] | None = None
     reached: int | None = None  # see Failure; None where any step may have run
+    notes: dict[int, str] = field(default_factory=dict)  # the person's
+    amended: dict[int, bool] = field(default_factory=dict)
+    fingerprints: dict[int, str] = field(default_factory=dict)  # of the effects that amendments have changed
 
     def fork(self) -> "Outcome":
         return Outcome(**{name: copy(value) for name, value in vars(self).items()})
@@ -107,6 +110,13 @@ class Record:
     def is_purge(self) -> bool:
         return self.body.labels[0].action == "purge" and not self.body.labels[0].by_claw
 
+    @property
+    def approved_effects(self) -> list[Effect]:
+        effects = list(self.body.effects)
+        for index, fingerprint in self.outcome.fingerprints.items():
+            effects[index] = effects[index]._replace(fingerprint=fingerprint)
+        return effects
+
     def operations(self, indexes: Iterable[int], statuses: list[Status] | None = None) -> list[Operation]:
         statuses = statuses or self.outcome.statuses
         labels, effects, errors, verdict = (
@@ -132,9 +142,16 @@ class Record:
                 operation["reversible"] = False
             if index in errors:
                 operation["error"] = errors[index]
+            if index in self.outcome.amended:
+                operation["amended"] = True
+            if index in self.outcome.notes:
+                operation["note"] = self.outcome.notes[index]
             operations.append(operation)
         return operations
 
     def proposal(self) -> Proposal:
         operations = self.operations(range(len(self.body.labels)))
-        return {**self.header, "summary": self.body.summary, "operations": operations}
+        proposal = cast(Proposal, {**self.header, "summary": self.body.summary, "operations": operations})
+        if self.body.description:
+            proposal["description"] = self.body.description
+        return proposal

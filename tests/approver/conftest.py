@@ -34,3 +34,14 @@ def attach(sentinel):
             return terminals.enter_context(Approver(argv, env=env, cwd=sentinel.files, columns=columns, rows=rows))
 
         yield attach
+
+
+@pytest.fixture
+def editor(scratch):
+    (path := scratch / "editor").write_text('#!/bin/sh\nsed -i s/teh/the/ "$1"\n')
+    path.chmod(0o755)
+    return str(path)
+
+
+def text(**changed):
+    return "".join(changed.get(f"n{n}", f"line {n}") + "\n" for n in range(60))

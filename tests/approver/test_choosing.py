@@ -118,20 +118,22 @@ def test_reading_diffs_and_skipping_a_stale_file(sentinel, attach, scratch, colu
         target("write", "dos.txt", content="a\n"),
         target("chmod", "run.sh", mode="755"),
     )
-    trees.plant(sentinel.files, {"src/m3.py": "return 'mine'\n"})
+    trees.plant(sentinel.files, {"src/m3.py": "mine\n"})
     terminal = attach(columns=columns, PAGER=f"tee {scratch}/paged")
     terminal.asks()
     assert any(row.startswith("Stale: operation 3: ~/files/src/m3.py") for row in terminal.visible)
 
     terminal.enter("diff")
     terminal.expect("-    return 0", "+    yield 0", "STALE edit ~/files/src/m3.py", "is a binary file")
-    terminal.expect("too large to compare", "from CRLF to LF", "-a\\r", "old mode 644", "new mode 755")
+    terminal.expect(
+        "changes too much to show: +0 -299,999 lines", "from CRLF to LF", "-a\\r", "old mode 644", "new mode 755"
+    )
     terminal.answer("skip stale")
     assert "\x1b[32m+    yield 0" in (scratch / "paged").read_text()
     terminal.answer("I confirm")
     terminal.expect("14 changes made, 1 skipped")
     assert skipped(sentinel, proposal) == [3]
-    assert (sentinel.files / "src/m3.py").read_text() == "return 'mine'\n"
+    assert (sentinel.files / "src/m3.py").read_text() == "mine\n"
     assert (sentinel.files / "src/m4.py").read_text() == "def f():\n    yield 4\n"
 
 

@@ -79,7 +79,7 @@ def test_a_run_that_is_left_unwatched_is_reported_when_it_ends(sentinel, attach,
     with held_up(sentinel.files / "b"):
         terminal.enter("I confirm")
         terminal.answer("later", RUNNING)
-        terminal.expect("4 changes, just now, running", QUEUE)
+        terminal.expect("4 changes, ~/files, just now, running", QUEUE)
     terminal.expect("Committed")
 
 

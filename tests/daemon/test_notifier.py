@@ -23,10 +23,10 @@ def told(idle):
 
 def test_a_flood_is_told_once_an_interval(idle, told):
     idle.configure("[notify]\ninterval_seconds = 3600")
-    idle.submit(target("mkdir", "d"))
+    first = idle.submit(target("mkdir", "d"))
     assert eventually(told)[0][-2:] == [
         "Sentinel: 1 proposal waiting",
-        "From Tidy Claw: 1 change. Run sentinel-approve.",
+        f"{first['id'][:8]} from Tidy Claw: 1 change, ~/files/d. Run sentinel-approve.",
     ]
     for _ in range(30):
         idle.submit(target("mkdir", "d"))
@@ -68,9 +68,13 @@ def test_a_command_from_the_settings_or_none(idle, told):
     idle.submit(target("mkdir", "d"))
     time.sleep(1)
     idle.configure("[notify]\ncommand = ['~/bin/notify-send', 'mine']")
-    idle.submit(target("mkdir", "d"))
+    last = idle.submit(target("mkdir", "d"))
     assert eventually(told) == [
-        ["mine", "Sentinel: 2 proposals waiting", "From Tidy Claw: 1 change. Run sentinel-approve."]
+        [
+            "mine",
+            "Sentinel: 2 proposals waiting",
+            f"{last['id'][:8]} from Tidy Claw: 1 change, ~/files/d. Run sentinel-approve.",
+        ]
     ]
 
 

@@ -29,15 +29,15 @@ def test_an_edit_is_shown_against_the_operations_before_it(shared):
     ("old", "new", "expected"),
     [
         (b"\0\1", "text", ["~/files/f is a binary file: 2 bytes → 4 bytes"]),
-        (HUGE, "x", ["~/files/f is too large to compare: 1.3 MiB → 1 byte"]),
-        ("\n" * 30_000, "x", ["~/files/f has too many lines to compare: 29.3 KiB → 1 byte"]),
+        (HUGE, "x", ["~/files/f changes too much to show: +1 -200,000 lines, 1.3 MiB → 1 byte"]),
+        ("a" * (33 << 20), "x", ["~/files/f is too large to compare: 33.0 MiB → 1 byte"]),
         ("a\r\n", "a\n", ["line ends change from CRLF to LF", "-a\\r", "+a"]),
         ("a\n", "a\r\n", ["line ends change from LF to CRLF", "-a", "+a\\r"]),
         ("a\n", "a", ["-a", "+a", "\\ No newline at end of file"]),
         ("same", "same", ["~/files/f keeps its content"]),
         (b"\xff\n", "\x1b[2J\rold mode\u2028\u202e\n", ["-\\xff", "+\\x1b[2J\\rold mode\\u2028\\u202e"]),
     ],
-    ids=["binary", "huge", "many lines", "to LF", "to CRLF", "last newline", "unchanged", "escapes"],
+    ids=["binary", "many lines", "huge", "to LF", "to CRLF", "last newline", "unchanged", "escapes"],
 )
 def test_writing(shared, old, new, expected):
     trees.plant(shared.files, {"f": old})
@@ -60,7 +60,7 @@ def test_modes(shared):
 
 def test_what_is_appended_to_a_huge_file_is_shown(shared):
     trees.plant(shared.files, {"f": HUGE})
-    assert diff(shared, target("append", "f", content="more\n"))[1:] == ["+more"]
+    assert diff(shared, target("append", "f", content="more\n"))[-2:] == ["@@ -0,0 +1 @@", "+more"]
 
 
 def test_what_is_destroyed_is_shown(shared):
@@ -82,3 +82,58 @@ def test_an_operation_that_can_no_longer_run_says_why(shared):
     proposal = shared.submit(target("delete", "f"))
     (shared.files / "f").unlink()
     assert shared.approver("proposal.diff", id=proposal["id"], index=0)["diff"].startswith("This cannot run now: ")
+
+
+def test_a_diff_is_of_the_chosen_subset(shared):
+    trees.plant(shared.files, {"f": "SECRET\n", "public": "old\n"})
+    proposal = shared.submit(target("write", "f", content="redacted\n"), target("move", "f", "public", overwrite=True))
+
+    def shown(index, **choice):
+        return shared.approver("proposal.diff", id=proposal["id"], index=index, **choice)["diff"]
+
+    assert "+redacted" in shown(1) and "+SECRET" in shown(1, skip=[0]) and "+redacted" in shown(1)
+    assert shown(0, skip=[0]) == "This is skipped.\n"
+
+
+def test_no_diff_is_of_a_file_that_has_changed_since_the_review(shared):
+    trees.plant(shared.files, {"e": "one\ntwo\n", "w": "old\n", "d/x": "", "m": ""})
+    proposal = shared.submit(
+        target("edit", "e", edits=[{"old": "one", "new": "1"}]),
+        target("write", "w", content="new\n"),
+        target("create", "c", content="new\n"),
+        target("delete", "d"),
+        target("move", "m", "n"),
+    )
+    shared.approver("proposal.review", id=proposal["id"])
+    for index, meanwhile, expected in [
+        (0, {"e": "one\nmine\n"}, " mine"),
+        (1, {"w": "mine\n"}, "This cannot run now"),
+        (2, {"c": "mine\n"}, "This cannot run now"),
+        (3, {"d/y": ""}, "This cannot run now"),
+    ]:
+        trees.plant(shared.files, meanwhile)
+        assert expected in shared.approver("proposal.diff", id=proposal["id"], index=index)["diff"]
+    (shared.files / "m").unlink()
+    assert "This cannot run now" in shared.approver("proposal.diff", id=proposal["id"], index=4)["diff"]
+
+
+def test_a_review_counts_lines_and_the_claw_is_not_told_them(shared):
+    trees.plant(shared.files, {"a": "1\n2\n3\n", "gone": "x\ny\n", "logo": b"\0", "m": "m\n"})
+    proposal = shared.submit(
+        target("write", "a", content="1\ntwo\n2.5\n3\n"),
+        target("delete", "gone"),
+        target("write", "logo", content="\0\0"),
+        target("move", "m", "n"),
+    )
+    lines = shared.approver("proposal.review", id=proposal["id"])["lines"]
+    assert [tuple(each.values()) for each in lines] == [(0, 2, 1, 1), (1, 0, 2, 1), (2, None, None, 0)]
+    assert "+2" not in proposal["summary"]
+
+
+def test_a_diff_that_was_not_kept_is_found_again(shared):
+    """The diffs of these edits outweigh what a survey may hold, so the last is found by a survey of its own."""
+    trees.plant(shared.files, {"f": "".join(f"<{n}>" for n in range(80_000))})
+    proposal = shared.submit(*[target("edit", "f", edits=[{"old": f"<{n}>", "new": f"[{n}]"}]) for n in range(20)])
+    for index in (0, 19):
+        lines = shared.approver("proposal.diff", id=proposal["id"], index=index)["diff"].splitlines()
+        assert f"[{index}]<{index + 1}>" in lines[-2] and f"<{index}>" in lines[-4]

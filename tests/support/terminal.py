@@ -110,6 +110,10 @@ class Terminal:
     def send(self, keys):
         os.write(self._master, keys.encode())
 
+    def resize(self, columns, rows):
+        self.screen.resize(rows, columns)
+        fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
     def enter(self, line):
         self._entered_at = len(self.screen.scrolled) + self.screen.cursor.y + 1
         self.send(line + "\r")

@@ -1,11 +1,12 @@
 """What every conversation has to hand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sentinel.protocol.errors import WrongState
 from sentinel.protocol.messages import Header
 from sentinel_client.approver.display import Display, Paragraph
-from sentinel_client.approver.keyboard import Keyboard
+from sentinel_client.approver.keyboard import LEAVING, Keyboard
 from sentinel_client.approver.link import Link
 
 
@@ -15,13 +16,15 @@ class Context:
     display: Display
     keyboard: Keyboard
 
-    async def ask(self, about: Header, *question: Paragraph) -> str:
+    async def ask(self, about: Header, *question: Paragraph, leaving: Sequence[str] = LEAVING) -> str:
         """Raises WrongState, as the daemon would, once the proposal has left the state that is asked about."""
-
-        def moved_on() -> bool:
-            return self.link.state(about["id"]) != about["state"]
-
-        line = None if moved_on() else await self.keyboard.ask(*question, unless=lambda: self.link.until(moved_on))
+        self.link.want_whole_queue()
+        line = None
+        if self.link.state(about["id"]) == about["state"]:
+            line = await self.keyboard.ask(*question, unless=lambda: self.moved_on(about), leaving=leaving)
         if line is None:
             raise WrongState(f"proposal {about['id']} is no longer {about['state']}")
         return line
+
+    async def moved_on(self, about: Header) -> None:
+        await self.link.until(lambda: self.link.state(about["id"]) != about["state"])

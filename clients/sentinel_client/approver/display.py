@@ -9,7 +9,7 @@ import os
 import shutil
 import signal
 from collections.abc import AsyncIterable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -39,7 +39,7 @@ BLANK = Paragraph("")
 class Display:
     def __init__(self) -> None:
         self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-        self._held: list[Paragraph] | None = None  # what was to be shown while the pager had the screen
+        self._held: list[Paragraph] | None = None  # what was to be shown while the screen was lent
 
     def show(self, paragraphs: Iterable[Paragraph]) -> None:
         if self._held is not None:
@@ -60,6 +60,22 @@ class Display:
     def has_room_for_words(self, paragraph: Paragraph) -> bool:
         return len(self._rows([paragraph])) == len(self._rows([paragraph._replace(words=None)]))
 
+    @property
+    def height(self) -> int:
+        return self._console.height
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """While something else has the screen, Ctrl-C is that one's, and what is to be shown waits."""
+        outer, self._held = self._held, []
+        on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, on_interrupt)
+            held, self._held = self._held, outer
+            self.show(held)
+
     async def page(self, batches: AsyncIterable[Iterable[Paragraph]]) -> bool:
         """Batches are made only as fast as the pager takes them. Returns whether they filled the screen."""
         command = os.environ.get("PAGER", "less" if shutil.which("less") else "") or "cat"
@@ -67,23 +83,22 @@ class Display:
             command, stdin=asyncio.subprocess.PIPE, env={"LESS": "FRX", "LV": "-c", **os.environ}
         )
         assert pager.stdin
-        written, self._held = 0, []
-        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the pager's meanwhile
-        try:
-            with suppress(ConnectionError):  # the person has seen enough
-                async for batch in batches:
-                    rows = self._rows(batch)
-                    written += len(rows)
-                    with self._console.capture() as capture:
-                        self._console.print(Text("\n").join(rows))
-                    pager.stdin.write(capture.get().encode(self._console.encoding, "backslashreplace"))
-                    await pager.stdin.drain()
-        finally:
-            pager.stdin.close()
-            await pager.wait()
-            signal.signal(signal.SIGINT, on_interrupt)
-            held, self._held = self._held, None
-            self.show(held)
+        written = 0
+        with self.lent():
+            try:
+                with suppress(ConnectionError):  # the person has seen enough
+                    async for batch in batches:
+                        rows = self._rows(batch)
+                        written += len(rows)
+                        with self._console.capture() as capture:
+                            self._console.print(Text("\n").join(rows))
+                        pager.stdin.write(capture.get().encode(self._console.encoding, "backslashreplace"))
+                        await pager.stdin.drain()
+            finally:
+                pager.stdin.close()
+                with suppress(ConnectionError):
+                    await pager.stdin.wait_closed()
+                await pager.wait()
         if pager.returncode in (126, 127):  # the shell could not run it
             self.say(f"The pager did not start, so nothing was shown. PAGER is: {escape(command)}", "yellow")
             return False
@@ -102,10 +117,12 @@ class Display:
         hang = " " * (len(label) or _INDENT)
         first, *rest = [text] if cell_len(label + text) <= width else self._wrap(text, width - len(hang))
         rows = [Text.assemble((label, "cyan"), (first, style)), *(Text(hang + piece, style) for piece in rest)]
-        if words and rows[-1].cell_len + cell_len(f" {_CLAW}{words}") <= width:
+        if words and not text:
+            rows = []
+        if words and rows and rows[-1].cell_len + cell_len(f" {_CLAW}{words}") <= width:
             rows[-1] = Text.assemble(rows[-1], " ", (_CLAW + words, _CLAW_STYLE))
         elif words:
-            gutter = hang + _CLAW
+            gutter = (hang if text else "") + _CLAW
             rows += (Text(gutter + piece, _CLAW_STYLE) for piece in self._wrap(words, width - len(gutter)))
         yield from rows
 

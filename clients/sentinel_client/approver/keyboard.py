@@ -21,6 +21,7 @@ from sentinel_client.approver.display import Display, Paragraph
 _SECONDS_OF_QUIET = 0.05  # longer than any gap within a paste
 _SECONDS_TO_NOTICE = 4
 _CTRL_C = b"\x03"
+LEAVING = ("quit", "q", "exit")
 
 _bindings = KeyBindings()
 
@@ -56,6 +57,7 @@ class Keyboard:
         *question: Paragraph,
         unless: Callable[[], Coroutine[Any, Any, object]],
         label: Callable[[], str] = str,
+        leaving: Sequence[str] = LEAVING,
     ) -> str | None:
         """The line typed, or None if `unless` ends first."""
         # Each question has its own input and session, so that no half-read key, history or cut text carries over.
@@ -94,7 +96,7 @@ class Keyboard:
             return None
         line, self._wary_until = answer.result(), 0
         self._display.echo(line)
-        if line.strip().lower() == "quit":
+        if line.strip().lower() in leaving:
             raise Leaving
         return line
 

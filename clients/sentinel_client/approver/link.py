@@ -14,12 +14,16 @@ from sentinel_client.sdk.wire import DaemonUnavailable
 STUCK: tuple[State, ...] = ("awaiting_claw", "rollback_failed")
 DECIDED_BUT_OPEN: tuple[State, ...] = ("executing", *STUCK)
 _SECONDS_BETWEEN_TRIES = 0.25
+_FIRST_LISTED = 50
+_SECONDS_TO_DRAW = 0.3
 
 
 class Link:
     def __init__(self, socket_path: Path) -> None:
         self.open: dict[str, Header] = {}  # the pending ones in the order in which they came
         self.connected = False
+        self.whole = False  # until then, `open` lacks all but the oldest of those that were pending at the start
+        self._whole_wanted = asyncio.Event()
         self._socket = socket_path
         self._changed = asyncio.Event()
 
@@ -29,6 +33,15 @@ class Link:
 
     def having(self, *states: State) -> list[Header]:
         return [header for header in self.open.values() if header["state"] in states]
+
+    def want_whole_queue(self) -> None:
+        """The first briefing does not wait for a long queue, which is fetched once there is something to read."""
+        if not self.whole:
+            asyncio.get_running_loop().call_later(_SECONDS_TO_DRAW, self._whole_wanted.set)
+
+    async def whole_queue(self) -> None:
+        self._whole_wanted.set()
+        await self.until(lambda: self.whole)
 
     async def until(self, condition: Callable[[], object], at_most_seconds: float | None = None) -> None:
         with suppress(TimeoutError):
@@ -49,6 +62,8 @@ class Link:
         again = False
         while True:
             try:
+                if not again:
+                    await self._attach_briefly()
                 await self._attach(tell if again else None)
             except DaemonUnavailable:
                 if self.connected:
@@ -58,13 +73,28 @@ class Link:
                     raise
             await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
-    async def _attach(self, tell: Callable[[str], Awaitable[None]] | None) -> None:
+    async def _attach_briefly(self) -> None:
+        """Returns when more is wanted than the start of the queue."""
+
+        async def more_is_wanted() -> None:
+            await self._whole_wanted.wait()
+            await self.until(lambda: self.connected and not self.whole)
+
+        tasks = [asyncio.create_task(self._attach(None, _FIRST_LISTED)), asyncio.create_task(more_is_wanted())]
+        try:
+            (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0].pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _attach(self, tell: Callable[[str], Awaitable[None]] | None, limit: int | None = None) -> None:
         changes: list[Header] = []  # some may overtake the answer
-        async with aclosing(asynchronous.exchange(self._socket, "approver.attach", {})) as messages:
+        async with aclosing(asynchronous.exchange(self._socket, "approver.attach", {"limit": limit})) as messages:
             async for message in messages:
                 if message.notification is None:
                     headers = [*await self._decided_but_open(), *message.value["pending"]]
                     self.open, self.connected = {header["id"]: header for header in headers}, True
+                    self.whole = not limit or len(message.value["pending"]) < limit
                     if tell:
                         await tell("The daemon is back.")
                 elif message.notification == "queue.changed":

@@ -31,10 +31,12 @@ def outcome(proposal: Proposal) -> Iterator[Paragraph]:
     match proposal["state"]:
         case "committed":
             skipped = f", {statuses['skipped']:,} skipped" if statuses["skipped"] else ""
-            yield Paragraph(f"Committed {name}: {count(statuses['done'], 'change')} made{skipped}.", "bold green")
+            amended = sum("amended" in each for each in proposal["operations"])
+            made = count(statuses["done"], "change") + " made" + (f" ({amended:,} amended)" if amended else "")
+            yield Paragraph(f"Committed {name}: {made}{skipped}.", "bold green")
             yield from _how_to_undo(proposal, statuses["done"])
         case "denied":
-            told = f" The Claw is told: {reason}" if proposal["reason"] else ""
+            told = f" The Claw is told: {reason}" if proposal["reason"] and "by_person" not in proposal else ""
             yield Paragraph(f"Denied {name}. Nothing was changed.{told}", "bold")
         case "withdrawn":
             yield Paragraph(f"Proposal {name} was withdrawn. Nothing was changed.", "bold yellow")

@@ -1,43 +1,48 @@
 """The conversation about one pending proposal, from its briefing to an answer."""
 
 import re
-from collections.abc import AsyncIterator, Iterable
 from typing import Literal
 
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.messages import Header, confirms
 from sentinel.protocol.selection import RANGES, BadSelection
 from sentinel_client.approver import views
+from sentinel_client.approver.amending import HUNKS, Amending, split_hunks
+from sentinel_client.approver.browser import browse
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import BLANK, Paragraph
-from sentinel_client.approver.keyboard import Leaving
+from sentinel_client.approver.keyboard import LEAVING, Leaving
+from sentinel_client.approver.reading import Reading
 
 Ending = Literal["approved", "denied", "later", "queue"]
 
 # Every line that does not start with one of these is an answer, for the daemon to judge.
 _WORDS = {
+    "browse": ("", "read and tick folders, files and hunks on a full screen"),
     "show": ("[WHICH]", "list operations, with their numbers"),
     "diff": ("[WHICH]", "page through what changes inside the files"),
-    "skip": ("WHICH", "leave operations out, and any that depend on them"),
+    "skip": ("WHICH", "leave out operations or hunks, and what depends on them"),
     "include": ("WHICH", "take a skip back"),
+    "edit": ("WHICH", "mend the new content in $VISUAL or $EDITOR"),
+    "reset": ("WHICH", "go back to the content that the Claw proposed"),
+    "note": ("WHICH TEXT", "tell the Claw something, whatever you decide"),
     "review": ("[WHICH]", "approve or skip line by line"),
     "later": ("", "put this off and go to the next proposal"),
-    "queue": ("", "pick another proposal"),
-    "quit": ("", "leave, deciding nothing (also Ctrl-C and Ctrl-D)"),
+    "queue": ("", "pick another proposal, or deny many"),
+    "quit": ("", "leave, deciding nothing (also q, exit, Ctrl-C and Ctrl-D)"),
     "help": ("", "show this (also ?)"),
 }
-_HINT = Paragraph(f"Words: {', '.join(_WORDS)}, cancel WHY", "dim")
+_HINT = Paragraph("Words: browse, diff, show, skip, include, edit, note, later, help, cancel WHY", "dim")
 _HELP = [
     *(Paragraph(meaning, label=f"{f'{word} {takes}':17}") for word, (takes, meaning) in _WORDS.items()),
     Paragraph("deny, and tell the Claw why", label=f"{'cancel [WHY]':17}"),
-    Paragraph("WHICH is any mix of group letters (b), numbers (3 10-19), globs (*.log, ~/Photos/2019), and the "
-              "names all, stale, skipped and dependent."),
+    Paragraph("WHICH is any mix of group letters (b), numbers (3 10-19), hunks (3.1), globs (*.log, "
+              "~/Photos/2019), and the names all, stale, skipped, dependent and amended."),
     Paragraph("A number shows that operation, and an empty line the briefing. Any other phrase denies."),
 ]  # fmt: skip
 _LINE_BY_LINE = Paragraph("y approve, n skip, d diff, a approve the rest, s skip the rest, q stop here", "dim")
 _CANCEL = re.compile(r"\s*(cancel)[\s:,]+(\S.*?)\s*", re.IGNORECASE)
-_ROWS_A_BATCH = 200
 
 
 class Reviewing:
@@ -47,6 +52,8 @@ class Reviewing:
         self._display = context.display
         self._choice = choice
         self._proposal = choice.proposal
+        self._reading = Reading(context, choice, _HINT)
+        self._amending = Amending(context, choice)
 
     async def run(self) -> Ending:
         await self._brief()
@@ -66,12 +73,8 @@ class Reviewing:
                 await self._brief()
                 self._display.say(f"Your answer was not taken: {refusal.message}", "bold yellow")
 
-    @property
-    def _question(self) -> list[Paragraph]:
-        return [_HINT, Paragraph(self._choice.briefing["prompt"], "bold")]
-
     async def _ask_for_phrases(self) -> list[str]:
-        first = await self._context.ask(self._proposal, *self._question)
+        first = await self._context.ask(self._proposal, *self._reading.question)
         gate = self._choice.briefing["irreversible_prompt"]
         if not gate or not confirms(first):
             return [first]
@@ -87,10 +90,10 @@ class Reviewing:
             phrases, reason = [*phrases[:-1], cancelled[1]], cancelled[2]
         header: Header = await self._link.call(
             "proposal.decide",
-            id=self._proposal["id"],
             digest=self._proposal["digest"],
-            skip=sorted(self._choice.skipped),
             reason=reason,
+            notes=[{"index": index, "text": text} for index, text in self._choice.notes.items()],
+            **self._choice.params(),
             **dict(zip(("phrase", "irreversible_phrase"), phrases, strict=False)),
         )
         return "approved" if header["verdict"] == "APPROVED" else "denied"
@@ -104,78 +107,54 @@ class Reviewing:
                 self._display.show(_HELP)
                 return
             case "show" | "diff":
-                if not await (self._show(which) if word == "show" else self._diff(which)):
+                read = self._reading.show if word == "show" else self._reading.diff
+                hunks, others = split_hunks(which)
+                if not await read(" ".join([others, *map(str, hunks)]).strip()):
                     return  # what was shown is still on the screen, and the briefing would push it off
-            case "skip" | "include" if not which:
-                raise BadSelection(f"Say which, as in `{word} b`, `{word} 3 10-19` or `{word} *.log`.")
+            case "skip" | "include" | "edit" | "reset" | "note" if not which:
+                text = " TEXT" * (word == "note")
+                raise BadSelection(f"Say which, as in `{word} b{text}`, `{word} 3{text}` or `{word} *.log{text}`.")
             case "skip":
-                choice.rejected |= choice.select(which)
+                await self._amending.choose(which, wanted=False)
             case "include":
-                wanted = choice.select(which)
-                choice.rejected -= wanted
+                wanted = await self._amending.choose(which, wanted=True)
                 await self._brief()
                 if still := len(wanted & choice.dependent.keys()):
                     self._display.say(f"Of those, {still:,} cannot run without what is still skipped.", "yellow")
                 return
+            case "edit":
+                await self._amending.edit_one(which)
+            case "reset":
+                for index in choice.select(which):
+                    choice.amend(index, None)
+            case "note":
+                self._amending.note(which)
+            case "browse":
+                await browse(self._context, choice)
             case "review":
                 await self._line_by_line(sorted(choice.select(which or "all")))
         await self._brief()
 
     async def _brief(self) -> None:
-        """Where the screen is short, blank rows go first, then the Claw's words that need a row of their own."""
         await self._choice.refresh(self._link)
-        display, paragraphs = self._display, list(views.briefing(self._choice))
-        if not display.fits([*paragraphs, *self._question]):
-            paragraphs = [each for each in paragraphs if each != BLANK]
-        if not display.fits([*paragraphs, *self._question]):
-            paragraphs = [each if self._keeps_words(each) else each._replace(words=None) for each in paragraphs]
-        display.show([BLANK, *paragraphs])
-
-    def _keeps_words(self, paragraph: Paragraph) -> bool:
-        """Of what a Claw performs itself, its words are all that there is to go by."""
-        group = self._choice.groups.get(paragraph.label.partition(" ")[0])
-        opaque = group and "executor" in self._choice.operations[group["indexes"][0]]
-        return bool(opaque) or self._display.has_room_for_words(paragraph)
-
-    async def _show(self, which: str) -> bool:
-        """Like `_diff`, returns whether it filled the screen."""
-        indexes = sorted(self._choice.select(which or "all"))
-        start = list(views.operations(self._choice, indexes[:_ROWS_A_BATCH]))
-        if len(indexes) <= _ROWS_A_BATCH and self._display.fits([*start, *self._question]):
-            self._display.show(start)
-            return False
-
-        async def batches() -> AsyncIterator[Iterable[Paragraph]]:
-            for at in range(0, len(indexes), _ROWS_A_BATCH):
-                yield views.operations(self._choice, indexes[at : at + _ROWS_A_BATCH])
-
-        return await self._display.page(batches())
-
-    async def _diff(self, which: str) -> bool:
-        indexes = self._choice.select(which) if which else self._choice.changing_content()
-        if not indexes:
-            raise BadSelection("No file's content changes. `show` lists the operations.")
-
-        async def batches() -> AsyncIterator[Iterable[Paragraph]]:
-            for index in sorted(indexes):
-                answer = await self._link.call("proposal.diff", id=self._proposal["id"], index=index)
-                yield [*views.operations(self._choice, [index], "bold"), *views.diff(answer["diff"]), BLANK]
-
-        return await self._display.page(batches())
+        await self._reading.brief()
 
     async def _line_by_line(self, indexes: list[int]) -> None:
         rejected, at = self._choice.rejected, 0
         self._display.show([_LINE_BY_LINE])
         while at < len(indexes):
             question = Paragraph(f"Approve this one ({at + 1:,} of {len(indexes):,})? [y,n,d,a,s,q]", "bold")
-            line = await self._context.ask(self._proposal, *views.operations(self._choice, [indexes[at]]), question)
+            line = await self._context.ask(
+                self._proposal, *views.operations(self._choice, [indexes[at]]), question, leaving=("quit", "exit")
+            )
             match key := line.strip().lower():
                 case "y" | "yes" | "n" | "no" | "a" | "s":
                     answered = indexes[at:] if key in ("a", "s") else [indexes[at]]
                     (rejected.difference_update if key in ("y", "yes", "a") else rejected.update)(answered)
                     at += len(answered)
                 case "d":
-                    await self._diff(str(indexes[at]))
+                    await self._choice.refresh(self._link)
+                    await self._reading.page_diffs([indexes[at]], as_if_included=True)
                 case "q":
                     return
                 case _:
@@ -186,6 +165,10 @@ def _split(line: str) -> tuple[str, str]:
     word, _, rest = line.strip().partition(" ")
     if word == "?":
         return "help", ""
+    if word.lower() in LEAVING:
+        return "quit", ""
+    if HUNKS.fullmatch(word):
+        return "diff", line.strip()
     if RANGES.fullmatch(word):  # it may have been meant for the queue, just as this proposal opened
         return "show", line.strip()
     return word.lower(), rest.strip()

@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import NoReturn
 
 from sentinel.protocol.errors import SentinelError, WrongState
-from sentinel.protocol.messages import Header, Proposal, State
+from sentinel.protocol.messages import Proposal, State
 from sentinel.protocol.text import count, short_id
-from sentinel_client.approver import outcomes, views
+from sentinel_client.approver import outcomes
 from sentinel_client.approver.after_approval import follow, rescue
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
-from sentinel_client.approver.display import BLANK, Display, Paragraph
+from sentinel_client.approver.display import Display
 from sentinel_client.approver.keyboard import Keyboard, Leaving
 from sentinel_client.approver.link import DECIDED_BUT_OPEN, STUCK, Link
+from sentinel_client.approver.queue import pick
 from sentinel_client.approver.reviewing import Ending, Reviewing
 
-_MOST_LISTED = 20
 _MOST_NOTICES = 3
 
 
@@ -65,16 +65,20 @@ class Session:
             self._current = None
             self._choices = {key: each for key, each in self._choices.items() if self._link.state(key) == "pending"}
             await self._tell_news()
-            unseen = (each["id"] for each in self._link.having("pending") if each["id"] not in self._opened)
-            self._current = (None if wants_queue else next(unseen, None)) or await self._pick()
+            if self._opened:  # what has come since must not overtake what is not listed yet
+                await self._link.whole_queue()
+            self._current = (None if wants_queue else self._unseen()) or await pick(self._context)
             if self._current:
                 wants_queue = await self._open(self._current)
-            wants_queue = wants_queue and bool(self._link.open)
+            wants_queue = wants_queue and bool(self._link.open or not self._link.whole)
 
     async def run_one(self, proposal_id: str) -> None:
-        await self._link.until(lambda: self._link.connected)
+        await self._link.whole_queue()
         await self._open(proposal_id)
         await self._keyboard.absorb_stray_answer()  # or the shell would get it
+
+    def _unseen(self) -> str | None:
+        return next((each["id"] for each in self._link.having("pending") if each["id"] not in self._opened), None)
 
     async def _open(self, proposal_id: str) -> bool:
         """Returns whether the person asked for the queue."""
@@ -128,33 +132,10 @@ class Session:
         if len(stuck) > _MOST_NOTICES:
             self._display.say(f"The `queue` has {count(len(stuck) - _MOST_NOTICES, 'more stuck proposal')}.", "yellow")
 
-    async def _pick(self) -> str | None:
-        """The id of the proposal picked, or None if the queue is to be looked at again."""
-        listed = [*self._link.having(*DECIDED_BUT_OPEN), *self._link.having("pending")]
-        before = dict(self._link.open)
-        self._display.show([BLANK, *views.queue(listed[:_MOST_LISTED])])
-        if len(listed) > _MOST_LISTED:
-            self._display.say(f"and {len(listed) - _MOST_LISTED:,} more, whose ids `sentinel log` gives", "dim")
-        question = "Pick one by its number or id." if listed else "No proposal is waiting. New ones appear here."
-        line = await self._keyboard.ask(
-            Paragraph(f"{question} Ctrl-C leaves.", "bold" if listed else ""),
-            unless=lambda: self._link.until(lambda: self._link.open != before),
-        )
-        wanted = (line or "").strip().lower()
-        if not (picked := _find(wanted, listed)) and wanted and listed:
-            self._display.say("That is no number or id of this list. Pick a proposal first, then answer it.", "yellow")
-        return picked
-
     def _status(self) -> str:
         others = {
             name: sum(each["id"] != self._current for each in self._link.having(*states))
             for name, states in (("more waiting", ("pending",)), ("stuck", STUCK))
         }
         counts = ", ".join(f"{number:,} {name}" for name, number in others.items() if number)
-        return f"[queue: {counts}] " if counts and self._current else ""
-
-
-def _find(text: str, listed: list[Header]) -> str | None:
-    numbered = {str(number): header["id"] for number, header in enumerate(listed[:_MOST_LISTED], 1)}
-    matches = [header["id"] for header in listed if len(text) >= 3 and header["id"].startswith(text)]
-    return numbered.get(text) or (matches[0] if len(matches) == 1 else None)
+        return f"[queue: {counts}] " if counts and self._current and self._link.whole else ""

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
-from sentinel.protocol.messages import Header, Operation
+from sentinel.protocol.messages import Change, Header, Operation
 from sentinel.protocol.text import clip, count, escape, quoted, short_id, shorten_home
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.display import BLANK, Paragraph
 
 _FEW = 5
 _STATES = {
-    "pending": "waiting",
     "executing": "running",
     "awaiting_claw": "stuck: awaiting_claw",
     "rollback_failed": "stuck: rollback_failed",
@@ -33,22 +32,62 @@ def age(header: Header) -> str:
     return "just now"
 
 
-def briefing(choice: Choice) -> Iterator[Paragraph]:
+def briefing(choice: Choice, diffs: Iterable[Paragraph] = ()) -> Iterator[Paragraph]:
     header, parts = choice.proposal, choice.briefing
-    yield Paragraph(
-        f"Proposal {short_id(header['id'])}, {age(header)}", "dim", words=words(header["operation_type"], 36)
-    )
+    yield Paragraph(f"Proposal {short_id(header['id'])}, {age(header)}", "dim", words=_label(header))
     yield Paragraph(parts["headline"], "bold")
+    if parts["description"]:
+        yield Paragraph("", words=parts["description"].replace('"', '\\"'))
     width = max(map(len, choice.groups), default=0)
     for letter, group in choice.groups.items():
-        yield Paragraph(group["text"], "red" if group["destructive"] else "", f"{letter:{width}} - ", group["words"])
+        text = group["text"] + lines(choice, group["indexes"])
+        yield Paragraph(text, "red" if group["destructive"] else "", f"{letter:{width}} - ", group["words"])
     yield BLANK
-    yield from (Paragraph(note, "dim") for note in parts["notes"])
+    yield from diffs
+    *notes, proposer = parts["notes"]
+    yield from (*map(Paragraph, notes), Paragraph(proposer, "dim"))
     yield from (Paragraph(f"Warning: {warning}", "bold yellow") for warning in parts["warnings"])
     yield from _skips(choice)
+    yield from _answers(choice)
     yield from _stale(choice)
     yield Paragraph(parts["reversibility"], "bold red" if parts["irreversible_prompt"] else "green")
     yield BLANK
+
+
+def _label(header: Header) -> str | None:
+    return None if "by_person" in header else words(header["operation_type"], 36)
+
+
+def lines(choice: Choice, indexes: Iterable[int]) -> str:
+    """Added and removed, to follow a row."""
+    files = [choice.lines[index] for index in indexes if index in choice.lines] if choice.lines else []
+    added, removed = sum(each["added"] or 0 for each in files), sum(each["removed"] or 0 for each in files)
+    uncounted = sum(each["added"] is None for each in files)
+    rest = f", {count(uncounted, 'file')} not counted" if uncounted else ""
+    return f" (+{added:,} -{removed:,}{rest})" if added or removed else ""
+
+
+def amendment(choice: Choice, index: int) -> str:
+    hunks = ", ".join(f"{index}.{hunk}" for hunk in sorted(choice.skipped_hunks(index)))
+    edited = ["edited by you"] * (choice.amendments[index].content_base64 is not None)
+    return "; ".join([*edited, *([f"without {clip(hunks, 60)}"] if hunks else [])])
+
+
+def _answers(choice: Choice) -> Iterator[Paragraph]:
+    amended = sorted(choice.amendments.keys() - choice.skipped)
+    for index in amended[:_FEW]:
+        path = quoted(shorten_home(choice.operations[index]["path"]))
+        yield Paragraph(f"Amended: operation {index}, {path}: {amendment(choice, index)}", "yellow")
+    if len(amended) > _FEW:
+        yield Paragraph(f"Amended: {len(amended) - _FEW:,} more (`show amended` lists them)", "yellow")
+    if outdated := [index for index in amended if index in choice.stale]:
+        yield Paragraph(f"`reset {outdated[0]}` drops an amendment that no longer fits its file.", "yellow")
+    by_text: dict[str, list[int]] = {}
+    for index, text in sorted(choice.notes.items()):
+        by_text.setdefault(text, []).append(index)
+    for text, (first, *others) in by_text.items():
+        more = f" and {len(others):,} more" if others else ""
+        yield Paragraph(f"Your note on operation {first}{more}: {escape(clip(text, 200))}", "yellow")
 
 
 def _skips(choice: Choice) -> Iterator[Paragraph]:
@@ -57,9 +96,10 @@ def _skips(choice: Choice) -> Iterator[Paragraph]:
     elif choice.dependent:
         first, *others = sorted(choice.dependent)
         more = f" and {len(others):,} more (`show dependent` lists them)" if others else ""
-        how_many = f"{len(choice.rejected):,} that you chose, and {len(choice.dependent):,} that cannot run without"
-        yield Paragraph(f"Skipped: {how_many} {'it' if len(choice.rejected) == 1 else 'them'}:", "yellow")
-        yield Paragraph(_deed(choice.operations[first]) + more, "yellow", "    ")
+        chosen = f"{len(choice.rejected):,} that you chose, and " if choice.rejected else ""
+        why = "after your changes" if choice.amendments else f"without {'it' if len(choice.rejected) == 1 else 'them'}"
+        yield Paragraph(f"Skipped: {chosen}{len(choice.dependent):,} that cannot run {why}:", "yellow")
+        yield Paragraph(deed(choice.operations[first]) + more, "yellow", "    ")
 
 
 def _stale(choice: Choice) -> Iterator[Paragraph]:
@@ -71,7 +111,7 @@ def _stale(choice: Choice) -> Iterator[Paragraph]:
         yield Paragraph("Nothing will run unless you first `skip stale`.", "yellow")
 
 
-def _deed(operation: Operation) -> str:
+def deed(operation: Operation) -> str:
     paths = [operation["path"], *([operation["destination"]] if "destination" in operation else [])]
     by_claw = "executor" in operation
     shown = " → ".join(quoted(clip(path, 1000) if by_claw else shorten_home(path)) for path in paths)
@@ -81,7 +121,7 @@ def _deed(operation: Operation) -> str:
 
 def operation(each: Operation, total: int, mark: str = "", style: str = "") -> Paragraph:
     number = f"{each['index']:<{len(str(total - 1))}}  "
-    return Paragraph(f"{mark} {_deed(each)}".lstrip(), style, number, words(each.get("description")))
+    return Paragraph(f"{mark} {deed(each)}".lstrip(), style, number, words(each.get("description")))
 
 
 def operations(choice: Choice, indexes: Iterable[int], style: str = "") -> Iterator[Paragraph]:
@@ -92,28 +132,48 @@ def operations(choice: Choice, indexes: Iterable[int], style: str = "") -> Itera
         skipped = index in choice.rejected or index in choice.dependent
         mark = "SKIPPED" if skipped else "STALE" if why else ""
         row = operation(choice.operations[index], len(choice.operations), mark, "yellow" if mark else style)
+        amended = f" ({amendment(choice, index)})" if index in choice.amendments and not skipped else ""
+        row = row._replace(text=row.text + lines(choice, [index]) + amended)
         yield row._replace(words=None) if row.words == said else row
         said = row.words
         if why:
-            lead = "because with the skip," if index in choice.dependent else "because"
+            yours = "your changes" if choice.amendments else "the skip"
+            lead = f"because with {yours}," if index in choice.dependent else "because"
             yield Paragraph(f"{lead} {escape(why)}", "dim", " " * len(row.label))
 
 
-def diff(text: str) -> Iterator[Paragraph]:
-    """The daemon has escaped it, and starts each line of a file with "+", "-" or a space."""
-    for line in text.split("\n")[:-1]:
-        if line.startswith(("+", "-", " ")):
-            yield Paragraph(line[1:], {"+": "green", "-": "red", " ": ""}[line[0]], line[0], verbatim=True)
+def diff(change: Change, *, context: bool = True) -> Iterator[Paragraph]:
+    """To follow the operation's own row, which names the file."""
+    yield from map(_diff_line, heading(change))
+    for number, hunk in enumerate(change["hunks"]):
+        name = f"hunk {change['index']}.{number}" if change["basis"] else ""
+        if hunk["skipped"]:
+            yield Paragraph(f"SKIPPED {name}", "yellow")
         else:
-            yield Paragraph(line, "cyan")
+            yield Paragraph(f"{hunk['header']} {name}".rstrip(), "cyan")
+            yield from (_diff_line(line) for line in hunk["lines"] if context or not line.startswith(" "))
+
+
+def heading(change: Change) -> list[str]:
+    """Without the two lines that name the file."""
+    return change["heading"][:-2] if change["hunks"] else change["heading"]
+
+
+def _diff_line(line: str) -> Paragraph:
+    if line.startswith(("+", "-", " ")):
+        return Paragraph(line[1:], {"+": "green", "-": "red", " ": ""}[line[0]], line[0], verbatim=True)
+    return Paragraph(line, "cyan")
 
 
 def queue(headers: Sequence[Header]) -> Iterator[Paragraph]:
     for number, header in enumerate(headers, 1):
+        who = f"your own {header['operation_type']}" if "by_person" in header else claw(header)
         what = count(header["operation_count"], "change") + ("" if header["reversible"] else " (irreversible)")
+        where = [quoted(clip(shorten_home(header["path"]), 40))] if "path" in header else []
+        state = [] if header["state"] == "pending" else [_STATES[header["state"]]]
         yield Paragraph(
-            f"{short_id(header['id'])}  {claw(header)}, {what}, {age(header)}, {_STATES[header['state']]}",
+            f"{short_id(header['id'])}  {', '.join([who, what, *where, age(header), *state])}",
             "" if header["state"] in ("pending", "executing") else "yellow",
             f"{number:<{len(str(len(headers)))}}  ",
-            words(header["operation_type"], 36),
+            _label(header),
         )

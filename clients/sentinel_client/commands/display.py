@@ -82,6 +82,10 @@ def _particulars(operation: Operation) -> str:
         parts.append("(irreversible)")
     if "description" in operation:
         parts.append(f"(the Claw says: {quoted(clip(operation['description'], 200))})")
+    if "amended" in operation:
+        parts.append("(amended: what it writes is not what was proposed)")
+    if "note" in operation:
+        parts.append(f"(note: {quoted(operation['note'], None)})")
     if "error" in operation:
         parts.append(f"(error: {quoted(operation['error'])})")
     return " ".join(parts)

@@ -104,7 +104,8 @@ def _outcome(proposal: Proposal) -> list[str]:
     notable = [
         operation
         for operation in proposal["operations"]
-        if "error" in operation or operation["status"] in ("failed", "rollback_failed", "handed_over")
+        if operation.keys() & {"error", "note", "amended"}
+        or operation["status"] in ("failed", "rollback_failed", "handed_over")
     ]
     lines += display.operation_lines(notable[:_OPERATIONS_SHOWN], "  ")
     if len(notable) > _OPERATIONS_SHOWN:

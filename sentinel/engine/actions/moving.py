@@ -8,7 +8,7 @@ from sentinel.engine.actions.definition import Definition
 from sentinel.engine.actions.removing import discard, fill
 from sentinel.engine.nodes import Node
 from sentinel.engine.seals import fingerprint, parting_seal
-from sentinel.engine.simulate import checks
+from sentinel.engine.simulate import cautions, checks
 from sentinel.engine.simulate.effects import Effect, Request, Use
 from sentinel.engine.simulate.script import weigh
 from sentinel.engine.simulate.simulation import Simulation
@@ -32,7 +32,8 @@ def move(simulation: Simulation, request: Request[Move]) -> None:
         checks.writable(source, node)
     mark = f"{volume.identity}|{node.lineage}|{fingerprint([('', victim)]) if victim else ''}"
     size = victim.size if victim else 0
-    simulation.declare(Effect("move", source.path, destination.path, node.kind, mark, bool(victim), 0, size, parents))
+    effect = Effect("move", source.path, destination.path, node.kind, mark, bool(victim), 0, size, parents)
+    simulation.declare(effect._replace(cautions=cautions.of_replacing(victim, node)) if victim else effect)
 
     script = simulation.script
     if parents:
@@ -130,7 +131,8 @@ def transfer(simulation: Simulation, request: Request[Any], source: Spot, destin
         simulation.locate(destination.path, "vacate")
         checks.holds_no_area(victim.walk(), destination.path)
         effect = effect._replace(aged=any(entry.kind == "file" and entry.mtime for _, entry in entries))
-    simulation.declare(effect._replace(losses=checks.losses(entries, destination), mode=modes))
+    found = cautions.of_replacing(victim, node) if victim else ()
+    simulation.declare(effect._replace(losses=checks.losses(entries, destination), mode=modes, cautions=found))
 
     simulation.witness(node.walk())
     if verb != "move":

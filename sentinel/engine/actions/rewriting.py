@@ -1,7 +1,7 @@
 """Changing the content or the mode of what exists."""
 
 import stat
-from typing import Any
+from typing import Any, cast
 
 from sentinel.engine.actions.creating import content_of, make, mode_of
 from sentinel.engine.actions.definition import Definition
@@ -10,7 +10,7 @@ from sentinel.engine.actions.removing import fill
 from sentinel.engine.content import Content
 from sentinel.engine.execute.steps import Rewrite
 from sentinel.engine.seals import sha256
-from sentinel.engine.simulate import checks
+from sentinel.engine.simulate import cautions, checks
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Spot
@@ -31,6 +31,9 @@ def write(simulation: Simulation, request: Request[Write]) -> None:
 
 
 def edit(simulation: Simulation, request: Request[Edit]) -> None:
+    if "amended" in request.fields:  # a person has settled the whole of its result
+        write(simulation, cast(Request[Write], request))
+        return
     spot = simulation.locate(request.fields["path"], "fill", follow=True)
     node = checks.existing(spot, "file")
     simulation.expect(spot, request)
@@ -57,8 +60,11 @@ def _rewrite(simulation: Simulation, request: Request[Any], spot: Spot, data: Co
     if mode is not None:
         node.mode, node.default_mode = stat.S_IFREG | mode, False
     mark = f"{volume.identity}|{read or sha256(old)}"
+    found = cautions.of_rewriting(old, node) if simulation.check_access else ()  # they are for a briefing
     simulation.declare(
-        Effect(request.fields["action"], spot.path, None, "file", mark, True, 0, old.size, (), lost, mode)
+        Effect(
+            request.fields["action"], spot.path, None, "file", mark, True, 0, old.size, (), lost, mode, cautions=found
+        )
     )
     fill(simulation, request, spot, node)
     if isinstance(step := simulation.script.steps[-1], Rewrite) and step.keeps:  # far less than a whole version

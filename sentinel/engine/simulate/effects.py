@@ -38,6 +38,7 @@ class Effect(NamedTuple):
     repository: bool = False
     exists: bool = False  # a folder to make is there already, or what is purged has a successor at its path
     aged: bool = False  # content comes back with its old mtime
+    cautions: Sequence[str] = ()  # see cautions.py
 
     def differs_from(self, other: "Effect") -> bool:
         """In what it does to what. The fields after the fingerprint only describe that."""

@@ -1,0 +1,116 @@
+"""Answering inside an operation: choosing hunks, mending content in an editor, and leaving notes."""
+
+import asyncio
+import base64
+import re
+import shlex
+import tempfile
+from copy import copy
+from pathlib import Path
+
+import click
+
+from sentinel.protocol.errors import Conflict, InvalidParams
+from sentinel.protocol.messages import LARGEST_AMENDED, LONGEST_NOTE, NewContent
+from sentinel.protocol.selection import RANGES, BadSelection
+from sentinel.protocol.text import escape, show_size
+from sentinel_client.approver.choice import Amendment, Choice
+from sentinel_client.approver.context import Context
+
+HUNKS = re.compile(r"([0-9]{1,9})\.([0-9]{1,5})(?:-(?:\1\.)?([0-9]{1,5}))?")
+_NOTE = re.compile(r"""("[^"]*"|'[^']*'|\S+?):?(?:\s+(.*))?""")
+
+
+def split_hunks(which: str) -> tuple[dict[int, set[int]], str]:
+    """The hunks that are named, by operation, and the other terms."""
+    hunks: dict[int, set[int]] = {}
+    others = []
+    try:
+        terms = shlex.split(which)
+    except ValueError as error:
+        raise BadSelection(f"{error}.") from None
+    for term in terms:
+        parts = term.rstrip(",").split(",")
+        for part in parts if all(HUNKS.fullmatch(each) or RANGES.fullmatch(each) for each in parts) else [term]:
+            if found := HUNKS.fullmatch(part):
+                first, last = sorted((int(found[2]), int(found[3] or found[2])))
+                hunks.setdefault(int(found[1]), set()).update(range(first, last + 1))
+            else:
+                others.append(part)
+    return hunks, shlex.join(others)
+
+
+class Amending:
+    def __init__(self, context: Context, choice: Choice) -> None:
+        self._context = context
+        self._link = context.link
+        self._choice = choice
+
+    async def choose(self, which: str, *, wanted: bool) -> set[int]:
+        """Skip or include: all of it, or after a mistake none. Returns the operations named."""
+        choice, (hunks, others) = self._choice, split_hunks(which)
+        whole, parts = choice.select(others), choice.select(" ".join(map(str, hunks)))
+        for index in parts - choice.seen.keys():
+            choice.saw(*await choice.diffs(self._link, [index], as_if_included=True))
+        before = copy(choice.rejected), copy(choice.amendments)
+        try:
+            for index in parts - whole:
+                choice.choose_hunks(index, hunks[index], wanted=wanted)
+        except BadSelection:
+            choice.rejected, choice.amendments = before
+            raise
+        (choice.include if wanted else choice.rejected.update)(whole)
+        return whole | parts
+
+    def note(self, line: str) -> None:
+        found = _NOTE.fullmatch(line)
+        assert found
+        hunks, others = split_hunks(found[1])
+        text = f"hunk {found[1].partition('.')[2]}: {found[2]}" if hunks and found[2] else found[2]
+        self.set_note(self._choice.select(" ".join([others, *map(str, hunks)])), text or "")
+
+    def set_note(self, indexes: set[int], text: str) -> None:
+        """No text takes the note away."""
+        if len(text) > LONGEST_NOTE:
+            raise BadSelection(f"A note has at most {LONGEST_NOTE:,} characters.")
+        for index in indexes:
+            self._choice.notes.pop(index, None)
+        self._choice.notes |= dict.fromkeys(indexes if text else (), text)
+
+    async def edit_one(self, which: str) -> None:
+        hunks, others = split_hunks(which)
+        indexes = self._choice.select(" ".join([others, *map(str, hunks)]))
+        if len(indexes) > 1:
+            raise BadSelection(f"That is {len(indexes):,} operations. Edit one at a time; `show` gives their numbers.")
+        await self.edit(indexes.pop())
+
+    async def edit(self, index: int) -> None:
+        """The editor gets what would be written now, so without the hunks that are skipped."""
+        choice = self._choice
+        try:
+            params = choice.params(choice.skipped - {index})
+            new: NewContent = await self._link.call("proposal.content", index=index, **params)
+        except (Conflict, InvalidParams) as refusal:
+            why = refusal.problems[0]["message"] if refusal.problems else refusal.message
+            raise BadSelection(f"It cannot be edited: {why}.") from None
+        offered = base64.b64decode(new["content_base64"])
+        with self._context.display.lent():
+            mended = await asyncio.to_thread(_through_editor, offered, choice.operations[index]["path"])
+        if len(mended) > LARGEST_AMENDED:
+            raise BadSelection(f"That is over {show_size(LARGEST_AMENDED)}, so nothing is amended.")
+        if mended == offered:
+            raise BadSelection("The editor left it as it was.")
+        choice.rejected.discard(index)
+        choice.amend(index, Amendment(new["basis"], base64.b64encode(mended).decode()))
+
+
+def _through_editor(content: bytes, path: str) -> bytes:
+    """The name tells the editor the language. It is a Claw's, so nothing in it may mean anything to a shell."""
+    name = re.sub(r"[^A-Za-z0-9_.-]", "_", path.rpartition("/")[2])[-100:]
+    try:
+        with tempfile.TemporaryDirectory(prefix="sentinel-edit-") as folder:
+            (file := Path(folder, name)).write_bytes(content)
+            click.edit(filename=str(file))
+            return file.read_bytes()
+    except (click.ClickException, OSError) as error:
+        raise BadSelection(f"Nothing is amended: {escape(str(error))}") from None

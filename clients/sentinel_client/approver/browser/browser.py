@@ -1,0 +1,208 @@
+"""What the keys do. None waits for the daemon: what a key needs from there is fetched behind it."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Literal
+
+from sentinel_client.approver.amending import Amending
+from sentinel_client.approver.browser.pane import Pane
+from sentinel_client.approver.browser.tree import Folder, Tree
+from sentinel_client.approver.choice import Choice
+from sentinel_client.approver.context import Context
+
+Tick = Literal["x", " ", "~"]
+
+_ROWS_A_SEARCH = 200
+_SECONDS_FOR_MORE_TICKS = 0.1
+
+
+class Browser:
+    def __init__(self, context: Context, choice: Choice) -> None:
+        self.choice = choice
+        self.amending = Amending(context, choice)
+        self.tree = Tree(
+            choice.operations, {i for row in choice.groups.values() if "folded" in row for i in row["indexes"]}
+        )
+        self.pane: Pane | None = None  # of the current row, once it is here
+        self.in_diff = False
+        self.wanted = ""  # by the search, in lower case
+        self.message = ""
+        self.height = 1  # of the tree and the diff
+        self.is_reviewed = True  # the daemon has simulated the ticks as they are
+        self._link = context.link
+        self._work = asyncio.Event()
+        self._changes = 0  # of the ticks, so far
+        self._has_pane = False  # one that is up to date
+        self._seek = False  # the next pane opens at what was searched for
+        self._ticks: dict[Folder, Tick] = {}
+        self.tree.move(
+            next((at for at, row in enumerate(self.tree.visible) if isinstance(self.tree.rows[row], int)), 0)
+        )
+
+    async def keep_up(self, redraw: Callable[[], None]) -> None:
+        """Work for ticks that have changed again is given up, and the daemon is asked for one thing at a time."""
+        while True:
+            self._work.clear()
+            if not self.is_reviewed:
+                changes = self._changes
+                await asyncio.sleep(_SECONDS_FOR_MORE_TICKS)
+                if changes == self._changes:
+                    await self.choice.refresh(self._link)
+                    self._ticks.clear()
+                    self.is_reviewed = changes == self._changes
+            elif not self._has_pane and isinstance(index := self.tree.current, int):
+                (change,) = await self.choice.diffs(self._link, [index], as_if_included=True)
+                if self.is_reviewed and index == self.tree.current:
+                    self._open(Pane(change))
+            else:
+                await self._work.wait()
+            redraw()
+
+    def _open(self, pane: Pane) -> None:
+        if self.pane and self.pane.change["hunks"] and len(self.pane.change["hunks"]) == len(pane.change["hunks"]):
+            pane.hunk, pane.top = self.pane.hunk, self.pane.top
+        pane.sought = self.wanted if self._seek else ""
+        self.pane, self._has_pane, self._seek = pane, True, False
+        self.choice.saw(pane.change)
+
+    def tick(self, row: Folder | int) -> Tick:
+        choice = self.choice
+        if isinstance(row, int):
+            return (
+                " " if row in choice.rejected or row in choice.dependent else "~" if choice.skipped_hunks(row) else "x"
+            )
+        if row not in self._ticks:
+            inside, skipped = self.tree.inside(row), choice.rejected
+            out = len(skipped.intersection(inside)) if skipped else 0
+            out += (
+                sum(index in choice.dependent and index not in skipped for index in inside) if choice.dependent else 0
+            )
+            parts = {index for index, each in choice.amendments.items() if each.skipped}
+            self._ticks[row] = (
+                " " if out == len(inside) else "~" if out or (parts and not parts.isdisjoint(inside)) else "x"
+            )
+        return self._ticks[row]
+
+    def move(self, by: int) -> None:
+        if self.in_diff and self.pane:
+            (self.pane.step if abs(by) == 1 else self.pane.scroll)(by)
+        else:
+            self.tree.move(by)
+            self._moved()
+
+    def scroll_diff(self, by: int) -> None:
+        if self.pane:
+            self.pane.scroll(by)
+
+    def enter(self) -> None:
+        if isinstance(row := self.tree.current, Folder):
+            self.tree.fold(row, row not in self.tree.folded)
+        else:
+            self.in_diff = not self.in_diff
+
+    def right(self) -> None:
+        if isinstance(row := self.tree.current, Folder):
+            self.tree.fold(row, False)
+        else:
+            self.in_diff = True
+
+    def left(self) -> None:
+        row = self.tree.current
+        if self.in_diff:
+            self.in_diff = False
+        elif isinstance(row, Folder) and row not in self.tree.folded:
+            self.tree.fold(row, True)
+        elif (
+            above := row.above if isinstance(row, Folder) else self.tree.folder_of(self.tree.visible[self.tree.cursor])
+        ):
+            self.tree.go_to(above.row)
+            self._moved()
+
+    def toggle(self) -> None:
+        row = self.tree.current
+        if not self.in_diff or isinstance(row, Folder) or (self.pane and not self.pane.change["hunks"]):
+            self._set(self.tree.inside(row))
+        elif self.pane:  # else the hunk has not been seen yet
+            self.choice.saw(self.pane.change)
+            self.choice.choose_hunks(row, {self.pane.hunk}, wanted=not self.hunk_ticks()[self.pane.hunk])
+            self.changed()
+
+    def toggle_all(self) -> None:
+        self._set(self.tree.order)
+
+    def _set(self, indexes: list[int]) -> None:
+        """What is partly ticked becomes wholly so."""
+        choice, parts = self.choice, {index for index, each in self.choice.amendments.items() if each.skipped}
+        if choice.rejected.isdisjoint(indexes) and parts.isdisjoint(indexes):
+            if len(indexes) == 1 and indexes[0] in choice.dependent:
+                self.message = "It cannot run without something that is unticked."
+                return
+            choice.rejected.update(indexes)
+        else:
+            choice.include(indexes)
+        self.changed()
+
+    def hunk_ticks(self) -> list[bool]:
+        assert self.pane
+        index = self.pane.change["index"]
+        skipped, is_in = self.choice.skipped_hunks(index), self.tick(index) != " "
+        return [is_in and number not in skipped for number in range(len(self.pane.change["hunks"]))]
+
+    async def edit(self, index: int) -> None:
+        await self.amending.edit(index)
+        self.pane = None
+        self.changed()
+
+    def reset(self) -> None:
+        for index in self.choice.amendments.keys() & self.tree.inside(self.tree.current):
+            self.choice.amend(index, None)
+            self.pane = None
+        self.changed()
+
+    def changed(self) -> None:
+        self._ticks.clear()
+        self._changes += 1
+        self.is_reviewed = self._has_pane = False
+        self._work.set()
+
+    def _moved(self) -> None:
+        if not self.pane or self.pane.change["index"] != self.tree.current:
+            self.pane, self._has_pane, self.in_diff = None, False, False
+            self._work.set()
+
+    async def search(self, direction: int, *, from_here: bool = False) -> None:
+        """For the next row with it in its name or in a changed line."""
+        rows, here = self.tree.rows, self.tree.visible[self.tree.cursor]
+        if self.in_diff and self.pane and direction > 0 and self.pane.find(self.wanted, again=not from_here):
+            return
+        self.message = "Searching…"
+        for start in range(0 if from_here else 1, len(rows) + 1, _ROWS_A_SEARCH):
+            places = [
+                (here + direction * step) % len(rows)
+                for step in range(start, min(start + _ROWS_A_SEARCH, len(rows) + 1))
+            ]
+            found = await self._matching([row for place in places if isinstance(row := rows[place], int)])
+            if (place := next((place for place in places if self._is_match(rows[place], found)), None)) is not None:
+                self.tree.go_to(place)
+                self.pane, self.message, self._seek = None, "", True
+                self._moved()
+                return
+            await asyncio.sleep(0)
+        self.message = "Not found."
+
+    def _is_match(self, row: Folder | int, in_diffs: set[int]) -> bool:
+        if isinstance(row, Folder):
+            return self.wanted in row.name.lower()
+        each = self.choice.operations[row]
+        path = each["path"] if "/" in self.wanted or "executor" in each else each["path"].rpartition("/")[2]
+        return row in in_diffs or self.wanted in f"{path}\0{each.get('destination', '')}".lower()
+
+    async def _matching(self, indexes: list[int]) -> set[int]:
+        with_lines = [index for index in indexes if index in self.choice.lines]
+        return {
+            change["index"]
+            for change in (await self.choice.diffs(self._link, with_lines) if with_lines else ())
+            if any(
+                self.wanted in line.lower() for hunk in change["hunks"] for line in hunk["lines"] if line[:1] in "+-"
+            )
+        }

@@ -1,0 +1,96 @@
+"""Showing the chosen part of a pending proposal: its briefing, its operations and its diffs."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+
+from sentinel.protocol.messages import Change
+from sentinel.protocol.selection import BadSelection
+from sentinel.protocol.text import clip
+from sentinel_client.approver import views
+from sentinel_client.approver.choice import Choice
+from sentinel_client.approver.context import Context
+from sentinel_client.approver.display import BLANK, Paragraph
+
+_ROWS_A_BATCH = 200
+_DIFFS_A_BATCH = 25
+_SHORT_DESCRIPTION = 200
+
+
+class Reading:
+    def __init__(self, context: Context, choice: Choice, hint: Paragraph) -> None:
+        self._link = context.link
+        self._display = context.display
+        self._choice = choice
+        self._hint = hint
+
+    @property
+    def question(self) -> list[Paragraph]:
+        return [self._hint, Paragraph(self._choice.briefing["prompt"], "bold")]
+
+    async def brief(self) -> None:
+        changes = await self._few_changes()
+        for paragraphs, has_diffs in self._briefings(changes):
+            if self._display.fits([*paragraphs, *self.question]):
+                for change in changes if has_diffs else ():
+                    self._choice.saw(change, in_passing=True)
+                break
+        self._display.show([BLANK, *paragraphs])
+
+    async def _few_changes(self) -> list[Change]:
+        """Every diff, if there is a chance that all fit the screen."""
+        lines = [each for each in self._choice.lines.values() if each["hunks"]]
+        rows = sum(1 + each["hunks"] + (each["added"] or 0) + (each["removed"] or 0) for each in lines)
+        if not 0 < rows < min(self._display.height, 1000):
+            return []
+        return await self._choice.diffs(self._link, sorted(self._choice.lines)[:1000])
+
+    def _briefings(self, changes: Sequence[Change]) -> Iterator[tuple[list[Paragraph], bool]]:
+        """Ever shorter. Blank rows go first, then unchanged lines, then the diffs, then the Claw's words."""
+        for diffs in (*([True, False] if changes else []), None):
+            shown = [] if diffs is None else self._diffs(changes, context=diffs)
+            yield (paragraphs := list(views.briefing(self._choice, shown))), diffs is not None
+            yield (paragraphs := [each for each in paragraphs if each != BLANK]), diffs is not None
+        yield [self._with_fewer_words(each) for each in paragraphs], False
+
+    def _with_fewer_words(self, paragraph: Paragraph) -> Paragraph:
+        """Of what a Claw performs itself, its words are all that there is to go by."""
+        if paragraph.words and not paragraph.text:
+            return paragraph._replace(words=clip(paragraph.words, _SHORT_DESCRIPTION))
+        group = self._choice.groups.get(paragraph.label.partition(" ")[0])
+        opaque = group and "executor" in self._choice.operations[group["indexes"][0]]
+        return paragraph if opaque or self._display.has_room_for_words(paragraph) else paragraph._replace(words=None)
+
+    def _diffs(self, changes: Sequence[Change], *, context: bool = True) -> Iterator[Paragraph]:
+        for change in changes:
+            yield from views.operations(self._choice, [change["index"]], "bold")
+            yield from views.diff(change, context=context)
+            yield BLANK
+
+    async def show(self, which: str) -> bool:
+        """Like `diff`, returns whether it filled the screen."""
+        indexes = sorted(self._choice.select(which or "all"))
+        start = list(views.operations(self._choice, indexes[:_ROWS_A_BATCH]))
+        if len(indexes) <= _ROWS_A_BATCH and self._display.fits([*start, *self.question]):
+            self._display.show(start)
+            return False
+
+        async def batches() -> AsyncIterator[Iterable[Paragraph]]:
+            for at in range(0, len(indexes), _ROWS_A_BATCH):
+                yield views.operations(self._choice, indexes[at : at + _ROWS_A_BATCH])
+
+        return await self._display.page(batches())
+
+    async def diff(self, which: str) -> bool:
+        indexes = self._choice.select(which) if which else self._choice.changing_content()
+        if not indexes:
+            raise BadSelection("No file's content changes. `show` lists the operations.")
+        return await self.page_diffs(sorted(indexes))
+
+    async def page_diffs(self, indexes: Sequence[int], *, as_if_included: bool = False) -> bool:
+        async def batches() -> AsyncIterator[Iterable[Paragraph]]:
+            for at in range(0, len(indexes), _DIFFS_A_BATCH):
+                some = indexes[at : at + _DIFFS_A_BATCH]
+                for change in await self._choice.diffs(self._link, some, as_if_included=as_if_included):
+                    self._choice.saw(change)
+                    yield self._diffs([change])
+
+        return await self._display.page(batches())

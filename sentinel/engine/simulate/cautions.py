@@ -1,0 +1,50 @@
+"""What is easily missed about an operation. A Claw reads these in the summary, so none quotes or counts a line."""
+
+import codecs
+import os
+from contextlib import suppress
+from typing import Literal
+
+from sentinel.engine.errands import peek
+from sentinel.engine.nodes import Node
+from sentinel.engine.simulate.tree import Tree
+
+Caution = Literal["emptied", "mostly removed", "read-only", "loses CRLF", "loses BOM", "dangles"]
+
+_HEAD = 1 << 16
+_SMALL = 100  # half of so few bytes is soon gone
+_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def of_replacing(old: Node, new: Node) -> list[Caution]:
+    if old.kind != "file":
+        return []
+    found: list[Caution] = [] if old.mode & 0o222 else ["read-only"]
+    if old.size and new.kind == "file" and not new.size:
+        found.append("emptied")
+    elif old.size >= _SMALL and 0 < new.size < old.size // 2:
+        found.append("mostly removed")
+    return found
+
+
+def of_rewriting(old: Node, new: Node) -> list[Caution]:
+    """Line ends are judged by the start of each."""
+    found = of_replacing(old, new)
+    before = old.data().part(0, _HEAD).read() if new.size else b""
+    if before.startswith(_BOMS) or b"\r\n" in before:
+        after = new.data().part(0, _HEAD).read()
+        more_bare = after.count(b"\n") - after.count(b"\r\n") > before.count(b"\n") - before.count(b"\r\n")
+        if more_bare and after.count(b"\r\n") < before.count(b"\r\n") and b"\0" not in before:
+            found.append("loses CRLF")
+        if before.startswith(_BOMS) and not after.startswith(_BOMS):
+            found.append("loses BOM")
+    return found
+
+
+def dangles(tree: Tree, path: str) -> bool:
+    """Whether a link that leads somewhere today leads nowhere from `path`. Of others, it would tell what exists."""
+    node = tree.resolve(path).node
+    with suppress(OSError):
+        if node and node.kind == "link" and node.origin and peek(os.path.exists, node.origin, False):
+            return not tree.resolve(path, follow=True).node
+    return False

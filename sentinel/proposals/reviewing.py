@@ -1,0 +1,105 @@
+"""What an approver may ask about a pending proposal. Every answer is of the part that is chosen."""
+
+import base64
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sentinel.engine.simulate.effects import Request
+from sentinel.policy.settings import SettingsFile
+from sentinel.proposals.checking import Checker, Findings
+from sentinel.proposals.choosing import Choice, check_indexes, pending
+from sentinel.protocol.errors import Conflict, InvalidParams
+from sentinel.protocol.messages import Change, NewContent, Problem, Review
+from sentinel.review.briefing import Subject, brief, summarise
+from sentinel.review.pictures import remark
+from sentinel.review.survey import Survey
+from sentinel.store import states
+from sentinel.store.records import Record
+from sentinel.store.store import Store
+
+_SURVEYS_KEPT = 2
+
+
+class _Surveyed(NamedTuple):
+    record: Record
+    requests: Sequence[Request[Any]]
+    findings: Findings
+    survey: Survey
+
+
+class Reviews:
+    def __init__(self, store: Store, checker: Checker, settings: SettingsFile) -> None:
+        self._store = store
+        self._checker = checker
+        self._settings = settings
+        self._latest: dict[tuple[str, object], Survey] = {}  # by proposal and choice, the newest last
+        self._lock = threading.Lock()
+
+    def review(self, proposal_id: str, choice: Choice) -> Review:
+        """Always by the files as they are now."""
+        record, requests, findings, survey = self._survey(proposal_id, choice)
+        problems = findings.stale | findings.dependent
+        effects = {
+            index: briefed if index in problems else findings.effects.get(index, briefed)
+            for index, briefed in enumerate(record.body.effects)
+            if index not in choice.skipped
+        }
+        body, audit = record.body, self._settings.current.audit
+        subject = Subject(
+            body.name, body.proposer, record.header["undoes"], audit, body.draft, body.story, body.description
+        )
+        briefing = brief(subject, requests, effects, findings.amended.keys())
+        return Review(
+            summary=summarise(briefing, requests),
+            briefing=briefing,
+            stale=sorted(findings.stale),
+            dependent=sorted(findings.dependent),
+            problems=[Problem(index=index, message=problems[index]) for index in sorted(problems)],
+            amended=sorted(findings.amended),
+            lines=survey.lines(),
+        )
+
+    def changes(self, proposal_id: str, indexes: Sequence[int], choice: Choice) -> list[Change]:
+        header = self._store.proposals.header(proposal_id)
+        states.require(header, "pending")
+        check_indexes("index", indexes, header)
+        chosen = [index for index in indexes if index not in choice.skipped]
+        survey = self._latest.get((proposal_id, choice.key))
+        found = {index: survey.change(index) for index in chosen} if survey else {}
+        if chosen and not (survey and all(map(survey.is_current, chosen))):  # checked after the files were read
+            survey = self._survey(proposal_id, choice).survey
+            found = {index: survey.change(index) for index in chosen}
+        for index in chosen:
+            found[index] = found[index] or self._survey(proposal_id, choice, index).survey.change(index)
+        return [found.get(index) or remark(index, "This is skipped.") for index in indexes]
+
+    def content(self, proposal_id: str, index: int, choice: Choice) -> NewContent:
+        check_indexes("index", [index], self._store.proposals.header(proposal_id))
+        survey = self._survey(proposal_id, choice, index).survey
+        if index in survey.problems:
+            raise Conflict.about({index: survey.problems[index]})
+        try:
+            if (picture := survey.pictures.get(index)) and (basis := picture.basis):
+                return NewContent(content_base64=base64.b64encode(picture.written.read()).decode(), basis=basis)
+        except OSError as error:
+            raise Conflict.about({index: f"it cannot be read: {error.strerror}"}) from None
+        raise InvalidParams(f"operation {index} has no content to amend: it writes none, or too much, or is skipped")
+
+    def forget(self, proposal_id: str) -> None:
+        with self._lock:
+            self._latest = {key: survey for key, survey in self._latest.items() if key[0] != proposal_id}
+
+    def _survey(self, proposal_id: str, choice: Choice, focus: int | None = None) -> _Surveyed:
+        record, requests = pending(self._store, proposal_id)
+        choice.check(record.header, requests)
+        survey = Survey(requests, record.body.effects, focus)
+        findings = self._checker.review(record, requests, choice, survey)
+        survey.problems = findings.stale | findings.dependent
+        if focus is None:
+            with self._lock:
+                others = [each for each in self._latest.items() if each[0] != (proposal_id, choice.key)]
+                self._latest = dict([*others, ((proposal_id, choice.key), survey)][-_SURVEYS_KEPT:])
+            if self._store.proposals.header(proposal_id)["state"] != "pending":
+                self.forget(proposal_id)
+        return _Surveyed(record, requests, findings, survey)

@@ -1,0 +1,76 @@
+"""A person's changes to what an operation writes: other content, fewer hunks, or both."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+from sentinel.engine.actions.creating import content_of
+from sentinel.engine.actions.passages import replace_passages
+from sentinel.engine.content import NOTHING, Content
+from sentinel.engine.simulate.effects import Request
+from sentinel.engine.simulate.simulation import Simulation
+from sentinel.protocol.errors import Conflict, InvalidParams
+from sentinel.protocol.text import show_path
+from sentinel.review.diffs import LARGEST, diff
+from sentinel.review.hunks import patch
+
+
+class Amendment(NamedTuple):
+    basis: str  # of the content that the person saw
+    content: bytes | None  # in place of the Claw's
+    skipped: frozenset[int]  # hunks, of the diff with that content
+
+
+class Amended(NamedTuple):
+    request: Request[Any]  # what runs, and writes the result
+    proposed: bytes  # what the Claw's would have written
+    offered: bytes  # the result, had no hunk been skipped
+    result: bytes
+    amendment: Amendment
+
+
+class Outdated(Conflict):
+    """The amendment was made to other content."""
+
+
+def is_amendable(request: Request[Any]) -> bool:
+    return not request.by_claw and request.fields["action"] in ("create", "write", "edit", "append")
+
+
+def basis_of(replaced: Content, proposed: Content) -> str | None:
+    """None where they are too large to amend. An append replaces nothing, so its file may go on growing."""
+    if max(replaced.size, proposed.size) > LARGEST:
+        return None
+    digest = hashlib.sha256(b"%d " % replaced.size)
+    for chunk in (replaced + proposed).chunks():
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def amend(simulation: Simulation, index: int, request: Request[Any], amendment: Amendment) -> Amended | None:
+    """For the tree as the operations before it have left it. None if it comes to what was proposed."""
+    fields = request.fields
+    spot = simulation.script.tree.resolve(fields["path"], follow=True)
+    replaced = spot.node.data() if spot.node and fields["action"] in ("write", "edit") else None
+    proposed = content_of(request)
+    if replaced is not None and replaced.size <= LARGEST:
+        replaced = Content(data := replaced.read())  # once, so that what is checked is what is used
+        if fields["action"] == "edit":
+            proposed = Content(replace_passages(data, fields["edits"], fields.get("encoding"), show_path(spot.path))[0])
+    if basis_of(replaced or NOTHING, proposed) != amendment.basis:
+        raise Outdated(f"{show_path(spot.path)} is no longer as it was when it was amended")
+
+    result = offered = proposed.read() if amendment.content is None else amendment.content
+    if amendment.skipped:
+        hunks = diff("", replaced, Content(offered)).hunks
+        if max(amendment.skipped) >= len(hunks):
+            raise InvalidParams(f"amend: operation {index} has no hunk {max(amendment.skipped)}")
+        if len(amendment.skipped) == len(hunks):
+            raise InvalidParams(f"amend: no hunk of operation {index} is left; skip the operation instead")
+        result = patch((replaced or NOTHING).read(), hunks, amendment.skipped)
+    if result == offered == proposed.read():
+        return None
+    fields = {**fields, "amended": True}
+    fields.pop("mtime_ns", None)  # it was the time of other content
+    if replaced is not None:
+        fields["expect_sha256"] = hashlib.sha256(replaced.read()).hexdigest()
+    return Amended(request._replace(fields=fields, content=result), proposed.read(), offered, result, amendment)

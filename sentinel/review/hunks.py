@@ -1,0 +1,116 @@
+"""Comparing two contents line by line, and taking some of the hunks. Only "\\n" ends a line; no byte is decoded."""
+
+import io
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+_CONTEXT = 3
+_MOST_LINES = 500_000  # between the first change and the last
+_MOST_PAIRS = 100_000_000  # of an old and a new line. Finding the shortest diff takes a bit for each.
+_MOST_EDITS = 20_000  # past _MOST_PAIRS, where the time grows with them
+
+
+class Hunk(NamedTuple):
+    old_line: int  # where it starts, from 0
+    offset: int  # the same place, in bytes
+    lines: list[bytes]  # each after " ", "-" or "+", and with its line end
+
+    def having(self, mark: bytes) -> int:
+        return sum(line.startswith(mark) for line in self.lines)
+
+    def text_without(self, mark: bytes) -> bytes:
+        return b"".join(line[1:] for line in self.lines if not line.startswith(mark))
+
+
+class _Gap(NamedTuple):
+    """Old lines that give way to new ones."""
+
+    old: range
+    new: range
+
+
+def compare(old: bytes, new: bytes) -> list[Hunk] | None:
+    """The same pair always gives the same hunks. None where finding them would take long."""
+    if old == new:
+        return []
+    start, ending = _unchanged_ends(old, new)
+    if max(old.count(b"\n", start, len(old) - ending), new.count(b"\n", start, len(new) - ending)) > _MOST_LINES:
+        return None
+    before, after = (io.BytesIO(data[start : len(data) - ending]).readlines() for data in (old, new))
+    if (gaps := _gaps(before, after)) is None:
+        return None
+    hunks, first_line, line, offset = [], old.count(b"\n", 0, start), 0, start
+    for near in _clusters(gaps):
+        at = max(near[0].old.start - _CONTEXT, 0)
+        line, offset = at, offset + sum(map(len, before[line:at]))
+        hunks.append(hunk := Hunk(first_line + line, offset, []))
+        for gone, come in near:
+            hunk.lines.extend(b" " + each for each in before[at : gone.start])
+            hunk.lines.extend(b"-" + each for each in before[gone.start : gone.stop])
+            hunk.lines.extend(b"+" + each for each in after[come.start : come.stop])
+            at = gone.stop
+        hunk.lines.extend(b" " + each for each in before[at : at + _CONTEXT])
+    return hunks
+
+
+def patch(old: bytes, hunks: Sequence[Hunk], skipped: Collection[int]) -> bytes:
+    pieces, at = [], 0
+    for number, hunk in enumerate(hunks):
+        if number not in skipped:
+            pieces += [old[at : hunk.offset], hunk.text_without(b"-")]
+            at = hunk.offset + len(hunk.text_without(b"+"))
+    return b"".join([*pieces, old[at:]])
+
+
+def _unchanged_ends(old: bytes, new: bytes) -> tuple[int, int]:
+    """The bytes at the start and at the end that need no look: whole lines that both have, less the context."""
+    start = old.rfind(b"\n", 0, _shared(old, new, min(len(old), len(new)), from_end=False)) + 1
+    end = len(old) - _shared(old, new, min(len(old), len(new)) - start, from_end=True)
+    for _ in range(_CONTEXT):
+        start = old.rfind(b"\n", 0, max(start - 1, 0)) + 1
+    for _ in range(_CONTEXT + 1):
+        end = old.find(b"\n", end) + 1 or len(old)
+    return start, len(old) - end
+
+
+def _shared(old: bytes, new: bytes, most: int, *, from_end: bool) -> int:
+    low, high = 0, most
+    while low < high:
+        middle = (low + high + 1) // 2
+        part = slice(-middle, -low or None) if from_end else slice(low, middle)
+        low, high = (middle, high) if old[part] == new[part] else (low, middle - 1)
+    return low
+
+
+def _gaps(before: list[bytes], after: list[bytes]) -> list[_Gap] | None:
+    if set(before).isdisjoint(after):
+        return [_Gap(range(len(before)), range(len(after)))]
+    from rapidfuzz.distance import Indel, Levenshtein  # 6 MiB, which a daemon that only tidies never needs
+
+    numbers = defaultdict[bytes, int](count().__next__)  # it would take lines with one hash for equal
+    old, new = ([numbers[line] for line in lines] for lines in (before, after))
+    if len(old) * len(new) <= _MOST_PAIRS:
+        steps = Indel.opcodes(old, new)
+    elif (edits := Levenshtein.distance(old, new, score_cutoff=_MOST_EDITS, score_hint=64)) <= _MOST_EDITS:
+        steps = Levenshtein.opcodes(old, new, score_hint=edits)
+    else:
+        return None
+    gaps, old_at, new_at = [], 0, 0
+    for block in steps.as_matching_blocks():  # the last is empty, and at the end of both
+        if (block.a, block.b) != (old_at, new_at):
+            gaps.append(_Gap(range(old_at, block.a), range(new_at, block.b)))
+        old_at, new_at = block.a + block.size, block.b + block.size
+    return gaps
+
+
+def _clusters(gaps: list[_Gap]) -> Iterator[list[_Gap]]:
+    """Gaps whose contexts touch make one hunk."""
+    near = gaps[:1]
+    for gap in gaps[1:]:
+        if gap.old.start - near[-1].old.stop > 2 * _CONTEXT:
+            yield near
+            near = []
+        near.append(gap)
+    yield near

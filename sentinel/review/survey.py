@@ -1,0 +1,138 @@
+"""Every operation's picture, taken during one simulation of a chosen subset.
+
+A survey outlasts its simulation, so that any diff costs the same. It holds files by reference, and notes their
+stamps to tell when a picture is out of date. Content that exists only in memory, such as the result of an edit, is
+compared at once and let go.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sentinel.engine.actions.catalog import simulate
+from sentinel.engine.nodes import Node
+from sentinel.engine.readings import Info, look
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.simulation import Simulation
+from sentinel.protocol.messages import Change, Lines
+from sentinel.review import diffs
+from sentinel.review.amendments import Amended
+from sentinel.review.pictures import Picture, Side, remark
+
+_MOST_HELD = 16 << 20  # bytes of diffs. One that finds no room takes a survey of its own.
+_LARGEST_HELD = 1024  # bytes of one picture's content
+_MOST_COUNTED, _MOST_BYTES_COUNTED = 20_000, 128 << 20  # a briefing must not wait for more
+
+Stamp = tuple[str, int]  # a real path, and a hash of what lstat says of it
+
+
+class Survey:
+    def __init__(self, requests: Sequence[Request[Any]], briefed: Sequence[Effect], focus: int | None = None) -> None:
+        """With a `focus`, only that operation is pictured, and whole."""
+        self.pictures: dict[int, Picture] = {}
+        self.problems: dict[int, str] = {}
+        self._requests = requests
+        self._briefed = briefed
+        self._focus = focus
+        self._told: dict[int, Change | None] = {}  # in place of a picture; None where there was no room
+        self._lines: dict[int, Lines] = {}
+        self._stamps: dict[int, tuple[Stamp, ...]] = {}
+        self._room = _MOST_HELD
+
+    def simulate(self, simulation: Simulation, index: int, amended: Amended | None = None) -> None:
+        request, effect = amended.request if amended else self._requests[index], self._briefed[index]
+        if request.by_claw or effect.verb == "purge" or self._focus not in (None, index):
+            simulate(simulation, [(index, request)])
+            return
+        tree, path = simulation.script.tree, effect.destination or effect.path
+        source = tree.resolve(effect.path).node if effect.destination else None
+        if effect.destination and not effect.replaces:  # no content changes
+            self._stamps[index] = tuple(_stamps(source, effect.path))
+            simulate(simulation, [(index, request)])
+            return
+        listed = effect.verb not in ("chmod", "mkdir")
+        old = tree.resolve(path).node
+        try:
+            before = Side.of(old, listed=listed) if old else None
+            self._stamps[index] = (*_stamps(old, path, listed), *(_stamps(source, effect.path) if source else ()))
+            simulate(simulation, [(index, request)])
+            if index in simulation.effects:
+                after = Side.of(new, listed=listed) if (new := tree.resolve(path).node) else None
+                self._keep(Picture(index, request, simulation.effects[index], before, after, amended).compact())
+        except OSError as error:
+            self._told[index] = _unreadable(index, error)
+            if index not in simulation.effects:
+                simulate(simulation, [(index, request)])
+
+    def change(self, index: int) -> Change | None:
+        """None if it was not kept."""
+        if index in self.problems:
+            return remark(index, f"This cannot run now: {self.problems[index]}")
+        if index in self._told:
+            return self._told[index]
+        try:
+            return (self.pictures.get(index) or Picture(index, self._requests[index], self._briefed[index])).change()
+        except OSError as error:
+            return _unreadable(index, error)
+
+    def is_current(self, index: int) -> bool:
+        return all(stamp == _stamp_now(path) for path, stamp in self._stamps.get(index, ()))
+
+    def lines(self) -> list[Lines]:
+        """For each operation that changes a file's content."""
+        files, room = _MOST_COUNTED, _MOST_BYTES_COUNTED
+        lines = dict(self._lines)
+        for index, picture in self.pictures.items():
+            if picture.effect.verb != "chmod" and any(
+                side and side.kind == "file" for side in (picture.before, picture.after)
+            ):
+                found = diffs.Diff()
+                if files and (size := sum(content.size for content in picture.contents)) <= min(
+                    room, 2 * diffs.LARGEST
+                ):
+                    files, room = files - 1, room - size
+                    with suppress(OSError):
+                        found = picture.diff()
+                lines[index] = _lines(index, found)
+        return [lines[index] for index in sorted(lines) if index not in self.problems]
+
+    def _keep(self, picture: Picture) -> None:
+        index = picture.index
+        held = sum(len(piece) for content in picture.contents for piece in content.pieces if isinstance(piece, bytes))
+        if self._focus is not None or (held <= _LARGEST_HELD and not picture.amended):
+            self.pictures[index] = picture
+            return
+        found = picture.diff()
+        self._lines[index], self._told[index] = _lines(index, found), None
+        if (size := diffs.weigh(found.hunks)) <= self._room:
+            self._told[index], self._room = picture.change(found), self._room - size
+
+
+def _lines(index: int, found: diffs.Diff) -> Lines:
+    added, removed = found.counts or (None, None)
+    return Lines(index=index, added=added, removed=removed, hunks=len(found.hunks))
+
+
+def _unreadable(index: int, error: OSError) -> Change:
+    return remark(index, f"It cannot be read: {error.strerror}")
+
+
+def _stamps(node: Node | None, path: str, listed: bool = False) -> Iterator[Stamp]:
+    """Of what the node was read from, or else of the name that it is absent from."""
+    if not (node and node.info):
+        yield path, _stamp_now(path)
+        return
+    yield node.origin, _stamp(node.info)
+    if listed and node.listing:
+        yield from ((each.origin, _stamp(each.info)) for _, each in node.walk() if each.listing and each.info)
+
+
+def _stamp(info: Info) -> int:
+    return hash((info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns))
+
+
+def _stamp_now(path: str) -> int:
+    try:
+        return _stamp(look(path))
+    except OSError:
+        return 0

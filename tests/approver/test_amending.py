@@ -1,0 +1,93 @@
+"""Reading and answering inside files, at the prompt."""
+
+from tests.approver.conftest import QUEUE, text
+from tests.support import trees
+from tests.support.instance import target
+
+
+def test_the_first_screen_has_the_purpose_the_counts_and_a_diff_that_fits(sentinel, attach):
+    trees.plant(sentinel.files, {"f": text()})
+    sentinel.submit(target("write", "f", content=text(n30="wait = 5")), description="Shorten\nthe wait")
+    sentinel.submit(target("write", "f", content=text().upper()))
+    terminal = attach()
+    terminal.asks()
+    for row in ("│ Claw: Shorten\\nthe wait", "a - Overwrite 1 file: ~/files/f (+1 -1)", " line 29", "+wait = 5"):
+        assert row in terminal.visible
+    terminal.answer("later")
+    terminal.expect("(+60 -60)")
+    terminal.asks()
+    assert "+LINE 1" not in terminal.text
+
+
+def test_hunks_an_edit_and_a_note_with_one_confirmation(sentinel, attach, editor):
+    trees.plant(sentinel.files, {"f": text(), "g": text()})
+    three = text(n5="a", n25="b", n50="c")
+    proposal = sentinel.submit(
+        target("write", "f", content=three),
+        target("write", "g", content=three),
+        target("create", "$(x) 'y'.py", content="teh end\n"),
+    )
+    terminal = attach(VISUAL=editor)
+    for line, shown in [
+        ("skip 0.1 1.3", "There is no hunk 1.3; they run from 1.0 to 1.2."),
+        ("skip 0.1-2 1", "without 0.1, 0.2"),
+        ("include 0.2 1.1", "without 1.0, 1.2"),
+        ("diff 0", "SKIPPED hunk 0.1"),
+        ("edit all", "Edit one at a time"),
+        ("edit 0", "The editor left it as it was."),
+        ("edit 2", "edited by you"),
+        ("reset 2", "(2 amended)"),
+        ("edit 2", "(3 amended)"),
+        ("note 1 only b, it's enough", "Your note on operation 1: only b, it's enough"),
+        ("I confirm", "3 changes made (3 amended)"),
+    ]:
+        terminal.answer(line)
+        terminal.expect(shown)
+    assert trees.read(sentinel.files) == {"f": text(n5="a", n50="c"), "g": text(n25="b"), "$(x) 'y'.py": "the end\n"}
+    assert sentinel.wait(proposal)["operations"][1]["note"] == "only b, it's enough"
+
+
+def test_a_hunk_number_means_the_diff_that_was_shown(sentinel, attach):
+    trees.plant(sentinel.files, {"f": text()})
+    edits = [{"old": f"line {n}\n", "new": "changed\n"} for n in (12, 20, 50)]
+    proposal = sentinel.submit(target("edit", "f", edits=edits))
+    terminal = attach(EDITOR="false")
+    terminal.answer("edit 0")
+    terminal.expect("Nothing is amended")
+    terminal.answer("diff")
+    terminal.expect("hunk 0.2")
+    terminal.asks()
+    trees.plant(sentinel.files, {"f": text().replace("line 15\nline 16\nline 17\n", "")})
+    terminal.answer("skip 0.1")
+    terminal.expect("no longer as it was when it was amended", "`reset 0`")
+    terminal.answer("I confirm")
+    terminal.expect("Your answer was not taken")
+    terminal.answer("reset 0")
+    terminal.answer("skip 0.1")
+    terminal.expect("The hunks of operation 0 have changed.")
+    terminal.answer("q")
+    assert (terminal.exit_status(), sentinel.state(proposal)) == (0, "pending")
+
+
+def test_denying_many_from_a_long_queue(sentinel, attach):
+    mine = sentinel.approver("proposal.undo", id=sentinel.apply(target("mkdir", "made"))["id"])
+    others = [sentinel.submit(target("mkdir", f"src/{n}/a"), target("mkdir", f"src/{n}/b")) for n in range(4)]
+    noise = [sentinel.submit(target("mkdir", "x"), claw_id="noisy") for _ in range(60)]
+    terminal = attach(columns=100, rows=40)
+    terminal.expect("Proposer: you", "64 more waiting")
+    assert "Claw:" not in terminal.text
+    terminal.answer("queue")
+    terminal.expect("your own undo, 1 change, ~/files/made", "tidy, 2 changes, ~/files/src/3,")
+    for line, shown in [
+        ("deny 1-99", "run from 1 to 65"),
+        ("deny noisy too many", "Denied 60"),
+        ("deny 2 4-5", "Denied 3"),
+    ]:
+        terminal.answer(line, QUEUE)
+        terminal.expect(shown)
+    terminal.answer("exit", QUEUE)
+    assert terminal.exit_status() == 0 and sentinel.wait(noise[-1])["reason"] == "too many"
+    assert [sentinel.state(each) for each in (mine, *others)] == ["pending", "denied", "pending", "denied", "denied"]
+
+    assert "is withdrawn" in sentinel.run("sentinel", "withdraw", mine["id"][:6]).stdout
+    assert (sentinel.state(mine), sentinel.run("sentinel", "withdraw", mine["id"]).returncode) == ("withdrawn", 4)
