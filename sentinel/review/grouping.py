@@ -14,6 +14,7 @@ from sentinel.protocol.text import clip, count, shorten_home, show_size
 from sentinel.review import quoting
 
 MOST_LINES = 14
+_MOST_LINES_OF_REWRITES = 6  # of code it is the diff that tells, so its rows must leave room for the rest
 _FEW = 5  # so many deletes or overwrites are named
 
 # The sorts of row, in the order shown. "overwrite" is any other verb that replaces a file.
@@ -22,6 +23,7 @@ _SORTS = {
     "purge": DEFINITIONS["purge"],
     "overwrite": DEFINITIONS["write"],
 } | DEFINITIONS
+_REWRITES = ("write", "edit")
 _ORDER = [*_SORTS, "claw"]
 _DESTRUCTIVE = [verb for verb, definition in _SORTS.items() if definition.destructive and verb != "undo"]
 
@@ -52,6 +54,9 @@ def group(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> li
     by_sort = {_Sort(*sort): pairs for sort, pairs in sorted_out.items()}
     levels = {sort: 3 if _is_few(sort, pairs) else 0 for sort, pairs in by_sort.items()}
     lines = {sort: _fold(pairs, levels[sort]) for sort, pairs in by_sort.items()}
+    for sort, pairs in by_sort.items():
+        if sort.verb in _REWRITES and len(lines[sort]) > _MOST_LINES_OF_REWRITES:
+            lines[sort] = _fold_by_depth(pairs)
     while sum(map(len, lines.values())) > max(MOST_LINES, len(lines)):
         longest = max(lines, key=lambda sort: (len(lines[sort]), not sort.destructive))
         levels[longest] += 1
@@ -74,6 +79,19 @@ def _fold(pairs: dict[Pair, list[int]], level: int) -> list[dict[Pair, list[int]
     for pair, indexes in pairs.items():
         lines[_FOLDINGS[level](pair)][pair] = indexes
     return list(lines.values())
+
+
+def _fold_by_depth(pairs: dict[Pair, list[int]]) -> list[dict[Pair, list[int]]]:
+    """By the deepest folders that make few enough lines."""
+    best, depth = [pairs], os.path.commonpath([f"{folder}/" for folder, _ in pairs]).count("/")
+    while True:
+        depth += 1
+        lines: dict[object, dict[Pair, list[int]]] = defaultdict(dict)
+        for pair, indexes in pairs.items():
+            lines[tuple(pair[0].split("/", depth)[:depth])][pair] = indexes
+        if len(lines) > _MOST_LINES_OF_REWRITES:  # in the end each pair has a line, and those are too many
+            return best
+        best = list(lines.values())
 
 
 def things(effects: Iterable[Effect]) -> str:
@@ -135,6 +153,10 @@ class _Line:
         if verb in ("move", "copy"):
             return self._relocation(above)
         start = f"{_SORTS[verb].phrase} {things(effects)}"
+        side_by_side = verb in _REWRITES and len(self._pairs) == 1 and 2 < len(effects) <= _FEW
+        if side_by_side and all(effect.mode is None for effect in effects):
+            names = ", ".join(quoting.name(os.path.basename(effect.path)) for effect in effects)
+            return f"{start} in {where(source for source, _ in self._pairs)}: {names}"
         if len(effects) <= (_FEW if self._sort.destructive else 2):
             return f"{start}: {', '.join(map(_in_full, effects))}"
         folders = (destination or source for source, destination in self._pairs)

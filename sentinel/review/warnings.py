@@ -5,12 +5,15 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
-from sentinel.engine.simulate.cautions import dangles
+from sentinel.engine.simulate.cautions import dangles, links_inside
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.review import quoting
+
+_MOST_ENTRIES_SEARCHED = 2000  # for links, in all the folders that a plan moves: a move must not cost a walk
 
 _ACCESS = "can grant access"
 _SHELL = "is run when a shell or session starts"
@@ -54,9 +57,17 @@ def warnings(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) ->
 
 def mark_dangling(simulation: Simulation) -> None:
     """At the end of a plan, since what a link points to may be moved along with it."""
+    tree, room = simulation.script.tree, _MOST_ENTRIES_SEARCHED
     for index, effect in simulation.effects.items():
-        if effect.kind == "link" and effect.destination and dangles(simulation.script.tree, effect.destination):
+        if not (destination := effect.destination):
+            continue
+        if effect.kind == "link" and dangles(tree, destination):
             simulation.effects[index] = effect._replace(cautions=[*effect.cautions, "dangles"])
+        elif effect.kind == "folder" and room > 0 and (node := tree.resolve(destination).node) and node.origin:
+            suffixes = list(islice(links_inside(node.origin), room))
+            room -= len(suffixes) + 10
+            if any(dangles(tree, destination + suffix) for suffix in suffixes if suffix):
+                simulation.effects[index] = effect._replace(cautions=[*effect.cautions, "holds dangling"])
 
 
 def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
@@ -70,6 +81,8 @@ def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
             yield reason, effect.path if path == as_sent else path
     if "dangles" in effect.cautions:
         yield "is a link that will dangle: from its new place it leads nowhere", effect.destination or effect.path
+    if "holds dangling" in effect.cautions:
+        yield "holds a link that will dangle: from its new place it leads nowhere", effect.destination or effect.path
     if effect.repository:
         yield "is or holds a repository, which is deleted with its history", effect.path
     if effect.mode and effect.verb != "move" and not effect.exists:

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.bench import drafts, load, speed
+from tests.bench import drafts, load, reviewing, speed
 from tests.bench.mcp_start import mcp_start
 from tests.bench.stand import Stand
 from tests.support.disks import Disk
@@ -25,6 +25,9 @@ MEASUREMENTS = [
     mcp_start,
     load.history,
     load.responsiveness,
+    reviewing.first_briefing,
+    reviewing.diffs,
+    reviewing.browsing,
 ]
 
 

@@ -170,3 +170,14 @@ def test_a_purge_is_not_mistaken_for_deleting_the_present_file(shared):
         "- Permanently delete earlier versions of 1 item still in place (6 bytes): ~/files/rewritten\n"
         in purge["summary"]
     )
+
+
+def test_a_refactoring_folds_by_its_upper_folders(shared):
+    names = [f"{top}/part{n}/{name}.py" for top in ("src", "tests") for n in range(5) for name in "abcd"]
+    names += [f"docs/{name}.md" for name in "abc"]
+    trees.plant(shared.files, dict.fromkeys(names, "old"))
+    assert shared.submit(*[target("write", name, content="new") for name in names])["summary"].splitlines()[1:4] == [
+        "- Overwrite 20 files in 5 folders in ~/files/src/",
+        "- Overwrite 20 files in 5 folders in ~/files/tests/",
+        "- Overwrite 3 files in ~/files/docs/: a.md, b.md, c.md",
+    ]

@@ -50,3 +50,12 @@ def test_a_link_that_will_dangle(shared):
     assert not cautions(shared, target("move", "absolute", "sub/"), target("move", "link", "renamed"))
     assert not cautions(shared, *(both := [target("move", "link", "sub/"), target("move", "real", "sub/")]))
     assert shared.approver("proposal.review", id=shared.submit(*both)["id"], skip=[1])["briefing"]["warnings"]
+
+
+def test_a_link_inside_a_moved_folder(shared):
+    trees.plant(shared.files, {"real": "", "d/sub/near": ""})
+    (shared.files / "d/sub/inward").symlink_to("near")
+    assert not cautions(shared, target("move", "d", "deeper/"))
+    (shared.files / "d/sub/outward").symlink_to("../../real")
+    assert "~/files/deeper/d holds a link that will dangle" in cautions(shared, target("move", "d", "deeper/"))[0]
+    assert not cautions(shared, target("move", "d", "renamed"))

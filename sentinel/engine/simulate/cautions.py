@@ -2,6 +2,7 @@
 
 import codecs
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
 
@@ -9,7 +10,7 @@ from sentinel.engine.errands import peek
 from sentinel.engine.nodes import Node
 from sentinel.engine.simulate.tree import Tree
 
-Caution = Literal["emptied", "mostly removed", "read-only", "loses CRLF", "loses BOM", "dangles"]
+Caution = Literal["emptied", "mostly removed", "read-only", "loses CRLF", "loses BOM", "dangles", "holds dangling"]
 
 _HEAD = 1 << 16
 _SMALL = 100  # half of so few bytes is soon gone
@@ -39,6 +40,17 @@ def of_rewriting(old: Node, new: Node) -> list[Caution]:
         if before.startswith(_BOMS) and not after.startswith(_BOMS):
             found.append("loses BOM")
     return found
+
+
+def links_inside(folder: str) -> Iterator[str | None]:
+    """For each entry in a real folder, the nearest first: a link's suffix, or None. So the caller can stop early."""
+    suffixes = [""]
+    for suffix in suffixes:
+        with suppress(OSError), os.scandir(folder + suffix) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    suffixes.append(f"{suffix}/{entry.name}")
+                yield f"{suffix}/{entry.name}" if entry.is_symlink() else None
 
 
 def dangles(tree: Tree, path: str) -> bool:

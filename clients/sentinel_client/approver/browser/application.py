@@ -94,6 +94,8 @@ class _Browsing:
             "end G": lambda: browser.move(_FAR),
             "K c-u": lambda: browser.scroll_diff(-browser.height // 2),
             "J c-d": lambda: browser.scroll_diff(browser.height // 2),
+            "[": lambda: browser.next_file(-1),
+            "]": lambda: browser.next_file(1),
             "left h": browser.left,
             "right l": browser.right,
             "tab s-tab enter": browser.enter,

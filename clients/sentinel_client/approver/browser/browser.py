@@ -35,9 +35,7 @@ class Browser:
         self._has_pane = False  # one that is up to date
         self._seek = False  # the next pane opens at what was searched for
         self._ticks: dict[Folder, Tick] = {}
-        self.tree.move(
-            next((at for at, row in enumerate(self.tree.visible) if isinstance(self.tree.rows[row], int)), 0)
-        )
+        self.next_file(1)
 
     async def keep_up(self, redraw: Callable[[], None]) -> None:
         """Work for ticks that have changed again is given up, and the daemon is asked for one thing at a time."""
@@ -84,11 +82,20 @@ class Browser:
         return self._ticks[row]
 
     def move(self, by: int) -> None:
-        if self.in_diff and self.pane:
-            (self.pane.step if abs(by) == 1 else self.pane.scroll)(by)
-        else:
+        if not self.in_diff:
             self.tree.move(by)
             self._moved()
+        elif abs(by) > 1:
+            self.scroll_diff(by)
+        elif self.pane and not self.pane.step(by):
+            self.next_file(by)
+
+    def next_file(self, direction: int) -> None:
+        tree, in_diff = self.tree, self.in_diff
+        places = range(tree.cursor + direction, len(tree.visible) if direction > 0 else -1, direction)
+        tree.cursor = next((at for at in places if isinstance(tree.rows[tree.visible[at]], int)), tree.cursor)
+        self._moved()
+        self.in_diff = in_diff
 
     def scroll_diff(self, by: int) -> None:
         if self.pane:

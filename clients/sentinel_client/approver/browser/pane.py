@@ -61,8 +61,8 @@ class Pane:
         if in_view := self._rows[self.top : self.top + self.height]:
             self.hunk = max(in_view[0].hunk, min(self.hunk, in_view[-1].hunk), 0)
 
-    def step(self, direction: int) -> None:
-        """To the next hunk, but not before all of this one has been in view."""
+    def step(self, direction: int) -> bool:
+        """To the next hunk, but not before all of this one has been in view. False at the end of the diff."""
         edges = [0, *self._starts[1:], len(self._rows)]
         hidden = edges[self.hunk + 1] - self.top - self.height if direction > 0 else self.top - edges[self.hunk]
         if hidden > 0:
@@ -71,6 +71,9 @@ class Pane:
             self.hunk += direction
             start, end = edges[self.hunk : self.hunk + 2]
             self.top = min(start, max(self.top, end - self.height))
+        else:
+            return False
+        return True
 
     def find(self, wanted: str, *, again: bool = False) -> bool:
         start = self._found_at + 1 if again else 0

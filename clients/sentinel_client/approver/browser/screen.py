@@ -15,6 +15,7 @@ _TREE_KEYS = "↑↓ move  space tick  tab hunks  ←→ fold  e edit  t note  /
 _DIFF_KEYS = "↑↓ hunk  space tick  tab files  PgDn scroll  e edit  t note  / find  q back"
 _ALL_KEYS = """\
 ↑ ↓ or k j     the row, or the hunk, before and after
+[ ]            the file before and after
 PgUp PgDn      a screen; Home and End, or g and G, go to the ends
 K J            scroll the diff without leaving the tree
 space          tick or untick a folder, a file or a hunk
