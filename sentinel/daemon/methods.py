@@ -11,9 +11,10 @@ from sentinel.daemon.connection import Connection
 from sentinel.daemon.dispatch import Method
 from sentinel.daemon.waiting import follow
 from sentinel.engine.errands import reach
-from sentinel.history import choosing, versions
+from sentinel.history import choosing, marks, versions
 from sentinel.policy.gate import own_paths
 from sentinel.proposals.choosing import Choice
+from sentinel.proposals.comparing import file_changes
 from sentinel.proposals.instance import Instance
 from sentinel.protocol import params as p
 from sentinel.protocol.messages import (
@@ -21,6 +22,7 @@ from sentinel.protocol.messages import (
     Change,
     Confinement,
     DaemonStatus,
+    FileChange,
     Header,
     HungMount,
     KeptVersion,
@@ -31,6 +33,7 @@ from sentinel.protocol.messages import (
 )
 from sentinel.review.diffs import as_text
 from sentinel.store.records import Record
+from sentinel.store.segments import close_segment
 
 
 class Methods:
@@ -49,6 +52,7 @@ class Methods:
             "proposal.withdraw": self.withdraw,
             "proposal.report": self.report,
             "proposal.undo": self.undo,
+            "proposal.changes": self.changes,
             "sentinel.versions": self.versions,
         }
         self.for_approvers: dict[str, Method] = {
@@ -63,6 +67,7 @@ class Methods:
             "proposal.resolve": self.resolve,
             "sentinel.restore": self.restore,
             "sentinel.purge": self.purge,
+            "audit.close": self.close_audit,
             "claw.confine": self.confine,
         }
 
@@ -108,7 +113,10 @@ class Methods:
             return await _proposal(client, submit, client.caller, params.plan, params.key, upload)
 
     async def get(self, client: Connection, params: p.ById) -> Proposal:
-        return await _proposal(client, self._instance.store.proposals.record, params.id, client.caller)
+        store = self._instance.store
+        return await client.work(
+            lambda: marks.marked(store, store.proposals.record(params.id, client.caller).proposal())
+        )
 
     async def wait(self, client: Connection, params: p.ById) -> Proposal | None:
         return await follow(self._instance, self._announcer, client, params.id, events=True)
@@ -125,6 +133,9 @@ class Methods:
         await _reach(client, params.path)
         return await _proposal(client, self._instance.going_back.undo, client.caller, params)
 
+    async def changes(self, client: Connection, params: p.ById) -> dict[str, list[FileChange]]:
+        return {"files": await client.work(file_changes, self._instance.store, client.caller, params.id)}
+
     async def versions(self, client: Connection, params: p.Versions) -> dict[str, list[KeptVersion]]:
         claw_id = choosing.claw_of(client.caller, params.claw_id)
         await _reach(client, params.path)
@@ -138,7 +149,9 @@ class Methods:
         if params.before is not None:  # a mistyped id must not pass for the end of the list
             await client.work(self._instance.store.proposals.header, params.before)
         await _reach(client, params.path)
-        return {"proposals": await client.work(partial(self._instance.store.proposals.search, **dict(params)))}
+        headers = await client.work(partial(self._instance.store.proposals.search, **dict(params)))
+        await client.work(marks.mark_headers, self._instance.store, headers)
+        return {"proposals": headers}
 
     async def review(self, client: Connection, params: p.Review) -> Review:
         return await client.work(lambda: self._instance.reviews.review(params.id, _choice(params)))
@@ -178,6 +191,10 @@ class Methods:
 
     async def purge(self, client: Connection, params: p.Purge) -> Proposal:
         return await _proposal(client, self._with_reserve, self._instance.going_back.purge, client.caller, params)
+
+    async def close_audit(self, client: Connection, params: p.Params) -> dict[str, object]:
+        path, segment = await client.work(close_segment, self._instance.store, self._instance.places, client.caller)
+        return {"path": str(path), "first": segment.first, "last": segment.last}
 
     async def confine(self, client: Connection, params: p.Confine) -> Confinement:
         rules = await client.work(self._instance.submissions.admit, client.caller, params.claw_id, params.folders or ())

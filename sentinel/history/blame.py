@@ -41,6 +41,11 @@ class Blame:
     def mover(self, path: str, after: Deed) -> str:
         return next((_by(deed) for deed in self._later(path, after) if deed.moves), "")
 
+    def remover(self, path: str, after: Deed) -> str:
+        """For a file that is not there."""
+        later = self._later(path, after)
+        return f", after a change{_by(later[-1]).removeprefix(',')}" if later and not os.path.lexists(path) else ""
+
     def _later(self, path: str, after: Deed | None) -> list[Deed]:
         found = (
             deed

@@ -1,9 +1,8 @@
 """Following files through later moves, to the names that they have when their turn to be taken back comes."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 
-from sentinel.engine.execute.steps import Displace, Move, Place, Step
+from sentinel.engine.execute.steps import Displace, Move, Place
 from sentinel.history.deeds import Deed
 from sentinel.review.entries import Entry
 
@@ -26,17 +25,13 @@ class Follower:
                 elif isinstance(step, Displace):
                     parked[step.slot] = entry.detach()
 
-    def take_back(self, steps: Sequence[Step]) -> tuple[list[Step], dict[str, str]]:
-        """Call it latest first. Returns the steps under their present names, and the names that differ."""
-        followed, renamed = [], {}
-        for step in reversed(steps):
+    def take_back(self, deed: Deed) -> dict[str, str]:
+        """Call it latest first. Returns the present names of its paths, that of what it brought first."""
+        names: dict[str, str] = {}
+        for step in reversed(deed.steps):
             entry, folder, name = self._seen[id(step)]
             if isinstance(step, Move):
-                now: Step = replace(step, path=f"{folder.path}/{name}", destination=entry.path)
-                renamed[step.destination] = entry.path
+                names.setdefault(step.destination, entry.path)
                 entry.attach(folder, name)
-            else:
-                now = replace(step, path=entry.path)
-            renamed.setdefault(step.path, now.path)
-            followed.append(now)
-        return followed[::-1], {old: new for old, new in renamed.items() if old != new}
+            names.setdefault(step.path, entry.path)
+        return {old: new for old, new in names.items() if old != new}

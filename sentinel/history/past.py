@@ -41,15 +41,16 @@ class Past:
         if node:
             self.tree.put(self._make_way(path), node)
 
-    def take_back(self, deed: Deed) -> None:
+    def take_back(self, deed: Deed) -> dict[int, Node]:
+        """Returns what `reverse` does, by the id of each step."""
         for gone in reversed(deed.pruned):
             if not self.at(gone.path):
                 self.put(gone.path, new_node(stat.S_IFDIR, "", permissions=gone.mode))
-        for step in reversed(deed.steps):
-            self.reverse(deed, step)
+        found = {id(step): node for step in reversed(deed.steps) if (node := self.reverse(deed, step))}
         for made in reversed(deed.parents):
             if (folder := self.at(made.path)) and folder.listing and not folder.listing.all():
                 self._take(made.path)
+        return found
 
     def reverse(self, deed: Deed, step: Step) -> Node | None:
         """Returns what the step had brought, or appended, if that is still as it was."""
@@ -61,7 +62,7 @@ class Past:
                 self.put(step.path, self._take(step.destination) or self._unknown())
             case Chmod() if node:
                 for name in node.names:
-                    name.mode = stat.S_IFMT(name.mode) | step.before
+                    name.mode, name.default_mode = stat.S_IFMT(name.mode) | step.before, False
             case Touch() if node:
                 node.mtime = step.before
             case Append() if node and node.kind == "file" and node not in self.lost:
@@ -86,7 +87,7 @@ class Past:
                 self.put(step.path, earlier)
                 if node and node not in self.lost:
                     if (suffix := first_change(node, step.seal)) is None:
-                        return node
+                        return node.duplicate()
                     self.by_hand.add(dict(node.walk())[suffix].origin)
         return None
 

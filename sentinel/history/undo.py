@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import Any
 
 from sentinel.engine.actions.catalog import DEFINITIONS
-from sentinel.engine.actions.undo import Undo
-from sentinel.engine.execute.steps import Chmod, Move, Place, Rewrite, Step, Swap, dump_step
+from sentinel.engine.actions.undo import Undo, renamed
+from sentinel.engine.execute.steps import Chmod, Exchange, Move, Place, Replace, Rewrite, Step, Swap, dump_step
 from sentinel.engine.seals import Seal
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.simulation import MAY_APPEAR
@@ -106,24 +106,27 @@ class Rewind:
             root, latest = self._chains[deed.root][0], self._chains[deed.root][-1]
             again, generation = last.get(deed.root, (None, latest.label.generation))
             last[deed.root] = index, generation + 1
-            source = latest if again is None else deed
-            steps, renamed = follower.take_back(source.steps) if follower else (source.steps, {})
-            if renamed:
-                self.moved[deed] = next(iter(renamed))
-            if not self._wish.merge:
-                steps, renamed = source.steps, {}
-            if seals:
-                steps = [replace(step, own_seal=seals[id(step)]) if id(step) in seals else step for step in steps]  # type: ignore[call-arg]
-            fields = _reversed(source, steps if again is None else (), renamed)
+            if self._wish.merge:
+                latest = written.best_to_merge(self._chains[deed.root])
+            if followed := follower.take_back(deed) if follower else {}:
+                self.moved[deed] = next(iter(followed))
+            fields = _reversed(deed, followed if self._wish.merge else {})
             fields["generation"] = generation + 1
-            if again is not None:
+            # The slots are those of the chain's latest deed, which may have found the file elsewhere.
+            ends = fields["path"], fields.get("destination")
+            if again is None:
+                names = _differing((latest.effect.destination or latest.effect.path, latest.effect.path), ends)
+                steps = (seals.get(id(step), step) for step in latest.steps)
+                fields["steps"] = [dump_step(renamed(step, names)) for step in steps]
+            else:
+                earlier = requests[again].fields
                 fields["again"] = again
+                fields["names"] = _differing((earlier.get("destination", earlier["path"]), earlier["path"]), ends)
+            source = latest if again is None else deed
             if waits_for := needs.pop(deed, None):
                 fields["needs"] = waits_for
-            for earlier in self._rests_on[deed]:
-                needs[earlier].append(index)
-            if root.effect.verb in ("write", "edit") and root.effect.mode is None:
-                fields["keeps_mode"] = True
+            for below in self._rests_on[deed]:
+                needs[below].append(index)
             if self._wish.merge:
                 fields["merge"] = (extent := written.by(source, self._chains[deed.root])) and list(extent)
                 if source.fold and any(isinstance(step, Swap | Place | Rewrite) for step in source.steps):
@@ -143,9 +146,9 @@ class Rewind:
     def _subject_has_moved(self, deed: Deed) -> bool:
         return not deed.moves or self.moved[deed] == deed.moves[-1].destination
 
-    def _seals_past_purges(self) -> dict[int, Seal]:
-        """By step. A version from before a purged one can still come back, in the place of what followed that one."""
-        seals: dict[int, Seal] = {}
+    def _seals_past_purges(self) -> dict[int, Step]:
+        """Steps with other seals, by id. A version from before a purged one can replace what followed that one."""
+        seals: dict[int, Step] = {}
         standing: dict[str, Seal] = {}
         for deed in (
             sorted({*self.deeds, *self.purged}, key=lambda deed: deed.order, reverse=True) if self.purged else ()
@@ -156,8 +159,8 @@ class Rewind:
                         standing.setdefault(step.path, getattr(step, "own_seal", None) or step.seal)
                 elif isinstance(step, Move) and step.destination in standing:
                     standing[step.path] = standing.pop(step.destination)
-                elif isinstance(step, Swap | Place) and step.path in standing:
-                    seals[id(step)] = standing.pop(step.path)
+                elif isinstance(step, Exchange | Replace | Place) and step.path in standing:
+                    seals[id(step)] = replace(step, own_seal=standing.pop(step.path))
         return seals
 
     def _add_pruning(self, requests: list[Request[Undo]]) -> None:
@@ -222,7 +225,11 @@ def _covered_by(later: Deed, earlier: Deed) -> str:
     return f"{what} by operation {later.index}; undo that one too, or go around it with --merge"
 
 
-def _reversed(deed: Deed, steps: Sequence[Step], renamed: dict[str, str]) -> Undo:
+def _differing(old: Sequence[str], new: Sequence[str | None]) -> dict[str, str]:
+    return {then: now for then, now in zip(old, new, strict=True) if now and now != then}
+
+
+def _reversed(deed: Deed, names: dict[str, str]) -> Undo:
     effect = deed.effect
     appeared = effect.kind == MAY_APPEAR and any(isinstance(step, Place) for step in deed.steps)
     verb = "delete" if appeared else DEFINITIONS[effect.verb].undone_by
@@ -230,10 +237,10 @@ def _reversed(deed: Deed, steps: Sequence[Step], renamed: dict[str, str]) -> Und
     fields = Undo(
         action="undo",
         verb="revert" if verb == "delete" and effect.replaces else verb,
-        path=renamed.get(path, path),
+        path=names.get(path, path),
         kind="file" if effect.kind == MAY_APPEAR else effect.kind,
         inside=effect.inside,
-        steps=[dump_step(step) for step in steps],
+        steps=[],
         prune=[(step.path, 0) for step in reversed(deed.parents)],
         root=deed.root[0],
         root_index=deed.root[1],
@@ -242,5 +249,5 @@ def _reversed(deed: Deed, steps: Sequence[Step], renamed: dict[str, str]) -> Und
     if remake := [(step.path, step.mode) for step in reversed(deed.pruned) if step.mode is not None]:
         fields["remake"] = remake
     if verb == "move":
-        fields["destination"] = renamed.get(effect.path, effect.path)
+        fields["destination"] = names.get(effect.path, effect.path)
     return fields

@@ -19,7 +19,18 @@ _EMPTY = Extent("", 0, 0, hashlib.sha256().hexdigest())
 class Written:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._slots = cache(lambda owner: {version.slot for version in store.versions.of(owner)})
         self._texts = cache(lambda owner: {text.op: text.content for text in store.content.texts_of(owner)})
+
+    def best_to_merge(self, chain: Sequence[Deed]) -> Deed:
+        """The chain's latest deed or, if what that wrote is not kept, an earlier one that made the same change."""
+        alike = chain[::-2]
+        for deed in alike if len(alike) > 1 else ():
+            needed = [step.keeps for step in deed.steps if isinstance(step, SlotStep) and step.keeps]
+            at_hand = all(any(slot in self._slots(each.run.id) for each in alike) for slot in needed)
+            if needed and at_hand and self.by(deed, chain):
+                return deed
+        return chain[-1]
 
     def by(self, deed: Deed, chain: Sequence[Deed] = ()) -> Extent | None:
         """Its own text, one that its chain wrote before, or a version that a later plan displaced unchanged."""

@@ -101,10 +101,12 @@ class GoingBack:
                 blocked.add(index)
                 if moved and (not obstacle or deed in misled):
                     why = f"{show_path(moved)} has been moved since{blame.mover(moved, deed)}"
+                elif obstacle:
+                    lines = f" ({obstacle.lines})" if obstacle.lines and caller.proposer == "person" else ""
+                    detail = f"; {obstacle.detail}{lines}" if obstacle.detail else ""
+                    why = f"{obstacle.complaint}{blame.whose(obstacle.path, deed)}{detail}"
                 else:
-                    why = f"{why}{blame.whose(obstacle.path if obstacle else request.fields['path'], deed)}"
-                if obstacle and obstacle.lines and caller.proposer == "person":
-                    why += f" ({obstacle.lines})"
+                    why = f"{why}{blame.remover(request.fields['path'], deed)}"
                 problems[deed] = why + way_on(deed, moved=bool(moved), merging=wish.merge)
         if problems:
             raise _refusal(Conflict, wish, rewind, problems)

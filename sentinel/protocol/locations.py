@@ -20,6 +20,7 @@ class Locations:
         self.drafts = self.private / "drafts"
         self.area = self.private / "kept"
         self.content = self.private / "content"
+        self.segments = self.private / "trail"
         self.audit_log = self.home / "logs" / "mutation-approval.jsonl"
         self.rollback_log = self.home / "logs" / "mutation-rollback.jsonl"
         self.settings = self.home / "config" / "sentinel.toml"

@@ -49,6 +49,9 @@ class Header(TypedDict):
     approver_pid: int | None
     path: NotRequired[str]  # the one path, or the folder, that it is about
     by_person: NotRequired[Literal[True]]  # an undo, restore or purge that no Claw asked for
+    ran_at: NotRequired[str]
+    undone: NotRequired[Literal["all", "part"]]  # these two only from proposal.list and proposal.get
+    undone_by: NotRequired[str]
 
 
 class Operation(TypedDict):
@@ -64,6 +67,7 @@ class Operation(TypedDict):
     reversible: NotRequired[Literal[False]]
     amended: NotRequired[Literal[True]]  # the person changed what it writes
     note: NotRequired[str]  # the person's words about it
+    undone: NotRequired[Literal[True]]
 
 
 class Proposal(Header):
@@ -170,6 +174,15 @@ class DaemonStatus(TypedDict):
     settings_error: str | None  # while there is one, the gate is shut
     hung_mounts: list[HungMount]
     store_full: bool  # while it is, no new plan is taken
+
+
+class FileChange(TypedDict):
+    path: str
+    destination: NotRequired[str]
+    change: str  # create, delete, write, move or chmod; for what has not run, its action
+    added: int | None  # lines, where they are known
+    removed: int | None
+    diff: NotRequired[str]  # only on the approver's socket
 
 
 class KeptVersion(TypedDict):

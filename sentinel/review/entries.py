@@ -21,6 +21,11 @@ class Entry:
             entry = entry.parent
         return "/".join(["", *reversed(names)])
 
+    @property
+    def has_moved(self) -> bool:
+        """By itself, and not merely with its folder."""
+        return self.origin != f"{self.parent.origin}/{self.name}"
+
     def find(self, path: str) -> Self:
         """Call it on the top. What nothing has named yet is taken to have been there from the start."""
         entry = self

@@ -1,15 +1,13 @@
 """Comparing two contents line by line, and taking some of the hunks. Only "\\n" ends a line; no byte is decoded."""
 
 import io
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import count
 from typing import NamedTuple
+
+from sentinel.engine.simulate.lines import matching_blocks
 
 _CONTEXT = 3
 _MOST_LINES = 500_000  # between the first change and the last
-_MOST_PAIRS = 100_000_000  # of an old and a new line. Finding the shortest diff takes a bit for each.
-_MOST_EDITS = 20_000  # past _MOST_PAIRS, where the time grows with them
 
 
 class Hunk(NamedTuple):
@@ -87,21 +85,13 @@ def _shared(old: bytes, new: bytes, most: int, *, from_end: bool) -> int:
 def _gaps(before: list[bytes], after: list[bytes]) -> list[_Gap] | None:
     if set(before).isdisjoint(after):
         return [_Gap(range(len(before)), range(len(after)))]
-    from rapidfuzz.distance import Indel, Levenshtein  # 6 MiB, which a daemon that only tidies never needs
-
-    numbers = defaultdict[bytes, int](count().__next__)  # it would take lines with one hash for equal
-    old, new = ([numbers[line] for line in lines] for lines in (before, after))
-    if len(old) * len(new) <= _MOST_PAIRS:
-        steps = Indel.opcodes(old, new)
-    elif (edits := Levenshtein.distance(old, new, score_cutoff=_MOST_EDITS, score_hint=64)) <= _MOST_EDITS:
-        steps = Levenshtein.opcodes(old, new, score_hint=edits)
-    else:
+    if (blocks := matching_blocks(before, after)) is None:
         return None
     gaps, old_at, new_at = [], 0, 0
-    for block in steps.as_matching_blocks():  # the last is empty, and at the end of both
-        if (block.a, block.b) != (old_at, new_at):
-            gaps.append(_Gap(range(old_at, block.a), range(new_at, block.b)))
-        old_at, new_at = block.a + block.size, block.b + block.size
+    for old_start, new_start, size in blocks:
+        if (old_start, new_start) != (old_at, new_at):
+            gaps.append(_Gap(range(old_at, old_start), range(new_at, new_start)))
+        old_at, new_at = old_start + size, new_start + size
     return gaps
 
 

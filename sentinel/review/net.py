@@ -22,7 +22,7 @@ def net_changes(effects: Mapping[int, Effect]) -> list[Change]:
         """What had been moved into it goes with it."""
         for entry in gone.walk():
             indexes = sorted((index for some in done.pop(entry, {}).values() for index in some), reverse=True)
-            if entry.origin and indexes and (entry is gone or _has_moved(entry)):
+            if entry.origin and indexes and (entry is gone or entry.has_moved):
                 removed[entry.origin] = indexes
         gone.detach()
 
@@ -46,7 +46,7 @@ def net_changes(effects: Mapping[int, Effect]) -> list[Change]:
             changes.append(Change(effect._replace(verb="revert" if replaced else "restore"), [*indexes, *replaced]))
             continue
         overwrites = any(effects[index].replaces for index in moves)
-        if moves and (_has_moved(entry) or overwrites):
+        if moves and (entry.has_moved or overwrites):
             effect = effects[moves[0]]._replace(path=entry.origin, destination=entry.path, replaces=overwrites)
             changes.append(Change(effect, moves))
         if reverts:
@@ -54,8 +54,3 @@ def net_changes(effects: Mapping[int, Effect]) -> list[Change]:
     for path, indexes in removed.items():
         changes.append(Change(effects[indexes[0]]._replace(verb="delete", path=path, destination=None), indexes))
     return sorted(changes, key=lambda change: change.indexes[0])
-
-
-def _has_moved(entry: Entry) -> bool:
-    """By itself, and not merely with its folder."""
-    return entry.origin != f"{entry.parent.origin}/{entry.name}"

@@ -63,7 +63,7 @@ class Log:
 
     def add(self, event: str, **fields: Any) -> None:
         """Inside a transaction."""
-        seq, previous = self._head()
+        seq, previous = self.head()
         digest, line = _line(previous, {"seq": seq + 1, "event": event, "timestamp": timestamp(), **fields})
         if seq == self._written:
             self._database.run("DELETE FROM outbox WHERE log = ?", self._name)
@@ -90,7 +90,7 @@ class Log:
             self._written = None
             raise
 
-    def _head(self) -> tuple[int, str]:
+    def head(self) -> tuple[int, str]:
         return next(iter(self._database.rows("SELECT seq, hash FROM heads WHERE log = ?", self._name)), (0, ""))
 
     def _level(self, file: int) -> None:
@@ -102,7 +102,7 @@ class Log:
                 os.fchmod(file, 0o600)
         if info.st_size != self._size:  # someone else has been at it
             self._written = None
-        if self._written != (seq := self._head()[0]):
+        if self._written != (seq := self.head()[0]):
             self._append_missing(file, info.st_size)
             self._written, self._size = seq, os.fstat(file).st_size
 

@@ -62,14 +62,12 @@ class Proposals:
         before = self.header(record.id)
         state, busy = states.after(before, event), event in states.BUSY_AFTER
         header: Header = {**record.header, "state": state, **changes}  # type: ignore[typeddict-item]
+        if state in ("committed", "awaiting_claw", "rollback_failed"):
+            sql = f"UPDATE proposals SET ran_at = ?, turn = ({_NEXT_TURN}) WHERE id = ? AND ran_at IS NULL"
+            self._database.run(sql, header.setdefault("ran_at", timestamp()), record.id)
         sql = "UPDATE proposals SET state = ?, busy = ?, header = ? WHERE id = ?"
         self._database.run(sql, state, busy, encode(header), record.id)
         self._put(record.id, "outcome", codec.dump_outcome(record.outcome))
-        if state in ("committed", "awaiting_claw", "rollback_failed"):
-            sql = f"UPDATE proposals SET ran_at = ?, turn = ({_NEXT_TURN}) WHERE id = ? AND ran_at IS NULL"
-            self._database.run(sql, timestamp(), record.id)
-        if not busy:
-            self._drop(record.id, "rollback")
         if state != "executing":
             self._drop(record.id, "requests", "staging")
             self._content.release(record.id)

@@ -98,3 +98,24 @@ def test_an_unclear_age_is_not_guessed(text):
 def test_bad_numbers(text):
     with pytest.raises(click.BadParameter):
         term(text)
+
+
+def test_looking_before_going_back(sentinel, confirmed):
+    def told(*arguments):
+        return sentinel.run("sentinel", *arguments).stdout
+
+    plant(sentinel.files, {"f": "one\n", "g.md": "1\n"})
+    first = sentinel.submit(target("write", "f", content="two\n"), target("write", "g.md", content="2\n"))
+    pending = told("diff", first["id"])
+    sentinel.commit(first)
+    assert "-one\n+two\n" in pending and told("diff", first["id"][:6]) == pending
+    assert told("diff", first["id"], "f", "--stat").split() == ["+1", "-1", "write", "~/files/f"]
+    second = sentinel.apply(target("write", "f", content="three\n"), claw_id="other")["id"][:8]
+    rows = [row.split()[2:] for row in told("versions", "f").splitlines()[1:]]
+    assert rows == [[second, "other", "4", "bytes", "~/files/f"], [first["id"][:8], "tidy", "4", "bytes", "~/files/f"]]
+
+    rewind = confirmed("undo", "--since", "1h", "--except", "*.md")[0]["id"][:8]
+    assert read(sentinel.files) == {"f": "one\n", "g.md": "2\n"}
+    marks = [row.split(maxsplit=8)[8:] for row in told("log", "--ran-since", "1h").splitlines()[1:]]
+    assert marks == [[], [f"undone by {rewind}"], [f"partly undone by {rewind}"]]
+    assert "~/files/f (undone)" in told("show", first["id"])

@@ -15,7 +15,7 @@ STATUS = request("sentinel.status")
 PROTOCOL_PAGE = Path(__file__).parents[2] / "docs/protocol.md"
 APPROVER_METHODS = [
     "approver.attach", "proposal.list", "proposal.review", "proposal.diff", "proposal.decide", "proposal.resolve",
-    "sentinel.restore", "sentinel.purge", "claw.confine",
+    "sentinel.restore", "sentinel.purge", "claw.confine", "audit.close",
 ]  # fmt: skip
 
 

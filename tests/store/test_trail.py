@@ -1,12 +1,15 @@
 """The audit trail, and checking it."""
 
+import gzip
+import json
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.store.logs import chained, opening_of
-from sentinel.store.verification import verify_trail
+from sentinel.store.verification import verify, verify_trail
 from tests.daemon.peer import refusal
 from tests.support.instance import target
 from tests.support.trees import read
@@ -110,3 +113,53 @@ def test_a_large_plan_is_logged_whole_and_outlasts_a_restart(sentinel):
     sentinel.start()
     assert sentinel.places.audit_log.read_bytes() == whole and verify_trail(sentinel.places) == 2
     assert sentinel.trail()[-1]["operations"][-1]["path"] == str(sentinel.files / "d2499")
+
+
+def test_closed_segments_verify_in_place_and_archived(sentinel, scratch):
+    def audit(*arguments):
+        return sentinel.run("sentinel", "audit", *arguments)
+
+    sentinel.apply(target("mkdir", "a"))
+    assert "Records 1 to 3 are now in" in audit("close").stdout
+    sentinel.restart()
+    sentinel.apply(target("mkdir", "b"))
+    second = Path(sentinel.approver("audit.close")["path"])
+    assert ([each["seq"] for each in sentinel.trail()], verify_trail(sentinel.places)) == ([8], 8)
+
+    lines, archived = second.read_bytes().splitlines(keepends=True), scratch / f"{second.name}.gz"
+    second.unlink()
+    assert "intact: 4 records.\nNot checked: 4 records" in audit("verify").stdout
+    archived.write_bytes(gzip.compress(b"".join(lines)))
+    assert verify(sentinel.places, [scratch]) == (8, [])
+    assert len(audit("show", "--archive", scratch).stdout.splitlines()) == 1 + 8 + 2
+    for tampered, told in ((lines[:-1], "7 is missing"), (rehashed(lines), "4 was altered")):
+        archived.write_bytes(gzip.compress(b"".join(tampered)))
+        with pytest.raises(SentinelError, match=f"audit record {told}"):
+            verify(sentinel.places, [scratch])
+    refusal(-32003, sentinel.submit, target("delete", second.parent))
+
+
+def test_a_segment_that_could_not_be_closed_counts_for_nothing(sentinel):
+    sentinel.apply(target("mkdir", "a"))
+    sentinel.places.segments.mkdir(0o500)
+    refusal(-32603, sentinel.approver, "audit.close")
+    sentinel.apply(target("mkdir", "b"))
+    assert verify(sentinel.places) == (6, [])
+    sentinel.places.segments.chmod(0o700)
+    assert sentinel.approver("audit.close")["last"] == 6 and verify(sentinel.places) == (7, [])
+
+
+def test_show_tells_the_trail_without_a_daemon_and_without_content(sentinel):
+    def show(*arguments):
+        return sentinel.run("sentinel", "audit", "show", *arguments).stdout
+
+    (sentinel.files / "f").write_text("a secret")
+    sentinel.commit(sentinel.submit(target("delete", "f", reversible=False)), irreversible_phrase="delete permanently")
+    denied = sentinel.settle(sentinel.submit(target("mkdir", "\x1b[2J"), claw_id="other"), "no")["id"]
+    sentinel.kill()
+    told = show()
+    assert 'typed "I confirm" and "delete permanently"\n  0  approved  delete  ~/files/f\n' in told
+    assert "destroying ~/files/f (8 bytes)" in told and "secret" not in told and "\x1b" not in told
+    assert show("--claw", "other") == show("--state", "denied") == show("-n", "2") != told
+    assert show("--path", "f") == show("--ran-since", "1h") and denied[:8] not in show("--path", "f")
+    assert [each["seq"] for each in json.loads(show("--json", "--since", "1h"))["records"]] == [1, 2, 3, 4, 5, 6]

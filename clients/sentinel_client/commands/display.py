@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 import click
 
 from sentinel.protocol.messages import Header, Operation
-from sentinel.protocol.text import clip, count, quoted, shorten_home
+from sentinel.protocol.text import clip, count, quoted, short_id, shorten_home
 
 _SECONDS_IN = {"day": 86_400, "hour": 3_600, "minute": 60}
 
@@ -56,9 +56,17 @@ def time_since(timestamp: str) -> str:
 
 
 def decider(header: Header) -> str:
-    if header["verdict"] is None:
-        return "-"
-    if (uid := header["approver_uid"]) is None:
+    return "-" if header["verdict"] is None else user_name(header["approver_uid"])
+
+
+def undone(header: Header) -> str:
+    if "undone" not in header:
+        return ""
+    return f"{'undone' if header['undone'] == 'all' else 'partly undone'} by {short_id(header['undone_by'])}"
+
+
+def user_name(uid: int | None) -> str:
+    if uid is None:
         return "mutation_default"
     try:
         return quoted(pwd.getpwuid(uid).pw_name)
@@ -80,6 +88,8 @@ def _particulars(operation: Operation) -> str:
         parts.append("(by the Claw)")
     if "reversible" in operation:
         parts.append("(irreversible)")
+    if "undone" in operation:
+        parts.append("(undone)")
     if "description" in operation:
         parts.append(f"(the Claw says: {quoted(clip(operation['description'], 200))})")
     if "amended" in operation:

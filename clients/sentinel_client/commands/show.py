@@ -47,7 +47,7 @@ def command(proposal_id: str, as_json: bool) -> None:
 
 def _facts(proposal: Proposal) -> Iterator[tuple[str, str]]:
     yield "Proposal", proposal["id"]
-    yield "State", proposal["state"]
+    yield "State", proposal["state"] + (f", {undone}" if (undone := display.undone(proposal)) else "")
     yield "Claw", f"{quoted(proposal['claw_id'])} ({'confined' if proposal['confined'] else 'not confined'})"
     yield "Type", quoted(proposal["operation_type"])
     if proposal["undoes"]:
@@ -58,6 +58,8 @@ def _facts(proposal: Proposal) -> Iterator[tuple[str, str]]:
         if proposal["approver_uid"] is not None:
             who += f" (uid {proposal['approver_uid']}, pid {proposal['approver_pid']})"
         yield proposal["verdict"].capitalize(), f"{display.local_time(proposal['decided_at'], _EXACT_TIME)} by {who}"
+    if "ran_at" in proposal:
+        yield "Ran", display.local_time(proposal["ran_at"], _EXACT_TIME)
     if proposal["user_phrase"] is not None:
         yield "Phrase", quoted(proposal["user_phrase"])
     if proposal["reason"]:

@@ -3,11 +3,12 @@
 import os
 from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, cast
 
 from sentinel.protocol.locations import Locations
-from sentinel.protocol.messages import Proposal, Result
+from sentinel.protocol.messages import FileChange, KeptVersion, Proposal, Result
 from sentinel.protocol.plan import AnyTarget
 from sentinel_client.sdk import flows, uploads, wire
 from sentinel_client.sdk.flows import Call, Flow, Invoke, OnEvent, Pause, Perform, T
@@ -122,5 +123,29 @@ class AsyncClaw:
     async def withdraw(self, proposal_id: str) -> Proposal:
         return cast(Proposal, await call(self._socket, "proposal.withdraw", id=proposal_id))
 
-    async def undo(self, proposal_id: str, *, only: Sequence[int] | None = None) -> Proposal:
-        return cast(Proposal, await call(self._socket, "proposal.undo", id=proposal_id, only=only and list(only)))
+    async def undo(
+        self,
+        proposal_id: str,
+        *,
+        only: Sequence[int | str] | None = None,
+        exclude: Sequence[int | str] | None = None,
+        merge: bool = False,
+        touch: bool = False,
+    ) -> Proposal:
+        which = {"only": only and list(only), "exclude": exclude and list(exclude)}
+        return cast(
+            Proposal, await call(self._socket, "proposal.undo", id=proposal_id, **which, merge=merge, touch=touch)
+        )
+
+    async def rewind(
+        self, since: datetime, *, path: str | os.PathLike[str] | None = None, merge: bool = False, touch: bool = False
+    ) -> Proposal:
+        which = flows.rewinding(self.claw_id, since, path)
+        return cast(Proposal, await call(self._socket, "proposal.undo", **which, merge=merge, touch=touch))
+
+    async def versions(self, path: str | os.PathLike[str]) -> list[KeptVersion]:
+        found = await call(self._socket, "sentinel.versions", path=flows.absolute(path), claw_id=self.claw_id)
+        return cast(list[KeptVersion], found["versions"])
+
+    async def changes(self, proposal_id: str) -> list[FileChange]:
+        return cast(list[FileChange], (await call(self._socket, "proposal.changes", id=proposal_id))["files"])

@@ -4,11 +4,12 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, cast
 
 from sentinel.protocol.locations import Locations
-from sentinel.protocol.messages import Proposal, Result
+from sentinel.protocol.messages import FileChange, KeptVersion, Proposal, Result
 from sentinel.protocol.plan import AnyTarget
 from sentinel_client.sdk import flows, uploads, wire
 from sentinel_client.sdk.flows import Call, Flow, Invoke, OnEvent, Pause, Perform, T
@@ -122,6 +123,31 @@ class Claw:
     def withdraw(self, proposal_id: str) -> Proposal:
         return cast(Proposal, call(self._socket, "proposal.withdraw", id=proposal_id))
 
-    def undo(self, proposal_id: str, *, only: Sequence[int] | None = None) -> Proposal:
+    def undo(
+        self,
+        proposal_id: str,
+        *,
+        only: Sequence[int | str] | None = None,
+        exclude: Sequence[int | str] | None = None,
+        merge: bool = False,
+        touch: bool = False,
+    ) -> Proposal:
         """Queue the undo of a committed proposal. It waits for a confirmation like any other."""
-        return cast(Proposal, call(self._socket, "proposal.undo", id=proposal_id, only=only and list(only)))
+        which = {"only": only and list(only), "exclude": exclude and list(exclude)}
+        return cast(Proposal, call(self._socket, "proposal.undo", id=proposal_id, **which, merge=merge, touch=touch))
+
+    def rewind(
+        self, since: datetime, *, path: str | os.PathLike[str] | None = None, merge: bool = False, touch: bool = False
+    ) -> Proposal:
+        """Queue one undo of all of this Claw's plans that ran from then on."""
+        which = flows.rewinding(self.claw_id, since, path)
+        return cast(Proposal, call(self._socket, "proposal.undo", **which, merge=merge, touch=touch))
+
+    def versions(self, path: str | os.PathLike[str]) -> list[KeptVersion]:
+        """Those that this Claw's plans displaced, newest first."""
+        found = call(self._socket, "sentinel.versions", path=flows.absolute(path), claw_id=self.claw_id)
+        return cast(list[KeptVersion], found["versions"])
+
+    def changes(self, proposal_id: str) -> list[FileChange]:
+        """What a proposal did to each file, with counts of lines and no content."""
+        return cast(list[FileChange], call(self._socket, "proposal.changes", id=proposal_id)["files"])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
 from sentinel.protocol.errors import WrongState
@@ -45,6 +46,15 @@ def current_folder() -> str | None:
     with suppress(FileNotFoundError):
         return os.getcwd()
     return None
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    return os.path.join(current_folder() or "", os.path.expanduser(path))
+
+
+def rewinding(claw_id: str, since: datetime, path: str | os.PathLike[str] | None) -> dict[str, Any]:
+    """A time without a zone is local."""
+    return {"claw_id": claw_id, "since": since.astimezone().isoformat(), "path": path and absolute(path)}
 
 
 def submit(plan: Plan, key: str | None) -> Flow[Proposal]:

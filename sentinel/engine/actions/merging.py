@@ -8,18 +8,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from merge3 import Merge3
-
 from sentinel.engine.content import Content, Extent
 from sentinel.engine.execute.steps import Append, Rewrite, Truncate
 from sentinel.engine.nodes import Node
 from sentinel.engine.simulate.folding import before_rewrite
+from sentinel.engine.simulate.lines import matching_blocks
 from sentinel.engine.simulate.reversal import LaterWork, Reversal
 from sentinel.engine.simulate.script import new_node
 from sentinel.protocol.text import clip, quoted, show_path, show_size
 
 LARGEST_MERGED = 4 << 20
 _CONFLICTS_TOLD = 5
+
+
+class _Matcher:
+    """difflib's takes minutes for a long file, and passes over lines that are frequent."""
+
+    def __init__(self, isjunk: object = None, a: Sequence[bytes] = (), b: Sequence[bytes] = (), autojunk: bool = True):
+        self._blocks = matching_blocks(a, b) or [(len(a), len(b), 0)]
+
+    def get_matching_blocks(self) -> list[tuple[int, int, int]]:
+        return self._blocks
 
 
 def written(reversal: Reversal, path: str, stored: Sequence[Any] | None) -> Node:
@@ -43,11 +52,13 @@ def written(reversal: Reversal, path: str, stored: Sequence[Any] | None) -> Node
 
 def without_change(path: str, now: Node, written: Node, earlier: Node) -> bytes:
     """The file as it is `now`, less the change from `earlier` to what was `written`."""
+    from merge3 import Merge3
+
     texts = _text(path, written), _text(path, now), _text(path, earlier)
     base, ours, theirs = (io.BytesIO(text).readlines() for text in texts)
     merged: list[bytes] = []
     spans, quotes = [], []
-    for region in Merge3(base, ours, theirs).merge_regions():
+    for region in Merge3(base, ours, theirs, sequence_matcher=_Matcher).merge_regions():
         if region[0] == "conflict":
             _, *ends = region
             sides = base[ends[0] : ends[1]], ours[ends[2] : ends[3]], theirs[ends[4] : ends[5]]
@@ -59,8 +70,7 @@ def without_change(path: str, now: Node, written: Node, earlier: Node) -> bytes:
     if spans:
         more = f" and {len(spans) - _CONFLICTS_TOLD:,} more" * (len(spans) > _CONFLICTS_TOLD)
         where = ", ".join(spans[:_CONFLICTS_TOLD]) + more
-        message = f"{show_path(path)} holds later work that conflicts, at {where}"
-        raise LaterWork(message, path, "; ".join(quotes[:_CONFLICTS_TOLD]))
+        raise _later_work(path, f"it conflicts at {where}", "; ".join(quotes[:_CONFLICTS_TOLD]))
     return b"".join(merged)
 
 
@@ -71,8 +81,7 @@ def without_ending(path: str, now: Node, written: Node, offset: int) -> bytes:
         offset = text.find(ending)
         if offset < 0 or text.find(ending, offset + 1) >= 0:
             how = "has been changed" if offset < 0 else "occurs more than once"
-            message = f"{show_path(path)} holds later work that conflicts: what was appended {how}"
-            raise LaterWork(message, path, f"the plan appended {_quote([ending])}")
+            raise _later_work(path, f"it conflicts: what was appended {how}", f"the plan appended {_quote([ending])}")
     return text[:offset] + text[offset + len(ending) :]
 
 
@@ -85,7 +94,11 @@ def _text(path: str, node: Node) -> bytes:
 
 
 def _cannot(path: str, why: str) -> LaterWork:
-    return LaterWork(f"{show_path(path)} holds later work and cannot be merged: {why}", path)
+    return _later_work(path, f"it cannot be merged, as {why}")
+
+
+def _later_work(path: str, detail: str, lines: str = "") -> LaterWork:
+    return LaterWork(f"{show_path(path)} holds later work", path, detail, lines)
 
 
 def _quote(lines: Sequence[bytes]) -> str:

@@ -58,6 +58,7 @@ def _assemble(parts: list[list[Any]]) -> Node:
     for suffix, origin, length, tail, mode, mtime in parts:
         node = nodes[suffix] = copy(inodes.load(origin)) if origin else new_node(stat.S_IFMT(mode), "")
         node.length, node.tail = length, Content(*(Extent(*piece) for piece in tail))
+        node.default_mode = False
         node.mode, node.mtime, node.listing = mode, mtime, Listing() if node.listing else None
         folder, _, name = suffix.rpartition("/")
         if suffix and (listing := nodes[folder].listing):

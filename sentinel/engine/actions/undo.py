@@ -3,6 +3,8 @@
 import os
 import stat
 import time
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, NotRequired, TypedDict
 
 from sentinel.engine.actions import merging
@@ -12,8 +14,10 @@ from sentinel.engine.execute.steps import (
     Append,
     Chmod,
     Displace,
+    Exchange,
     Move,
     Place,
+    Replace,
     Rewrite,
     SlotStep,
     Step,
@@ -31,6 +35,7 @@ from sentinel.engine.simulate.reversal import LaterWork
 from sentinel.engine.simulate.script import new_node
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Spot
+from sentinel.engine.volumes import lineage
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.locations import AREA_NAME
 from sentinel.protocol.text import show_path
@@ -46,14 +51,14 @@ class Undo(TypedDict):
     kind: str
     inside: int
     steps: list[list[Any]]  # those to reverse,
-    again: NotRequired[int]  # or else the earlier operation of this plan whose steps to reverse
+    again: NotRequired[int]  # or else the earlier operation of this plan whose steps to reverse,
+    names: NotRequired[dict[str, str]]  # with the names that their paths have by now
     prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
     remake: NotRequired[list[tuple[str, int]]]  # those that it had so removed, each with its mode
     root: NotRequired[str]  # these three as in Label
     root_index: int
     generation: int
     needs: NotRequired[list[int]]  # earlier operations of this plan on the same files
-    keeps_mode: NotRequired[bool]  # it is about content alone, so the file keeps the mode that it has by now
     appended: NotRequired[bool]  # the file that it placed was made by an append
     merge: NotRequired[list[Any] | None]  # present to go around later work: the Extent that was written, if it is kept
     unfold: NotRequired[list[list[Any]]]  # further folded steps, last first, between that text and what it wrote
@@ -68,7 +73,7 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
         reversal.unfolding[text[0], text[1]] += map(load_step, fields["unfold"])
     if "again" in fields:
         made = script.steps[reversal.spans[fields["again"]]]
-        steps = [step for step in made if not getattr(step, "implied", False)]
+        steps = [renamed(step, fields.get("names", {})) for step in made if not getattr(step, "implied", False)]
         prune = [*((step.path, 0) for step in reversed(made) if isinstance(step, Place) and step.implied), *prune]
     first_new_step = len(script.steps)
     try:
@@ -86,6 +91,17 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
             script.displace(spot, sealed={"": "folder"}, implied=True)
     reversal.spans[script.op] = slice(first_new_step, len(script.steps))
     simulation.declare(_effect(fields, script.steps[first_new_step:], "|".join(["", *marks])))
+
+
+def renamed(step: Step, names: Mapping[str, str]) -> Step:
+    """A name stands for all inside it too."""
+
+    def now(path: str) -> str:
+        return next((names[each] + path.removeprefix(each) for each in lineage(path) if each in names), path)
+
+    if isinstance(step, Move) and names:
+        return replace(step, path=now(step.path), destination=now(step.destination))
+    return replace(step, path=now(step.path)) if names else step
 
 
 def _require_earlier(simulation: Simulation, fields: Undo) -> None:
@@ -171,12 +187,11 @@ def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> 
         case Rewrite():
             node, earlier = _unchanged(simulation, spot, step), _kept(simulation, step, spot)
             script.rewrite(spot, earlier.duplicate() if _place(step) in parked else before_rewrite(step, node))
-        case SlotStep():  # an exchange of either kind
+        case Swap():
             node, earlier = _unchanged(simulation, spot, step), _take_kept(simulation, step, spot)
             earlier.lineage = node.lineage
             script.replace(spot, earlier, slot=step.keeps if earlier.real else None)
-            if fields.get("keeps_mode"):
-                _carry_mode(simulation, spot, node)
+            _carry_mode(simulation, spot, step, node)
     return node.lineage
 
 
@@ -203,12 +218,19 @@ def _merge(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> str 
     return f"{node.lineage}{_MERGED}{sha256(node)}"
 
 
-def _carry_mode(simulation: Simulation, spot: Spot, successor: Node) -> None:
-    """A chmod since then was aimed at the name, so it holds for what comes back. Other names are never opened up."""
-    node = checks.existing(spot)
-    wanted = node.permissions & ~0o777 | successor.permissions & 0o777
-    opens_others = node.twins and wanted & ~node.permissions
-    if wanted != node.permissions and node.kind == successor.kind and checks.is_own(node) and not opens_others:
+def _carry_mode(simulation: Simulation, spot: Spot, step: Swap, successor: Node) -> None:
+    """A chmod since then was aimed at the name, so it holds for what comes back.
+
+    It opens up neither a file that had a mode of its own, nor one that has other names.
+    """
+    node, left, now = checks.existing(spot), step.mode, successor.permissions
+    if left is None or not node.kind == successor.kind == "file" or not spot.volume.traits.modes:
+        return
+    closed, opened = left & ~now, now & ~left if node.permissions == left and not node.twins else 0
+    wanted = node.permissions & ~(closed & 0o777) | opened & 0o777
+    made = simulation.script.steps[-1]
+    if wanted != node.permissions and checks.is_own(node) and isinstance(made, Exchange | Replace):
+        made.mode = wanted
         simulation.script.chmod(spot, node, wanted, implied=True)
 
 

@@ -11,9 +11,9 @@ from sentinel.protocol.errors import Conflict
 class LaterWork(Conflict):
     """Something has happened at `path` since, and going on would lose it."""
 
-    def __init__(self, message: str, path: str, lines: str = "") -> None:
-        super().__init__(message)
-        self.path = path
+    def __init__(self, complaint: str, path: str, detail: str = "", lines: str = "") -> None:
+        super().__init__(f"{complaint}; {detail}" if detail else complaint)
+        self.complaint, self.path, self.detail = complaint, path, detail
         self.lines = lines  # of a merge that conflicts: a file's content, and so only for a person
 
 

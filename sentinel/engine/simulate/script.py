@@ -114,6 +114,7 @@ class Script:
         step = Exchange(*common, inode=inode) if native else Replace(*common, spare=self._new_slot(spot))
         self._chains.pop(old := self.tree.remove(spot), None)
         step.displaced_bytes, step.outgoing = weigh(old), parting_seal(old)
+        step.mode = None if node.default_mode and self._nursery(spot) else node.permissions
         self._bring(step, spot, node, built=slot is None)
         self.steps.append(step)
 

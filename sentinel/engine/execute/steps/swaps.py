@@ -16,6 +16,7 @@ class Swap(SlotStep):
     __slots__ = ()
     outgoing: Seal | None
     own_seal: Seal | None
+    mode: int | None  # of what comes in, so that an undo can tell a later chmod
 
     atomic = False
 
@@ -68,6 +69,7 @@ class Exchange(Swap):
     inode: int = 0  # of what comes in
     outgoing: Seal | None = None
     own_seal: Seal | None = None
+    mode: int | None = None
 
     def _has_displaced(self, kernel: Kernel) -> bool:
         if not (in_slot := kernel.lstat(self.slot)) or in_slot.st_ino == self.inode:
@@ -88,6 +90,7 @@ class Replace(Swap):
     spare: str = ""
     outgoing: Seal | None = None
     own_seal: Seal | None = None
+    mode: int | None = None
 
     def names(self) -> None:
         return None

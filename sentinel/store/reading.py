@@ -1,0 +1,24 @@
+"""The store as a command sees it, beside a running daemon or without one."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.text import show_path
+from sentinel.store.database import StoreFailure, require_known_format
+
+
+@contextmanager
+def read_only(places: Locations) -> Iterator[sqlite3.Connection]:
+    """All that is read is of one moment. The store may still be of an earlier format."""
+    if not places.store.exists():
+        raise SentinelError(f"there is no store in {show_path(str(places.home))}; has a daemon ever run there?")
+    try:
+        with closing(sqlite3.connect(f"{places.store.as_uri()}?mode=ro", uri=True)) as store:
+            store.execute("BEGIN")
+            require_known_format(places.store, store.execute("PRAGMA user_version").fetchone()[0])
+            yield store
+    except sqlite3.Error as error:
+        raise StoreFailure(error) from None

@@ -1,0 +1,255 @@
+"""Taking back many plans at once, parts of them, and going past later work."""
+
+import os
+import re
+import subprocess
+import time
+
+import pytest
+
+from sentinel_client import Conflict, InvalidParams, NotPermitted
+from tests.support.instance import target
+from tests.support.trees import plant, portrait, read
+
+FOR_GOOD = {"irreversible_phrase": "delete permanently"}
+TEXT = "".join(f"line {number}\n" for number in range(60))
+WHEN = r"at \d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
+
+
+def undo(sentinel, **params):
+    return sentinel.approver("proposal.undo", **params)
+
+
+def edit(path, number, new):
+    return target("edit", path, edits=[{"old": f"line {number}\n", "new": f"{new}\n"}])
+
+
+def by_hand(sentinel, name, old, new):
+    time.sleep(0.02)  # a file's clock lags by a tick
+    (sentinel.files / name).write_bytes((sentinel.files / name).read_bytes().replace(old.encode(), new.encode()))
+
+
+def test_one_answer_takes_back_an_afternoon_and_is_briefed_by_its_net_change(shared, now):
+    plant(shared.files, {"a": "0", "d/b": "b"})
+    noon, before = now(), portrait(shared.files)
+    for number in range(3):
+        shared.apply(target("write", "a", content=str(number)))
+    for each in (target("create", "scratch"), target("move", "d", "e"), target("move", "e", "f")):
+        shared.apply(each, claw_id="other")
+    shared.undo(shared.apply(target("append", "f/b", content="+")))
+    shared.apply(target("delete", "scratch"))
+    after, rewind = portrait(shared.files), undo(shared, since=noon)
+    headline, *rows = rewind["summary"].partition("\n\n")[0].splitlines()
+    assert re.fullmatch(r"Taking back 7 proposals of 2 Claws since .* takes 2 changes:", headline)
+    assert rows == ["- Revert 1 file: ~/files/a", "- Rename 1 folder in ~/files/: f → d"]
+    shared.commit(rewind)
+    assert portrait(shared.files) == before
+    with pytest.raises(Conflict, match="is left to take back"):
+        undo(shared, since=noon)
+    shared.commit(undo(shared, id=rewind["id"]))
+    assert portrait(shared.files) == after
+
+
+def test_time_is_when_a_plan_ran(shared, now):
+    waiting = shared.submit(target("create", "late"))
+    shared.apply(target("create", "early"))
+    noon = now()
+    shared.commit(waiting)
+    assert [each["id"] for each in shared.approver("proposal.list", ran_since=noon)["proposals"]] == [waiting["id"]]
+    shared.commit(undo(shared, since=noon))
+    assert list(read(shared.files)) == ["early"]
+
+
+def test_a_claws_rewind_does_not_bring_back_what_a_person_has_undone(shared, now):
+    unwanted, noon = shared.apply(target("create", "unwanted")), now()
+    shared.commit(undo(shared, id=unwanted["id"]))
+    shared.apply(target("create", "more"))
+    shared.commit(undo(shared, since=noon, claw_id="tidy"))
+    assert read(shared.files) == {}
+
+
+def test_a_path_is_followed_through_its_names(shared, now):
+    plant(shared.files, {"a": "0", "other": "0"})
+    noon = now()
+    shared.apply(target("write", "a", content="1"), target("write", "other", content="1"))
+    shared.apply(target("move", "a", "d/b"))
+    shared.apply(target("append", "d/b", content="2"))
+    shared.commit(undo(shared, since=noon, path=str(shared.files / "d/b")))
+    assert read(shared.files) == {"a": "0", "other": "1"}
+
+
+def test_what_is_purged_or_irreversible_is_named_and_the_rest_goes_back(shared, now):
+    plant(shared.files, dict.fromkeys(("chain", "purged", "shredded", "plain"), "0"))
+    noon = now()
+    shared.apply(target("write", "chain", content="1"), target("write", "plain", content="1"))
+    middle = shared.apply(target("write", "chain", content="2"), target("delete", "purged"))
+    shared.commit(shared.submit(target("delete", "shredded", reversible=False)), **FOR_GOOD)
+    shared.commit(shared.approver("sentinel.purge", ids=[middle["id"]]), **FOR_GOOD)
+    summary = shared.commit(undo(shared, since=noon))["summary"]
+    assert re.search("was purged: .*~/files/purged", summary) and "irreversible: ~/files/shredded\n" in summary
+    assert read(shared.files) == {"chain": "0", "plain": "0"}
+
+
+def test_parts_are_chosen_as_in_the_approver(shared):
+    names = ["a.py", "b.md", "docs/c.py", "d.py", "e.py"]
+    done = shared.commit(shared.submit(*(target("create", name) for name in names)), skip=[3])
+    with pytest.raises(Conflict, match="was not changed"):
+        undo(shared, id=done["id"], only=["3"])
+    with pytest.raises(InvalidParams, match=r"nothing that ran matches \*.txt"):
+        undo(shared, id=done["id"], exclude=["*.txt"])
+    shared.undo(done, only=["1-4"], exclude=["*.md", "docs/"])
+    assert set(read(shared.files)) == {"a.py", "b.md", "docs/c.py"}
+
+
+@pytest.mark.parametrize(
+    "operations",
+    [
+        (target("chmod", "d/key", mode="666"), target("write", "d/key", content="new")),
+        (target("delete", "d/key"), target("move", "d", "e")),
+        (target("move", "d/key", "k"), target("append", "k", content="+")),
+    ],
+)
+def test_an_operation_waits_for_the_later_ones_on_its_file(shared, operations):
+    plant(shared.files, {"d/key": "old"})
+    (shared.files / "d/key").chmod(0o600)
+    before, done = portrait(shared.files), shared.apply(*operations)
+    with pytest.raises(Conflict, match=r"target 0: .* by operation 1"):
+        undo(shared, id=done["id"], only=[0])
+    whole = undo(shared, id=done["id"])
+    with pytest.raises(Conflict, match="depends on a skipped operation: operation 0 takes back a later change"):
+        shared.decide(whole, skip=[0])
+    shared.commit(whole)
+    assert portrait(shared.files) == before
+
+
+def test_undoing_plans_out_of_order_leaves_a_private_file_private(shared):
+    plant(shared.files, {"key": "old"})
+    (shared.files / "key").chmod(0o600)
+    before = portrait(shared.files)
+    for done in [shared.apply(target("chmod", "key", mode="666")), shared.apply(target("write", "key", content="new"))]:
+        shared.undo(done)
+    assert portrait(shared.files) == before
+
+
+def test_a_merge_keeps_every_other_byte_and_can_be_undone(shared):
+    original = TEXT.replace("line 50\n", "caf\udce9\r\n").removesuffix("\n")
+    plant(shared.files, {"f": os.fsencode(original)})
+    done = shared.apply(edit("f", 3, "one"), target("append", "f", content="\nmore\n"), edit("f", 20, "two"))
+    by_hand(shared, "f", "line 30", "mine")
+    edited = read(shared.files)
+    with pytest.raises(Conflict, match=f"holds later work, by you or a program outside Sentinel {WHEN}; --merge"):
+        undo(shared, id=done["id"])
+    shared.undo(shared.undo(done, merge=True, only=[0]))
+    assert read(shared.files) == edited
+    shared.undo(done, merge=True)
+    assert read(shared.files) == {"f": original.replace("line 30", "mine")}
+
+
+def test_a_conflict_is_refused_with_its_lines_which_no_claw_sees(shared):
+    plant(shared.files, {"f": TEXT})
+    done = shared.apply(edit("f", 3, "theirs"))
+    by_hand(shared, "f", "theirs", "a secret")
+    before = portrait(shared.files)
+    with pytest.raises(Conflict, match=r'at line 4.* wrote "theirs", it is now "a secret", and it was "line 3"'):
+        undo(shared, id=done["id"], merge=True)
+    with pytest.raises(Conflict, match="at line 4") as refusal:
+        shared.claw("proposal.undo", id=done["id"], merge=True)
+    assert "secret" not in str(refusal.value.to_wire()) and portrait(shared.files) == before
+
+
+def test_a_merge_goes_stale_if_the_file_changes_again(shared):
+    plant(shared.files, {"f": TEXT})
+    done = shared.apply(edit("f", 3, "theirs"))
+    by_hand(shared, "f", "line 30", "mine")
+    waiting = undo(shared, id=done["id"], merge=True)
+    by_hand(shared, "f", "line 40", "mine too")
+    assert shared.settle(waiting)["state"] == "stale"
+
+
+def test_later_work_is_blamed_on_its_claw_but_not_before_a_confined_one(shared, confined):
+    plant(shared.files, {"f": TEXT})
+    done, later = shared.apply(edit("f", 3, "one")), shared.apply(edit("f", 30, "two"), claw_id="rival")
+    with pytest.raises(Conflict, match=rf"by Rival Claw {WHEN} \(operation 0 of proposal {later['id'][:8]}\)"):
+        undo(shared, id=done["id"])
+    with pytest.raises(Conflict, match="by someone else") as refusal:
+        confined("tidy", "proposal.undo", id=done["id"])
+    assert not re.search(f"(?i)rival|{later['id'][:8]}", str(refusal.value.to_wire()))
+
+
+def test_a_claw_rewinds_only_its_own(shared, confined, now):
+    noon = now()
+    ids = [shared.apply(target("create", name), claw_id=name)["id"] for name in ("one", "two")]
+    with pytest.raises(InvalidParams, match="claw_id"):
+        shared.claw("proposal.undo", since=noon)
+    with pytest.raises(NotPermitted):
+        shared.claw("proposal.undo", ids=ids)
+    with pytest.raises(NotPermitted):
+        confined("one", "proposal.undo", since=noon, claw_id="two")
+    shared.commit(confined("one", "proposal.undo", since=noon))
+    assert list(read(shared.files)) == ["two"]
+
+
+def test_an_undone_move_never_takes_a_file_that_has_since_got_its_name(shared):
+    plant(shared.files, {"a": "1", "c": "2"})
+    done = shared.apply(target("move", "a", "x"))
+    shared.apply(target("move", "x", "y"), target("move", "c", "x"), claw_id="rival")
+    with pytest.raises(Conflict, match=r"x has been moved since, by Rival Claw .*--merge follows"):
+        undo(shared, id=done["id"])
+    shared.undo(done, merge=True)
+    assert read(shared.files) == {"a": "1", "x": "2"}
+
+
+def test_touch_makes_what_comes_back_newer_than_what_was_built_from_it(shared, now):
+    plant(shared.files, {"source": "0" * 300_000, "log": "a", "moved": ""})
+    noon = now()
+    shared.apply(target("write", "source", content="1" * 300_000), target("append", "log", content="b"))
+    shared.apply(target("write", "source", content="2"), target("move", "moved", "there"))
+    before = portrait(shared.files)
+    plant(shared.files, {"built": ""})
+    assert "(--touch): ~/files/source" in undo(shared, since=noon)["summary"]
+    touched = shared.commit(undo(shared, since=noon, touch=True))
+    newer = subprocess.run(["find", "-type", "f", "-newer", "built"], cwd=shared.files, capture_output=True, text=True)
+    assert (sorted(newer.stdout.split()), "--touch" in touched["summary"]) == (["./log", "./source"], False)
+    (shared.files / "built").unlink()
+    shared.undo(touched)
+    assert portrait(shared.files) == before
+
+
+def test_one_confirmation_removes_one_claws_work_from_thirty_mixed_plans(shared, now):
+    def work(claw, number, folder):
+        return {
+            0: [edit(f"{folder}/main.py", 2 * number + (claw == "tidy") * 30, f"by {claw} {number}")],
+            1: [target("append", "journal", content=f"{claw} {number}\n")],
+            2: [target("create", f"notes/{claw}-{number}", content=claw)],
+            3: [target("delete", f"old/{claw}-{number}")],
+            4: [target("move", f"{folder}/{claw}-{number}", f"{folder}/{claw}-{number}.renamed")],
+        }[number % 5]
+
+    start = {"src/main.py": TEXT, "journal": "first\n"}
+    start |= {f"{'old' if n % 5 == 3 else 'src'}/{claw}-{n}": "" for claw in ("coder", "tidy") for n in range(3, 15)}
+    plant(shared.files, start)
+    noon, folder = now(), "src"
+    shared.apply(target("mkdir", "notes"), claw_id="coder")
+    for number in range(15):
+        for claw in ("coder", "tidy"):
+            shared.apply(*work(claw, number, folder), claw_id=claw)
+        if number == 7:
+            by_hand(shared, "src/main.py", "line 5\n", "mine\n")
+            by_hand(shared, "journal", "first", "my first")
+            shared.apply(target("move", "src", folder := "lib"), claw_id="tidy")
+    by_hand(shared, "lib/main.py", "line 25\n", "mine too\n")
+    plant(shared.files, {"notes/mine": "mine"})
+
+    with pytest.raises(Conflict, match="--merge"):
+        undo(shared, since=noon, claw_id="coder")
+    shared.commit(undo(shared, since=noon, claw_id="coder", merge=True))
+
+    expected = {name.replace("src/", "lib/"): text for name, text in start.items()}
+    for old, new in ((5, "mine"), (25, "mine too"), (30, "by tidy 0"), (40, "by tidy 5"), (50, "by tidy 10")):
+        expected["lib/main.py"] = expected["lib/main.py"].replace(f"line {old}\n", f"{new}\n")
+    expected |= {"journal": "my first\ntidy 1\ntidy 6\ntidy 11\n", "notes/mine": "mine"}
+    for number in (0, 5, 10):
+        expected[f"notes/tidy-{number + 2}"] = "tidy"
+        expected[f"lib/tidy-{number + 4}.renamed"] = expected.pop(f"lib/tidy-{number + 4}")
+        del expected[f"old/tidy-{number + 3}"]
+    assert read(shared.files) == expected
