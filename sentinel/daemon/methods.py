@@ -73,11 +73,12 @@ class Methods:
 
     async def status(self, client: Connection, params: p.Params) -> DaemonStatus:
         watch, reserve = self._instance.watch, self._instance.store.reserve
-        async with anyio.create_task_group() as checks:
-            for mount in watch.used:
-                checks.start_soon(client.work, watch.check, mount)
-            if reserve.short:
-                checks.start_soon(client.work, reserve.fill)
+        if watch.used:
+            async with anyio.create_task_group() as checks:
+                for mount in watch.used:
+                    checks.start_soon(client.work, watch.check, mount)
+        if reserve.short:
+            await client.work(reserve.fill)
         jobs = [] if client.caller.claw_id else list(self._instance.runner.jobs.values())
         return DaemonStatus(
             version=__version__,

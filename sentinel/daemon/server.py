@@ -26,7 +26,7 @@ from sentinel.daemon.systemd import Manager
 from sentinel.daemon.working import Workers
 from sentinel.engine.execute.areas import hide_all_from_git
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.mounts import Watch
+from sentinel.engine.hangs import Watch
 from sentinel.policy.settings import Limits
 from sentinel.proposals.instance import Instance, make_private_folder
 from sentinel.proposals.running import STOPPED

@@ -9,7 +9,7 @@ from typing import TypeVar
 import anyio
 
 from sentinel.engine.errands import Errand
-from sentinel.engine.mounts import Watch
+from sentinel.engine.hangs import Watch
 
 T = TypeVar("T")
 

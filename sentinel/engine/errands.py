@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
-from sentinel.engine.mounts import Hung, Mount, Watch, mount_table, on_the_way
+from sentinel.engine.hangs import Hung, Watch, on_the_way
+from sentinel.engine.volumes import Mount, mount_table
 from sentinel.protocol.errors import SentinelError
 
 T = TypeVar("T")

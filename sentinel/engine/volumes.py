@@ -5,9 +5,10 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from sentinel.engine.linux import Fence, fence
 from sentinel.protocol.errors import Conflict
@@ -29,19 +30,39 @@ class Traits:
     case_sensitive: bool = True
 
 
+class Mount(NamedTuple):
+    point: str
+    kind: str
+    device: int
+    root: str  # the folder of that filesystem which shows at `point`
+
+    @property
+    def may_hang(self) -> bool:
+        """A server or a program may stand behind it."""
+        return self.kind not in NATIVE and self.kind != "zfs"
+
+
+def mount_table() -> Mapping[str, Mount]:
+    with open("/proc/self/mountinfo", "rb", buffering=0) as table:
+        return _parse_mounts(table.readall())
+
+
+@lru_cache(maxsize=1)
+def _parse_mounts(text: bytes) -> Mapping[str, Mount]:
+    table = {}
+    for fields in (line.split(b" ") for line in text.split(b"\n") if line):
+        point, kind = mount_point(fields[4]), fields[fields.index(b"-") + 1].decode()
+        table[point] = Mount(point, kind, os.makedev(*map(int, fields[2].split(b":"))), mount_point(fields[3]))
+    return table
+
+
 class Mounts:
     """The kernel's mount table, as of now."""
 
     def __init__(self) -> None:
-        self.kinds: dict[str, str] = {}
-        self.foreign_devices: set[int] = set()
-        with open("/proc/self/mountinfo", "rb") as table:
-            for line in table:
-                fields = line.split(b" ")
-                point = mount_point(fields[4])
-                kind = self.kinds[point] = fields[fields.index(b"-") + 1].decode()
-                if kind not in NATIVE:
-                    self.foreign_devices.add(os.makedev(*map(int, fields[2].split(b":"))))
+        table = mount_table()
+        self.kinds = {point: mount.kind for point, mount in table.items()}
+        self.foreign_devices = {mount.device for mount in table.values() if mount.kind not in NATIVE}
         self.holders = {folder for point in self.kinds for folder in lineage(point)}
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from wcmatch import glob
 
@@ -23,7 +23,8 @@ _MOST_LINKS = 40
 def own_paths(places: Locations) -> list[str]:
     """Sentinel's own files: where each really is, and where a link to it stands."""
     paths = (places.private, places.audit_log, places.rollback_log, places.settings)
-    return sorted({spelling for path in paths for spelling in _spellings(str(path))[:2]})
+    link_text = cache(_link_text)  # their ways are mostly the same
+    return sorted({spelling for path in paths for spelling in _spellings(str(path), link_text)[:2]})
 
 
 def _link_text(path: str) -> str | None:

@@ -16,7 +16,7 @@ from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.execute.playback import Failure, Progress, Unwound
 from sentinel.engine.execute.staging import stage
-from sentinel.engine.mounts import Hung
+from sentinel.engine.hangs import Hung
 from sentinel.engine.seals import still_as_read
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.simulation import Simulation

@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.mounts import Watch, mount_table, on_the_way
+from sentinel.engine.hangs import Watch, on_the_way
+from sentinel.engine.volumes import mount_table
 from sentinel.policy.settings import SettingsFile
 from sentinel.proposals.checking import Checker
 from sentinel.proposals.deciding import Decisions

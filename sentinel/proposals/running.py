@@ -16,7 +16,8 @@ import structlog
 
 from sentinel.engine.errands import Errand
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.mounts import Hung, Mount, Watch
+from sentinel.engine.hangs import Hung, Watch
+from sentinel.engine.volumes import Mount
 from sentinel.proposals.executing import Executor
 from sentinel.proposals.jobs import Claim, Job
 from sentinel.proposals.sweeping import Sweeper

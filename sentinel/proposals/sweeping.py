@@ -9,7 +9,7 @@ import structlog
 from sentinel.engine.errands import reach
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter, sweep, sync_sweep
-from sentinel.engine.mounts import Hung
+from sentinel.engine.hangs import Hung
 from sentinel.store.store import Store
 
 log = structlog.get_logger()

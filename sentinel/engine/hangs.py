@@ -10,14 +10,12 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import structlog
 
-from sentinel.engine.volumes import NATIVE, lineage
+from sentinel.engine.volumes import Mount, lineage, mount_table
 from sentinel.protocol.errors import SentinelError
-from sentinel.protocol.locations import mount_point
 from sentinel.protocol.messages import timestamp
 from sentinel.protocol.text import show_path
 
@@ -28,31 +26,10 @@ T = TypeVar("T")
 _SECONDS_TO_ANSWER, _SECONDS_BETWEEN_QUESTIONS = 2, 1
 
 
-class Mount(NamedTuple):
-    point: str
-    device: str
-    root: str  # the folder of that filesystem which shows at `point`
-    may_hang: bool  # a server or a program stands behind it
-
-
 class Hung(SentinelError):
     def __init__(self, mount: Mount) -> None:
         super().__init__(f"the disk at {show_path(mount.point)} does not answer")
         self.mount = mount
-
-
-def mount_table() -> Mapping[str, Mount]:
-    with open("/proc/self/mountinfo", "rb", buffering=0) as table:
-        return _parse(table.readall())
-
-
-@lru_cache(maxsize=1)
-def _parse(text: bytes) -> Mapping[str, Mount]:
-    table = {}
-    for fields in (line.split(b" ") for line in text.split(b"\n") if line):
-        point, kind = mount_point(fields[4]), fields[fields.index(b"-") + 1].decode()
-        table[point] = Mount(point, fields[2].decode(), mount_point(fields[3]), kind not in NATIVE and kind != "zfs")
-    return table
 
 
 def on_the_way(path: str, table: Mapping[str, Mount]) -> list[Mount]:
