@@ -6,8 +6,10 @@ need none of those go on. A job that finds a mount hung before it has changed an
 An error that is not expected here ends the daemon. Its next start recovers from what is on the disks.
 """
 
+import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
@@ -50,6 +52,7 @@ class Runner:
         self._kernel = kernel
         self._queue: list[Job] = []  # a job keeps its place while it runs
         self._threads: list[_Thread] = []
+        self._pool = ThreadPoolExecutor(sys.maxsize, "runner")  # it grows only while a thread is held up
         self._work = threading.Condition()
         self._stopping = executor.stopping
         self._error: BaseException | None = None
@@ -191,7 +194,7 @@ class Runner:
 
         errand.on_change = stirred
         self._threads.append(thread)
-        threading.Thread(target=main, daemon=True).start()
+        self._pool.submit(main)
         self._wait_for_threads()
 
     def _wait_for_threads(self) -> None:
