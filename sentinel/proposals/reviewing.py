@@ -5,6 +5,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from sentinel.engine.hangs import Hung
 from sentinel.engine.simulate.effects import Request
 from sentinel.policy.settings import SettingsFile
 from sentinel.proposals.checking import Checker, Findings
@@ -37,8 +38,16 @@ class Reviews:
         self._lock = threading.Lock()
 
     def review(self, proposal_id: str, choice: Choice) -> Review:
-        """Always by the files as they are now."""
-        record, requests, findings, survey = self._survey(proposal_id, choice)
+        """By the files as they are now. If their mount hangs, as submitted: it must not block the person's queue."""
+        warnings = []
+        try:
+            record, requests, findings, survey = self._survey(proposal_id, choice)
+        except Hung as hung:
+            if choice.amendments:
+                raise
+            record, requests = pending(self._store, proposal_id)
+            findings, survey = Findings({}, {}, {}, {}), Survey(requests, record.body.effects)
+            warnings.append(f"This is as it was submitted: {hung.message}. If approved, it waits and is checked first.")
         problems = findings.stale | findings.dependent
         effects = {
             index: briefed if index in problems else findings.effects.get(index, briefed)
@@ -50,6 +59,7 @@ class Reviews:
             body.name, body.proposer, record.header["undoes"], audit, body.draft, body.story, body.description
         )
         briefing = brief(subject, requests, effects, findings.amended.keys())
+        briefing["warnings"] += warnings
         return Review(
             summary=summarise(briefing, requests),
             briefing=briefing,

@@ -103,6 +103,7 @@ def test_only_its_own_plans_wait(sentinel, share):
             assert [each["id"] for each in answers if "result" in each] == ["local"]
             assert all("does not answer" in each["error"]["message"] for each in answers if "error" in each)
 
+            assert "does not answer" in sentinel.approver("proposal.review", id=later["id"])["summary"]
             with pytest.raises(SentinelError, match="does not answer"):
                 sentinel.approver("proposal.list", path=str(share / "b"))
             sentinel.decide(later)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sentinel.protocol.messages import Event, Proposal
-from sentinel.protocol.text import count, escape, short_id, show_size
+from sentinel.protocol.text import count, escape, short_id, show_path, show_size
 from sentinel_client.approver import views
 from sentinel_client.approver.display import Paragraph
 
@@ -13,6 +13,8 @@ _BAR = 20
 
 
 def progress(event: Event | None) -> str:
+    if event and (mount := event.get("waits_for")):
+        return f"[waiting: {show_path(mount)} does not answer] "
     if not event or not (event["done"] or event["bytes_total"]):
         return "[starting] "
     if event["bytes_done"] < event["bytes_total"]:
