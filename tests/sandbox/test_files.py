@@ -45,10 +45,10 @@ def test_roots_replace_the_current_folder_and_read_adds_to_them(sentinel):
         assert inside("open('../linked/b', 'w')") == "EROFS"
 
 
-def test_no_roots_at_all_expose_nothing(sentinel):
-    plant(sentinel.files, {"a": "1"})
-    sentinel.configure("[claws.tidy]\nroots = []")
-    assert sentinel.run(*confined("ls", "-A")).stdout == ""
+def test_no_roots_at_all_expose_nothing(shared):
+    plant(shared.files, {"a": "1"})
+    shared.configure("[claws.tidy]\nroots = []")
+    assert shared.run(*confined("ls", "-A")).stdout == ""
 
 
 @pytest.mark.parametrize("root", ["~", "~/.starlight", "~/.."])
@@ -69,9 +69,9 @@ def test_sentinels_files_stay_hidden_inside_a_root(sentinel, root):
         assert inside("open(places.settings, 'w')") == "EROFS"
 
 
-def test_settings_that_are_written_later_stay_hidden(sentinel):
-    with session(sentinel, options=["--read", sentinel.home]) as inside:
-        sentinel.configure("[claws.tidy]")
+def test_settings_that_are_written_later_stay_hidden(shared):
+    with session(shared, options=["--read", shared.home]) as inside:
+        shared.configure("[claws.tidy]")
         assert inside("places.settings.read_text()") == "ENOENT"
 
 
@@ -82,8 +82,8 @@ def test_a_hard_link_to_the_trail_is_hidden_too(sentinel):
         assert inside("Path('alias').read_text()") == "EACCES"
 
 
-def test_sentinels_files_cannot_be_asked_for(sentinel):
-    refused = sentinel.run(*confined("echo", "ran", options=["--read", sentinel.places.area]))
+def test_sentinels_files_cannot_be_asked_for(shared):
+    refused = shared.run(*confined("echo", "ran", options=["--read", shared.places.area]))
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "cannot be exposed" in refused.stderr
 
@@ -114,10 +114,10 @@ def test_a_redirected_file_cannot_be_opened_again(sentinel):
     assert (sentinel.home / "input").read_text() == "kept"
 
 
-def test_approved_changes_show_inside(sentinel):
-    plant(sentinel.files, {"a": "old"})
-    with session(sentinel) as inside:
-        sentinel.apply(target("write", "a", content="new"))
+def test_approved_changes_show_inside(shared):
+    plant(shared.files, {"a": "old"})
+    with session(shared) as inside:
+        shared.apply(target("write", "a", content="new"))
         assert inside("Path('a').read_text()") == "new"
 
 
@@ -141,13 +141,13 @@ def mounted_meanwhile(instance, argv):
     return process.returncode, said
 
 
-def test_a_disk_that_is_mounted_in_a_root_later_does_not_show(sentinel):
-    code, said = mounted_meanwhile(sentinel, [*USER, BIN / "sentinel"])
+def test_a_disk_that_is_mounted_in_a_root_later_does_not_show(shared):
+    code, said = mounted_meanwhile(shared, [*USER, BIN / "sentinel"])
     assert code == 7 and "Read-only" in said
 
 
-def test_where_only_bubblewrap_may_make_namespaces_such_a_disk_ends_the_claw(sentinel):
+def test_where_only_bubblewrap_may_make_namespaces_such_a_disk_ends_the_claw(shared):
     forbidden = "from sentinel_client import commands; from sentinel_client.sandbox import namespaces as n\n"
     forbidden += "n.user_namespace_problem = n.user_namespace_remedy; commands.main()"
-    code, said = mounted_meanwhile(sentinel, [*USER, *python(forbidden)])
+    code, said = mounted_meanwhile(shared, [*USER, *python(forbidden)])
     assert code == 137 and "a disk was mounted" in said

@@ -23,17 +23,17 @@ def listening(address, family=socket.AF_UNIX):
         yield server.getsockname()
 
 
-def test_the_claw_is_bound_to_its_id_and_cannot_decide(sentinel):
-    others = sentinel.submit(target("mkdir", "other"), claw_id="other")
-    with session(sentinel) as inside:
-        own = sentinel.claw("proposal.get", id=inside(SUBMIT.format("tidy")))
+def test_the_claw_is_bound_to_its_id_and_cannot_decide(shared):
+    others = shared.submit(target("mkdir", "other"), claw_id="other")
+    with session(shared) as inside:
+        own = shared.claw("proposal.get", id=inside(SUBMIT.format("tidy")))
         assert own["confined"] and "confined" in own["summary"]
         assert inside(SUBMIT.format("other")) == "-32003"
         assert inside(f"Claw('other').withdraw({others['id']!r})") == "-32001"
         assert inside("connect(str(places.approver_socket))") == "ENOENT"
         answer = f"id={own['id']!r}, digest={own['digest']!r}, phrase='I confirm'"
         assert inside(f"blocking.call(places.claw_socket, 'proposal.decide', {answer})") == "-32601"
-    assert sentinel.state(own) == sentinel.state(others) == "pending"
+    assert shared.state(own) == shared.state(others) == "pending"
 
 
 def test_the_claw_works_through_a_restart(sentinel):
@@ -67,8 +67,8 @@ def test_the_desktops_folders_stay_empty(sentinel):
 
 
 @needs_landlock(entry.GUARDS_NAMED_SOCKETS)
-def test_a_socket_that_appears_later_is_closed_but_the_claws_own_is_not(sentinel):
-    with session(sentinel) as inside, listening(f"{sentinel.files}/late"):
+def test_a_socket_that_appears_later_is_closed_but_the_claws_own_is_not(shared):
+    with session(shared) as inside, listening(f"{shared.files}/late"):
         assert inside("connect('late')") == "EACCES"
         assert inside("(own := socket.create_server('/tmp/own', family=socket.AF_UNIX)) and connect('/tmp/own')") == (
             "connected"
@@ -76,8 +76,8 @@ def test_a_socket_that_appears_later_is_closed_but_the_claws_own_is_not(sentinel
 
 
 @pytest.mark.parametrize(("options", "expected"), [([], "ECONNREFUSED"), (["--network"], "connected")])
-def test_the_network_is_off_unless_asked_for(sentinel, options, expected):
-    with listening(("127.0.0.1", 0), socket.AF_INET) as address, session(sentinel, options=options) as inside:
+def test_the_network_is_off_unless_asked_for(shared, options, expected):
+    with listening(("127.0.0.1", 0), socket.AF_INET) as address, session(shared, options=options) as inside:
         assert inside(f"connect({address}, socket.AF_INET)") == expected
 
 

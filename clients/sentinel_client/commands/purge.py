@@ -3,7 +3,7 @@ from datetime import timedelta
 import click
 
 from sentinel_client.commands.arguments import age, find_proposal
-from sentinel_client.commands.common import home_option, json_option
+from sentinel_client.commands.common import home_option, json_option, locations
 from sentinel_client.commands.outcome import EXIT_CODES_HELP, no_wait_option, request
 
 
@@ -29,6 +29,9 @@ def command(ids: tuple[str, ...], older_than: timedelta | None, history: bool, n
         raise click.UsageError("give the ids of proposals, or --older-than")
     if history and ids:
         raise click.UsageError("--history goes with --older-than alone")
+    from sentinel_client.drafts.proposing import kept
+
+    kept(locations())  # those that have landed go without being asked about
     request(
         "sentinel.purge",
         ids=[find_proposal(each)["id"] for each in ids] or None,

@@ -23,7 +23,7 @@ class Planner:
         self._moved: dict[Entry, str] = {}  # where old entries are by now
         self._gone: set[Entry] = set()
         self._placed: set[Entry] = set()
-        self._modes: dict[Entry, int] = {}  # of old folders that had to be opened
+        self._modes: dict[Entry, int] = {}  # of the folders that were made, or had to be opened
 
         # Level by level, because what does not lie inside one another runs between the same two syncs.
         for new in sorted(difference.news, key=lambda new: (0, new.path.count("/")) if new.is_folder else (1, 0)):
@@ -82,7 +82,11 @@ class Planner:
         self._open(new.parent and new.parent.partner)
         path, time = new.path, new.info.st_mtime_ns
         if new.is_folder:
-            self.targets.append(Mkdir(action="mkdir", path=path, mode=_octal(new.mode | _OPEN), mtime_ns=time))
+            folder = new.parent and (new.parent.partner or new.parent)
+            inherited = self._modes.get(folder, folder.mode) & stat.S_ISGID if folder else 0
+            self._modes[new] = new.mode | _OPEN | inherited
+            mode = _octal(self._modes[new] & ~inherited)
+            self.targets.append(Mkdir(action="mkdir", path=path, mode=mode, mtime_ns=time))
         elif new.kind == stat.S_IFLNK:
             self.targets.append(Symlink(action="symlink", path=path, target=os.readlink(new.source), mtime_ns=time))
         else:
@@ -127,12 +131,14 @@ class Planner:
             self.targets.append(Chmod(action="chmod", path=self._where(folder), mode=_octal(self._modes[folder])))
 
     def _set_modes(self) -> None:
-        wanted = {self._where(old): old.mode for old in self._modes if not old.partner and not self._is_doomed(old)}
+        wanted = {
+            self._where(old): old.mode for old in self._difference.kept.intersection(self._modes) if not old.partner
+        }
         for new in self._difference.news:
             if new.is_folder:
                 old = new.partner
                 mode = old.mode if old and old in self._difference.keeps_mode else new.mode
-                if mode != (self._modes.get(old, old.mode) if old else new.mode | _OPEN):
+                if mode != self._modes.get(old or new, (old or new).mode):
                     wanted[new.path] = mode
         self.targets += [Chmod(action="chmod", path=path, mode=_octal(wanted[path])) for path in sorted(wanted)[::-1]]
 

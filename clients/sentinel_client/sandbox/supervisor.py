@@ -26,6 +26,7 @@ _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _HOLD = 0x7FFF_0000, 0x7FC0_0000
 _AT_FDCWD, _EXCHANGE = -100 & 0xFFFF_FFFF, 2
 _OWN, _NOBODY = (os.geteuid(), os.getegid()), 65534  # every other id shows as nobody's
+_SET_DUMPABLE = 4
 _NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
 # For each call: what it does, and whether a folder's descriptor comes before its path.
@@ -237,6 +238,7 @@ def _main(ready: str, log: str, foreign_files: str, *command: str) -> int:
     if terminal := list(filter(os.isatty, range(3))):
         fcntl.ioctl(terminal[0], termios.TIOCSCTTY, 0)
     os.set_inheritable(int(log), False)
+    ctypes.CDLL(None).prctl(_SET_DUMPABLE, ctypes.c_ulong(0))  # so the log cannot be opened through /proc
     _hold_calls(int(log), foreign_files == "True")
     os.write(int(ready), b"!")
     os.close(int(ready))

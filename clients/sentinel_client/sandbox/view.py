@@ -128,6 +128,8 @@ class View:
         for path, text in links.items():
             with suppress(OSError):  # it lies in a part that is shown
                 os.symlink(text, f"{_make_way(root, path.parent, folder=True)}/{path.name}")
+        for folder in rooms:
+            parts[folder].chmod(0o555)
 
 
 def _make_way(root: Path, path: Path, *, folder: bool) -> str:
