@@ -80,11 +80,11 @@ def test_sparse_files_whose_sizes_add_up_beyond_64_bits(mount, shared):
         os.truncate(disk / name, 2**62 + 1)
     copied = shared.apply(target("copy", disk / "d", disk / "e"))
     assert (disk / "e/3").stat().st_size == 2**62 + 1
-    deleted = shared.apply(*[target("delete", disk / name) for name in "abcd"])
+    deleted = shared.apply(*[target("delete", disk / name) for name in "bcd"], target("write", disk / "a", content=""))
     undone = shared.undo(copied)
     assert 0 < shared.claw("sentinel.status")["retained_bytes"] - retained < 1 << 30
     purge(shared, deleted, undone)
-    assert (shared.claw("sentinel.status")["retained_bytes"], os.listdir(disk)) == (retained, [])
+    assert (shared.claw("sentinel.status")["retained_bytes"], os.listdir(disk)) == (retained, ["a"])
 
 
 def test_an_xattr_that_is_too_large_for_the_destination(mount, shared):

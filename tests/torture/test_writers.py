@@ -2,10 +2,12 @@
 
 import os
 import re
+from contextlib import nullcontext
 
 import pytest
 from structlog.testing import capture_logs
 
+from sentinel.engine.execute.steps import InPlace, SlotStep
 from tests.support.instance import target
 from tests.torture.faults import Faults
 from tests.torture.scenarios import every_action, populate
@@ -111,3 +113,24 @@ def test_a_writer_between_each_check_and_its_act(make_shop, sample, filesystem, 
     cases = [(habit, start, crash) for habit in habits for start in starts for crash in (None, 0, 1, 2, 3)]
     for case in sample(cases, 20 if filesystem == "native" else 4):
         meddle(shop, situation, [operation], *case)
+
+
+@pytest.mark.parametrize(
+    ("operation", "habit", "sabotage"),
+    [
+        (target("copy", "album", "copy"), "adds files", (SlotStep, "_change_in_slot", lambda *_: None)),
+        (target("write", "notes", content="new"), "appends", (SlotStep, "_change_in_slot", lambda *_: None)),
+        (
+            target("append", "log", content="new"),
+            "appends",
+            (InPlace, "_out_of_reach", lambda s, _: nullcontext(s.path)),
+        ),
+    ],
+    ids=["copy", "write", "append"],
+)
+def test_these_tests_can_fail(make_shop, monkeypatch, operation, habit, sabotage):
+    shop = make_shop("native")
+    monkeypatch.setattr(*sabotage)
+    with pytest.raises(AssertionError, match="lost by a writer"):
+        for start in range(count_calls(shop, rollback, [operation])):
+            meddle(shop, rollback, [operation], habit, start, None)

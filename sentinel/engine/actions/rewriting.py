@@ -9,9 +9,10 @@ from sentinel.engine.actions.passages import replace_passages
 from sentinel.engine.actions.removing import fill
 from sentinel.engine.content import Content
 from sentinel.engine.execute.steps import Rewrite
-from sentinel.engine.seals import sha256
+from sentinel.engine.seals import fingerprint, sha256
 from sentinel.engine.simulate import cautions, checks
 from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.script import VAST
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.actions import Append, Chmod, Edit, Write
@@ -59,7 +60,8 @@ def _rewrite(simulation: Simulation, request: Request[Any], spot: Spot, data: Co
     node.length, node.tail, node.mtime, node.twins = 0, data, request.fields.get("mtime_ns"), None
     if mode is not None:
         node.mode, node.default_mode = stat.S_IFREG | mode, False
-    mark = f"{volume.identity}|{read or sha256(old)}"
+    read = read or (fingerprint([("", old)]) if old.size > VAST else sha256(old))  # its holes would take years
+    mark = f"{volume.identity}|{read}"
     found = cautions.of_rewriting(old, node) if simulation.check_access else ()  # they are for a briefing
     simulation.declare(
         Effect(

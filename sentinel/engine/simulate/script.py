@@ -30,7 +30,7 @@ from sentinel.engine.volumes import Volume, lineage
 from sentinel.protocol.locations import AREA_NAME
 
 DEFAULT_ACL = "system.posix_acl_default"
-_VAST = 1 << 40
+VAST = 1 << 40  # a file of this size is likely to be mostly holes
 
 
 class Build(NamedTuple):
@@ -308,7 +308,7 @@ def weigh(node: Node) -> int:
     """The space that it takes. A vast file counts without its holes, or a few would overflow the store's sum."""
     if node.listing:
         return sum(weigh(entry) for _, entry in node.walk() if not entry.listing)
-    return min(node.size, node.info.st_blocks * 512) if node.size > _VAST and node.info else node.size
+    return min(node.size, node.info.st_blocks * 512) if node.size > VAST and node.info else node.size
 
 
 _UMASK = os.umask(0o077)
