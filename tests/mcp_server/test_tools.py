@@ -19,6 +19,7 @@ async def test_the_tools_are_listed_without_a_daemon_and_calls_say_how_to_start_
         assert "sentinel serve" in await host.refusal(targets=[target("mkdir", "a")])
     assert set(tools) == {
         "propose_changes", "preview_changes", "wait_for_outcome", "withdraw_proposal", "request_undo", "hash_files",
+        "list_changes", "list_versions",
     }  # fmt: skip
     schema = tools["propose_changes"].input_schema
     offered = schema["properties"]["targets"]["items"]

@@ -17,7 +17,7 @@ import anyio
 from sentinel.protocol.errors import SentinelError, UnknownProposal
 from sentinel.protocol.messages import Proposal
 from sentinel_client.mcp_server import files, results
-from sentinel_client.mcp_server.arguments import Hash, Preview, Propose, Undo, Wait, Withdraw
+from sentinel_client.mcp_server.arguments import ById, Hash, Preview, Propose, Undo, Versions, Wait
 from sentinel_client.mcp_server.plans import Submission
 from sentinel_client.sdk import asynchronous, flows
 from sentinel_client.sdk.wire import DaemonUnavailable
@@ -51,14 +51,30 @@ class Agent:
             )
 
     async def undo(self, arguments: Undo) -> Told:
-        await self._get(arguments.id)
-        params = {"id": arguments.id, "only": arguments.only}
+        for each in filter(None, [arguments.id, *(arguments.ids or ())]):
+            await self._get(each)
+        given = {name: value for name, value in arguments.model_dump(exclude={"wait_seconds"}).items() if value}
+        params = given | {"only": arguments.only}  # an empty one is a mistake, and must not mean all
+        if arguments.since:
+            params["claw_id"] = self._claw_id
+        if arguments.path:
+            params["path"] = files.absolute(arguments.path, self._cwd)
         return await self._request("proposal.undo", params, arguments.wait_seconds)
+
+    async def changes(self, arguments: ById) -> Told:
+        await self._get(arguments.id)
+        answer = await asynchronous.call(self._socket, "proposal.changes", id=arguments.id)
+        return results.listing("files", answer["files"])
+
+    async def versions(self, arguments: Versions) -> Told:
+        path = files.absolute(arguments.path, self._cwd)
+        answer = await asynchronous.call(self._socket, "sentinel.versions", path=path, claw_id=self._claw_id)
+        return results.listing("versions", answer["versions"])
 
     async def wait(self, arguments: Wait) -> Told:
         return await self._follow(await self._get(arguments.id), arguments.wait_seconds)
 
-    async def withdraw(self, arguments: Withdraw) -> Told:
+    async def withdraw(self, arguments: ById) -> Told:
         proposal = await self._get(arguments.id)
         if proposal["state"] != "withdrawn":
             proposal = await asynchronous.call(self._socket, "proposal.withdraw", id=arguments.id)

@@ -12,6 +12,7 @@ Id = Annotated[str, Field(description="The proposal's id.")]
 Seconds = Annotated[
     float, Field(ge=0, description="How long to wait for the outcome, at most 45. With 0 the call returns at once.")
 ]
+Chosen = list[int | str] | None  # indexes, or the approver's terms, such as "3-5" and "*.md"
 _USUAL_WAIT = 25
 _FOR_THE_HOST = {"wait_for_previous"}  # Gemini CLI adds this to every tool, and passes it on
 
@@ -62,7 +63,7 @@ class Propose(Preview):
     wait_seconds: Seconds = _USUAL_WAIT
 
 
-class Withdraw(Arguments):
+class ById(Arguments):
     id: Id
 
 
@@ -71,10 +72,26 @@ class Wait(Arguments):
     wait_seconds: Seconds = _USUAL_WAIT
 
 
-class Undo(Wait):
-    only: Annotated[list[int] | None, Field(description="The indexes of the operations to undo. By default, all.")] = (
+class Undo(Arguments):
+    id: Annotated[str | None, Field(description="The proposal to undo.")] = None
+    ids: Annotated[list[str] | None, Field(description="Several proposals, to undo as one.")] = None
+    since: Annotated[
+        str | None, Field(description="Undo all of yours that ran since this ISO 8601 time (UTC unless it says).")
+    ] = None
+    path: Annotated[str | None, Field(description="Undo only what concerns this file or folder.")] = None
+    only: Annotated[Chosen, Field(description="With id: the indexes of the operations to undo. By default, all.")] = (
         None
     )
+    exclude: Annotated[Chosen, Field(description="With id: the indexes of the operations to leave as they are.")] = None
+    merge: Annotated[
+        bool, Field(description="Keep later changes to the same files, and take back only yours around them.")
+    ] = False
+    touch: Annotated[bool, Field(description="Date the restored files now, so that build tools notice them.")] = False
+    wait_seconds: Seconds = _USUAL_WAIT
+
+
+class Versions(Arguments):
+    path: str
 
 
 class Hash(Arguments):

@@ -11,6 +11,10 @@ from sentinel.protocol.errors import InvalidParams, OverLimit
 from sentinel.protocol.text import show_path, show_size
 
 
+def absolute(path: str, cwd: str | None) -> str:
+    return os.path.join(cwd or "", os.path.expanduser(path))
+
+
 async def sha256(path: str, cwd: str | None) -> str:
     digest = hashlib.sha256()
     async for chunk in _chunks(path, cwd):
@@ -30,7 +34,7 @@ async def read(path: str, cwd: str | None, most_bytes: int) -> bytearray:
 async def _chunks(path: str, cwd: str | None) -> AsyncIterator[bytes]:
     try:
         # O_PATH opens no device and waits for no FIFO, and what was checked is what is then read.
-        handle = os.open(os.path.join(cwd or "", os.path.expanduser(path)), os.O_PATH)
+        handle = os.open(absolute(path, cwd), os.O_PATH)
         try:
             if not stat.S_ISREG(os.fstat(handle).st_mode):
                 raise InvalidParams(f"{show_path(path)} is not a regular file")

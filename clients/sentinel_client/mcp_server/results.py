@@ -1,6 +1,7 @@
 """What a model is told. It is short for a plan of any size, and valid Unicode for any name."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sentinel.protocol.errors import SentinelError
@@ -8,6 +9,7 @@ from sentinel.protocol.messages import Operation, Proposal, State
 from sentinel.protocol.text import clip, escape
 
 _MOST_LISTED = 10
+_MOST_IN_FULL = 100  # of what was asked for, or what the person wrote
 _LISTED = {"failed": ("failed", "rollback_failed"), "skipped": ("skipped",)}
 
 _ADVICE: dict[State, str] = {
@@ -21,6 +23,8 @@ _ADVICE: dict[State, str] = {
     "rolled_back": "It did not finish, and everything was put back.",
     "rollback_failed": "It failed, and some changes remain. Stop, and ask the person to open `sentinel-approve`.",
 }
+_NOTED = "The notes are the person's own words about those operations. Act on them."
+_AMENDED = "The person amended some operations, so those files are not as you proposed. Read them again."
 
 
 def outcome(proposal: Proposal) -> dict[str, Any]:
@@ -35,7 +39,29 @@ def outcome(proposal: Proposal) -> dict[str, Any]:
     for name, statuses in _LISTED.items():
         if listed := [operation for operation in operations if operation["status"] in statuses]:
             told[name] = list(map(_operation, listed[:_MOST_LISTED]))
-    return {**told, "advice": _ADVICE[proposal["state"]]}
+    advice = [_ADVICE[proposal["state"]]]
+    if noted := [operation for operation in operations if "note" in operation]:
+        told |= {"note_count": len(noted), "notes": _notes(noted)}
+        advice.append(_NOTED)
+    if amended := [operation for operation in operations if "amended" in operation]:
+        told |= {"amended_count": len(amended), "amended": list(map(_operation, amended[:_MOST_LISTED]))}
+        advice += [_AMENDED] if any(operation["status"] == "done" for operation in amended) else []
+    return {**told, "advice": " ".join(advice)}
+
+
+def _notes(noted: list[Operation]) -> list[dict[str, Any]]:
+    """One note may be on thousands of operations, and must not crowd out the person's other words."""
+    first_with = {operation["note"]: operation for operation in reversed(noted)}
+    listed = [each for place, each in enumerate(noted) if place < _MOST_LISTED or first_with[each["note"]] is each]
+    return [{**_operation(each), "note": escape(each["note"])} for each in listed[:_MOST_IN_FULL]]
+
+
+def listing(name: str, entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    shown = [
+        {key: _text(value, 200) if isinstance(value, str) else value for key, value in entry.items()}
+        for entry in entries[:_MOST_IN_FULL]
+    ]
+    return {"count": len(entries), name: shown}
 
 
 def earlier_outcome(proposal: Proposal) -> dict[str, Any]:

@@ -45,10 +45,10 @@ TOOLS = {
         Agent.wait,
         True,
         "Wait for a proposal that is pending or executing. Returns its state, counts, the first failures and skips, "
-        "and the person's reason. A proposal never expires, so you can call this again at any time.",
+        "and the person's reason, notes and amendments. A proposal never expires, so you can call this again at any time.",
     ),
     "withdraw_proposal": Tool(
-        arguments.Withdraw,
+        arguments.ById,
         Agent.withdraw,
         False,
         "Take back a pending proposal that is wrong or no longer needed. Nothing changes.",
@@ -57,8 +57,21 @@ TOOLS = {
         arguments.Undo,
         Agent.undo,
         False,
-        "Ask to undo (revert) a committed proposal, or some of its operations. The undo is a new proposal with a "
-        "new id, and waits for the person like any other.",
+        "Ask to undo (revert) committed proposals of yours, or some of their operations. Give one of id, ids and "
+        "since. The undo is one new proposal with a new id, and waits for the person like any other.",
+    ),
+    "list_changes": Tool(
+        arguments.ById,
+        Agent.changes,
+        True,
+        "List the files that a committed proposal of yours changed, with the numbers of lines added and removed.",
+    ),
+    "list_versions": Tool(
+        arguments.Versions,
+        Agent.versions,
+        True,
+        "List the earlier versions of a file that your proposals replaced or deleted, without their content. "
+        "request_undo of the proposal in displaced_by brings one back.",
     ),
     "hash_files": Tool(
         arguments.Hash,
