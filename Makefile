@@ -4,9 +4,14 @@ BIN := .venv/bin
 READY := .venv/ready
 HOSTS := .venv/hosts
 LOWEST := .venv/lowest
-# Between them these use every dependency, the pager of click and the patterns of wcmatch included.
+# Between them these use every dependency.
 LOWEST_TESTS := tests/policy/test_gate.py tests/daemon/test_jsonrpc.py tests/mcp_server/test_leniency.py \
-	tests/commands/test_history.py tests/approver/test_choosing.py
+	tests/review/test_hunks.py \
+	tests/approver/test_choosing.py::test_choosing_by_range_glob_and_taking_back \
+	tests/approver/test_browsing.py::test_ticking_a_folder_a_file_and_a_hunk_then_editing \
+	tests/commands/test_history.py::test_only_what_overflows_a_terminal_goes_to_the_pager \
+	tests/drafts/test_briefing.py::test_by_products_fold_into_a_row_each_and_are_skipped_as_one \
+	tests/history/test_rewind.py::test_a_merge_keeps_every_other_byte_and_can_be_undone
 
 .PHONY: demo test lowest lint torture bench hosts picture
 
