@@ -45,7 +45,7 @@ TOOLS = {
         Agent.wait,
         True,
         "Wait for a proposal that is pending or executing. Returns its state, counts, the first failures and skips, "
-        "and the person's reason, notes and amendments. A proposal never expires, so you can call this again at any time.",
+        "and the person's reason, notes and amendments. A proposal never expires, so call this again at any time.",
     ),
     "withdraw_proposal": Tool(
         arguments.ById,
