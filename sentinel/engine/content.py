@@ -1,5 +1,6 @@
 """Bytes by reference, so that their number does not matter."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,11 +36,11 @@ class Extent(NamedTuple):
 class Content:
     """Pieces that follow each other. It never changes, so nodes may share it."""
 
-    __slots__ = ("pieces", "sha256", "size")
+    __slots__ = ("_sha256", "pieces", "size")
 
     def __init__(self, *pieces: bytes | Extent) -> None:
         self.pieces = pieces
-        self.sha256 = ""  # once it has been worked out
+        self._sha256 = ""
         self.size = sum(map(_size, pieces))
 
     def __add__(self, other: "Content") -> "Content":
@@ -74,6 +75,17 @@ class Content:
 
     def read(self) -> bytes:
         return b"".join(self.chunks())
+
+    def digest(self) -> str:
+        """Its SHA-256, worked out once: each version in a run of edits is asked for twice or more."""
+        if self.extent and self.extent.sha256:
+            return self.extent.sha256
+        if not self._sha256:
+            digest = hashlib.sha256()
+            for chunk in self.chunks():
+                digest.update(chunk)
+            self._sha256 = digest.hexdigest()
+        return self._sha256
 
 
 def _size(piece: bytes | Extent) -> int:

@@ -20,8 +20,8 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 class Inodes:
     """What several names share: a file's hard links, and the entries of a folder that is bind-mounted."""
 
-    def __init__(self, foreign_devices: Collection[int] = ()) -> None:
-        self.readings = Readings()
+    def __init__(self, foreign_devices: Collection[int] = (), readings: Readings | None = None) -> None:
+        self.readings = readings or Readings()
         self._foreign_devices = foreign_devices
         self._listings: dict[tuple[int, int], Listing] = {}
         self._twins: dict[tuple[int, int], list[Node]] = {}
@@ -36,7 +36,7 @@ class Inodes:
             node.listing = Listing(path, self)
             node.listing.foreign = info.st_dev in self._foreign_devices
             if node.listing.foreign:  # its inode numbers and times may say nothing
-                self.readings.repeatable = False
+                self.readings.complete = False
             else:
                 node.listing.misses_to_spare = 16 + info.st_size // _FOLDER_BYTES_A_MISS
                 node.listing = self._listings.setdefault((info.st_dev, info.st_ino), node.listing)
@@ -89,7 +89,7 @@ class Node:
 
     def data(self, start: int = 0) -> Content:
         if self.length and self.readings:
-            self.readings.repeatable = False
+            self.readings.digests.setdefault(self.origin)
         whole = Content(Extent(self.origin, 0, self.length)) + self.tail if self.length else self.tail
         return whole.part(start) if start else whole
 

@@ -5,9 +5,12 @@ import stat
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from sentinel.engine.content import Content, Extent
 from sentinel.engine.errands import checkpoint, reach
+
+T = TypeVar("T")
 
 _ABSENT_NAMES_A_LISTING = 16
 
@@ -47,20 +50,27 @@ def look(path: str) -> Info:
 
 class Readings:
     def __init__(self) -> None:
-        self.repeatable = True  # False once something else counts too, such as a file's content or the clock
         self.absent: dict[str, list[str]] = defaultdict(list)  # by folder
+        self.digests: dict[str, str | None] = {}  # of each file whose content was read; None until it is hashed
+        self.complete = True  # False once something else counts too, such as the clock
         self._paths: list[str] = []
         self._infos: list[Info] = []
-        self._answers: dict[tuple[Callable[[str], list[str]], str], list[str]] = {}
+        self._answers: dict[tuple[Callable[..., Any], tuple[str, ...]], Any] = {}
+
+    @property
+    def repeatable(self) -> bool:
+        return self.complete and all(self.digests.values())
 
     def look(self, path: str) -> Info:
         self._infos.append(info := look(path))
         self._paths.append(path)
         return info
 
-    def ask(self, question: Callable[[str], list[str]], path: str) -> list[str]:
-        """For the names in a folder, or of its xattrs."""
-        answer = self._answers[question, path] = question(path)
+    def ask(self, question: Callable[..., T], *about: str) -> T:
+        """Any other question, such as for the names in a folder. It is put only once."""
+        if (question, about) not in self._answers:
+            self._answers[question, about] = question(*about)
+        answer: T = self._answers[question, about]
         return answer
 
     def forget_files(self) -> None:
@@ -72,18 +82,18 @@ class Readings:
         try:
             return (
                 self.repeatable
-                and all(map(_is_unchanged, self._paths, self._infos))
+                and all(question(*about) == answer for (question, about), answer in self._answers.items())
+                and all(map(self._is_unchanged, self._paths, self._infos))
                 and all(map(_lacks, self.absent, self.absent.values()))
-                and all(question(path) == answer for (question, path), answer in self._answers.items())
             )
         except OSError:
             return False
 
-
-def _is_unchanged(path: str, then: Info) -> bool:
-    """A folder's times and size change with any of its entries, and those that matter have their own readings."""
-    now = look(path)
-    return now == then or (stat.S_ISDIR(then.st_mode) and now[:5] == then[:5])
+    def _is_unchanged(self, path: str, then: Info) -> bool:
+        """A folder's times and size change with any of its entries, which count only if it was listed."""
+        if (now := look(path)) != then:
+            return stat.S_ISDIR(then.st_mode) and now[:5] == then[:5] and (os.listdir, (path,)) not in self._answers
+        return path not in self.digests or self.digests[path] == Content(Extent(path, 0, now.st_size)).digest()
 
 
 def _lacks(folder: str, names: list[str]) -> bool:

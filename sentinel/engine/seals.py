@@ -18,15 +18,10 @@ HASHED_SIZE = 256 << 10  # a larger file is known by its size and mtime
 
 
 def sha256(node: Node, start: int = 0) -> str:
-    data = node.data(start)
-    if data.extent and data.extent.sha256:
-        return data.extent.sha256
-    if not data.sha256:  # each version in a run of edits is asked for twice or more
-        digest = hashlib.sha256()
-        for chunk in data.chunks():
-            digest.update(chunk)
-        data.sha256 = digest.hexdigest()
-    return data.sha256
+    digest = node.data(start).digest()
+    if node.readings and node.info and node.length == node.size == node.info.st_size > 0 and not start:
+        node.readings.digests[node.origin] = node.readings.digests[node.origin] or digest
+    return digest
 
 
 def seal(node: Node) -> Seal:

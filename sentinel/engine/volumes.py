@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sentinel.engine.linux import Fence, fence
 from sentinel.protocol.errors import Conflict
@@ -57,10 +57,7 @@ def _parse_mounts(text: bytes) -> Mapping[str, Mount]:
 
 
 class Mounts:
-    """The kernel's mount table, as of now."""
-
-    def __init__(self) -> None:
-        table = mount_table()
+    def __init__(self, table: Mapping[str, Mount]) -> None:
         self.kinds = {point: mount.kind for point, mount in table.items()}
         self.foreign_devices = {mount.device for mount in table.values() if mount.kind not in NATIVE}
         self.holders = {folder for point in self.kinds for folder in lineage(point)}
@@ -69,18 +66,20 @@ class Mounts:
 class Volume:
     """A mount or a btrfs subvolume, or within a mount, an encrypted folder or a project."""
 
-    def __init__(self, root: str, kind: str, within: "Volume | None" = None) -> None:
+    def __init__(self, root: str, kind: str, within: "Volume | None", ask: Callable[..., Any]) -> None:
+        """It puts its questions through `ask`, as in Readings."""
         self.root = root
         self.mount: str = within.mount if within else root
         self.kind = kind
         self.native = kind in NATIVE
         self.area = ""  # Sentinel's own folder here, once `settle_area` has chosen it
+        self._ask = ask
         self._xattr_support: dict[str, bool] = {}
 
     @cached_property
     def identity(self) -> str:
         """Lasts over a reboot, which device numbers, and the ids that xfs makes of them, do not."""
-        lasting_id = os.statvfs(self.mount).f_fsid if self.kind in ("ext4", "btrfs") else 0
+        lasting_id = self._ask(_filesystem_id, self.mount) if self.kind in ("ext4", "btrfs") else 0
         return f"{zlib.crc32(os.fsencode(f'{self.mount} {self.kind} {lasting_id}')):08x}"
 
     @cached_property
@@ -89,7 +88,7 @@ class Volume:
 
     @cached_property
     def fence(self) -> Fence:
-        return fence(self.root) or Fence()
+        return self._ask(fence, self.root) or Fence()
 
     def settle_area(self, folder: str) -> None:
         """Choose the highest writable folder on the way to `folder`."""
@@ -122,9 +121,13 @@ class Volume:
         return size <= room or from_device == os.stat(self.root).st_dev
 
 
+def _filesystem_id(mount: str) -> int:
+    return os.statvfs(mount).f_fsid
+
+
 def is_reachable(root: str) -> bool:
     """Whether a volume is there: mounted, and if it is encrypted, unlocked."""
-    if root in Mounts().kinds or os.path.ismount(root):
+    if root in mount_table() or os.path.ismount(root):
         return True
     if (found := fence(root)) in (None, fence(os.path.dirname(root))):
         return False

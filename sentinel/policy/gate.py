@@ -74,6 +74,10 @@ class Gate:
         self._holders = {folder for path in own for folder in lineage(path)}.union(*map(_spellings, ways))
         self._areas = list(areas)
         self._area_holders = {folder for area in self._areas for folder in lineage(area)}
+        self._has_looked = False  # at the disk for a verdict, after which it equals no new gate
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Gate) and vars(self) == vars(other)
 
     def admit_action(self, action: str) -> None:
         if self._actions is not None and normal_action(action) not in self._actions:
@@ -101,8 +105,10 @@ class Gate:
             raise NotPermitted(f"{show_path(path)} holds files that are Sentinel's own")
 
     def _holds_area(self, path: str) -> bool:
-        inside = (area for area in self._areas if path in lineage(area))
-        return path in self._area_holders and any(peek(os.path.isdir, area, True) for area in inside)
+        if path not in self._area_holders:
+            return False
+        self._has_looked = True
+        return any(peek(os.path.isdir, area, True) for area in self._areas if path in lineage(area))
 
     def admit_inside(self, path: str) -> None:
         for pattern, expression in self._deny:

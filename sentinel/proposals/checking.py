@@ -1,16 +1,19 @@
 """Simulating plans under the gate and the files as they are now."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sentinel.engine.actions.catalog import simulate
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.script import Script
 from sentinel.engine.simulate.simulation import Simulation
+from sentinel.engine.simulate.work import Work
 from sentinel.history import purge, reach
 from sentinel.policy.gate import Gate
 from sentinel.policy.settings import ClawRules, SettingsFile
 from sentinel.proposals.choosing import Choice
+from sentinel.proposals.reusing import LatestWork
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
@@ -35,6 +38,7 @@ class Checker:
         self._places = places
         self._settings = settings
         self._store = store
+        self.latest = LatestWork()
 
     def rules(self, claw_id: str, proposer: Proposer) -> ClawRules:
         if proposer == "person" and claw_id == SENTINEL:
@@ -57,8 +61,22 @@ class Checker:
     def begin(
         self, claw_id: str, proposer: Proposer, transaction_id: str, briefed: Sequence[Effect] | None
     ) -> Simulation:
-        gate = Gate(claw_id, self.rules(claw_id, proposer), self._places, self._store.versions.areas())
+        self.latest.drop(transaction_id)  # or the plan would be in memory twice
+        gate = self._gate(claw_id, proposer)
         return Simulation(Script(transaction_id, str(self._places.area)), gate, briefed)
+
+    def _gate(self, claw_id: str, proposer: Proposer) -> Gate:
+        return Gate(claw_id, self.rules(claw_id, proposer), self._places, self._store.versions.areas())
+
+    def for_running(self, record: Record, requests: Sequence[Request[Any]]) -> tuple[Work, dict[int, str], bool]:
+        """The approved work, its problems as in `recheck`, and whether the gate is among them."""
+        skip = set(record.outcome.having("skipped"))
+        with suppress(NotPermitted):
+            work = self.latest.take(record.id, skip, self._gate(record.header["claw_id"], record.body.proposer))
+            if work and not record.outcome.amended and not self._outdated(record, requests):
+                return work, {}, False
+        simulation, problems = self.recheck(record, requests, skip)
+        return simulation.work(), problems, bool(simulation.forbidden)
 
     def recheck(
         self,
@@ -125,9 +143,11 @@ class Checker:
         """What fails even without the skip is stale. What fails, or changes, only with it is dependent."""
         subset, failing = self.recheck(record, requests, skip, check_access=True, survey=survey)
         mark_dangling(subset)
+        whole, failing_anyway = self.recheck(record, requests, (), check_access=True) if skip else (subset, failing)
+        if not failing:
+            self.latest.keep(record.id, skip, subset)
         if not skip:
             return Findings(failing, {}, subset.effects, {})
-        whole, failing_anyway = self.recheck(record, requests, (), check_access=True)
         dependent = {index: why for index, why in failing.items() if index not in failing_anyway}
         for index, effect in subset.effects.items():
             briefed = whole.effects.get(index, effect)

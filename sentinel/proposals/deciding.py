@@ -97,6 +97,8 @@ class Decisions:
 
     def _forget(self, record: Record) -> None:
         self._reviews.forget(record.id)
+        if record.header["state"] != "executing":
+            self._checker.latest.drop(record.id)
         self._store.content.trim()
 
     def approve_by_default(self, record: Record) -> None:

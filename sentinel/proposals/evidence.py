@@ -7,13 +7,15 @@ from typing import Any
 
 from sentinel.engine.seals import sha256
 from sentinel.engine.simulate.effects import Request
-from sentinel.engine.simulate.simulation import Simulation
+from sentinel.engine.simulate.work import Work
 from sentinel.policy.settings import Audit
+from sentinel.store.records import Record
 
 
-def evidence(simulation: Simulation, requests: Sequence[Request[Any]], limits: Audit) -> Iterator[dict[str, Any]]:
-    for index, effect in simulation.effects.items():
-        request = requests[index]
+def evidence(record: Record, requests: Sequence[Request[Any]], work: Work, limits: Audit) -> Iterator[dict[str, Any]]:
+    effects = record.approved_effects
+    for index in record.outcome.having("pending"):
+        request, effect = requests[index], effects[index]
         if request.irreversible:
             about = {"index": index, "path": effect.path}
             if request.by_claw:
@@ -26,7 +28,7 @@ def evidence(simulation: Simulation, requests: Sequence[Request[Any]], limits: A
                 yield {**about, "passages": [edit["old"] for edit in request.fields["edits"]]}
 
     room = limits.plan_bytes
-    for index, path, node in simulation.doomed:
+    for index, path, node in work.doomed:
         entry = {"index": index, "path": path, "kind": node.kind, "mode": f"{node.permissions:03o}"}
         if node.kind == "link":
             entry["target"] = os.fsdecode(node.link_text())

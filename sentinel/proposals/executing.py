@@ -19,7 +19,7 @@ from sentinel.engine.execute.staging import stage
 from sentinel.engine.hangs import Hung
 from sentinel.engine.seals import still_as_read
 from sentinel.engine.simulate.effects import Request
-from sentinel.engine.simulate.simulation import Simulation
+from sentinel.engine.simulate.work import Work
 from sentinel.policy.settings import SettingsFile
 from sentinel.proposals.checking import Checker
 from sentinel.proposals.evidence import evidence
@@ -63,22 +63,21 @@ class Executor:
     def _execute(self, record: Record, job: Job, kernel: Kernel) -> list[Litter]:
         requests, progress = self._store.proposals.requests(record.id), job.progress
         try:
-            simulation, problems = self._checker.recheck(record, requests, set(record.outcome.having("skipped")))
+            work, problems, refused = self._checker.for_running(record, requests)
         except CalledOff as error:
             return self.call_off(record, job, error.message)
         if problems:
-            refused = bool(simulation.forbidden)
             return self._insist(record, job, lambda: self._finisher.stale(record, problems, [], refused), [], kernel)
 
-        staged, journal, before = litter.of_staging(simulation.script), NO_JOURNAL, record.outcome.fork()
+        staged, journal, before = litter.of_staging(work), NO_JOURNAL, record.outcome.fork()
         try:
-            prepared = self._prepare(record, simulation, requests, staged, progress, kernel)
-            applied = Applied(requests, self._texts(record, simulation, requests), simulation.destroyed)
-            if problems := _changed_meanwhile(simulation):
+            prepared = self._prepare(record, work, requests, staged, progress, kernel)
+            applied = Applied(requests, self._texts(record, work, requests), work.destroyed)
+            if problems := _changed_meanwhile(work):
                 return self._insist(
                     record, job, lambda: self._finisher.stale(record, problems, staged, False), staged, kernel
                 )
-            del simulation  # it is as large as the plan
+            del work  # it is as large as the plan
             if prepared.steps:
                 with self._store.database.transaction():
                     self._store.proposals.put_journal(record.id, prepared)
@@ -99,7 +98,7 @@ class Executor:
     def _prepare(
         self,
         record: Record,
-        simulation: Simulation,
+        work: Work,
         requests: list[Request[Any]],
         staged: list[Litter],
         progress: Progress,
@@ -110,12 +109,12 @@ class Executor:
         if any(each.seeds or os.path.dirname(each.folder) != self._area for each in staged):
             with self._store.database.transaction():  # a restart could not guess these places
                 self._store.proposals.put_staging(record.id, staged)
-        stage(simulation.script, kernel, progress)
-        journal = simulation.script.journal()
+        stage(work, kernel, progress)
+        journal = work.journal()
         playback.sync_all(journal, kernel, reached=0)
         if not record.header["reversible"]:
             try:
-                entries = list(evidence(simulation, requests, self._settings.current.audit))
+                entries = list(evidence(record, requests, work, self._settings.current.audit))
             except OSError as error:
                 raise Failure(playback.describe(error, error.filename or "")) from error
             with self._store.change():
@@ -125,9 +124,9 @@ class Executor:
             raise Failure(progress.abort)
         return journal
 
-    def _texts(self, record: Record, simulation: Simulation, requests: list[Request[Any]]) -> list[Text]:
+    def _texts(self, record: Record, work: Work, requests: list[Request[Any]]) -> list[Text]:
         try:
-            return written_texts(simulation.script, requests, self._store.content.pack(record.id))
+            return written_texts(work, requests, self._store.content.pack(record.id))
         except OSError as error:  # a plan is worth more than its later diff
             log.warning("could not keep the texts that a plan writes", proposal=record.id, cause=error.strerror)
             return []
@@ -200,9 +199,9 @@ class Executor:
         return left
 
 
-def _changed_meanwhile(simulation: Simulation) -> dict[int, str]:
+def _changed_meanwhile(work: Work) -> dict[int, str]:
     return {
         op: f"{show_path(node.origin)} changed while the plan was being prepared"
-        for op, node in simulation.script.witnesses
+        for node, op in work.witnesses.items()
         if not still_as_read(node)
     }

@@ -42,7 +42,7 @@ class Submissions:
 
     def preview(self, caller: Caller, sent: dict[str, Any], upload: Upload | None = None) -> str:
         with self._pack(upload) as pack:
-            return self._examine(caller, self._validate(caller, sent, upload), pack.owner, None).body.summary
+            return self._examine(caller, self._validate(caller, sent, upload), pack.owner).body.summary
 
     def submit(self, caller: Caller, sent: dict[str, Any], key: str | None, upload: Upload | None = None) -> Record:
         with self._pack(upload) as pack:
@@ -93,16 +93,16 @@ class Submissions:
         self._require_room(plan.claw_id)
         inline = sum(len(request.content) for request in plan.requests if isinstance(request.content, bytes))
         self._store.content.promise(pack, inline, self._settings.current.limits.pending_content_bytes)
-        record = self._examine(caller, plan, pack.owner, undoes)
+        plan = plan._replace(requests=pack.take_in(plan.requests))
+        record = self._examine(caller, plan, pack.owner, undoes, queued=True)
         standing = plan.story is None and self._checker.rules(plan.claw_id, caller.proposer).mutation_default
-        requests = pack.take_in(plan.requests)
         pack.make_durable()
         with self._store.change():
             if original := self.original(plan.claw_id, key):  # the same call, made twice at once
                 return original
             self._require_room(plan.claw_id)
             self._store.content.hold(pack)
-            self._store.proposals.add(record, requests, key)
+            self._store.proposals.add(record, plan.requests, key)
             self._store.note(
                 "submission",
                 record.header,
@@ -120,13 +120,17 @@ class Submissions:
         if self._store.proposals.has_pending(claw_id, most):
             raise OverLimit(f"this Claw has reached the limit of {most:,} pending proposals")
 
-    def _examine(self, caller: Caller, plan: ValidPlan, proposal_id: str, undoes: str | None) -> Record:
+    def _examine(
+        self, caller: Caller, plan: ValidPlan, proposal_id: str, undoes: str | None = None, *, queued: bool = False
+    ) -> Record:
         # A plan is the Claw's on whichever socket it arrives; only what Sentinel writes can be a person's.
         proposer = "claw" if caller.proposer == "person" and plan.story is None else caller.proposer
         with self._logging_refusals(caller, plan):
             simulation = self._checker.begin(plan.claw_id, proposer, proposal_id, None)
             simulate(simulation, enumerate(plan.requests)).raise_problems()
         mark_dangling(simulation)
+        if queued:
+            self._checker.latest.keep(proposal_id, (), simulation)
         name = quoting.claw_name(plan.claw_id, self._checker.rules(plan.claw_id, proposer).name)
         briefing = brief(
             Subject(name, proposer, undoes, self._settings.current.audit, plan.draft, story=plan.story),

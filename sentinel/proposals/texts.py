@@ -5,17 +5,17 @@ from typing import Any
 
 from sentinel.engine.execute.steps import Exchange, Place, Rewrite, Truncate
 from sentinel.engine.simulate.effects import Request
-from sentinel.engine.simulate.script import Build, Script
+from sentinel.engine.simulate.work import Build, Work
 from sentinel.store.content import Text
 from sentinel.store.packs import Pack
 
 LARGEST_TEXT, MOST_TEXT_A_PLAN = 4 << 20, 64 << 20
 
 
-def written_texts(script: Script, requests: Sequence[Request[Any]], pack: Pack) -> list[Text]:
+def written_texts(work: Work, requests: Sequence[Request[Any]], pack: Pack) -> list[Text]:
     """Once the content is staged. What the pack lacks, such as the result of an edit, is durably added to it."""
     builds, room = list[Build](), MOST_TEXT_A_PLAN
-    for build in sorted(script.builds, key=lambda build: isinstance(build.step, Place)):  # new files matter least
+    for build in sorted(work.builds, key=lambda build: isinstance(build.step, Place)):  # new files matter least
         node, step = build.node, build.step
         written = node.kind == "file" and not node.length and not isinstance(step, Truncate | Rewrite)
         if written and 0 < node.size <= min(LARGEST_TEXT, room) and not requests[step.op].irreversible:

@@ -29,7 +29,7 @@ def restore(simulation: Simulation, request: Request[Restore]) -> None:
     fields = request.fields
     destination = simulation.locate(fields["path"], "fill")
     source = simulation.script.tree.resolve(fields["slot"]) if fields["slot"] else destination
-    simulation.script.tree.readings.repeatable = False
+    simulation.script.tree.readings.complete = False
     try:
         node = _assemble(fields["parts"]) if "parts" in fields else source.node
     except FileNotFoundError:

@@ -235,7 +235,7 @@ def _carry_mode(simulation: Simulation, spot: Spot, step: Swap, successor: Node)
 
 
 def _touch(simulation: Simulation, spot: Spot, top: Node) -> None:
-    simulation.script.tree.readings.repeatable = False
+    simulation.script.tree.readings.complete = False
     for suffix, node in top.walk():
         if node.kind == "file" and node.mtime is not None and checks.is_own(node):
             simulation.reversal.touched[node] = node.mtime

@@ -12,7 +12,7 @@ from sentinel.engine.execute.areas import remove_if_empty, remove_if_unused
 from sentinel.engine.execute.journal import CURSOR, NURSERY, SLOT, Journal
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.steps import Append, SlotStep
-from sentinel.engine.simulate.script import Script
+from sentinel.engine.simulate.work import Work
 from sentinel.engine.volumes import is_reachable
 
 log = structlog.get_logger()
@@ -25,15 +25,13 @@ class Litter(NamedTuple):
     seeds: list[str]  # empty folders that a crash may have left among the user's files
 
 
-def of_staging(script: Script) -> list[Litter]:
+def of_staging(work: Work) -> list[Litter]:
     """All that staging makes."""
-    return [
-        Litter(stage.root, stage.folder, None, _seeds(script, volume)) for volume, stage in enumerate(script.stages)
-    ]
+    return [Litter(stage.root, stage.folder, None, _seeds(work, volume)) for volume, stage in enumerate(work.stages)]
 
 
-def _seeds(script: Script, volume: int) -> list[str]:
-    return [os.path.join(folder, script.detour_name) for folder, (on, _) in script.nurseries.items() if on == volume]
+def _seeds(work: Work, volume: int) -> list[str]:
+    return [os.path.join(folder, work.detour_name) for folder, (on, _) in work.nurseries.items() if on == volume]
 
 
 def after_rollback(journal: Journal) -> list[Litter]:

@@ -18,25 +18,26 @@ from sentinel.engine.nodes import Inodes, Node, list_xattrs
 from sentinel.engine.readings import Info
 from sentinel.engine.seals import HASHED_SIZE, seal
 from sentinel.engine.simulate.checks import keeps_xattrs
-from sentinel.engine.simulate.script import DEFAULT_ACL, Build, Script
+from sentinel.engine.simulate.script import DEFAULT_ACL
+from sentinel.engine.simulate.work import Build, Work
 from sentinel.protocol.text import show_path
 
 _COPIED_AT_ONCE, _WRITTEN_WHOLE = 16 << 20, 1 << 20
 _ACLS = ("system.posix_acl_access", DEFAULT_ACL)
 
 
-def stage(script: Script, kernel: Kernel, progress: Progress) -> None:
+def stage(work: Work, kernel: Kernel, progress: Progress) -> None:
     """Make each stage with its cursor, and fill the slots. Nothing is synced yet."""
-    progress.bytes_total = sum(node.size for build in script.builds for _, node in build.node.walk())
+    progress.bytes_total = sum(node.size for build in work.builds for _, node in build.node.walk())
     path, op = "", None
     try:
-        for each in script.stages:
+        for each in work.stages:
             path = each.folder
             _make_stage(each, kernel)
-        for path, (_, nursery) in script.nurseries.items():
-            kernel.mkdir(seed := os.path.join(path, script.detour_name))
+        for path, (_, nursery) in work.nurseries.items():
+            kernel.mkdir(seed := os.path.join(path, work.detour_name))
             kernel.rename(seed, nursery)
-        for build in script.builds:
+        for build in work.builds:
             path, op = build.step.path, build.step.op
             _Builder(build, kernel, progress).run()
     except OSError as error:

@@ -46,7 +46,7 @@ class Effect(NamedTuple):
 
 
 class Judge(Protocol):
-    """The permission gate. Each method raises NotPermitted."""
+    """The permission gate. Each method raises NotPermitted. Two that are equal judge alike."""
 
     looks_inside: bool
     own_paths: Sequence[str]

@@ -3,10 +3,9 @@
 import os
 import stat
 import time
-from typing import NamedTuple
 
 from sentinel.engine.content import NOTHING, Content
-from sentinel.engine.execute.journal import Journal, Stage
+from sentinel.engine.execute.journal import Stage
 from sentinel.engine.execute.steps import (
     Append,
     Chmod,
@@ -26,6 +25,7 @@ from sentinel.engine.nodes import Listing, Node, list_xattrs
 from sentinel.engine.seals import HASHED_SIZE, Seal, content_seal, parting_seal, seal, sha256
 from sentinel.engine.simulate.folding import Chain, Leavings, can_fold
 from sentinel.engine.simulate.tree import Spot, Tree
+from sentinel.engine.simulate.work import Build
 from sentinel.engine.volumes import Volume, lineage
 from sentinel.protocol.locations import AREA_NAME
 
@@ -33,27 +33,16 @@ DEFAULT_ACL = "system.posix_acl_default"
 VAST = 1 << 40  # a file of this size is likely to be mostly holes
 
 
-class Build(NamedTuple):
-    """New content that staging makes in a step's slot."""
-
-    step: SlotStep
-    node: Node
-    volume: Volume
-    nursery: str | None  # where to make it, so that it inherits what it would in place
-
-
 class Script:
     def __init__(self, transaction_id: str, home_area: str) -> None:
         self.tree = Tree()
         self.op = 0  # the operation that new steps serve
         self.steps: list[Step] = []
-        self.witnesses: list[tuple[int, Node]] = []  # by operation: must be as they were read when the steps start
         self.stages: list[Stage] = []
-        self.nurseries: dict[str, tuple[int, str]] = {}  # real folder: its volume, and its nursery
-        self.detour_name = f"{AREA_NAME}-{transaction_id}"  # for what must stand in a user's folder for an instant
+        self.nurseries: dict[str, tuple[int, str]] = {}
+        self.detour_name = f"{AREA_NAME}-{transaction_id}"
         self._id = transaction_id
         self._volumes: dict[Volume, int] = {}
-        self._heritage: dict[str, bool] = {}
         self._builds: list[Build] = []
         self._chains: dict[Node, Chain] = {}
         self._leavings: dict[int, tuple[Rewrite, Leavings, Volume]] = {}  # by chain's head
@@ -68,9 +57,6 @@ class Script:
             Build(step, new_node(stat.S_IFREG, "", Content(*leavings.pieces), 0o600), volume, None)
             for step, leavings, volume in self._leavings.values()
         ]
-
-    def journal(self) -> Journal:
-        return Journal.of(self.stages, self.steps)
 
     def needs_folder(self, spot: Spot) -> bool:
         """Whether the way to a stage, or to the store, leads through it."""
@@ -223,7 +209,7 @@ class Script:
     def _fix_mtimes(self, top: Node) -> None:
         for _, node in top.walk():
             if node.mtime is None and node.size > HASHED_SIZE:  # its seal will hold its mtime
-                node.mtime, self.tree.readings.repeatable = time.time_ns(), False
+                node.mtime, self.tree.readings.complete = time.time_ns(), False
 
     def _rename_folder(self, step: Step, node: Node, source: str, destination: str) -> None:
         """A folder that changes parents has its ".." rewritten, so it must be writable meanwhile."""
@@ -257,11 +243,7 @@ class Script:
     def _nursery(self, spot: Spot) -> str | None:
         """Setgid and a default ACL pass only to entries made inside a folder, or inside one made there."""
         folder = nearest_real_folder(spot)
-        if folder.origin not in self._heritage:
-            self._heritage[folder.origin] = bool(folder.mode & stat.S_ISGID) or DEFAULT_ACL in self.tree.readings.ask(
-                list_xattrs, folder.origin
-            )
-        if not self._heritage[folder.origin]:
+        if not (folder.mode & stat.S_ISGID or DEFAULT_ACL in self.tree.readings.ask(list_xattrs, folder.origin)):
             return None
         if folder.origin not in self.nurseries:
             volume = self._volume_of(spot)

@@ -12,6 +12,7 @@ from sentinel.engine.simulate.lookalikes import Lookalikes, spelled_out
 from sentinel.engine.simulate.reversal import Reversal
 from sentinel.engine.simulate.script import Script, missing_parents
 from sentinel.engine.simulate.tree import Spot
+from sentinel.engine.simulate.work import Work
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.text import show_path
 
@@ -30,12 +31,13 @@ class Simulation:
         self.effects: dict[int, Effect] = {}
         self.conflicts: dict[int, str] = {}
         self.forbidden: dict[int, str] = {}
-        self.doomed: list[tuple[int, str, Node]] = []  # what irreversible operations destroy
-        self.destroyed: list[tuple[str, int]] = []  # those files, and purged ones: each volume's root, and an inode
         self.last_write: dict[str, int] = {}  # by lineage: the operation that gave a file all its content
         self.reversal = Reversal()
         self.check_access = briefed is None
-        self._judge = judge
+        self.judge = judge
+        self._witnesses: dict[Node, int] = {}
+        self._doomed: list[tuple[int, str, Node]] = []
+        self._destroyed: list[tuple[str, int]] = []
         self._lookalikes = Lookalikes(script.tree)
         self._briefed = briefed
         self._briefed_parents = {parent for effect in briefed or () for parent in effect.parents}
@@ -47,7 +49,7 @@ class Simulation:
         self.script.op = index
         try:
             if request.by_claw or request.fields["action"] != "undo":  # an undo is judged by its paths alone
-                self._judge.admit_action(request.fields["action"])
+                self.judge.admit_action(request.fields["action"])
             action(self, request)
         except NotPermitted as refusal:
             self.forbidden[index] = refusal.message
@@ -63,7 +65,7 @@ class Simulation:
     def _offer(self, missing: Spot) -> str:
         for path in self._lookalikes.of(missing):
             with suppress(NotPermitted):
-                self._judge.admit_path(path, "adjust")
+                self.judge.admit_path(path, "adjust")
                 return f'; did you mean "{spelled_out(path)}"?'
         return ""
 
@@ -73,6 +75,11 @@ class Simulation:
         if self.conflicts:
             raise Conflict.about(self.conflicts)
 
+    def work(self) -> Work:
+        script = self.script
+        staging = script.builds, script.nurseries, script.detour_name
+        return Work(script.stages, script.steps, *staging, self._witnesses, self._doomed, self._destroyed)
+
     # For actions, in the order in which they need them
 
     def locate(self, path: str, use: Use, *, follow: bool = False) -> Spot:
@@ -81,7 +88,7 @@ class Simulation:
         while not folder.node:
             folder = folder.parent
         if (listing := folder.node.listing) and listing.origin and listing.origin != folder.path:
-            self._judge.protect_own(listing.origin.rstrip("/") + spot.path[len(folder.path) :], use)
+            self.judge.protect_own(listing.origin.rstrip("/") + spot.path[len(folder.path) :], use)
         if spot.node and not spot.node.listing and checks.names_a_folder(path):
             raise Conflict(f'{show_path(spot.path)} is a {spot.node.kind}, but a path that ends in "/" names a folder')
         return spot
@@ -89,14 +96,14 @@ class Simulation:
     def locate_again(self, path: str, use: Use, *, follow: bool = False) -> Spot:
         """For an undo, whose folders may well have their origin among Sentinel's own files."""
         spot = self.script.tree.resolve(path, follow=follow)
-        self._judge.admit_path(spot.path, use)
+        self.judge.admit_path(spot.path, use)
         return spot
 
     def judge_inside(self, node: Node, *spots: Spot) -> None:
-        if node.listing and self._judge.looks_inside:
+        if node.listing and self.judge.looks_inside:
             for suffix, _ in node.walk():
                 for spot in spots:
-                    self._judge.admit_inside(spot.path + suffix)
+                    self.judge.admit_inside(spot.path + suffix)
 
     def expect(self, spot: Spot, request: Request[Any]) -> None:
         if (expected := request.fields.get("expect_sha256")) and sha256(checks.existing(spot, "file")) != expected:
@@ -115,20 +122,20 @@ class Simulation:
         return node
 
     def witness(self, entries: Entries) -> None:
-        self.script.witnesses += [
-            (self.script.op, node) for _, node in entries if node.info and (node.real or node.length)
-        ]
+        for _, node in entries:
+            if node.info and (node.real or node.length):
+                self._witnesses.setdefault(node, self.script.op)
 
     def doom(self, spot: Spot, node: Node) -> None:
         self.destroys(spot, entries := node.duplicate().walk())
         for suffix, entry in entries:
             if entry.kind == "file":
                 next(entry.chunks(), None)  # the trail will need to read it
-            self.doomed.append((self.script.op, spot.path + suffix, entry))
+            self._doomed.append((self.script.op, spot.path + suffix, entry))
 
     def destroys(self, spot: Spot, entries: Entries) -> None:
         root = spot.parent.volume.root
-        self.destroyed += [(root, node.info.st_ino) for _, node in entries if node.info and node.kind == "file"]
+        self._destroyed += [(root, node.info.st_ino) for _, node in entries if node.info and node.kind == "file"]
 
     def declare(self, effect: Effect) -> None:
         """The last check. After it, the action changes the tree and does not fail."""

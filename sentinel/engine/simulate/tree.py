@@ -3,10 +3,10 @@
 import os
 import weakref
 
-from sentinel.engine.linux import Fence, fence
+from sentinel.engine.linux import fence
 from sentinel.engine.nodes import Inodes, Listing, Node
-from sentinel.engine.readings import look
-from sentinel.engine.volumes import FENCED, Mounts, Volume
+from sentinel.engine.readings import Readings, look
+from sentinel.engine.volumes import FENCED, Mounts, Volume, mount_table
 from sentinel.protocol.text import show_path
 
 _MOST_LINKS = 40
@@ -37,14 +37,13 @@ class Spot:
 
 class Tree:
     def __init__(self) -> None:
-        self.mounts = Mounts()
+        self.readings = Readings()
+        self.mounts = Mounts(self.readings.ask(mount_table))
         self._volumes: dict[str, Volume] = {}
         self._root = Spot("/", "", None, self._volume("/", self.mounts.kinds.get("/", "")))
-        self._inodes = Inodes(self.mounts.foreign_devices)
-        self.readings = self._inodes.readings
+        self._inodes = Inodes(self.mounts.foreign_devices, self.readings)
         self._root.node = self._inodes.load("/")
         self._folders: dict[str, Spot] = {}
-        self._fences: dict[str, Fence | None] = {}  # by real folder
         weakref.finalize(self, _untie, self._root, self._inodes)
 
     def resolve(self, path: str, *, follow: bool = False) -> Spot:
@@ -119,19 +118,17 @@ class Tree:
                 spot.volume = self._volume(node.origin, "btrfs")
                 if node.origin != spot.path:
                     spot.obstacle = f"{show_path(spot.path)} is a subvolume that this plan has moved"
-            elif folder.volume.kind in FENCED and self._fence(node.origin) not in (None, folder.volume.fence):
+            elif self._is_fenced_off(node.origin, folder.volume):
                 spot.volume = self._volume(spot.path, folder.volume.kind, folder.volume)
                 if not (os.path.lexists(spot.path) and look(spot.path).is_same_inode(node.info)):
                     spot.obstacle = f"{show_path(spot.path)} is an encrypted or project folder that this plan has moved"
         return spot
 
-    def _fence(self, folder: str) -> Fence | None:
-        if folder not in self._fences:
-            self._fences[folder] = fence(folder)
-        return self._fences[folder]
+    def _is_fenced_off(self, real_folder: str, around: Volume) -> bool:
+        return around.kind in FENCED and self.readings.ask(fence, real_folder) not in (None, around.fence)
 
     def _volume(self, root: str, kind: str, within: Volume | None = None) -> Volume:
-        return self._volumes.setdefault(root, Volume(root, kind, within))
+        return self._volumes.setdefault(root, Volume(root, kind, within, self.readings.ask))
 
 
 def _untie(root: Spot, inodes: Inodes) -> None:
