@@ -49,5 +49,6 @@ def store_amendments(
             if len(content) <= min(limits.file_bytes, room):
                 room -= len(content)
                 sides[name] |= as_json(content)
-        how = {"edited": each.amendment.content is not None, "skipped_hunks": sorted(each.amendment.skipped)}
+        _, edited, skipped, split = each.amendment
+        how = {"edited": edited is not None, "skipped_hunks": sorted(skipped), "split": split}
         store.note("amendment", record.header, index=index, path=record.body.effects[index].path, **how, **sides)

@@ -35,6 +35,10 @@ class Choice:
             (index, each._replace(content=None), hash(each.content)) for index, each in self.amendments.items()
         )
 
+    @property
+    def split(self) -> set[int]:
+        return {index for index, each in self.amendments.items() if each.split}
+
     def check(self, header: Header, requests: Sequence[Request[Any]]) -> None:
         check_indexes("skip", self.skipped, header)
         check_indexes("amend", self.amendments, header)
@@ -65,4 +69,4 @@ def _amendment(sent: params.Amend) -> Amendment:
         raise InvalidParams(f"amend: the content_base64 of operation {sent.index} is not base64") from None
     if content and len(content) > LARGEST:
         raise InvalidParams(f"amend: the content of operation {sent.index} is too large")
-    return Amendment(sent.basis, content, frozenset(sent.skip_hunks or ()))
+    return Amendment(sent.basis, content, frozenset(sent.skip_hunks or ()), bool(sent.split))

@@ -67,7 +67,7 @@ class Reviews:
             dependent=sorted(findings.dependent),
             problems=[Problem(index=index, message=problems[index]) for index in sorted(problems)],
             amended=sorted(findings.amended),
-            lines=survey.lines(),
+            lines=survey.lines({index for row in briefing["groups"] if "folded" in row for index in row["indexes"]}),
         )
 
     def changes(self, proposal_id: str, indexes: Sequence[int], choice: Choice) -> list[Change]:
@@ -103,7 +103,7 @@ class Reviews:
     def _survey(self, proposal_id: str, choice: Choice, focus: int | None = None) -> _Surveyed:
         record, requests = pending(self._store, proposal_id)
         choice.check(record.header, requests)
-        survey = Survey(requests, record.body.effects, focus)
+        survey = Survey(requests, record.body.effects, choice.split, focus)
         findings = self._checker.review(record, requests, choice, survey)
         survey.problems = findings.stale | findings.dependent
         if focus is None:

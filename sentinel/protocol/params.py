@@ -114,6 +114,7 @@ class Amend(Params):
     basis: str
     content_base64: str | None = None
     skip_hunks: Many[Annotated[int, Field(ge=0)]] | None = None
+    split: bool | None = None
 
 
 class Note(Params):

@@ -18,6 +18,7 @@ class Amendment(NamedTuple):
     basis: str  # of the content that the person saw
     content: bytes | None  # in place of the Claw's
     skipped: frozenset[int]  # hunks, of the diff with that content
+    split: bool  # that diff has a hunk for each run of changed lines
 
 
 class Amended(NamedTuple):
@@ -61,7 +62,7 @@ def amend(simulation: Simulation, index: int, request: Request[Any], amendment: 
 
     result = offered = proposed.read() if amendment.content is None else amendment.content
     if amendment.skipped:
-        hunks = diff("", replaced, Content(offered)).hunks
+        hunks = diff("", replaced, Content(offered), split=amendment.split).hunks
         if max(amendment.skipped) >= len(hunks):
             raise InvalidParams(f"amend: operation {index} has no hunk {max(amendment.skipped)}")
         if len(amendment.skipped) == len(hunks):

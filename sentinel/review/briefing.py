@@ -100,9 +100,8 @@ def _proposer(subject: Subject) -> str:
 def _cautions(effects: Mapping[int, Effect]) -> Iterator[str]:
     marked = [effect for effect in effects.values() if effect.cautions]
     for caution, label in _CAUTIONS.items():
-        if paths := [*{effect.destination or effect.path: 0 for effect in marked if caution in effect.cautions}]:
-            more = f" and {len(paths) - _FEW:,} more" if len(paths) > _FEW else ""
-            yield f"{label}: {', '.join(map(quoting.path, paths[:_FEW]))}{more}"
+        if paths := [effect.destination or effect.path for effect in marked if caution in effect.cautions]:
+            yield f"{label}: {quoting.some_paths(paths, _FEW)}"
 
 
 def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Iterator[str]:

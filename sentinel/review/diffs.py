@@ -10,7 +10,7 @@ from sentinel.protocol.text import escape, show_size
 from sentinel.review.hunks import Hunk, compare
 
 LARGEST = messages.LARGEST_AMENDED  # a larger file is not compared
-_MOST_LINES, _MOST_BYTES = 50_000, 4 << 20  # a longer diff is only counted
+_MOST_LINES, _MOST_BYTES = 100_000, 4 << 20  # a longer diff is only counted
 
 
 class Diff(NamedTuple):
@@ -19,7 +19,9 @@ class Diff(NamedTuple):
     counts: tuple[int, int] | None = None  # lines added and removed, where it is text
 
 
-def diff(shown: str, before: Content | None, after: Content | None, skipped: Collection[int] = ()) -> Diff:
+def diff(
+    shown: str, before: Content | None, after: Content | None, skipped: Collection[int] = (), *, split: bool = False
+) -> Diff:
     """`shown` names the file, and None stands for its absence. The counts leave out the hunks that are `skipped`."""
     sides = [side for side in (before, after) if side is not None]
     sizes = " → ".join(show_size(side.size) for side in sides)
@@ -30,7 +32,7 @@ def diff(shown: str, before: Content | None, after: Content | None, skipped: Col
     old, new = (side.read() if side else b"" for side in (before, after))
     if b"\0" in old or b"\0" in new:
         return Diff([f"{shown} is a binary file: {sizes}"])
-    if (hunks := compare(old, new)) is None:
+    if (hunks := compare(old, new, split=split)) is None:
         return Diff([f"{shown} is too large to compare, since much of it differs: {sizes}"])
     if not hunks:
         return Diff([f"{shown} {'keeps its content' if len(sides) == 2 else 'is empty'}"], (), (0, 0))

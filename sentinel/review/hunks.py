@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from sentinel.engine.simulate.lines import matching_blocks
@@ -29,8 +30,11 @@ class _Gap(NamedTuple):
     new: range
 
 
-def compare(old: bytes, new: bytes) -> list[Hunk] | None:
-    """The same pair always gives the same hunks. None where finding them would take long."""
+def compare(old: bytes, new: bytes, *, split: bool = False) -> list[Hunk] | None:
+    """The same pair always gives the same hunks, and no two share a line. None where finding them would take long.
+
+    When `split`, every run of changed lines is a hunk of its own.
+    """
     if old == new:
         return []
     start, ending = _unchanged_ends(old, new)
@@ -39,9 +43,11 @@ def compare(old: bytes, new: bytes) -> list[Hunk] | None:
     before, after = (io.BytesIO(data[start : len(data) - ending]).readlines() for data in (old, new))
     if (gaps := _gaps(before, after)) is None:
         return None
+    clusters = [[gap] for gap in gaps] if split else list(_clusters(gaps))
+    halfway = [(one[-1].old.stop + other[0].old.start + 1) // 2 for one, other in pairwise(clusters)]
     hunks, first_line, line, offset = [], old.count(b"\n", 0, start), 0, start
-    for near in _clusters(gaps):
-        at = max(near[0].old.start - _CONTEXT, 0)
+    for near, (earliest, latest) in zip(clusters, pairwise([0, *halfway, len(before)]), strict=True):
+        at = max(near[0].old.start - _CONTEXT, earliest)
         line, offset = at, offset + sum(map(len, before[line:at]))
         hunks.append(hunk := Hunk(first_line + line, offset, []))
         for gone, come in near:
@@ -49,7 +55,7 @@ def compare(old: bytes, new: bytes) -> list[Hunk] | None:
             hunk.lines.extend(b"-" + each for each in before[gone.start : gone.stop])
             hunk.lines.extend(b"+" + each for each in after[come.start : come.stop])
             at = gone.stop
-        hunk.lines.extend(b" " + each for each in before[at : at + _CONTEXT])
+        hunk.lines.extend(b" " + each for each in before[at : min(at + _CONTEXT, latest)])
     return hunks
 
 
@@ -83,9 +89,9 @@ def _shared(old: bytes, new: bytes, most: int, *, from_end: bool) -> int:
 
 
 def _gaps(before: list[bytes], after: list[bytes]) -> list[_Gap] | None:
-    if set(before).isdisjoint(after):
+    if not (shared := set(before).intersection(after)):
         return [_Gap(range(len(before)), range(len(after)))]
-    if (blocks := matching_blocks(before, after)) is None:
+    if not (blocks := matching_blocks(before, after) or _matches_among(shared, before, after)):
         return None
     gaps, old_at, new_at = [], 0, 0
     for old_start, new_start, size in blocks:
@@ -93,6 +99,17 @@ def _gaps(before: list[bytes], after: list[bytes]) -> list[_Gap] | None:
             gaps.append(_Gap(range(old_at, old_start), range(new_at, new_start)))
         old_at, new_at = old_start + size, new_start + size
     return gaps
+
+
+def _matches_among(shared: set[bytes], before: list[bytes], after: list[bytes]) -> list[tuple[int, int, int]] | None:
+    """A line that only one side has can match nothing. Without those, a vast insertion leaves little to compare."""
+    old, new = ([at for at, line in enumerate(lines) if line in shared] for lines in (before, after))
+    if (len(old), len(new)) == (len(before), len(after)):
+        return None
+    if (blocks := matching_blocks([before[at] for at in old], [after[at] for at in new])) is None:
+        return None
+    matches = [(old[one + n], new[other + n], 1) for one, other, size in blocks for n in range(size)]
+    return [*matches, (len(before), len(after), 0)]
 
 
 def _clusters(gaps: list[_Gap]) -> Iterator[list[_Gap]]:

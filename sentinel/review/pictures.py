@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import nsmallest
 from typing import Any, NamedTuple
 
@@ -43,10 +43,15 @@ class Picture:
     before: Side | None = None
     after: Side | None = None
     amended: Amended | None = None
+    split: bool = False
 
     @property
     def contents(self) -> list[Content]:
         return [side.content for side in (self.before, self.after) if side]
+
+    @property
+    def changes_a_file(self) -> bool:
+        return self.effect.verb != "chmod" and any(side and side.kind == "file" for side in (self.before, self.after))
 
     @property
     def written(self) -> Content:
@@ -67,9 +72,7 @@ class Picture:
         old = self.before.content if self.before and self.effect.verb == "append" else NOTHING
         if not (self.before and self.after) or (old.size <= _LARGEST_APPENDED_TO and len(old.pieces) <= _MOST_APPENDS):
             return self
-        return Picture(
-            self.index, self.request, self.effect, None, self.after._replace(content=self.written), self.amended
-        )
+        return replace(self, before=None, after=self.after._replace(content=self.written))
 
     def diff(self) -> Diff:
         """Of the content alone."""
@@ -81,7 +84,7 @@ class Picture:
         old, new = (side.content if side else None for side in (before, after))
         if self.amended and self._skipped:
             new = Content(self.amended.offered)
-        return diffs.diff(shown, old, new, self._skipped)
+        return diffs.diff(shown, old, new, self._skipped, split=self.split)
 
     def change(self, found: Diff | None = None) -> Change:
         found = found or self.diff()

@@ -5,7 +5,7 @@ stamps to tell when a picture is out of date. Content that exists only in memory
 compared at once and let go.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,12 +27,19 @@ Stamp = tuple[str, int]  # a real path, and a hash of what lstat says of it
 
 
 class Survey:
-    def __init__(self, requests: Sequence[Request[Any]], briefed: Sequence[Effect], focus: int | None = None) -> None:
-        """With a `focus`, only that operation is pictured, and whole."""
+    def __init__(
+        self,
+        requests: Sequence[Request[Any]],
+        briefed: Sequence[Effect],
+        split: Collection[int] = (),
+        focus: int | None = None,
+    ) -> None:
+        """The hunks of the operations in `split` are split. With a `focus`, only that one is pictured, and whole."""
         self.pictures: dict[int, Picture] = {}
         self.problems: dict[int, str] = {}
         self._requests = requests
         self._briefed = briefed
+        self._split = split
         self._focus = focus
         self._told: dict[int, Change | None] = {}  # in place of a picture; None where there was no room
         self._lines: dict[int, Lines] = {}
@@ -58,7 +65,8 @@ class Survey:
             simulate(simulation, [(index, request)])
             if index in simulation.effects:
                 after = Side.of(new, listed=listed) if (new := tree.resolve(path).node) else None
-                self._keep(Picture(index, request, simulation.effects[index], before, after, amended).compact())
+                effect = simulation.effects[index]
+                self._keep(Picture(index, request, effect, before, after, amended, index in self._split).compact())
         except OSError as error:
             self._told[index] = _unreadable(index, error)
             if index not in simulation.effects:
@@ -78,23 +86,19 @@ class Survey:
     def is_current(self, index: int) -> bool:
         return all(stamp == _stamp_now(path) for path, stamp in self._stamps.get(index, ()))
 
-    def lines(self) -> list[Lines]:
-        """For each operation that changes a file's content."""
+    def lines(self, by_products: Collection[int]) -> list[Lines]:
+        """For each operation that changes a file's content. By-products would use up what can be counted."""
         files, room = _MOST_COUNTED, _MOST_BYTES_COUNTED
         lines = dict(self._lines)
         for index, picture in self.pictures.items():
-            if picture.effect.verb != "chmod" and any(
-                side and side.kind == "file" for side in (picture.before, picture.after)
-            ):
-                found = diffs.Diff()
-                if files and (size := sum(content.size for content in picture.contents)) <= min(
-                    room, 2 * diffs.LARGEST
-                ):
+            if picture.changes_a_file and index not in by_products:
+                found, size = diffs.Diff(), sum(content.size for content in picture.contents)
+                if files and size <= min(room, 2 * diffs.LARGEST):
                     files, room = files - 1, room - size
                     with suppress(OSError):
                         found = picture.diff()
                 lines[index] = _lines(index, found)
-        return [lines[index] for index in sorted(lines) if index not in self.problems]
+        return [lines[index] for index in sorted(lines) if index not in self.problems and index not in by_products]
 
     def _keep(self, picture: Picture) -> None:
         index = picture.index

@@ -15,10 +15,10 @@ PIECES = [b"a\n", b"b\r\n", b"\n", b"\xff", b"\r", b"ab\n", b"".join(b"%d\n" % n
 contents = st.lists(st.sampled_from(PIECES), max_size=12).map(b"".join)
 
 
-@given(contents, contents, st.sets(st.integers(0, 3)))
+@given(contents, contents, st.sets(st.integers(0, 3)), st.booleans())
 @settings(max_examples=400, deadline=None, database=None)
-def test_hunks_lead_from_one_content_to_the_other(old, new, skipped):
-    hunks = compare(old, new)
+def test_hunks_lead_from_one_content_to_the_other(old, new, skipped, split):
+    hunks = compare(old, new, split=split)
     assert (patch(old, hunks, ()), patch(old, hunks, range(len(hunks)))) == (new, old)
     growth = [len(hunk.text_without(b"-")) - len(hunk.text_without(b"+")) for hunk in hunks]
     assert len(patch(old, hunks, skipped)) == len(new) - sum(growth[n] for n in skipped if n < len(hunks))
@@ -44,6 +44,8 @@ def test_large_files_are_compared_quickly_or_summed_up():
     far_apart = [b"first\n", *lines[1:50_000], *lines[50_001:], b"last\n"]
     started = time.process_time()
     assert [hunk.old_line for hunk in compare(b"".join(lines), b"".join(far_apart))] == [0, 49_997, 99_997]
+    grown = b"".join([b"first\n", *lines[:50_000], *(b"new " + line for line in lines[:25_000]), *lines[50_000:-1]])
+    assert len(hunks := compare(b"".join(lines), grown)) == 3 and patch(b"".join(lines), hunks, ()) == grown
     shuffled = Content(b"".join(random.Random(1).sample(lines, len(lines))))
     assert unified("f", Content(b"".join(lines)), shuffled).startswith("f is too large to compare, since much")
-    assert time.process_time() - started < 3
+    assert time.process_time() - started < 4
