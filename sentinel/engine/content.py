@@ -18,10 +18,13 @@ class Extent(NamedTuple):
     size: int
     sha256: str = ""  # where it is known
 
+    def open(self) -> int:
+        reach(self.file)
+        return os.open(self.file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+
     def chunks(self, start: int = 0) -> Iterator[bytes]:
         if start < self.size:
-            reach(self.file)
-            descriptor = os.open(self.file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            descriptor = self.open()
             try:
                 for at in range(start, self.size, _CHUNK):
                     checkpoint()
@@ -41,10 +44,10 @@ class Content:
     def __init__(self, *pieces: bytes | Extent) -> None:
         self.pieces = pieces
         self._sha256 = ""
-        self.size = sum(map(_size, pieces))
+        self.size = _size(pieces[0]) if len(pieces) == 1 else sum(map(_size, pieces))
 
     def __add__(self, other: "Content") -> "Content":
-        return Content(*self.pieces, *other.pieces)
+        return Content(*self.pieces, *other.pieces) if other.pieces else self
 
     def __bool__(self) -> bool:
         return self.size > 0
@@ -56,6 +59,8 @@ class Content:
 
     def part(self, start: int, end: int | None = None) -> "Content":
         end, at, kept = self.size if end is None else end, 0, list[bytes | Extent]()
+        if not start and end >= self.size:
+            return self
         for piece in self.pieces:
             first, last = max(start - at, 0), min(end - at, size := _size(piece))
             if (first, last) == (0, size):
@@ -78,8 +83,8 @@ class Content:
 
     def digest(self) -> str:
         """Its SHA-256, worked out once: each version in a run of edits is asked for twice or more."""
-        if self.extent and self.extent.sha256:
-            return self.extent.sha256
+        if (extent := self.extent) and extent.sha256:
+            return extent.sha256
         if not self._sha256:
             digest = hashlib.sha256()
             for chunk in self.chunks():

@@ -16,7 +16,7 @@ from sentinel.engine.content import Extent
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.messages import timestamp
 from sentinel.protocol.text import show_size
-from sentinel.store.database import Database, StoreFailure, below
+from sentinel.store.database import INSERT_MANY, Database, StoreFailure, below
 from sentinel.store.packs import Pack
 
 _UNFINISHED = "SELECT 1 FROM proposals WHERE id = owner AND state IN ('pending', 'executing')"
@@ -92,7 +92,7 @@ class Contents:
             (owner, op, os.fsencode(path), os.fsencode(root), _signed(inode), *content[1:], now)
             for owner, op, path, root, inode, content in texts
         )
-        self._database.run_many("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._database.run_many(f"{INSERT_MANY} texts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def wipe_all_of(self, owner: str) -> None:
         self._wipe("owner = ?", [[owner]])

@@ -13,6 +13,8 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import show_path
 
 FORMAT = 2
+# A failure ends the transaction anyway. Told so, SQLite does not journal each row that fires a trigger.
+INSERT_MANY = "INSERT OR ROLLBACK INTO"
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 

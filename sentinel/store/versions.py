@@ -9,7 +9,7 @@ from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.steps import Displace, Rewrite, SlotStep, Truncate
 from sentinel.engine.volumes import lineage
 from sentinel.protocol.messages import timestamp
-from sentinel.store.database import Database, below, encode
+from sentinel.store.database import INSERT_MANY, Database, below, encode
 
 _AT_ONCE = 900  # parameters of one statement
 
@@ -49,7 +49,7 @@ class Versions:
             for slot, step in wanted.items()
             if slot not in listed
         )
-        self._database.run_many("INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        self._database.run_many(f"{INSERT_MANY} kept VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
         areas = ([os.fsencode(os.path.dirname(stage.folder))] for stage in journal.stages)
         self._database.run_many("INSERT OR IGNORE INTO areas VALUES (?)", areas)
 

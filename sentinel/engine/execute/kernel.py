@@ -138,11 +138,12 @@ class Kernel:
             os.chmod(f"/proc/self/fd/{descriptor}", mode)
 
     def chown(self, path: str, uid: int, gid: int) -> None:
-        os.chown(self._alias(path), uid, gid, follow_symlinks=False)
+        folder, name = self._at(path)
+        os.chown(name, uid, gid, dir_fd=folder, follow_symlinks=False)
 
     def set_mtime(self, path: str, mtime_ns: int) -> None:
-        alias = self._alias(path)
-        os.utime(alias, ns=(os.lstat(alias).st_atime_ns, mtime_ns), follow_symlinks=False)
+        folder, name = self._at(path)
+        os.utime(name, ns=(os.lstat(name, dir_fd=folder).st_atime_ns, mtime_ns), dir_fd=folder, follow_symlinks=False)
 
     def setxattr(self, path: str, name: str, value: bytes) -> None:
         os.setxattr(self._alias(path), name, value, follow_symlinks=False)

@@ -5,7 +5,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 
 from sentinel.engine.content import Extent
@@ -37,9 +37,10 @@ def stage(work: Work, kernel: Kernel, progress: Progress) -> None:
         for path, (_, nursery) in work.nurseries.items():
             kernel.mkdir(seed := os.path.join(path, work.detour_name))
             kernel.rename(seed, nursery)
-        for build in work.builds:
-            path, op = build.step.path, build.step.op
-            _Builder(build, kernel, progress).run()
+        with closing(_Stored()) as stored:
+            for build in work.builds:
+                path, op = build.step.path, build.step.op
+                _Builder(build, kernel, progress, stored).run()
     except OSError as error:
         raise Failure(describe(error, path), op) from error
 
@@ -61,8 +62,29 @@ def _make_stage(stage: Stage, kernel: Kernel) -> None:
     os.close(kernel.create(stage.cursor(0)))
 
 
+class _Stored:
+    """Reads small pieces of stored content. Most lie in the same file, which stays open between them."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, int] = {}
+
+    def read(self, piece: Extent) -> bytes:
+        if piece.file not in self._open:
+            self.close()
+            self._open[piece.file] = piece.open()
+        data = os.pread(self._open[piece.file], piece.size, piece.offset)
+        if hashlib.sha256(data).hexdigest() != piece.sha256:
+            raise OSError(errno.EIO, "Its stored content is damaged")
+        return data
+
+    def close(self) -> None:
+        while self._open:
+            os.close(self._open.popitem()[1])
+
+
 class _Builder:
-    def __init__(self, build: Build, kernel: Kernel, progress: Progress) -> None:
+    def __init__(self, build: Build, kernel: Kernel, progress: Progress, stored: _Stored) -> None:
+        self._stored = stored
         self._build = build
         self._kernel = kernel
         self._progress = progress
@@ -94,7 +116,7 @@ class _Builder:
             known = len(made) == 1 and (top.listing or small_new_file)
             step.seal = seal(top if known else Inodes().load(step.slot))
         if self._build.volume.native and isinstance(step, Exchange | Place):
-            step.inode = os.lstat(step.slot).st_ino
+            step.inode = self._lstat(step.slot).st_ino
 
     def _make(self, path: str, node: Node) -> None:
         self._stop_if_aborted()
@@ -109,7 +131,8 @@ class _Builder:
                     if isinstance(piece, Extent) and (piece.size > _WRITTEN_WHOLE or not piece.sha256):
                         self._copy_data(piece, file)
                     else:
-                        self._kernel.write(file, data := _checked(piece))
+                        data = piece if isinstance(piece, bytes) else self._stored.read(piece)
+                        self._kernel.write(file, data)
                         self._progress.bytes_done += len(data)
                 if not self._build.volume.native:  # where syncfs may do nothing
                     self._kernel.fsync(file)
@@ -143,7 +166,7 @@ class _Builder:
             if node.info:
                 permissions &= ~self._copy_owner(path, node, node.info)
                 self._copy_xattrs(path, node)
-            now = os.lstat(path).st_mode
+            now = self._lstat(path).st_mode
             if node.listing and not node.info:
                 # Setgid is inherited, as mkdir(1) would leave it.
                 permissions = (stat.S_IMODE(now) if node.default_mode else permissions) | node.mode & stat.S_ISGID
@@ -154,7 +177,7 @@ class _Builder:
 
     def _copy_owner(self, path: str, node: Node, wanted: Info) -> int:
         """Returns the mode bits that must not pass to another owner or group."""
-        now = os.lstat(path)
+        now = self._lstat(path)
         for uid, gid in ((wanted.st_uid, -1), (-1, wanted.st_gid)):  # one may be allowed without the other
             if uid != now.st_uid and gid != now.st_gid:
                 try:
@@ -162,7 +185,7 @@ class _Builder:
                 except OSError as error:
                     if error.errno not in (errno.EPERM, errno.EACCES, errno.EINVAL):  # else the briefing said so
                         raise
-                now = os.lstat(path)
+                now = self._lstat(path)
         other_owner, other_group = now.st_uid != wanted.st_uid, now.st_gid != wanted.st_gid
         return 0 if node.listing else other_owner * stat.S_ISUID | other_group * stat.S_ISGID
 
@@ -180,6 +203,9 @@ class _Builder:
                 if not (too_large or error.errno == errno.EINVAL) or keeps_xattrs(node, self._build.volume):
                     raise  # else the briefing said so
 
+    def _lstat(self, path: str) -> os.stat_result:
+        return self._kernel.lstat(path) or os.lstat(path)  # the second raises
+
     def _stop_if_aborted(self) -> None:
         if self._progress.abort:
             raise Failure(self._progress.abort)
@@ -189,14 +215,6 @@ def _has_room(path: str) -> bool:
     """For the largest xattr there can be, with plenty to spare."""
     disk = os.statvfs(os.path.dirname(path))
     return disk.f_bavail * disk.f_frsize > 1 << 20
-
-
-def _checked(piece: bytes | Extent) -> bytes:
-    if isinstance(piece, bytes):
-        return piece
-    if hashlib.sha256(data := piece.read()).hexdigest() != piece.sha256:
-        raise OSError(errno.EIO, "Its stored content is damaged")
-    return data
 
 
 def _extents(source: int, end: int, length: int) -> Iterator[tuple[int, int]]:
