@@ -1,5 +1,7 @@
 """Reading and answering inside files, at the prompt."""
 
+import time
+
 from tests.approver.conftest import QUEUE, text
 from tests.support import trees
 from tests.support.instance import target
@@ -91,3 +93,49 @@ def test_denying_many_from_a_long_queue(sentinel, attach):
 
     assert "is withdrawn" in sentinel.run("sentinel", "withdraw", mine["id"][:6]).stdout
     assert (sentinel.state(mine), sentinel.run("sentinel", "withdraw", mine["id"]).returncode) == ("withdrawn", 4)
+
+
+def test_files_are_listed_where_their_diffs_do_not_fit(sentinel, attach):
+    trees.plant(sentinel.files, {f"{n}.py": text() for n in range(8)})
+    sentinel.submit(*[target("write", f"{n}.py", content=text(n1="a", n30="b")) for n in range(8)])
+    terminal = attach()
+    terminal.asks()
+    assert "7  write ~/files/7.py (+2 -2)" in terminal.visible
+    terminal.answer("skip 7")
+    terminal.expect("Skipped: operation 7, write ~/files/7.py")
+
+
+def test_by_products_leave_the_first_screen_to_the_diff_whose_words_are_marked(sentinel, attach, editor):
+    trees.plant(sentinel.files, {"src.py": "x = teh\n"})
+    proposal = sentinel.submit(
+        target("create", "node_modules/a.js", content=text()),
+        target("write", "src.py", content="y = teh\n"),
+        draft={"commands": ["make"]},
+    )
+    terminal = attach(EDITOR=editor)
+    terminal.asks()
+    row = terminal.screen.buffer[terminal.visible.index("+y = teh")]
+    assert "".join(cell.data for cell in row.values() if cell.reverse) == "y"
+    terminal.answer("edit")
+    terminal.answer("diff")
+    terminal.expect("+line 59")
+    assert terminal.recent.index("+y = the") < terminal.recent.index("+line 0")
+    terminal.answer("I confirm")
+    assert sentinel.wait(proposal)["operations"][1]["amended"]
+
+
+def test_notes_add_up_and_outlast_a_denial_from_a_queue_that_keeps_growing(sentinel, attach):
+    trees.plant(sentinel.files, {"f": text()})
+    proposal = sentinel.submit(target("write", "f", content=text(n5="a", n25="b", n50="c")))
+    terminal = attach()
+    for line in ("note 0.2 why", "note 0.0 good", "note 0.1 oops", "note 0.1", "note 0 close", "queue"):
+        terminal.answer(line)
+    terminal.asks(QUEUE)
+    terminal.send("deny ")
+    terminal.until(lambda: "deny" in terminal.cursor_row)
+    later = sentinel.submit(target("mkdir", "d"))
+    time.sleep(0.5)  # for the approver to hear of it
+    terminal.enter("tidy")
+    terminal.expect("Denied 1 proposal")
+    assert sentinel.wait(proposal)["operations"][0]["note"] == "close; near line 6: good; near line 51: why"
+    assert sentinel.state(later) == "pending"

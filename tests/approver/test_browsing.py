@@ -61,3 +61,49 @@ def test_it_shows_the_chosen_subset_and_a_claws_text_as_text(sentinel, attach):
     assert b"\x1b]0;" not in terminal.raw
     sentinel.claw("proposal.withdraw", id=proposal["id"])
     press(terminal, "", "was withdrawn")
+
+
+def test_splitting_keeps_the_ticks_and_a_note_names_its_line(sentinel, attach):
+    trees.plant(sentinel.files, {"f": text()})
+    proposal = sentinel.submit(target("write", "f", content=text(n5="a", n7="b", n40="c", n43="d")))
+    terminal = attach()
+    terminal.answer("browse")
+    press(terminal, "", "[x] 0.0 @@ -3,9 +3,9 @@")
+    press(terminal, "\t ", "[ ] 0.0 SKIPPED")
+    press(terminal, "js", "[ ] 0.1 SKIPPED", ">[x] 0.2")
+    press(terminal, "s", "No hunk here has unchanged lines to split at")
+    press(terminal, " tnot this\r", "Your note: near line 41: not this")
+    press(terminal, "k", ">[ ] 0.1")
+    press(terminal, " ", ">[x] 0.1")
+    leave(terminal, "without 0.0, 0.2")
+    terminal.send("I confirm\r")
+    assert sentinel.wait(proposal)["operations"][0]["note"] == "near line 41: not this"
+    assert trees.read(sentinel.files) == {"f": text(n7="b", n43="d")}
+
+
+def test_it_opens_on_a_diff_and_a_new_folder_is_unticked_whole(sentinel, attach):
+    trees.plant(sentinel.files, {"z": text(), "y": "1\n"})
+    proposal = sentinel.submit(
+        target("write", "z", content=text().upper()),
+        target("mkdir", "empty"),
+        target("mkdir", "new"),
+        target("create", "new/f", content="1\n"),
+        target("move", "y", "x"),
+    )
+    terminal = attach()
+    terminal.answer("browse")
+    press(terminal, "", "-line 0")
+    assert terminal.visible[0].endswith("%")
+    assert [row[:32].split("] ")[1].split()[0] for row in terminal.visible[2:8]] == [
+        "empty",
+        "y",
+        "z",
+        "new/",
+        "./",
+        "f",
+    ]
+    press(terminal, "j ", "[ ] new/", "3 of 5")
+    leave(terminal)
+    terminal.send("I confirm\r")
+    assert sentinel.wait(proposal)["state"] == "committed"
+    assert trees.read(sentinel.files) == {"z": text().upper(), "x": "1\n", "empty/": None}

@@ -121,7 +121,7 @@ def test_reading_diffs_and_skipping_a_stale_file(sentinel, attach, scratch, colu
     trees.plant(sentinel.files, {"src/m3.py": "mine\n"})
     terminal = attach(columns=columns, PAGER=f"tee {scratch}/paged")
     terminal.asks()
-    assert any(row.startswith("Stale: operation 3: ~/files/src/m3.py") for row in terminal.visible)
+    assert any(row.startswith("Stale: operation 3: ") and "~/files/src/m3.py" in row for row in terminal.visible)
 
     terminal.enter("diff")
     terminal.expect("-    return 0", "+    yield 0", "STALE edit ~/files/src/m3.py", "is a binary file")
@@ -129,7 +129,7 @@ def test_reading_diffs_and_skipping_a_stale_file(sentinel, attach, scratch, colu
         "changes too much to show: +0 -299,999 lines", "from CRLF to LF", "-a\\r", "old mode 644", "new mode 755"
     )
     terminal.answer("skip stale")
-    assert "\x1b[32m+    yield 0" in (scratch / "paged").read_text()
+    assert "\x1b[7;32myield" in (scratch / "paged").read_text()
     terminal.answer("I confirm")
     terminal.expect("14 changes made, 1 skipped")
     assert skipped(sentinel, proposal) == [3]

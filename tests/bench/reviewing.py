@@ -58,13 +58,14 @@ def diffs(bench):
 
 def browsing(bench):
     stand = bench.new_stand()
-    stand.submit(*moves_of(stand.fresh(100_000)))
+    creates = [target("create", f"to/{n % 100}/{n}.py", content="pass\n") for n in range(50_000)]
+    stand.submit(*moves_of(stand.fresh(50_000)), *creates)
     with approver(stand) as terminal:
         seconds_until(terminal, QUESTION)
         frame = seconds_until(terminal, b"q back", "browse\r")
         keys = ["j", "\x1b[6~", "G", " ", "k", "g", " ", " ", "h", "l", "a", "a", "j", "j"]
         each = [seconds_until(terminal, b"\x1b[", key) * 1000 for key in keys]
     yield (
-        "`browse` of 100,000 moves",
+        "`browse` of 100,000 operations",
         f"first frame {frame:.2f} s; a key {median(each):.0f} ms, {max(each):.0f} at worst",
     )

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import re
-import shlex
 import tempfile
 from copy import copy
 from pathlib import Path
@@ -11,33 +10,13 @@ from pathlib import Path
 import click
 
 from sentinel.protocol.errors import Conflict, InvalidParams
-from sentinel.protocol.messages import LARGEST_AMENDED, LONGEST_NOTE, NewContent
-from sentinel.protocol.selection import RANGES, BadSelection
+from sentinel.protocol.messages import LARGEST_AMENDED, NewContent
+from sentinel.protocol.selection import BadSelection
 from sentinel.protocol.text import escape, show_size
-from sentinel_client.approver.choice import Amendment, Choice
+from sentinel_client.approver.choice import Amendment, Choice, split_hunks
 from sentinel_client.approver.context import Context
 
-HUNKS = re.compile(r"([0-9]{1,9})\.([0-9]{1,5})(?:-(?:\1\.)?([0-9]{1,5}))?")
 _NOTE = re.compile(r"""("[^"]*"|'[^']*'|\S+?):?(?:\s+(.*))?""")
-
-
-def split_hunks(which: str) -> tuple[dict[int, set[int]], str]:
-    """The hunks that are named, by operation, and the other terms."""
-    hunks: dict[int, set[int]] = {}
-    others = []
-    try:
-        terms = shlex.split(which)
-    except ValueError as error:
-        raise BadSelection(f"{error}.") from None
-    for term in terms:
-        parts = term.rstrip(",").split(",")
-        for part in parts if all(HUNKS.fullmatch(each) or RANGES.fullmatch(each) for each in parts) else [term]:
-            if found := HUNKS.fullmatch(part):
-                first, last = sorted((int(found[2]), int(found[3] or found[2])))
-                hunks.setdefault(int(found[1]), set()).update(range(first, last + 1))
-            else:
-                others.append(part)
-    return hunks, shlex.join(others)
 
 
 class Amending:
@@ -50,8 +29,7 @@ class Amending:
         """Skip or include: all of it, or after a mistake none. Returns the operations named."""
         choice, (hunks, others) = self._choice, split_hunks(which)
         whole, parts = choice.select(others), choice.select(" ".join(map(str, hunks)))
-        for index in parts - choice.seen.keys():
-            choice.saw(*await choice.diffs(self._link, [index], as_if_included=True))
+        await self._look_at(parts)
         before = copy(choice.rejected), copy(choice.amendments)
         try:
             for index in parts - whole:
@@ -62,24 +40,23 @@ class Amending:
         (choice.include if wanted else choice.rejected.update)(whole)
         return whole | parts
 
-    def note(self, line: str) -> None:
+    async def note(self, line: str) -> None:
         found = _NOTE.fullmatch(line)
         assert found
-        hunks, others = split_hunks(found[1])
-        text = f"hunk {found[1].partition('.')[2]}: {found[2]}" if hunks and found[2] else found[2]
-        self.set_note(self._choice.select(" ".join([others, *map(str, hunks)])), text or "")
+        choice, (hunks, others), text = self._choice, split_hunks(found[1]), found[2] or ""
+        await self._look_at(choice.select(" ".join(map(str, hunks))))
+        places = {index: choice.seen_with(index, some).places[min(some)] for index, some in hunks.items()}
+        choice.set_note(choice.select(others), text)
+        for index, place in places.items():
+            choice.set_note([index], text, place)
 
-    def set_note(self, indexes: set[int], text: str) -> None:
-        """No text takes the note away."""
-        if len(text) > LONGEST_NOTE:
-            raise BadSelection(f"A note has at most {LONGEST_NOTE:,} characters.")
-        for index in indexes:
-            self._choice.notes.pop(index, None)
-        self._choice.notes |= dict.fromkeys(indexes if text else (), text)
+    async def _look_at(self, indexes: set[int]) -> None:
+        """A hunk may be named without its diff having been asked for."""
+        for index in indexes - self._choice.seen.keys():
+            self._choice.saw(*await self._choice.diffs(self._link, [index], as_if_included=True))
 
     async def edit_one(self, which: str) -> None:
-        hunks, others = split_hunks(which)
-        indexes = self._choice.select(" ".join([others, *map(str, hunks)]))
+        indexes = self._choice.select(which)
         if len(indexes) > 1:
             raise BadSelection(f"That is {len(indexes):,} operations. Edit one at a time; `show` gives their numbers.")
         await self.edit(indexes.pop())

@@ -8,7 +8,7 @@ import asyncio
 import os
 import shutil
 import signal
-from collections.abc import AsyncIterable, Iterable, Iterator
+from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from rich.console import Console
 from rich.text import Text
 
 from sentinel.protocol.text import escape
+from sentinel_client.approver.marking import Span
 
 _INDENT = 4
 _CLAW = "│ Claw: "
@@ -31,6 +32,7 @@ class Paragraph(NamedTuple):
     label: str = ""  # goes before the text, which hangs from its end
     words: str | None = None  # a Claw's own
     verbatim: bool = False  # a line of a file: cut at the edge, with every space and its label on each row
+    marks: Sequence[Span] = ()  # its changed words
 
 
 BLANK = Paragraph("")
@@ -109,10 +111,16 @@ class Display:
         return [row for paragraph in paragraphs for row in self._lay_out(paragraph, width)]
 
     def _lay_out(self, paragraph: Paragraph, width: int) -> Iterator[Text]:
-        text, style, label, words, verbatim = paragraph
+        text, style, label, words, verbatim, marks = paragraph
         if verbatim:
-            for number, piece in enumerate(chop_cells(text.expandtabs(4), width - len(label) - 1) or [""]):
-                yield Text(f"{label}{'↪' if number else ''}{piece}", style)
+            at = 0
+            for piece in chop_cells(text, width - len(label) - 1) or [""]:
+                row = Text((lead := label + "↪" * bool(at)) + piece, style)
+                for begin, end in marks:
+                    if end > at:
+                        row.stylize("reverse", len(lead) + max(begin - at, 0), len(lead) + end - at)
+                yield row
+                at += len(piece)
             return
         hang = " " * (len(label) or _INDENT)
         first, *rest = [text] if cell_len(label + text) <= width else self._wrap(text, width - len(hang))

@@ -10,6 +10,7 @@ from typing import Any
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import in_terminal
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.history import DummyHistory
 from prompt_toolkit.input import create_input
 from prompt_toolkit.input.typeahead import get_typeahead
@@ -51,6 +52,7 @@ class Keyboard:
         self._display = display
         self._question: Sequence[Paragraph] = ()
         self._wary_until = 0.0
+        self._empty = asyncio.Event()  # the line being typed
 
     async def ask(
         self,
@@ -75,6 +77,7 @@ class Keyboard:
             eof_exception=Leaving,
         )
         session.default_buffer.on_text_changed += self._note_key
+        self._empty.set()
         with keys.raw_mode():
             if any(press.key == Keys.ControlC for press in get_typeahead(keys)):
                 raise Leaving
@@ -100,6 +103,9 @@ class Keyboard:
             raise Leaving
         return line
 
+    async def line_is_empty(self) -> None:
+        await self._empty.wait()
+
     def expect_stray_answer(self) -> None:
         """A question has gone away, and the person may not have noticed yet."""
         self._wary_until = time.monotonic() + _SECONDS_TO_NOTICE
@@ -116,7 +122,8 @@ class Keyboard:
         async with in_terminal():
             self._display.show([Paragraph(news, "yellow"), *self._question])
 
-    def _note_key(self, _: object) -> None:
+    def _note_key(self, line: Buffer) -> None:
+        self._empty.clear() if line.text else self._empty.set()
         if self._is_wary():
             self.expect_stray_answer()
 

@@ -1,6 +1,7 @@
 """The conversation about the queue: picking one proposal, or denying many."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 
 from sentinel.protocol.errors import SentinelError, WrongState
@@ -8,6 +9,7 @@ from sentinel.protocol.messages import Header
 from sentinel.protocol.selection import RANGES, BadSelection
 from sentinel.protocol.text import count, escape
 from sentinel_client.approver import views
+from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import BLANK, Paragraph
 from sentinel_client.approver.link import DECIDED_BUT_OPEN
@@ -17,8 +19,20 @@ _HINT = Paragraph("To deny many: `deny 2-5 [WHY]`, `deny CLAW [WHY]` or `deny al
 _DENY = re.compile(r"""(deny|cancel)\s+(?:(["'])(.+?)\2|(\S+(?:\s+[0-9][0-9,-]*(?=\s|$))*))\s*(.*)""", re.IGNORECASE)
 
 
-async def pick(context: Context) -> str | None:
-    """The id of the proposal picked, or None if the queue is to be looked at again."""
+async def pick(context: Context, choices: Mapping[str, Choice], *, asked_for: bool) -> str | None:
+    """The id of the proposal picked, or None if the queue is to be looked at again.
+
+    A list that was asked for stands while more arrive, and no list gives way while a line is being typed. Otherwise
+    a noisy Claw would keep the person from denying it.
+    """
+
+    async def outdated() -> None:
+        if asked_for and listed:
+            await link.until(lambda: any(link.state(each["id"]) != each["state"] for each in listed[:_MOST_LISTED]))
+        else:
+            await link.until(lambda: link.open != before)
+        await context.keyboard.line_is_empty()
+
     link, display = context.link, context.display
     await link.whole_queue()
     listed, before = [*link.having(*DECIDED_BUT_OPEN), *link.having("pending")], dict(link.open)
@@ -29,12 +43,12 @@ async def pick(context: Context) -> str | None:
     line = await context.keyboard.ask(
         *[_HINT] * (len(link.having("pending")) > 1),
         Paragraph(f"{question} Ctrl-C leaves.", "bold" if listed else ""),
-        unless=lambda: link.until(lambda: link.open != before),
+        unless=outdated,
     )
     line = (line or "").strip()
     try:
         if denial := _DENY.fullmatch(line):
-            await _deny(context, _meant(denial[3] or denial[4], listed), denial[1], denial[5] or None)
+            await _deny(context, choices, _meant(denial[3] or denial[4], listed), denial[1], denial[5] or None)
         elif line and listed:
             return _find(line.lower(), listed)
     except (BadSelection, SentinelError) as mistake:
@@ -66,11 +80,16 @@ def _meant(which: str, listed: list[Header]) -> list[Header]:
     return pending
 
 
-async def _deny(context: Context, headers: list[Header], phrase: str, reason: str | None) -> None:
+async def _deny(
+    context: Context, choices: Mapping[str, Choice], headers: list[Header], phrase: str, reason: str | None
+) -> None:
     link, denied = context.link, 0
     for header in headers:
+        notes = choices[header["id"]].notes_to_send() if header["id"] in choices else None
         with suppress(WrongState):  # answered or withdrawn meanwhile
-            await link.call("proposal.decide", id=header["id"], digest=header["digest"], phrase=phrase, reason=reason)
+            await link.call(
+                "proposal.decide", id=header["id"], digest=header["digest"], phrase=phrase, reason=reason, notes=notes
+            )
             denied += 1
     context.display.say(f"Denied {count(denied, 'proposal')}. Nothing was changed.", "bold")
     await link.until(lambda: link.state(headers[-1]["id"]) != "pending", 1)  # its notification may be behind

@@ -1,6 +1,7 @@
 """Showing the chosen part of a pending proposal: its briefing, its operations and its diffs."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from itertools import chain
 
 from sentinel.protocol.messages import Change
 from sentinel.protocol.selection import BadSelection
@@ -44,11 +45,14 @@ class Reading:
         return await self._choice.diffs(self._link, sorted(self._choice.lines)[:1000])
 
     def _briefings(self, changes: Sequence[Change]) -> Iterator[tuple[list[Paragraph], bool]]:
-        """Ever shorter. Blank rows go first, then unchanged lines, then the diffs, then the Claw's words."""
-        for diffs in (*([True, False] if changes else []), None):
-            shown = [] if diffs is None else self._diffs(changes, context=diffs)
-            yield (paragraphs := list(views.briefing(self._choice, shown))), diffs is not None
-            yield (paragraphs := [each for each in paragraphs if each != BLANK]), diffs is not None
+        """Ever shorter. Blank rows go first, then unchanged lines, diffs, the list of files and the Claw's words."""
+        choice = self._choice
+        details = [(self._diffs(changes, context=context), True) for context in (True, False) if changes]
+        if 1 < len(choice.lines) < self._display.height:
+            details.append((chain(views.operations(choice, sorted(choice.lines)), [BLANK]), False))
+        for detail, has_diffs in (*details, (iter(()), False)):
+            yield (paragraphs := list(views.briefing(choice, detail))), has_diffs
+            yield (paragraphs := [each for each in paragraphs if each != BLANK]), has_diffs
         yield [self._with_fewer_words(each) for each in paragraphs], False
 
     def _with_fewer_words(self, paragraph: Paragraph) -> Paragraph:
@@ -83,7 +87,8 @@ class Reading:
         indexes = self._choice.select(which) if which else self._choice.changing_content()
         if not indexes:
             raise BadSelection("No file's content changes. `show` lists the operations.")
-        return await self.page_diffs(sorted(indexes))
+        by_products = self._choice.by_products
+        return await self.page_diffs(sorted(indexes, key=lambda index: (index in by_products, index)))
 
     async def page_diffs(self, indexes: Sequence[int], *, as_if_included: bool = False) -> bool:
         async def batches() -> AsyncIterator[Iterable[Paragraph]]:

@@ -7,9 +7,9 @@ from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.messages import Header, confirms
 from sentinel.protocol.selection import RANGES, BadSelection
 from sentinel_client.approver import views
-from sentinel_client.approver.amending import HUNKS, Amending, split_hunks
+from sentinel_client.approver.amending import Amending
 from sentinel_client.approver.browser import browse
-from sentinel_client.approver.choice import Choice
+from sentinel_client.approver.choice import HUNKS, Choice
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import BLANK, Paragraph
 from sentinel_client.approver.keyboard import LEAVING, Leaving
@@ -92,7 +92,7 @@ class Reviewing:
             "proposal.decide",
             digest=self._proposal["digest"],
             reason=reason,
-            notes=[{"index": index, "text": text} for index, text in self._choice.notes.items()],
+            notes=self._choice.notes_to_send(),
             **self._choice.params(),
             **dict(zip(("phrase", "irreversible_phrase"), phrases, strict=False)),
         )
@@ -108,9 +108,10 @@ class Reviewing:
                 return
             case "show" | "diff":
                 read = self._reading.show if word == "show" else self._reading.diff
-                hunks, others = split_hunks(which)
-                if not await read(" ".join([others, *map(str, hunks)]).strip()):
+                if not await read(which):
                     return  # what was shown is still on the screen, and the briefing would push it off
+            case "edit" if not which and len(choice.lines) == 1:
+                await self._amending.edit(*choice.lines)
             case "skip" | "include" | "edit" | "reset" | "note" if not which:
                 text = " TEXT" * (word == "note")
                 raise BadSelection(f"Say which, as in `{word} b{text}`, `{word} 3{text}` or `{word} *.log{text}`.")
@@ -128,7 +129,7 @@ class Reviewing:
                 for index in choice.select(which):
                     choice.amend(index, None)
             case "note":
-                self._amending.note(which)
+                await self._amending.note(which)
             case "browse":
                 await browse(self._context, choice)
             case "review":

@@ -67,7 +67,8 @@ class Session:
             await self._tell_news()
             if self._opened:  # what has come since must not overtake what is not listed yet
                 await self._link.whole_queue()
-            self._current = (None if wants_queue else self._unseen()) or await pick(self._context)
+            unseen = None if wants_queue else self._unseen()
+            self._current = unseen or await pick(self._context, self._choices, asked_for=wants_queue)
             if self._current:
                 wants_queue = await self._open(self._current)
             wants_queue = wants_queue and bool(self._link.open or not self._link.whole)

@@ -7,8 +7,11 @@ from sentinel.protocol.messages import Change, Header, Operation
 from sentinel.protocol.text import clip, count, escape, quoted, short_id, shorten_home
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.display import BLANK, Paragraph
+from sentinel_client.approver.marking import ChangedWords, Span, text_of
 
 _FEW = 5
+_FEW_SKIPPED = 2
+_LINE_STYLES = {"+": "green", "-": "red", " ": ""}
 _STATES = {
     "executing": "running",
     "awaiting_claw": "stuck: awaiting_claw",
@@ -32,7 +35,7 @@ def age(header: Header) -> str:
     return "just now"
 
 
-def briefing(choice: Choice, diffs: Iterable[Paragraph] = ()) -> Iterator[Paragraph]:
+def briefing(choice: Choice, detail: Iterable[Paragraph]) -> Iterator[Paragraph]:
     header, parts = choice.proposal, choice.briefing
     yield Paragraph(f"Proposal {short_id(header['id'])}, {age(header)}", "dim", words=_label(header))
     yield Paragraph(parts["headline"], "bold")
@@ -43,7 +46,7 @@ def briefing(choice: Choice, diffs: Iterable[Paragraph] = ()) -> Iterator[Paragr
         text = group["text"] + lines(choice, group["indexes"])
         yield Paragraph(text, "red" if group["destructive"] else "", f"{letter:{width}} - ", group["words"])
     yield BLANK
-    yield from diffs
+    yield from detail
     *notes, proposer = parts["notes"]
     yield from (*map(Paragraph, notes), Paragraph(proposer, "dim"))
     yield from (Paragraph(f"Warning: {warning}", "bold yellow") for warning in parts["warnings"])
@@ -69,22 +72,22 @@ def lines(choice: Choice, indexes: Iterable[int]) -> str:
 
 def amendment(choice: Choice, index: int) -> str:
     hunks = ", ".join(f"{index}.{hunk}" for hunk in sorted(choice.skipped_hunks(index)))
-    edited = ["edited by you"] * (choice.amendments[index].content_base64 is not None)
+    edited = ["edited by you"] * choice.is_edited(index)
     return "; ".join([*edited, *([f"without {clip(hunks, 60)}"] if hunks else [])])
 
 
 def _answers(choice: Choice) -> Iterator[Paragraph]:
-    amended = sorted(choice.amendments.keys() - choice.skipped)
+    amended = sorted(choice.amended - choice.skipped)
     for index in amended[:_FEW]:
         path = quoted(shorten_home(choice.operations[index]["path"]))
         yield Paragraph(f"Amended: operation {index}, {path}: {amendment(choice, index)}", "yellow")
     if len(amended) > _FEW:
         yield Paragraph(f"Amended: {len(amended) - _FEW:,} more (`show amended` lists them)", "yellow")
-    if outdated := [index for index in amended if index in choice.stale]:
+    if outdated := sorted(choice.amendments.keys() & choice.stale):
         yield Paragraph(f"`reset {outdated[0]}` drops an amendment that no longer fits its file.", "yellow")
     by_text: dict[str, list[int]] = {}
-    for index, text in sorted(choice.notes.items()):
-        by_text.setdefault(text, []).append(index)
+    for index in sorted(choice.notes):
+        by_text.setdefault(choice.note(index), []).append(index)
     for text, (first, *others) in by_text.items():
         more = f" and {len(others):,} more" if others else ""
         yield Paragraph(f"Your note on operation {first}{more}: {escape(clip(text, 200))}", "yellow")
@@ -97,9 +100,12 @@ def _skips(choice: Choice) -> Iterator[Paragraph]:
         first, *others = sorted(choice.dependent)
         more = f" and {len(others):,} more (`show dependent` lists them)" if others else ""
         chosen = f"{len(choice.rejected):,} that you chose, and " if choice.rejected else ""
-        why = "after your changes" if choice.amendments else f"without {'it' if len(choice.rejected) == 1 else 'them'}"
+        why = "after your changes" if choice.amended else f"without {'it' if len(choice.rejected) == 1 else 'them'}"
         yield Paragraph(f"Skipped: {chosen}{len(choice.dependent):,} that cannot run {why}:", "yellow")
         yield Paragraph(deed(choice.operations[first]) + more, "yellow", "    ")
+    elif 0 < len(choice.rejected) <= _FEW_SKIPPED:
+        for index in sorted(choice.rejected):
+            yield Paragraph(f"Skipped: operation {index}, {deed(choice.operations[index])}", "yellow")
 
 
 def _stale(choice: Choice) -> Iterator[Paragraph]:
@@ -132,12 +138,12 @@ def operations(choice: Choice, indexes: Iterable[int], style: str = "") -> Itera
         skipped = index in choice.rejected or index in choice.dependent
         mark = "SKIPPED" if skipped else "STALE" if why else ""
         row = operation(choice.operations[index], len(choice.operations), mark, "yellow" if mark else style)
-        amended = f" ({amendment(choice, index)})" if index in choice.amendments and not skipped else ""
+        amended = f" ({amendment(choice, index)})" if choice.is_amended(index) and not skipped else ""
         row = row._replace(text=row.text + lines(choice, [index]) + amended)
         yield row._replace(words=None) if row.words == said else row
         said = row.words
         if why:
-            yours = "your changes" if choice.amendments else "the skip"
+            yours = "your changes" if choice.amended else "the skip"
             lead = f"because with {yours}," if index in choice.dependent else "because"
             yield Paragraph(f"{lead} {escape(why)}", "dim", " " * len(row.label))
 
@@ -151,7 +157,10 @@ def diff(change: Change, *, context: bool = True) -> Iterator[Paragraph]:
             yield Paragraph(f"SKIPPED {name}", "yellow")
         else:
             yield Paragraph(f"{hunk['header']} {name}".rstrip(), "cyan")
-            yield from (_diff_line(line) for line in hunk["lines"] if context or not line.startswith(" "))
+            changed = ChangedWords(hunk["lines"])
+            for at, line in enumerate(hunk["lines"]):
+                if context or not line.startswith(" "):
+                    yield _diff_line(line, changed.of(at))
 
 
 def heading(change: Change) -> list[str]:
@@ -159,9 +168,9 @@ def heading(change: Change) -> list[str]:
     return change["heading"][:-2] if change["hunks"] else change["heading"]
 
 
-def _diff_line(line: str) -> Paragraph:
-    if line.startswith(("+", "-", " ")):
-        return Paragraph(line[1:], {"+": "green", "-": "red", " ": ""}[line[0]], line[0], verbatim=True)
+def _diff_line(line: str, marks: Sequence[Span] = ()) -> Paragraph:
+    if line[:1] in _LINE_STYLES:
+        return Paragraph(text_of(line), _LINE_STYLES[line[0]], line[0], verbatim=True, marks=marks)
     return Paragraph(line, "cyan")
 
 

@@ -16,7 +16,7 @@ from prompt_toolkit.layout.processors import BeforeInput
 from sentinel.protocol.selection import BadSelection
 from sentinel_client.approver.browser.browser import Browser
 from sentinel_client.approver.browser.screen import Screen
-from sentinel_client.approver.choice import Choice
+from sentinel_client.approver.choice import Choice, place_of
 from sentinel_client.approver.context import Context
 
 _FAR = 1 << 30
@@ -100,6 +100,7 @@ class _Browsing:
             "right l": browser.right,
             "tab s-tab enter": browser.enter,
             "space": browser.toggle,
+            "s": browser.split,
             "a": browser.toggle_all,
             "e": lambda: self._behind(self._edit()),
             "r": browser.reset,
@@ -147,10 +148,13 @@ class _Browsing:
             self._take_answer(answer.strip())
 
     def _ask_for_note(self) -> None:
-        browser = self._browser
-        indexes = browser.tree.inside(browser.tree.current)
-        earlier = browser.choice.notes.get(indexes[0], "")
-        self._ask("Note to the Claw: ", earlier, lambda text: browser.amending.set_note(set(indexes), text))
+        browser, choice = self._browser, self._browser.choice
+        indexes, pane = browser.tree.inside(browser.tree.current), browser.pane
+        hunks = pane.change["hunks"] if pane and browser.in_diff else []
+        line = place_of(hunks[pane.hunk]) if pane and len(hunks) > 1 else 0
+        question = f"Note to the Claw{f', near line {line}' if line else ''}: "
+        earlier = choice.notes.get(indexes[0], {}).get(line, "")
+        self._ask(question, earlier, lambda text: choice.set_note(indexes, text, line))
 
     def _find_anew(self, text: str) -> None:
         self._browser.wanted = text.lower()

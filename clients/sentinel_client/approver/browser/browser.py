@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Literal
 
+from sentinel.protocol.selection import BadSelection
 from sentinel_client.approver.amending import Amending
 from sentinel_client.approver.browser.pane import Pane
 from sentinel_client.approver.browser.tree import Folder, Tree
@@ -12,6 +13,7 @@ from sentinel_client.approver.context import Context
 
 Tick = Literal["x", " ", "~"]
 
+_LAST = 1 << 30
 _ROWS_A_SEARCH = 200
 _SECONDS_FOR_MORE_TICKS = 0.1
 
@@ -20,9 +22,7 @@ class Browser:
     def __init__(self, context: Context, choice: Choice) -> None:
         self.choice = choice
         self.amending = Amending(context, choice)
-        self.tree = Tree(
-            choice.operations, {i for row in choice.groups.values() if "folded" in row for i in row["indexes"]}
-        )
+        self.tree = Tree(choice.operations, choice.by_products)
         self.pane: Pane | None = None  # of the current row, once it is here
         self.in_diff = False
         self.wanted = ""  # by the search, in lower case
@@ -34,8 +34,9 @@ class Browser:
         self._changes = 0  # of the ticks, so far
         self._has_pane = False  # one that is up to date
         self._seek = False  # the next pane opens at what was searched for
-        self._ticks: dict[Folder, Tick] = {}
-        self.next_file(1)
+        self._opens_at = 0, 0  # or else at this hunk and top row
+        self._count_ticks()
+        self._go_to_first_diff()
 
     async def keep_up(self, redraw: Callable[[], None]) -> None:
         """Work for ticks that have changed again is given up, and the daemon is asked for one thing at a time."""
@@ -46,39 +47,39 @@ class Browser:
                 await asyncio.sleep(_SECONDS_FOR_MORE_TICKS)
                 if changes == self._changes:
                     await self.choice.refresh(self._link)
-                    self._ticks.clear()
+                    self._count_ticks()
                     self.is_reviewed = changes == self._changes
             elif not self._has_pane and isinstance(index := self.tree.current, int):
                 (change,) = await self.choice.diffs(self._link, [index], as_if_included=True)
                 if self.is_reviewed and index == self.tree.current:
-                    self._open(Pane(change))
+                    self._open(Pane(change, *((self.pane.hunk, self.pane.top) if self.pane else self._opens_at)))
             else:
                 await self._work.wait()
             redraw()
 
     def _open(self, pane: Pane) -> None:
-        if self.pane and self.pane.change["hunks"] and len(self.pane.change["hunks"]) == len(pane.change["hunks"]):
-            pane.hunk, pane.top = self.pane.hunk, self.pane.top
         pane.sought = self.wanted if self._seek else ""
         self.pane, self._has_pane, self._seek = pane, True, False
         self.choice.saw(pane.change)
 
+    def _go_to_first_diff(self) -> None:
+        rows, lines = self.tree.rows, self.choice.lines
+        places = (place for place, row in enumerate(rows) if isinstance(row, int) and row in lines)
+        if lines:
+            self.tree.go_to(next(places))
+        else:
+            self.next_file(1)
+
+    def _count_ticks(self) -> None:
+        self.skipped = self.choice.skipped
+        self._in_part = {index for index, each in self.choice.amendments.items() if each.skipped}
+        self._ticks: dict[Folder | int, Tick] = {}
+
     def tick(self, row: Folder | int) -> Tick:
-        choice = self.choice
-        if isinstance(row, int):
-            return (
-                " " if row in choice.rejected or row in choice.dependent else "~" if choice.skipped_hunks(row) else "x"
-            )
         if row not in self._ticks:
-            inside, skipped = self.tree.inside(row), choice.rejected
-            out = len(skipped.intersection(inside)) if skipped else 0
-            out += (
-                sum(index in choice.dependent and index not in skipped for index in inside) if choice.dependent else 0
-            )
-            parts = {index for index, each in choice.amendments.items() if each.skipped}
-            self._ticks[row] = (
-                " " if out == len(inside) else "~" if out or (parts and not parts.isdisjoint(inside)) else "x"
-            )
+            inside = self.tree.inside(row)
+            whole = all(not some or some.isdisjoint(inside) for some in (self.skipped, self._in_part))
+            self._ticks[row] = "x" if whole else " " if all(map(self.skipped.__contains__, inside)) else "~"
         return self._ticks[row]
 
     def move(self, by: int) -> None:
@@ -89,6 +90,7 @@ class Browser:
             self.scroll_diff(by)
         elif self.pane and not self.pane.step(by):
             self.next_file(by)
+            self._opens_at = _LAST * (by < 0), 0
 
     def next_file(self, direction: int) -> None:
         tree, in_diff = self.tree, self.in_diff
@@ -129,18 +131,30 @@ class Browser:
         row = self.tree.current
         if not self.in_diff or isinstance(row, Folder) or (self.pane and not self.pane.change["hunks"]):
             self._set(self.tree.inside(row))
-        elif self.pane:  # else the hunk has not been seen yet
-            self.choice.saw(self.pane.change)
-            self.choice.choose_hunks(row, {self.pane.hunk}, wanted=not self.hunk_ticks()[self.pane.hunk])
+        else:
+            pane = self.shown_pane()
+            self.choice.saw(pane.change)
+            self.choice.choose_hunks(row, {pane.hunk}, wanted=not self.hunk_ticks()[pane.hunk])
             self.changed()
+
+    def split(self) -> None:
+        pane = self.shown_pane()
+        self._opens_at = self.choice.split(pane.change).index(pane.hunk), pane.top
+        self.pane, self.in_diff = None, True
+        self.changed()
+
+    def shown_pane(self) -> Pane:
+        if not self.pane:
+            raise BadSelection("No diff is shown yet, so that key did nothing.")
+        return self.pane
 
     def toggle_all(self) -> None:
         self._set(self.tree.order)
 
     def _set(self, indexes: list[int]) -> None:
         """What is partly ticked becomes wholly so."""
-        choice, parts = self.choice, {index for index, each in self.choice.amendments.items() if each.skipped}
-        if choice.rejected.isdisjoint(indexes) and parts.isdisjoint(indexes):
+        choice = self.choice
+        if choice.rejected.isdisjoint(indexes) and self._in_part.isdisjoint(indexes):
             if len(indexes) == 1 and indexes[0] in choice.dependent:
                 self.message = "It cannot run without something that is unticked."
                 return
@@ -167,14 +181,14 @@ class Browser:
         self.changed()
 
     def changed(self) -> None:
-        self._ticks.clear()
+        self._count_ticks()
         self._changes += 1
         self.is_reviewed = self._has_pane = False
         self._work.set()
 
     def _moved(self) -> None:
         if not self.pane or self.pane.change["index"] != self.tree.current:
-            self.pane, self._has_pane, self.in_diff = None, False, False
+            self.pane, self._has_pane, self.in_diff, self._opens_at = None, False, False, (0, 0)
             self._work.set()
 
     async def search(self, direction: int, *, from_here: bool = False) -> None:

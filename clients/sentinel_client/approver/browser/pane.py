@@ -3,8 +3,6 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
-from functools import lru_cache
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -12,12 +10,10 @@ from rich.cells import chop_cells
 
 from sentinel.protocol.messages import Change
 from sentinel_client.approver import views
+from sentinel_client.approver.marking import ChangedWords, Span, text_of
 
 Fragments = list[tuple[str, str]]  # each a style and its text
-Span = tuple[int, int]
 
-_WORDS = re.compile(r"\w+|\s+|.")
-_MOST_WORDS = 200  # of the part in which two lines differ; a longer one is marked whole
 _STYLES = {"+": "ansigreen", "-": "ansired", " ": ""}
 _HEADER = -1
 
@@ -30,17 +26,18 @@ class Row(NamedTuple):
 
 
 class Pane:
-    def __init__(self, change: Change) -> None:
+    def __init__(self, change: Change, hunk: int, top: int) -> None:
         self.change = change
-        self.hunk = 0
-        self.top = 0
+        self.hunk = max(min(hunk, len(change["hunks"]) - 1), 0)
+        self.top = top
         self.height = 1
         self.sought = ""  # to scroll to, once there are rows
         self._found_at = -1
+        self._is_new = True
         self._width = 0
         self._rows: list[Row] = []
         self._starts: list[int] = []  # of each hunk, in the rows
-        self._partners: dict[int, dict[int, int]] = {}
+        self._words: dict[int, ChangedWords] = {}
 
     def fit(self, width: int, height: int) -> None:
         self.height = max(height, 1)
@@ -50,6 +47,10 @@ class Pane:
             self._starts = [place for place, row in enumerate(self._rows) if row.line == _HEADER]
             if at:
                 self.top = max(bisect_right(self._rows, at, key=lambda row: row[:3]) - 1, 0)
+        if self._is_new and self._rows:
+            (start, end), self._is_new = self._extent(), False
+            if not start - self.height < self.top < end:
+                self._reveal()
         if self.sought:
             self.find(self.sought)
             self.sought = ""
@@ -63,14 +64,15 @@ class Pane:
 
     def step(self, direction: int) -> bool:
         """To the next hunk, but not before all of this one has been in view. False at the end of the diff."""
-        edges = [0, *self._starts[1:], len(self._rows)]
-        hidden = edges[self.hunk + 1] - self.top - self.height if direction > 0 else self.top - edges[self.hunk]
+        if not self._width:  # it has not been drawn yet
+            return True
+        start, end = self._extent()
+        hidden = end - self.top - self.height if direction > 0 else self.top - start
         if hidden > 0:
             self.scroll(direction * min(hidden, 3))
         elif 0 <= self.hunk + direction < len(self._starts):
             self.hunk += direction
-            start, end = edges[self.hunk : self.hunk + 2]
-            self.top = min(start, max(self.top, end - self.height))
+            self._reveal()
         else:
             return False
         return True
@@ -104,12 +106,20 @@ class Pane:
             if line[:1] not in _STYLES:
                 yield [("ansicyan", "↪" * bool(row.start) + row.text)]
                 continue
-            style, text = _STYLES[line[0]] if ticked else "ansibrightblack", line[1:].expandtabs(4)
+            style = _STYLES[line[0]] if ticked else "ansibrightblack"
             marks = {
-                "reverse": self._changed_words(row, text) if ticked else (),
-                "underline bold": _found(text, wanted),
+                "reverse": self._changed_words(row) if ticked else (),
+                "underline bold": _found(line, wanted),
             }
             yield [(style, line[0] + "↪" * bool(row.start)), *_marked(row, style, marks)]
+
+    def _extent(self) -> list[int]:
+        """The current hunk's first row, and the one after its last. The heading counts with the first hunk."""
+        return [0, *self._starts[1:], len(self._rows)][self.hunk : self.hunk + 2]
+
+    def _reveal(self) -> None:
+        start, end = self._extent()
+        self.top = min(start, max(self.top, end - self.height))
 
     def _lines(self, hunk: int) -> list[str]:
         return views.heading(self.change) if hunk < 0 else self.change["hunks"][hunk]["lines"]
@@ -122,7 +132,7 @@ class Pane:
             if hunk >= 0:
                 yield Row(hunk, _HEADER, 0, self.change["hunks"][hunk]["header"])
             for number, line in enumerate(self._lines(hunk)):
-                text = (line[1:] if line[:1] in _STYLES else line).expandtabs(4)
+                text = text_of(line) if line[:1] in _STYLES else line.expandtabs(4)
                 if text.isascii():
                     yield from (Row(hunk, number, at, text[at : at + width]) for at in range(0, len(text) or 1, width))
                 else:
@@ -130,50 +140,14 @@ class Pane:
                     for at, piece in zip(accumulate(map(len, pieces), initial=0), pieces, strict=False):
                         yield Row(hunk, number, at, piece)
 
-    def _changed_words(self, row: Row, text: str) -> Sequence[Span]:
-        lines = self._lines(row.hunk)
-        if row.hunk not in self._partners:
-            self._partners[row.hunk] = _pair_up(lines)
-        if (partner := self._partners[row.hunk].get(row.line)) is None:
-            return ()
-        other = lines[partner][1:].expandtabs(4)
-        return _differences(text, other)[0] if partner > row.line else _differences(other, text)[1]
+    def _changed_words(self, row: Row) -> Sequence[Span]:
+        if row.hunk not in self._words:
+            self._words[row.hunk] = ChangedWords(self._lines(row.hunk))
+        return self._words[row.hunk].of(row.line)
 
 
-def _pair_up(lines: Sequence[str]) -> dict[int, int]:
-    """Each removed line with the added one in the same place of the run that follows, and the other way round."""
-    partners: dict[int, int] = {}
-    removed: list[int] = []
-    numbers = (number for number, line in enumerate(lines) if not line.startswith("\\"))
-    for mark, run in groupby(numbers, key=lambda number: lines[number][:1]):
-        members = list(run)
-        if mark == "+":
-            partners |= dict(zip(removed, members, strict=False)) | dict(zip(members, removed, strict=False))
-        removed = members if mark == "-" else []
-    return partners
-
-
-@lru_cache(maxsize=256)
-def _differences(old: str, new: str) -> tuple[list[Span], list[Span]]:
-    """None where the lines have little in common, since marking all says nothing."""
-    before, after = _WORDS.findall(old), _WORDS.findall(new)
-    most = min(len(before), len(after))
-    start = next((at for at in range(most) if before[at] != after[at]), most)
-    ending = next((at for at in range(most - start) if before[-1 - at] != after[-1 - at]), most - start)
-    middles = before[start : len(before) - ending], after[start : len(after) - ending]
-    gaps = [(0, len(middles[0]), 0, len(middles[1]))]
-    if max(map(len, middles)) <= _MOST_WORDS:
-        gaps = [
-            step[1:] for step in SequenceMatcher(None, *middles, autojunk=False).get_opcodes() if step[0] != "equal"
-        ]
-    old_at, new_at = (list(accumulate(map(len, words), initial=0))[start:] for words in (before, after))
-    gone, come = [(old_at[a], old_at[b]) for a, b, _, _ in gaps], [(new_at[c], new_at[d]) for _, _, c, d in gaps]
-    kept = len(old.lstrip()) - sum(end - begin for begin, end in gone)
-    return (gone, come) if 4 * kept >= min(len(old.lstrip()), len(new.lstrip())) else ([], [])
-
-
-def _found(text: str, wanted: str) -> list[Span]:
-    return [each.span() for each in re.finditer(re.escape(wanted), text, re.IGNORECASE)] if wanted else []
+def _found(line: str, wanted: str) -> list[Span]:
+    return [each.span() for each in re.finditer(re.escape(wanted), text_of(line), re.IGNORECASE)] if wanted else []
 
 
 def _marked(row: Row, style: str, marks: dict[str, Sequence[Span]]) -> Fragments:

@@ -12,18 +12,19 @@ from sentinel_client.approver.browser.pane import Fragments
 from sentinel_client.approver.browser.tree import Folder
 
 _TREE_KEYS = "↑↓ move  space tick  tab hunks  ←→ fold  e edit  t note  / find  ? keys  q back"
-_DIFF_KEYS = "↑↓ hunk  space tick  tab files  PgDn scroll  e edit  t note  / find  q back"
+_DIFF_KEYS = "↑↓ hunk  space tick  s split  tab files  e edit  t note  / find  ? keys  q back"
 _ALL_KEYS = """\
 ↑ ↓ or k j     the row, or the hunk, before and after
 [ ]            the file before and after
 PgUp PgDn      a screen; Home and End, or g and G, go to the ends
 K J            scroll the diff without leaving the tree
 space          tick or untick a folder, a file or a hunk
+s              split this file's hunks at every unchanged line
 a              tick or untick everything
 tab, Enter     between the tree and the diff; fold or unfold a folder
 ← → or h l     fold and unfold
 e, r           edit the new content; go back to the Claw's
-t              leave the Claw a note
+t              leave the Claw a note on a folder, a file or a hunk
 /, n, N        find in names and changed lines; the next, the one before
 q, Esc         back to the briefing, which is where you answer
 
@@ -31,6 +32,11 @@ q, Esc         back to the briefing, which is where you answer
 * is edited by you   # has your note"""
 _ROOM_FOR_BOTH = 120  # on a narrower screen, the diff takes all of it while the keys are there
 _MOST_INDENT = 6
+_MOST_SUMMED = 10_000  # operations, whose lines are added up for every frame
+_COUNTS = dict.fromkeys(("write", "edit", "append"), "+{added} -{removed}") | {
+    "create": "new +{added}",
+    "delete": "delete -{removed}",
+}
 _STYLES = {"delete": "ansired", "purge": "ansired", "create": "ansigreen", "mkdir": "ansigreen"}
 
 
@@ -47,8 +53,8 @@ class Screen:
         if self.shows_keys:
             return [*self._title(width), ("", f"\n{_ALL_KEYS}")]
         left = 0 if self._browser.in_diff and width < _ROOM_FOR_BOTH else min(width * 2 // 5, 52)
-        lines = self._title(width)
-        tree, detail = self._tree(left, height), self._detail(width - left - bool(left), height)
+        tree, detail = self._tree(left, height), list(self._detail(width - left - bool(left), height))
+        lines = self._title(width)  # it tells how much of the diff has been laid out above
         for _, row, beside in zip(
             range(height), chain(tree, repeat([("", " " * left)])), chain(detail, repeat([])), strict=False
         ):
@@ -66,8 +72,7 @@ class Screen:
     def _title(self, width: int) -> Fragments:
         browser, choice = self._browser, self._choice
         total = len(choice.operations)
-        ticked = total - len(choice.rejected) - len(choice.dependent.keys() - choice.rejected)
-        amended = sum(browser.tick(index) != " " for index in choice.amendments)
+        ticked, amended = total - len(browser.skipped), len(choice.amended - browser.skipped)
         title = f" Proposal {short_id(choice.proposal['id'])}: {ticked:,} of {count(total, 'change')} ticked"
         title += (f", {amended:,} amended" if amended else "") + ("" if browser.is_reviewed else ", checking…")
         seen = f"{browser.pane.share_seen} " if browser.pane else ""
@@ -94,11 +99,12 @@ class Screen:
     def _operation(self, index: int) -> tuple[str, str, str]:
         choice, each = self._choice, self._choice.operations[index]
         name = quoted(clip(each["path"], 200) if "executor" in each else each["path"].rpartition("/")[2])
-        edited = index in choice.amendments and choice.amendments[index].content_base64 is not None
-        marks = "!" * (index in choice.stale) + "*" * edited + "#" * (index in choice.notes)
+        name = "./" if index in self._browser.tree.on_folders else name
+        marks = "!" * (index in choice.stale) + "*" * choice.is_edited(index) + "#" * (index in choice.notes)
         lines = choice.lines.get(index)
-        rewrites = each["action"] in ("write", "edit", "append") and lines and lines["added"] is not None
-        what = f"+{lines['added']} -{lines['removed']}" if lines and rewrites else quoted(clip(each["action"], 8))
+        what = quoted(clip(each["action"], 8))
+        if lines and lines["added"] is not None and what in _COUNTS:
+            what = _COUNTS[what].format(**lines)
         style = "ansiyellow" if index in choice.stale else _STYLES.get(each["action"], "")
         return name, f" {marks} {what}" if marks else f" {what}", style
 
@@ -108,7 +114,7 @@ class Screen:
         rows = [
             [(style, (lead if lead or not number else "    ") + piece)]
             for style, lead, text in about
-            for number, piece in enumerate(chop_cells(text, max(width - (cell_len(lead) or 4), 4))[: 2 if lead else 4])
+            for number, piece in enumerate(_some_rows(text, max(width - (cell_len(lead) or 4), 4), 2 if lead else 4))
         ]
         yield from rows
         if pane := browser.pane:
@@ -123,7 +129,11 @@ class Screen:
         while above:
             path, above = above.name + path, above.above
         yield "bold", "", quoted(shorten_home(path)) if path else "The Claw performs these itself."
-        yield "", "", count(len(inside), "change") + views.lines(self._choice, inside)
+        yield (
+            "",
+            "",
+            count(len(inside), "change") + views.lines(self._choice, inside if len(inside) <= _MOST_SUMMED else ()),
+        )
 
     def _about_operation(self, index: int) -> Iterator[tuple[str, str, str]]:
         choice, each = self._choice, self._choice.operations[index]
@@ -134,7 +144,12 @@ class Screen:
             yield "ansiyellow", "", "SKIPPED. If it were ticked:"
         elif index in choice.dependent:
             yield "ansiyellow", "", f"SKIPPED, since {escape(choice.dependent[index])}"
-        elif index in choice.amendments:
+        elif choice.is_amended(index):
             yield "ansiyellow", "", f"Amended: {views.amendment(choice, index)}"
         if index in choice.notes:
-            yield "ansiyellow", "", f"Your note: {escape(choice.notes[index])}"
+            yield "ansiyellow", "", f"Your note: {escape(choice.note(index))}"
+
+
+def _some_rows(text: str, width: int, most: int) -> list[str]:
+    rows = chop_cells(text, width)
+    return rows if len(rows) <= most else [*rows[: most - 1], rows[most - 1][:-1] + "…"]

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from sentinel.protocol.messages import Operation
 from sentinel.protocol.text import shorten_home
@@ -31,6 +31,7 @@ class Tree:
         self.rows: list[Folder | int] = []  # as if nothing were folded
         self.order: list[int] = []
         self.folded: set[Folder] = set()
+        self.on_folders: set[int] = set()  # each lies in the folder that it acts on, and is unticked with it
         self.visible: Sequence[int] = ()  # places in `rows`
         self.cursor = 0  # a place in `visible`
         self._folders: list[Folder] = []
@@ -76,9 +77,13 @@ class Tree:
         self.visible = [*visible, *range(at, len(self.rows))] if visible else range(len(self.rows))
 
     def _plant(self, operations: Sequence[Operation]) -> None:
+        paths = [f"{_BY_THE_CLAW}/" if "executor" in each else each["path"] for each in operations]
+        parents = [path.rpartition("/")[0] for path in paths]
+        folders = {above for parent in set(parents) for above in accumulate(parent.split("/"), "{}/{}".format)}
+        self.on_folders = {index for index, path in enumerate(paths) if path in folders}
         by_path: dict[str, list[int]] = defaultdict(list)
-        for each in operations:
-            by_path[_BY_THE_CLAW if "executor" in each else each["path"].rpartition("/")[0]].append(each["index"])
+        for index in sorted(range(len(paths)), key=paths.__getitem__):
+            by_path[paths[index] if index in self.on_folders else parents[index]].append(index)
         held = {tuple(path.split("/")): indexes for path, indexes in by_path.items()}
         forks = {_shared(one, other) for one, other in pairwise(sorted(held))}  # a folder of one folder gets no row
         open_folders: list[tuple[Parts, Folder]] = []
