@@ -7,6 +7,7 @@ import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 import anyio
 import structlog
@@ -21,9 +22,12 @@ from sentinel.store.records import Caller, Proposer
 log = structlog.get_logger()
 
 _CREDENTIALS = struct.Struct("iII")
+_DESCRIPTORS_A_CLIENT = 2  # its socket, and the watch for its hangup
 
 
 class Listener:
+    _all_clients: ClassVar[int] = 0  # of every socket, since they draw on the one process's descriptors
+
     def __init__(self, path: Path, workers: Workers, inherited: Sequence[socket.socket] = ()) -> None:
         self._path = path
         self._clients = 0
@@ -59,15 +63,14 @@ class Listener:
                     await anyio.sleep(0.1)
                     continue
                 client.setblocking(False)
-                if self._clients >= (most := min((await limits()).connections, _most_clients())):
-                    refusal = OverLimit(f"this socket is at its limit of {most:,} connections (limits.connections)")
+                if refusal := self._refusal((await limits()).connections):
                     with client, suppress(OSError):
                         client.sendmsg(frame(error_reply(refusal)))
                     continue
                 pid, uid, _ = _CREDENTIALS.unpack(
                     client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
                 )
-                self._clients += 1
+                self._count(1)
                 clients.start_soon(self._serve_one, client, Caller(proposer, uid, pid, claw_id), respond, limits)
 
     async def _serve_one(self, client: socket.socket, caller: Caller, respond: Respond, limits: ReadLimits) -> None:
@@ -77,9 +80,17 @@ class Listener:
         except Exception:
             log.exception("a connection failed")
         finally:
-            self._clients -= 1
+            self._count(-1)
 
+    def _count(self, clients: int) -> None:
+        self._clients += clients
+        Listener._all_clients += clients
 
-def _most_clients() -> int:
-    """Clients must leave the descriptors that a rollback needs."""
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 3
+    def _refusal(self, most: int) -> OverLimit | None:
+        """A quarter of the descriptors is kept for running plans, and no socket gets more places than it leaves."""
+        places = resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4 // _DESCRIPTORS_A_CLIENT
+        if self._clients >= most:
+            return OverLimit(f"this socket is at its limit of {most:,} connections (limits.connections)")
+        if self._clients >= places - Listener._all_clients:
+            return OverLimit(f"this socket is at its limit of {self._clients:,} connections (ulimit -Hn)")
+        return None

@@ -1,11 +1,12 @@
 """Each limit can be set, and refuses clearly without needing much memory."""
 
 import resource
+import time
 from contextlib import ExitStack
 
 import pytest
 
-from tests.daemon.peer import Peer, descriptors, line, memory, refusal, request
+from tests.daemon.peer import Peer, line, memory, refusal, request
 from tests.support.instance import eventually, target
 
 STATUS = request("sentinel.status")
@@ -89,12 +90,12 @@ def suppressed(attempt):
 
 
 def test_running_out_of_descriptors_passes(sentinel):
-    most = descriptors(sentinel) + 5
-    resource.prlimit(sentinel.daemon.pid, resource.RLIMIT_NOFILE, (most, most))
-    with ExitStack() as stack:
-        for _ in range(20):
-            stack.enter_context(Peer(sentinel.places.claw_socket))
-        eventually(lambda: descriptors(sentinel) == most)
+    usual = resource.prlimit(sentinel.daemon.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(sentinel.daemon.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+    with Peer(sentinel.places.claw_socket) as peer:
+        time.sleep(0.3)
+        resource.prlimit(sentinel.daemon.pid, resource.RLIMIT_NOFILE, usual)
+        assert "result" in peer.ask(request("sentinel.status"))
     assert sentinel.apply(target("mkdir", "d"))
 
 

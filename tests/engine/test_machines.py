@@ -5,7 +5,7 @@ import os
 import socket
 import struct
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +13,7 @@ import pytest
 from sentinel.engine import linux
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.protocol.locations import AREA_NAME
+from sentinel_client.sdk import wire
 from tests.engine.test_rollback import fail, hand_over
 from tests.support import instance
 from tests.support.disks import system
@@ -39,6 +40,21 @@ def test_a_limit_of_256_descriptors(idle):
     undone = idle.commit(idle.approver("proposal.undo", id=proposal["id"]))
     purge(idle, undone)
     assert portrait(idle.files) == before
+
+
+def test_crowds_on_every_socket_leave_the_descriptors_for_a_plan(idle):
+    idle.start(["prlimit", "--nofile=256:256", BIN / "sentinel", "serve"])
+    awaited, proposal = (idle.submit(target("mkdir", name)) for name in "ab")
+    folders = [idle.approver("claw.confine", claw_id=claw)["socket_folder"] for claw in ("tidy", "other")]
+    with ExitStack() as crowd:
+        for address in [str(idle.places.claw_socket), *(f"{folder}/claw.sock" for folder in folders)] * 100:
+            (client := crowd.enter_context(socket.socket(socket.AF_UNIX))).connect(address)
+            with suppress(ConnectionError):  # as socat waits
+                client.sendall(wire.encode("proposal.wait", {"id": awaited["id"]}))
+                client.shutdown(socket.SHUT_WR)
+                client.recv(1)
+        idle.decide(proposal)
+        assert idle.approver("proposal.wait", id=proposal["id"])["state"] == "committed"
 
 
 def test_a_c_library_without_renameat2(scratch, monkeypatch):
