@@ -17,6 +17,7 @@ from sentinel.proposals.choosing import Choice
 from sentinel.proposals.comparing import file_changes
 from sentinel.proposals.instance import Instance
 from sentinel.protocol import params as p
+from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import (
     PROTOCOL,
     Change,
@@ -97,7 +98,13 @@ class Methods:
 
     async def upload(self, client: Connection, params: p.Upload) -> dict[str, str]:
         submissions = self._instance.submissions
-        await client.inflow.expect(await client.work(submissions.begin_upload, params.sizes), submissions.abandon)
+        upload = await client.work(submissions.begin_upload, params.sizes)
+        try:
+            await client.work(self._instance.store.reserve.require_room, upload.missing)
+        except SentinelError:
+            await client.work(submissions.abandon, upload)
+            raise
+        await client.inflow.expect(upload, submissions.abandon)
         return {}
 
     async def preview(self, client: Connection, params: p.Preview) -> dict[str, str]:

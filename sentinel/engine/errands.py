@@ -33,7 +33,7 @@ class Errand:
         self.reason_to_stop = reason_to_stop
         self.interruptible = True
         self.on_change: Callable[[], None] = lambda: None  # `held_up_by` may have changed
-        self._patient = patient
+        self.patient = patient
         self._entered: frozenset[Mount] = frozenset()
 
     @cached_property
@@ -66,14 +66,14 @@ class Errand:
             try:
                 self.watch.probe(mount)
             except Hung:
-                if not self._patient:
+                if not self.patient:
                     raise
         self.watch.listeners.add(self.on_change)
         self._entered |= {mount}
         vars(self).pop("ahead", None)
         crowded = self.watch.arrive(mount) > _MOST_WAITING
         if mount in self.watch.hung:
-            if self._patient and crowded:
+            if self.patient and crowded:
                 raise Hung(mount)
             self.on_change()
             self.watch.wait_for(mount)
@@ -104,6 +104,20 @@ def peek(question: Callable[[str], T], path: str, unknown: T) -> T:
         _last_answers[question, path] = errand.watch.ask(mounts[-1], lambda: question(path))
     answer: T = _last_answers.get((question, path), unknown)
     return answer
+
+
+@contextmanager
+def unless_hung() -> Iterator[None]:
+    """For a nicety that is not worth a wait: the block is left at the first mount that hangs."""
+    if not (errand := _current.get()):
+        yield
+        return
+    patient, errand.patient = errand.patient, False
+    try:
+        with suppress(Hung):
+            yield
+    finally:
+        errand.patient = patient
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.text import show_size
 from sentinel.store.database import StoreFailure
 
 T = TypeVar("T")
@@ -57,6 +58,14 @@ class Reserve:
             self.fill()
         if self.short:
             raise SentinelError("Sentinel's own disk is full, so it takes no new plan. `sentinel purge` can make room.")
+
+    def require_room(self, size: int) -> None:
+        """Content that cannot fit must not first fill the disk under every other program."""
+        disk = os.statvfs(self._path.parent)
+        if disk.f_blocks and size > (free := disk.f_bavail * disk.f_frsize):
+            raise SentinelError(
+                f"Sentinel's own disk is too full for {show_size(size)} of content: it has {show_size(free)} free"
+            )
 
     @contextmanager
     def lent(self) -> Iterator[None]:

@@ -90,7 +90,9 @@ def wakeups(instance):
 
 
 def test_only_its_own_plans_wait(sentinel, share):
-    sentinel.configure(f'[claws.tidy]\nroots = ["{share.path}/", "{sentinel.files}"]\ndeny = ["{share.path}/secret"]')
+    sentinel.configure(
+        f'[claws.tidy]\nroots = ["{share.path}/", "{share.path.parent}"]\ndeny = ["{share.path}/secret"]'
+    )
     sentinel.apply(target("delete", share / "a"))
     later, unwanted = (sentinel.submit(target("delete", share / name)) for name in "bc")
     with Peer(sentinel.places.claw_socket) as claw:
@@ -114,6 +116,9 @@ def test_only_its_own_plans_wait(sentinel, share):
             assert sentinel.resolve(unwanted, "rollback")["reason"] == "the approver aborted it"
             assert hung(sentinel) == {str(share.path): [later["id"]]}
             assert f"The disk at {share.path} has not answered" in sentinel.run("sentinel", "status").stdout
+            assert f"the disk at {share.path} does not answer" in sentinel.run("sentinel", "doctor").stdout
+            with pytest.raises(SentinelError, match=r"does not exist$"):  # no look-alike is worth the wait
+                sentinel.submit(target("delete", share.path.with_name("SHARE") / "b"))
         assert all("result" in claw.read() for _ in range(64))
     assert sentinel.wait(later)["state"] == "committed"
     assert (share / "c").exists() and not (share / "b").exists() and not hung(sentinel)

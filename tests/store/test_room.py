@@ -59,6 +59,7 @@ def test_it_starts_recovers_and_purges(cramped):
     assert sentinel.resolve(handed_over, "rollback")["state"] in ("rolled_back", "rollback_failed")
     fill(disk)
     assert "disk is full" in sentinel.run("sentinel", "status").stdout
+    assert "every new plan is refused" in sentinel.run("sentinel", "doctor").stdout
     purge = sentinel.approver("sentinel.purge", ids=[deleted["id"]])
     fill(disk)
     sentinel.commit(purge, irreversible_phrase="delete permanently")
@@ -66,6 +67,18 @@ def test_it_starts_recovers_and_purges(cramped):
     sentinel.apply(target("create", "room", content="x" * (1 << 20)))
     assert not sentinel.claw("sentinel.status")["store_full"]
     assert sentinel.run("sentinel", "audit", "verify").returncode == 0
+
+
+@pytest.mark.parametrize("cramped", ["full"], indirect=True)
+def test_content_that_cannot_fit_is_refused_before_it_is_sent(cramped):
+    _, sentinel = cramped
+    sentinel.configure(f"[limits]\npending_content_bytes = {100 << 20}")
+    sentinel.start()
+    for _ in range(2):  # the first takes nothing of the limit
+        with pytest.raises(SentinelError, match=r"too full for 60\.0 MiB"):
+            sentinel.claw("content.upload", sizes=[60 << 20])
+    with pytest.raises(SentinelError, match="pending_content_bytes"):
+        sentinel.claw("content.upload", sizes=[101 << 20])
 
 
 def test_an_upgrade_says_what_room_it_needs(mount, idle, scratch):

@@ -39,6 +39,12 @@ def daemon(places: Locations) -> Iterator[Finding]:
     if mistake := status["settings_error"]:
         remedy = f"Mend {show_path(str(places.settings))}. No restart is needed."
         yield Finding("FAIL", f"every plan is refused: {escape(mistake)}", remedy)
+    if status.get("store_full"):  # an older daemon tells neither this nor the next
+        remedy = "Free some room, or run `sentinel purge`. No restart is needed."
+        yield Finding("FAIL", "every new plan is refused: its disk is full or over a quota", remedy)
+    for mount in status.get("hung_mounts", ()):
+        remedy = "Bring its server back, or end it. Plans on other disks go on meanwhile."
+        yield Finding("warn", f"the disk at {show_path(mount['path'])} does not answer", remedy)
 
 
 def service(places: Locations, program: str) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sentinel.engine.errands import unless_hung
 from sentinel.engine.nodes import Listing
 from sentinel.engine.simulate.script import missing_parents
 from sentinel.engine.simulate.tree import Spot, Tree
@@ -18,9 +19,11 @@ class Lookalikes:
         self._tree = tree
         self._by_look: dict[Listing, dict[str, list[str]]] = {}  # a plan with one such miss often has thousands
 
-    def of(self, missing: Spot) -> Iterator[str]:
+    def of(self, missing: Spot) -> list[str]:
         way = [*missing_parents(missing), missing]
-        return self._below(way[0].parent, [spot.name for spot in way])
+        with unless_hung():
+            return list(self._below(way[0].parent, [spot.name for spot in way]))
+        return []
 
     def _below(self, folder: Spot, names: list[str]) -> Iterator[str]:
         if folder.node and not names:
@@ -35,8 +38,12 @@ class Lookalikes:
 
 
 def _look(name: str) -> str:
+    return " ".join(as_it_looks(name).casefold().split())
+
+
+def as_it_looks(text: str) -> str:
     """The compatibility form also turns every kind of space into the plain one."""
-    return " ".join(_WITHOUT_WIDTH.sub("", unicodedata.normalize("NFKD", name)).casefold().split())
+    return _WITHOUT_WIDTH.sub("", unicodedata.normalize("NFKD", text))
 
 
 def spelled_out(path: str) -> str:
