@@ -71,6 +71,9 @@ def test_encodings_are_never_mixed_or_guessed(shared):
     assert "would mix" in refusal(shared, edit("old", "née"))
     assert "would mix" in refusal(shared, edit("y", "why", "wide"))
     assert "not in the encoding" in refusal(shared, edit("old", "x", encoding="utf-32"))
+    for wrong in ("cp1252", "utf-8", "utf-16-be"):
+        assert "not in the encoding" in refusal(shared, edit("y", "why", "wide", encoding=wrong))
+    assert "read as cp437" in refusal(shared, edit("café", "x", encoding="cp437"))
     for name in ("klingon", "base64", "a\0"):
         with pytest.raises(InvalidParams, match="is not an encoding"):
             shared.submit(edit("old", "x", encoding=name))
@@ -84,6 +87,12 @@ def test_a_miss_by_whitespace_gives_the_line(shared, line):
     said = refusal(shared, edit("    return 1", ""))
     assert "line 3" in said and "whitespace" in said and "hidden" not in said
     assert "whitespace" not in refusal(shared, edit("return 2", ""))
+
+
+@pytest.mark.parametrize("line", ["cafe\u0301", "ca\u200bf\u00e9"])
+def test_a_miss_by_what_cannot_be_seen_gives_the_line(shared, line):
+    plant(shared.files, {"f": f"hidden\n{line}\n"})
+    assert "line 2 if not for Unicode normalisation or invisible" in refusal(shared, edit("caf\u00e9", ""))
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import islice
 
+from sentinel.engine.simulate.lookalikes import as_it_looks
 from sentinel.protocol.actions import Passage
 from sentinel.protocol.errors import Conflict
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _ANY_LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _WORD, _LONGEST_WORD = re.compile(r"\w*", re.ASCII), 100
+_WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)  # UTF-32-LE's begins as the first
 _NAME_THE_ENCODING = 'give its "encoding", such as "utf-16" or "cp1252"'
 
 
@@ -21,6 +23,8 @@ def replace_passages(data: bytes, passages: Sequence[Passage], encoding: str | N
     codec, replaced = _without_bom_handling(encoding or "utf-8", data), hashlib.sha256()
     try:
         text = data.decode(codec, "surrogateescape")
+        if encoding and data.startswith(_WIDE_BOMS) and not text.startswith("\ufeff") and b"\0" in data:
+            raise UnicodeError  # its BOM says otherwise, and one letter can match half of a character
     except UnicodeError:
         raise Conflict(f"{shown} is not in the encoding {encoding}") from None
     for number, passage in enumerate(passages):
@@ -117,16 +121,23 @@ def _is_utf_8(data: bytes) -> bool:
 def _would_mix_encodings(data: bytes, old: str, new: str) -> bool:
     """Escaped bytes are in no encoding, and a character that the passage held is in the file's."""
     brings_utf_8 = any(not (each.isascii() or "\udc80" <= each <= "\udcff") for each in set(new)) and old.isascii()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and old.isprintable()
-    return wide or (brings_utf_8 and not _is_utf_8(data))
+    return (data.startswith(_WIDE_BOMS) and old.isprintable()) or (brings_utf_8 and not _is_utf_8(data))
 
 
 def _why_not(data: bytes, text: str, old: str, encoding: str | None) -> str:
+    if line := _line_but_for_whitespace(text, old):
+        return f", but would at line {line} if not for whitespace, such as tabs or no-break spaces"
+    if line := _line_but_for_whitespace(as_it_looks(text), as_it_looks(old)):
+        return f", but would at line {line} if not for Unicode normalisation or invisible characters"
+    if encoding:
+        return f" when it is read as {encoding}"
+    return f", which is not UTF-8; {_NAME_THE_ENCODING}" if b"\0" in data or not _is_utf_8(data) else ""
+
+
+def _line_but_for_whitespace(text: str, old: str) -> int | None:
     wanted = "".join(old.split())
     if wanted and (at := "".join(text.split()).find(wanted)) >= 0:
         for number, line in enumerate(_LINE_END.split(text), 1):
             if (at := at - len("".join(line.split()))) < 0:
-                return f", but would at line {number} if not for whitespace, such as tabs or no-break spaces"
-    return (
-        f", which is not UTF-8; {_NAME_THE_ENCODING}" if not encoding and (b"\0" in data or not _is_utf_8(data)) else ""
-    )
+                return number
+    return None
