@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -35,8 +36,12 @@ def _pattern(pattern: str) -> str:
 
 
 def alternatives(pattern: str) -> list[str]:
+    """A space around the pattern, or around a choice as in "{pem, key}", may or may not be meant. Both are denied."""
+    pattern = pattern.replace("${HOME}", "$HOME")
+    tight = re.sub(r"\{[^{}]*\}", lambda choices: re.sub(r"\s*([{,}])\s*", r"\1", choices[0]), pattern.strip())
     try:
-        return list(bracex.expand(pattern.replace("${HOME}", "$HOME"), keep_escapes=True))
+        spellings = dict.fromkeys([pattern, tight or pattern])
+        return [each for spelling in spellings for each in bracex.expand(spelling, keep_escapes=True)]
     except bracex.ExpansionLimitException as error:
         raise ValueError(error) from None
 
@@ -97,6 +102,14 @@ class Settings(Table):
         return ClawRules() if self.claws is None else self.claws.get(claw_id.lower())
 
 
+def _culprit(text: bytes, complaint: str) -> str:
+    """A no-break space or a curly quote from a web page looks like what TOML wants."""
+    if not (place := re.search(r"line (\d+), column (\d+)", complaint)):
+        return ""
+    found = text.decode("utf-8-sig").split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    return "" if found.isascii() else f"; there is a {unicodedata.name(found, 'character that is not ASCII').lower()}"
+
+
 class SettingsFile:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -121,6 +134,8 @@ class SettingsFile:
                 settings, mistake = Settings.model_validate(tomllib.loads(text.decode("utf-8-sig"))), None
             except UnicodeDecodeError:
                 mistake = f"{show_path(str(self._path))}: it is not saved as UTF-8"
+            except tomllib.TOMLDecodeError as error:
+                mistake = f"{show_path(str(self._path))}: {escape(str(error))}{_culprit(text, str(error))}"
             except RecursionError:
                 mistake = f"{show_path(str(self._path))}: it is nested too deeply"
             except ValueError as error:

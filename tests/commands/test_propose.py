@@ -123,14 +123,16 @@ def test_a_refusal_lists_every_problem(sentinel, plan_file):
 @pytest.mark.parametrize(
     ("content", "code", "cause"),
     [
-        (b"", 1, "line 1"),
+        (b"", 1, "it is empty"),
         (b'{\n"a": 1,}', 1, "line 2"),
+        (b"```json\n{}\n```", 1, "found '```json'"),
+        (b'{"a": NaN}', 1, "plan.json cannot be read as JSON: NaN"),
         (b'{"a": "\xe9"}', 1, "utf-8"),
         (b"[" * 100_000, 1, "cannot be read as JSON"),
         (b"[]", 4, "must be an object"),
         (None, 1, "No such file"),
     ],
-    ids=["empty", "comma", "latin-1", "deep", "list", "missing"],
+    ids=["empty", "comma", "fence", "nan", "latin-1", "deep", "list", "missing"],
 )
 def test_a_file_that_is_no_plan(idle, content, code, cause):
     if content is not None:

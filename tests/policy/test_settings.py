@@ -38,6 +38,8 @@ def test_spellings(shared, text):
         ("[limits]\nconnections = 0", "limits.connections"),
         ("[notify]\ncommand = 'notify-send'", "notify.command"),
         ("\n[claws.tidy\n", "line 2"),
+        ("\r\n[claws.tidy]\r\nroots =\u00a0[]", "column 8); there is a no-break space"),
+        ("[claws.tidy]\nname = \u201cTidy\u201d", "left double quotation mark"),
         pytest.param("a = " + "[" * 5_000, "nested", id="deep"),
         (PLAIN.encode("utf-16"), "UTF-8"),
     ],
@@ -47,6 +49,13 @@ def test_a_mistake_is_named_and_shuts_the_gate(shared, text, told):
     message = refusal(-32003, shared.submit, target("mkdir", "d")).message
     assert "sentinel.toml" in message and told in message
     assert told in shared.claw("sentinel.status")["settings_error"]
+
+
+@pytest.mark.parametrize("pattern", ["*.{pem, key}", "*.{ key ,pem}", " *.key", "*.key\u00a0"])
+def test_a_stray_space_does_not_open_what_a_pattern_denies(shared, pattern):
+    shared.configure(f'[claws.tidy]\ndeny = ["{pattern}", " "]')
+    assert "claws.tidy.deny" in refusal(-32003, shared.submit, target("create", "my.key")).message
+    shared.submit(target("create", "my.txt"))
 
 
 def test_the_queue_outlives_a_mistake(sentinel):

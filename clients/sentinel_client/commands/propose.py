@@ -49,13 +49,27 @@ def command(file: str, no_wait: bool, as_json: bool, key: str | None, preview: b
 def _read_plan(file: str) -> Plan:
     with open(0 if file == "-" else file, "rb") as stream:
         try:
-            plan = json.loads(stream.read())
+            plan = json.loads(stream.read(), parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
             source = "standard input" if file == "-" else show_path(file)
-            raise SentinelError(f"{source} cannot be read as JSON: {escape(str(error))}") from None
+            raise SentinelError(f"{source} cannot be read as JSON: {escape(f'{error}{_found_at(error)}')}") from None
     if not isinstance(plan, dict):
         raise InvalidParams("plan: must be an object with claw_id, operation_type and targets")
     cwd = next((name for name in plan if name.lower() == "cwd"), "cwd")  # the daemon takes names in any case
     if plan.get(cwd) is None:
         plan[cwd] = flows.current_folder()
     return cast(Plan, plan)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _found_at(error: Exception) -> str:
+    """What stands there, such as a code fence or a comment, or just before, such as a comma too many."""
+    if not isinstance(error, json.JSONDecodeError):
+        return ""
+    if not error.doc.strip():
+        return "; it is empty"
+    before, after = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    return f"; found {after!a}{' after a comma' * (before == ',')}" if after else ""
