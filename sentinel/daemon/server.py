@@ -33,7 +33,7 @@ from sentinel.proposals.running import STOPPED
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import show_path, show_size
-from sentinel.store.database import FORMAT, Database, StoreFailure, encode, stored_format
+from sentinel.store.database import FORMAT, Database, StoreFailure, encode, require_known_format, stored_format
 from sentinel.store.loss import require_not_lost
 from sentinel.store.reserve import Reserve, lacks_room
 
@@ -50,6 +50,7 @@ def serve(places: Locations) -> None:
     _tune_process()
     try:
         require_not_lost(places)
+        require_known_format(places.store, stored_format(places.store) or 0)  # before the reserve is given up
         places.private.mkdir(0o700, parents=True, exist_ok=True)
         with ExitStack() as last_of_all, _instance_lock(places) as lock, ExitStack() as resources:
             starting, reserve = resources.enter_context(ExitStack()), Reserve(places.reserve)

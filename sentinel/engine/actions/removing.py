@@ -86,7 +86,7 @@ def discard(simulation: Simulation, request: Request[Any], spot: Spot) -> None:
 def fill(simulation: Simulation, request: Request[Any], spot: Spot, node: Node) -> None:
     if spot.node and not (node.listing or spot.node.listing):
         simulation.witness([("", spot.node)])
-        if request.irreversible and request.fields["action"] not in ("edit", "append"):
+        if request.irreversible and (request.fields["action"] not in ("edit", "append") or "amended" in request.fields):
             simulation.doom(spot, spot.node)
         if request.fields["action"] in ("write", "edit"):
             simulation.script.rewrite(spot, node, undoable=not request.irreversible)
