@@ -202,6 +202,7 @@ class Executor:
 def _changed_meanwhile(work: Work) -> dict[int, str]:
     return {
         op: f"{show_path(node.origin)} changed while the plan was being prepared"
-        for node, op in work.witnesses.items()
+        for op, nodes in work.witnesses
+        for node in nodes
         if not still_as_read(node)
     }

@@ -24,7 +24,8 @@ def outline(shop, proposal_id):
         for build in work.builds
         for suffix, node in build.node.walk()
     ]
-    return problems or (work.stages, work.steps, built, [node.origin for node in work.witnesses], work.destroyed)
+    witnessed = [(op, node.origin) for op, nodes in work.witnesses for node in nodes]
+    return problems or (work.stages, work.steps, built, witnessed, work.destroyed)
 
 
 def count_simulations(monkeypatch):

@@ -35,7 +35,7 @@ class Simulation:
         self.reversal = Reversal()
         self.check_access = briefed is None
         self.judge = judge
-        self._witnesses: dict[Node, int] = {}
+        self._witnesses: list[tuple[int, list[Node]]] = []
         self._doomed: list[tuple[int, str, Node]] = []
         self._destroyed: list[tuple[str, int]] = []
         self._lookalikes = Lookalikes(script.tree)
@@ -122,9 +122,9 @@ class Simulation:
         return node
 
     def witness(self, entries: Entries) -> None:
-        for _, node in entries:
-            if node.info and (node.real or node.length):
-                self._witnesses.setdefault(node, self.script.op)
+        self._witnesses.append(
+            (self.script.op, [node for _, node in entries if node.info and (node.real or node.length)])
+        )
 
     def doom(self, spot: Spot, node: Node) -> None:
         self.destroys(spot, entries := node.duplicate().walk())

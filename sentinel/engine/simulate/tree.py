@@ -133,5 +133,5 @@ class Tree:
 
 def _untie(root: Spot, inodes: Inodes) -> None:
     """Both lie on cycles, which would keep a large plan's nodes until the next full collection."""
-    root.node = None
+    del root.parent
     inodes.forget()

@@ -25,7 +25,7 @@ class Work(NamedTuple):
     builds: list[Build]
     nurseries: dict[str, tuple[int, str]]  # real folder: its volume, and its nursery
     detour_name: str  # for what must stand in a user's folder for an instant
-    witnesses: dict[Node, int]  # each must be as it was read when the steps start, for the sake of that operation
+    witnesses: list[tuple[int, list[Node]]]  # by operation: they must be as they were read when the steps start
     doomed: list[tuple[int, str, Node]]  # what irreversible operations destroy
     destroyed: list[tuple[str, int]]  # those files, and purged ones: each volume's root, and an inode
 
