@@ -5,6 +5,7 @@ store does not know at a start was abandoned.
 """
 
 import os
+import re
 import secrets
 import threading
 from collections.abc import Collection, Iterable
@@ -19,6 +20,7 @@ from sentinel.protocol.text import show_size
 from sentinel.store.database import INSERT_MANY, Database, StoreFailure, below
 from sentinel.store.packs import Pack
 
+_PACK = re.compile("[0-9a-f]{32}")  # any other name is someone's file
 _UNFINISHED = "SELECT 1 FROM proposals WHERE id = owner AND state IN ('pending', 'executing')"
 
 
@@ -137,7 +139,7 @@ class Contents:
     def remove_leftovers(self) -> None:
         """At a start, before any upload begins."""
         known = self._database.column("SELECT owner FROM packs UNION SELECT owner FROM texts")
-        self._untrimmed.update(set(os.listdir(self._folder)).difference(known))
+        self._untrimmed.update(set(filter(_PACK.fullmatch, os.listdir(self._folder))).difference(known))
         self._untrimmed.update(self._database.column(f"SELECT owner FROM packs WHERE NOT EXISTS ({_UNFINISHED})"))
         self.trim()
 

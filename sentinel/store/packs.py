@@ -16,6 +16,7 @@ from sentinel.store.logs import sync_folder
 _BLOCK, _LARGE = 4096, 1 << 20
 _PUNCH_HOLE_AND_KEEP_SIZE = 3
 _libc = ctypes.CDLL(None, use_errno=True)
+_fallocate = getattr(_libc, "fallocate64", None) or _libc.fallocate  # 64 bits on any glibc, and on musl
 
 
 class Pack:
@@ -130,7 +131,7 @@ def _gaps(stretches: Sequence[tuple[int, int]], size: int) -> Iterator[tuple[int
 
 
 def _wipe(file: int, start: int, end: int) -> None:
-    if _libc.fallocate(file, _PUNCH_HOLE_AND_KEEP_SIZE, ctypes.c_int64(start), ctypes.c_int64(end - start)):
+    if _fallocate(file, _PUNCH_HOLE_AND_KEEP_SIZE, ctypes.c_int64(start), ctypes.c_int64(end - start)):
         if (code := ctypes.get_errno()) != errno.ENOTSUP:
             raise OSError(code, os.strerror(code))
         for offset in range(start, end, _LARGE):

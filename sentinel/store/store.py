@@ -60,7 +60,7 @@ class Store:
     def note(self, event: str, header: Header, **fields: Any) -> None:
         """Add an audit record about a proposal. Inside `change`."""
         about = {"proposal_id": header["id"], "claw_id": header["claw_id"], "operation_type": header["operation_type"]}
-        self.audit.add(event, **about, **fields)
+        self.audit.add(event, **about, **({"by_person": True} if "by_person" in header else {}), **fields)
 
     def remember_confined(self, claw_id: str) -> None:
         """A restart must open this Claw's socket again, for a sandbox that is still running."""

@@ -121,6 +121,13 @@ def test_what_is_abandoned_or_refused_leaves_nothing(sentinel):
     assert not packs(sentinel)
 
 
+def test_strays_among_the_packs_are_left_alone(sentinel):
+    strays = {f"{'0' * 32} (conflicted copy)": "theirs", "caf\udce9": "too"}
+    plant(sentinel.places.content, strays)
+    sentinel.restart()
+    assert read(sentinel.places.content) == strays
+
+
 def test_damaged_content_never_lands(shared):
     proposal = shared.submit(target("create", "f", content="as approved"))
     (shared.places.content / proposal["id"]).write_text("as it rots!")
