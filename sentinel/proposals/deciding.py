@@ -1,6 +1,7 @@
 """Everything that people and Claws can say about a proposal once it is in."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 from sentinel.engine.execute.kernel import Kernel
@@ -18,6 +19,7 @@ from sentinel.proposals.running import Runner
 from sentinel.proposals.sweeping import Sweeper
 from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, WrongDigest, WrongState
+from sentinel.protocol.json_steps import Mapped
 from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Header, Result, confirms, timestamp
 from sentinel.protocol.text import clip, escape
 from sentinel.store import states
@@ -116,20 +118,7 @@ class Decisions:
             record.outcome.change("pending", "not_run")
         event: states.Event = "approve" if approved else "deny"  # only from pending, so the first answer wins
         self._store.proposals.advance(record, event, verdict=verdict, decided_at=timestamp(), **answer)
-        operations = [
-            {
-                "index": index,
-                "action": effect.verb,
-                "path": effect.path,
-                "destination": effect.destination,
-                "decision": "APPROVED" if status == "pending" else "SKIPPED",
-            }
-            for index, (effect, status) in enumerate(zip(record.body.effects, record.outcome.statuses, strict=True))
-        ]
-        for index, note in record.outcome.notes.items():
-            operations[index]["note"] = note
-        for index in record.outcome.amended:
-            operations[index]["amended"] = True
+        operations = Mapped(partial(_as_decided, record), range(record.header["operation_count"]))
         about = {"verdict": verdict, "digest": record.header["digest"], "operation_count": len(operations)}
         self._store.note("decision", record.header, **about, **answer, **also, operations=operations)
 
@@ -199,6 +188,22 @@ class Decisions:
         if left:
             self._sweeper.sweep(left, Kernel(), tidy_area=False)
             self._runner.tidy_later()
+
+
+def _as_decided(record: Record, index: int) -> dict[str, Any]:
+    effect, outcome = record.body.effects[index], record.outcome
+    operation: dict[str, Any] = {
+        "index": index,
+        "action": effect.verb,
+        "path": effect.path,
+        "destination": effect.destination,
+        "decision": "APPROVED" if outcome.statuses[index] == "pending" else "SKIPPED",
+    }
+    if index in outcome.notes:
+        operation["note"] = outcome.notes[index]
+    if index in outcome.amended:
+        operation["amended"] = True
+    return operation
 
 
 def _statuses(report: Sequence[Result]) -> list[tuple[int, str]]:

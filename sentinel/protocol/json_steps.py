@@ -1,25 +1,39 @@
 """JSON in small steps. One call into C keeps the interpreter's lock to its end, and every other client waiting."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 _ITEMS_A_PIECE = 1_000
 
 
+class Mapped:
+    """Encodes as the list of `make(each)`, of which no more than one piece is ever in memory."""
+
+    def __init__(self, make: Callable[[Any], object], items: Sequence[Any]) -> None:
+        self._make = make
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, part: slice) -> list[object]:
+        return list(map(self._make, self._items[part]))
+
+
 def bulk(value: object) -> int:
     """The length of a list, or of all those that a dictionary leads to."""
     if type(value) is dict:
-        return sum([bulk(each) for each in value.values() if type(each) in (dict, list)])
-    return len(value) if type(value) is list else 0
+        return sum([bulk(each) for each in value.values() if type(each) in (dict, list, Mapped)])
+    return len(value) if type(value) is list or type(value) is Mapped else 0
 
 
 def pieces(value: Any, *, sort_keys: bool = False) -> Iterator[str]:
     """Compact ASCII JSON."""
-    whole = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=sort_keys).encode
+    whole = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=sort_keys, default=_listed).encode
     if bulk(value) <= _ITEMS_A_PIECE:
         yield whole(value)
-    elif type(value) is list:
+    elif type(value) is not dict:
         for start in range(0, len(value), _ITEMS_A_PIECE):
             yield ("," if start else "[") + whole(value[start : start + _ITEMS_A_PIECE])[1:-1]
         yield "]"
@@ -28,6 +42,10 @@ def pieces(value: Any, *, sort_keys: bool = False) -> Iterator[str]:
             yield f"{',' if number else '{'}{whole(key)}:"
             yield from pieces(value[key], sort_keys=sort_keys)
         yield "}"
+
+
+def _listed(value: Mapped) -> list[object]:
+    return value[:]
 
 
 def encode(value: object, *, sort_keys: bool = False) -> str:

@@ -18,6 +18,7 @@ MEASUREMENTS = [
     speed.large_file,
     speed.small_plan,
     speed.large_plan,
+    speed.large_folder,
     speed.idle,
     drafts.drafts,
     drafts.empty_draft,

@@ -157,6 +157,27 @@ def large_plan(bench):
 
     tenth, whole, peak = medians(min(bench.rounds, 3), one_round)
     yield "100,000 moves, from submission", f"{against(whole, tenth, '10,000')}; at most {peak:.0f} MiB"
+    stand.restart()
+    yield "The same, reviewed before the answer", f"at most {peak_with_review(stand, moves_of(stand.fresh(100_000)))}"
+
+
+def peak_with_review(stand, targets):
+    proposal = stand.submit(*targets)
+    stand.approver("proposal.review", id=proposal["id"])
+    stand.commit(proposal)
+    return f"{stand.mebibytes('VmHWM'):.0f} MiB"
+
+
+def large_folder(bench):
+    stand = bench.stand
+    stand.fresh(200_000)
+    stand.restart()
+    seconds = stand.timed([target("delete", "from")])[1]
+    figure = f"{seconds:.2f} s from submission; at most {stand.mebibytes('VmHWM'):.0f} MiB"
+    stand.fresh(200_000)
+    stand.restart()
+    reviewed = peak_with_review(stand, [target("delete", "from")])
+    yield "Deleting a folder of 200,000 files", f"{figure}, or {reviewed} with a review"
 
 
 def idle(bench):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sentinel.engine.execute.steps import Step, dump_step, folded_into, load_step
 from sentinel.engine.volumes import lineage
+from sentinel.protocol.json_steps import Mapped
 
 # The names in a stage. Any other is someone's file, such as a sync client's "cursor.1 (conflicted copy)".
 SLOT = re.compile("[0-9]+")
@@ -44,7 +45,7 @@ class Journal:
         ]
 
     def dump(self) -> dict[str, Any]:
-        steps = [dump_step(step) for step in self.steps]
+        steps = Mapped(dump_step, self.steps)
         return {"stages": self.stages, "steps": steps, "waves": self.waves, "intact": sorted(self.intact)}
 
     @classmethod

@@ -141,7 +141,9 @@ class Simulation:
         """The last check. After it, the action changes the tree and does not fail."""
         if self._briefed is not None:
             briefed = self._briefed[self.script.op]
-            if effect.differs_from(briefed) or effect.parents:
+            if effect == briefed and not effect.parents:
+                effect = briefed  # a large plan has room for only one of each
+            else:
                 self._compare(effect, briefed)
         self.effects[self.script.op] = effect
 
