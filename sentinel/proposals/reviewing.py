@@ -94,7 +94,7 @@ class Reviews:
                 return NewContent(content_base64=base64.b64encode(picture.written.read()).decode(), basis=basis)
         except OSError as error:
             raise Conflict.about({index: f"it cannot be read: {error.strerror}"}) from None
-        raise InvalidParams(f"operation {index} has no content to amend: it writes none, or too much, or is skipped")
+        raise InvalidParams(f"operation {index} writes no content that could be amended")
 
     def forget(self, proposal_id: str) -> None:
         with self._lock:

@@ -15,7 +15,7 @@ def main() -> None:
     """Review the changes that Claws propose, and approve or deny them.
 
     Shows each waiting proposal, oldest first, and new ones as they come. Ctrl-C or Ctrl-D leaves and decides nothing.
-    Honours PAGER and NO_COLOR.
+    Honours PAGER, VISUAL, EDITOR and NO_COLOR.
 
     \b
     Examples:
@@ -26,9 +26,13 @@ def main() -> None:
     Examples at its prompt (`help` lists every word):
       I confirm             approve what the briefing shows
       cancel wrong folder   deny, and tell the Claw why
+      browse                read and tick folders, files and hunks on a full screen
       show b                list the operations of group b
       diff *.py             page through the changes to Python files
       skip b 10-19          leave out group b and operations 10 to 19
+      skip 3.1              leave out hunk 1 of operation 3
+      edit 3                mend its new content in your editor
+      note 3 too risky      tell the Claw something about it
     """
     if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
         raise click.ClickException("sentinel-approve needs a terminal, because only a person may answer a proposal")

@@ -27,7 +27,7 @@ _WORDS = {
     "edit": ("WHICH", "mend the new content in $VISUAL or $EDITOR"),
     "reset": ("WHICH", "go back to the content that the Claw proposed"),
     "note": ("WHICH TEXT", "tell the Claw something, whatever you decide"),
-    "review": ("[WHICH]", "approve or skip line by line"),
+    "review": ("[WHICH]", "approve or skip the operations one by one"),
     "later": ("", "put this off and go to the next proposal"),
     "queue": ("", "pick another proposal, or deny many"),
     "quit": ("", "leave, deciding nothing (also q, exit, Ctrl-C and Ctrl-D)"),

@@ -33,7 +33,7 @@ q, Esc         back to the briefing, which is where you answer
 _ROOM_FOR_BOTH = 120  # on a narrower screen, the diff takes all of it while the keys are there
 _MOST_INDENT = 6
 _MOST_SUMMED = 10_000  # operations, whose lines are added up for every frame
-_COUNTS = dict.fromkeys(("write", "edit", "append"), "+{added} -{removed}") | {
+_COUNTS = dict.fromkeys(("write", "edit", "append", "revert"), "+{added} -{removed}") | {
     "create": "new +{added}",
     "delete": "delete -{removed}",
 }
