@@ -81,4 +81,4 @@ def test_in_the_real_approver(idle, env, keys, check):
         assert terminal.exit_status() == 0
     assert "Traceback" not in terminal.text and "standard input" not in terminal.text
     check(terminal.text)
-    assert ("Pick a color." in terminal.text) == (check is assert_done)
+    assert ("~/site/index.md        Pick a color." in terminal.text) == (check is assert_done)

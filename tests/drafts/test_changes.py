@@ -64,6 +64,39 @@ def test_what_cannot_be_carried_over_is_briefed(project):
     assert "FIFO: ~/files/pipe" in summary and "copy: ~/files/twin" in summary and "ACLs): ~/files/b.txt" in summary
 
 
+def test_an_xattr_that_the_command_removed_is_briefed(project):
+    os.setxattr(project.files / "a.txt", "user.tag", b"mine")
+    script = 'rm b.txt; python3 -c \'import os; os.removexattr("a.txt", "user.tag")\''
+    assert "ACLs): ~/files/a.txt" in proposed(project, script)["summary"]
+
+
+def test_your_fifos_move_like_files(project):
+    for name in ("pipe", "src/pipe"):
+        os.mkfifo(project.files / name)
+    proposal = proposed(project, "mv src app; mv pipe tube")
+    assert actions(project, proposal) == ["move src app", "move pipe tube"] and "FIFO:" not in proposal["summary"]
+    project.commit(proposal)
+    assert (project.files / "app/pipe").is_fifo() and (project.files / "tube").is_fifo()
+
+
+def test_a_time_that_was_given_to_a_link_is_carried_over(project):
+    (project.files / "link").symlink_to("a.txt")
+    project.commit(proposed(project, "touch -h -d @1000000000 link"))
+    assert (project.files / "link").lstat().st_mtime == 1_000_000_000
+
+
+def test_files_that_cannot_be_read_can_be_moved_and_opened_up(project):
+    for name in ("a.txt", "b.txt"):
+        (project.files / name).chmod(0)
+    assert actions(project, proposed(project, "mv a.txt c.txt; chmod 600 b.txt")) == ["chmod b.txt", "move a.txt c.txt"]
+
+
+def test_a_change_at_the_end_of_a_large_file_counts_whatever_its_time(project):
+    plant(project.files, {"large": "x" * 600_000, "same": "y" * 600_000})
+    script = "cp -p large t; printf y | dd of=large bs=1 seek=599999 conv=notrunc; touch -r t large; rm t; : >>same"
+    assert actions(project, same_as_native(project, script)) == ["write large"]
+
+
 def test_modes_that_shut_everyone_out_are_carried_over(project):
     project.commit(proposed(project, "mkdir -p shut/in; echo 1 >shut/in/file; chmod 0 shut/in/file shut/in shut"))
     for name in ("shut", "shut/in", "shut/in/file"):

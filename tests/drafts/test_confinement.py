@@ -36,7 +36,9 @@ def test_your_environment_and_tools_are_there(project):
     (project.home / "tools/hello").chmod(0o755)
     env = project.env | {"PATH": f"{project.home}/tools:{project.env['PATH']}", "GREETING": "hello", "DISPLAY": ":9"}
     assert project.run(*command("try", "hello"), env=env).stdout == "hello, no display\n"
-    assert project.run(*command("try", "no-such-program")).returncode == 127
+    (project.files / "shut").mkdir(0)
+    env["PATH"] += f":{project.files}/shut"
+    assert project.run(*command("try", "no-such-program"), env=env).returncode == 127
 
 
 @needs_landlock(entry.GUARDS_ABSTRACT_SOCKETS)

@@ -81,6 +81,31 @@ def test_a_folder_that_you_swapped_in_is_not_deleted(project):
     assert actions(project, propose(project, "work")) == ["create new"]
 
 
+def beside(instance, script, yours):
+    """The proposal of a command that was still running when you ran yours."""
+    with started(instance, trying(f"{script}; echo ready; read go", "--no-wait")) as process:
+        process.stdout.readline()
+        instance.run("sh", "-ec", yours, check=True)
+        return instance.claw("proposal.get", id=process.communicate("go\n")[0].strip())
+
+
+def test_nor_is_one_that_you_swapped_in_and_worked_in_while_the_command_ran(project):
+    plant(project.files, {"other/main.py": "precious"})
+    proposal = beside(project, "echo theirs | tee src/main.py >new", "mv src old; mv other src; touch src/more")
+    assert actions(project, proposal) == ["create new"] and "~/files/src/main.py" in proposal["summary"]
+
+
+def test_to_work_in_a_folder_is_no_conflict_with_a_change_to_the_folder_itself(project):
+    proposal = beside(project, "chmod 700 src; rmdir empty", "touch src/mine empty/swap; rm empty/swap")
+    assert actions(project, proposal) == ["delete empty", "chmod src"] and "Conflict" not in proposal["summary"]
+
+
+def test_a_folder_is_whole_although_its_renaming_was_interrupted(project):
+    plant(project.files, {f"many/{number}": "" for number in range(1000)})
+    script = "mv many other & until test -e .renaming-*; do :; done; kill -KILL $!; wait"
+    assert "Nothing changed" in attempt(project, script).stderr
+
+
 def test_writes_elsewhere_last_only_for_a_named_claw_even_with_two_runs_at_once(project):
     ran = attempt(project, "echo 1 >~/.login; echo 1 >/tmp/drafted-note")
     assert "~/.login" in ran.stderr and not os.path.exists("/tmp/drafted-note")

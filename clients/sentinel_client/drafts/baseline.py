@@ -1,12 +1,12 @@
 """Telling what the person has changed since a draft began, without a look at the whole folder at its start.
 
-The kernel's change time says so. What a draft has learned since then sharpens that: which entries were there, and
-what its own proposals have made of them.
+The kernel's change time says so. What a draft has learned sharpens that: which entries were there, and what its own
+proposals have made of them.
 """
 
 import os
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from sentinel_client.drafts import renames
@@ -49,6 +49,12 @@ class Baseline:
         if folder.info.st_mtime_ns < self._began or _ABSENT in self._ours.get(new.path, ()):
             return False
         return new.path in self._seen or (new.was_copied_up() and (new.is_folder or new.info.st_nlink == 1))
+
+    def remember_folders(self, folders: Mapping[str, os.stat_result]) -> None:
+        """Before a command starts. Times alone cannot tell a folder that was worked in from one put in its place."""
+        untouched = {path: info for path, info in folders.items() if info.st_ctime_ns < self._began}
+        self._seen = {path: [info.st_ino, info.st_mode] for path, info in untouched.items()} | self._seen
+        self._draft.write("seen", self._seen)
 
     def remember(self, unchanged: Iterable[Entry]) -> None:
         self._seen |= {old.path: [old.info.st_ino, old.info.st_mode] for old in unchanged}

@@ -13,6 +13,8 @@ from sentinel_client.drafts.renames import renamed
 from sentinel_client.drafts.scan import Entry, Scan
 from sentinel_client.drafts.store import Draft
 
+_AREA = f"{AREA_NAME}-"
+
 
 @contextmanager
 def compare(draft: Draft, *, despite_conflicts: bool = False, without: Collection[str] = ()) -> Iterator["Difference"]:
@@ -20,6 +22,7 @@ def compare(draft: Draft, *, despite_conflicts: bool = False, without: Collectio
     with ExitStack() as restore:
         gc.disable()  # it would go through the growing trees again and again
         restore.callback(gc.enable)
+        restore.callback(gc.freeze)
         with Progress("Reading the draft") as progress:
             scan = Scan(draft.layer.upper, draft.record["folders"], restore, progress)
         with Progress("Comparing") as progress:
@@ -62,7 +65,7 @@ class Difference:
 
     def _leave_out(self, hidden: set[str], unwanted: Collection[str]) -> None:
         for entry in (*self.olds, *self.news):
-            if is_hidden := entry.path in hidden or entry.name.startswith(AREA_NAME):
+            if is_hidden := entry.path in hidden or f"{entry.name}-".startswith(_AREA):
                 self.scan.lose(entry.path, "hidden")
             if is_hidden or entry.path in unwanted:
                 if entry.source == entry.path:

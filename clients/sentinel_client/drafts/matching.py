@@ -11,7 +11,6 @@ from sentinel_client.drafts.progress import Progress
 from sentinel_client.drafts.scan import Entry
 
 _MOST_LOOKALIKES = 8
-_KINDS = (stat.S_IFREG, stat.S_IFLNK)
 
 
 def match(olds: Collection[Entry], news: Collection[Entry], renamed: Mapping[Entry, Entry], progress: Progress) -> None:
@@ -40,7 +39,7 @@ def _pair(old: Entry, new: Entry) -> None:
 
 
 def _single(entries: Iterable[Entry]) -> list[Entry]:
-    return [entry for entry in entries if not entry.partner and entry.kind in _KINDS]
+    return [entry for entry in entries if not (entry.partner or entry.is_folder)]
 
 
 def _match_moved_folders(olds: Collection[Entry], news: Collection[Entry]) -> None:
@@ -82,9 +81,9 @@ def _match_moved_files(olds: list[Entry], news: list[Entry], progress: Progress)
         for old in reversed(_single(olds)):
             if old.stamp in stamps:
                 progress.advance()
-                sources[old.stamp, old.content(), by_name and old.name].append(old)
+                sources[old.stamp, old.head(), by_name and old.name].append(old)
         for new in _single(news):
-            found = new.stamp in stamps and sources.get((new.stamp, new.content(), by_name and new.name))
+            found = new.stamp in stamps and sources.get((new.stamp, new.head(), by_name and new.name))
             # A backup that kept the time of a file that was then changed is a copy, and was never copied up.
-            if found and (found[-1] not in refilled or new.was_copied_up()):
+            if found and (found[-1] not in refilled or new.was_copied_up()) and new.same_content(found[-1]):
                 _pair(found.pop(), new)

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from sentinel.protocol.actions import Action, Chmod, Create, Delete, Mkdir, Move, Symlink, Write
 from sentinel_client.drafts.difference import Difference
-from sentinel_client.drafts.scan import Entry
+from sentinel_client.drafts.scan import CARRIED, Entry
 from sentinel_client.drafts.store import now_ns
 
 _OPEN = 0o700
@@ -70,12 +70,16 @@ class Planner:
             self._delete(other)
         self._placed.add(new)
         if not old:
-            return self._make(new)
+            return self._make(new) if new.kind in CARRIED else self._difference.scan.lose(new.path, "special")
         if new.parent and (old is not new.occupant or old in self._moved):
             self._open(new.parent.partner)
             self._move(old, new.path, overwrite=overwrites)
         if new.kind == stat.S_IFREG:
             self._update(old, new)
+        elif new.kind == stat.S_IFLNK and self._was_dated(old, new):
+            self._open(new.parent and new.parent.partner)
+            self.targets.append(Delete(action="delete", path=new.path))
+            self._make(new)
         return None
 
     def _make(self, new: Entry) -> None:
@@ -157,10 +161,11 @@ class Planner:
 
 
 def _has_other_xattrs(new: Entry) -> bool:
-    old = new.partner
-    inherited = ("user.overlay.", "security.selinux") + ("system.posix_acl",) * (not old)
-    names = [name for name in new.xattr_names() if not name.startswith(inherited)]
-    return any(not old or new.xattr(name) != old.xattr(name) for name in names)
+    old, names = new.partner, new.xattr_names()
+    if old and "user.overlay.origin" in names:  # it began with the old one's, so what it lacks was taken away
+        names += old.xattr_names()
+    inherited = ("user.overlay.", "security.") + ("system.posix_acl",) * (not old)
+    return any(not old or new.xattr(name) != old.xattr(name) for name in names if not name.startswith(inherited))
 
 
 def _octal(mode: int) -> str:

@@ -11,9 +11,11 @@ from pathlib import Path
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import Confinement
 from sentinel.protocol.text import clip, show_path
-from sentinel_client.drafts import owners, renames
+from sentinel_client.drafts import renames
+from sentinel_client.drafts.baseline import Baseline
 from sentinel_client.drafts.elsewhere import Elsewhere
 from sentinel_client.drafts.store import Draft, now_ns, remove_tree
+from sentinel_client.drafts.survey import survey
 from sentinel_client.sandbox import entry, git, namespaces, programs, supervisor
 from sentinel_client.sandbox.launch import Sandbox, bubblewrap
 from sentinel_client.sandbox.terminal import PrivateTerminal
@@ -40,9 +42,9 @@ def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, 
     isolation, record = bubblewrap(command.network), draft.record
     folders = _outermost([*map(Path, record["folders"]), *_folders(command, confinement, draft)])
     view = View(draft.places, confinement, folders, command.readable, command.argv[0])
-    foreign = owners.survey(
-        dict.fromkeys([*folders, *(Path(each).resolve() for each in command.folders)]), set(map(str, view.absent))
-    )
+    tops = dict.fromkeys([*folders, *(Path(each).resolve() for each in command.folders)])
+    found = survey(tops, set(map(str, {*view.absent, *view.hidden})))
+    Baseline(draft).remember_folders(found.folders)
     if record["lasting"]:
         elsewhere = Elsewhere.of_claw(draft.places, record["claw_id"])
     else:
@@ -54,7 +56,7 @@ def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, 
         except OSError as error:
             cause = "this Claw's other run cannot be joined" if running else namespaces.user_namespace_remedy()
             raise SentinelError(f"the sandbox could not be made ({error.strerror}).\n{cause}") from None
-        for folder in foreign.folders:
+        for folder in found.foreign_folders:
             draft.layer.make_folder(folder)
         view.mount(draft.layer, elsewhere.layers, joined=bool(running))
         entry.close_abstract_sockets()
@@ -69,7 +71,7 @@ def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, 
         try:
             sandbox = Sandbox(
                 [*isolation, "--as-pid-1", *view.arguments()],
-                [supervisor.__file__, str(log.fileno()), str(foreign.files), *command.argv],
+                [supervisor.__file__, str(log.fileno()), str(found.foreign_files), *command.argv],
                 _environment(draft),
                 prepare,
                 PrivateTerminal.if_wanted(),

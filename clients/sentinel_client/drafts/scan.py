@@ -1,6 +1,5 @@
 """Reading a draft: the entries of its layer, and the real ones that they cover. Nothing else is looked at."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -10,7 +9,9 @@ from sentinel.protocol.plan import Loss
 from sentinel_client.drafts.progress import Progress
 from sentinel_client.sandbox.overlays import is_opaque
 
-_SMALL = 4096
+_HEAD, _CHUNK = 4096, 1 << 18
+_OWN = os.geteuid()
+CARRIED = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)  # the kinds that a plan can make
 
 
 class Entry:
@@ -28,7 +29,8 @@ class Entry:
         self.parent = parent
         self.children: dict[str, Entry] = {}
         self.partner: Entry | None = None
-        self._content: object = None
+        self._head: bytes | None = None
+        self._compared: tuple[Entry, bool] | None = None
         if parent:
             parent.children[self.name] = self
 
@@ -50,27 +52,48 @@ class Entry:
         while entry.parent:
             yield (entry := entry.parent)
 
-    def content(self) -> object:
-        """Of two files or two links of one size, it is equal just if they hold the same."""
-        if self._content is None:
+    def head(self) -> bytes | None:
+        """A link's text, or the start of a file. None if it cannot be read."""
+        if self._head is None and self.kind not in CARRIED:
+            self._head = b""
+        elif self._head is None:
             try:
-                self._content = os.readlink(self.source) if self.kind == stat.S_IFLNK else self._read()
+                if self.kind == stat.S_IFLNK:
+                    self._head = os.readlink(os.fsencode(self.source))
+                else:
+                    descriptor = self._open()
+                    try:
+                        self._head = os.read(descriptor, _HEAD)
+                    finally:
+                        os.close(descriptor)
             except OSError:
-                self._content = object()
-        return self._content
+                return None
+        return self._head
 
-    def _read(self) -> bytes:
-        descriptor = os.open(self.source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            if self.info.st_size < _SMALL:
-                return os.read(descriptor, _SMALL)
-            with open(descriptor, "rb", closefd=False) as file:
-                return hashlib.file_digest(file, "sha256").digest()
-        finally:
-            os.close(descriptor)
+    def _open(self) -> int:
+        quietly = os.O_NOATIME * (self.info.st_uid == _OWN)  # to note the access costs more than the read
+        return os.open(self.source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | quietly)
 
-    def same_content(self, other: "Entry") -> bool:
-        return (self.kind, self.info.st_size) == (other.kind, other.info.st_size) and self.content() == other.content()
+    def same_content(self, old: "Entry") -> bool:
+        """Of a new entry. An old one that cannot be read is judged by its size and time."""
+        if (self.kind, self.info.st_size) != (old.kind, old.info.st_size):
+            return False
+        if (head := old.head()) is None:
+            return self.stamp == old.stamp
+        if head != self.head():
+            return False
+        if self.info.st_size <= len(head):
+            return True
+        if not (self._compared and self._compared[0] is old):
+            self._compared = old, self._same_bytes(old)
+        return self._compared[1]
+
+    def _same_bytes(self, old: "Entry") -> bool:
+        with suppress(OSError), open(self._open(), "rb") as ours, open(old._open(), "rb") as theirs:
+            while (chunk := ours.read(_CHUNK)) == theirs.read(_CHUNK):
+                if not chunk:
+                    return True
+        return False
 
     def was_copied_up(self) -> bool:
         """Of a new entry: whether it began as a real one, under whatever name."""
@@ -130,16 +153,12 @@ class Scan:
             self.lose(path, "unreachable")
             return []
         new = None
-        if stat.S_IFMT(info.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+        if not stat.S_ISCHR(info.st_mode):  # which is a whiteout
             new = Entry(path, source, info, new_folder)
             self._unlock(new, 0o500 if new.is_folder else 0o400)
             if not info.st_size and new.kind == stat.S_IFREG and "user.overlay.whiteout" in new.xattr_names():
                 del new_folder.children[name]
                 new = None
-        elif not stat.S_ISCHR(info.st_mode):  # which is a whiteout
-            self.lose(path, "special")
-            if old and old.kind == stat.S_IFMT(info.st_mode) and old_folder:
-                del old_folder.children[name]
         if old and old.is_folder:
             if new and new.is_folder and not is_opaque(source):
                 return [(old, new)]

@@ -11,7 +11,7 @@ from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.protocol.messages import Confinement
 from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import namespaces
-from sentinel_client.sandbox.survey import desktop_places, hazards
+from sentinel_client.sandbox.hazards import desktop_places, hazards
 
 _ROOT, _PROC, _DEV, _TMP = map(Path, ("/", "/proc", "/dev", "/tmp"))
 

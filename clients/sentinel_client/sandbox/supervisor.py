@@ -45,6 +45,8 @@ _MACHINES = {
 
 Calls = dict[int, tuple[str, bool]]
 
+_rebuilding = _thread.allocate_lock()  # a folder must not be left in two halves when the command is interrupted
+
 
 def _filter(architecture: int, calls: Calls) -> bytes:
     program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), (_RETURN, 0, 0, _ALLOW), (_LOAD, 0, 0, 0)]
@@ -76,18 +78,19 @@ def _hold_calls(log: int, foreign_files: bool) -> None:
 def _serve(listener: int, log: int, calls: Calls) -> None:
     """Every rename waits for one round of this loop, so it makes as few system calls as it can."""
     _attempt(fcntl.ioctl, listener, _SET_FLAGS, _SAME_PROCESSOR)
-    memory = _Memory()
+    caller, blank = _Caller(), bytes(_NOTICE.size)
     while True:
-        notice = bytearray(_NOTICE.size)
-        if _attempt(fcntl.ioctl, listener, _RECEIVE, notice):
-            key, pid, _, number, _, _, *arguments = _NOTICE.unpack(notice)
-            deed, at = calls[number]
-            places = arguments if at else [_AT_FDCWD, arguments[0], _AT_FDCWD, arguments[1]]
-            if deed == "rename" or deed == "rename2":
-                _attempt(_before_rename, memory, pid, places, arguments[4] * (deed == "rename2"), log)
-            else:
-                _attempt(_before_change, memory, pid, places, deed == "link")
-            _attempt(fcntl.ioctl, listener, _SEND, _ANSWER.pack(key, 0, 0, _CONTINUE))
+        try:
+            key, pid, _, number, _, _, *arguments = _NOTICE.unpack(fcntl.ioctl(listener, _RECEIVE, blank))
+        except OSError:  # the caller was killed
+            continue
+        deed, at = calls[number]
+        places = arguments if at else [_AT_FDCWD, arguments[0], _AT_FDCWD, arguments[1]]
+        if deed == "rename" or deed == "rename2":
+            _attempt(_before_rename, caller, pid, places, arguments[4] * (deed == "rename2"), log)
+        else:
+            _attempt(_before_change, caller, pid, places, deed == "link")
+        _attempt(fcntl.ioctl, listener, _SEND, _ANSWER.pack(key, 0, 0, _CONTINUE))
 
 
 def _attempt(function: Callable[..., object], *arguments: object) -> bool:
@@ -98,55 +101,61 @@ def _attempt(function: Callable[..., object], *arguments: object) -> bool:
     return True
 
 
-class _Memory:
-    """That of the process whose call is held. It stays open, because one process makes many calls."""
+class _Caller:
+    """The process whose call is held. Its files in /proc stay open, because one process makes many calls."""
 
     def __init__(self) -> None:
-        self._pid, self._file = 0, os.open(os.devnull, os.O_RDONLY)
+        self._pid, self._folder, self._memory = 0, os.open("/", os.O_PATH), os.open("/", os.O_PATH)
 
-    def paths(self, pid: int, places: list[int]) -> list[str]:
-        """`places` has a folder's descriptor and an address for each. Links are left as they are."""
-        paths, folders = [], dict[int, str]()
-        for start, address in zip(places[::2], places[1::2], strict=True):
-            path = self._text(pid, address).rstrip("/")
-            if not path.startswith("/"):
-                if (start := start & 0xFFFF_FFFF) not in folders:
-                    folders[start] = os.readlink(f"/proc/{pid}/{'cwd' if start == _AT_FDCWD else f'fd/{start}'}")
-                path = f"{folders[start]}/{path}"
-            paths.append(path)
-        return paths
+    def path(self, pid: int, folder: int, address: int, known: dict[int, bytes]) -> bytes:
+        """Links are left as they are. `known` gathers the folders of one call."""
+        if pid != self._pid or not (text := os.pread(self._memory, 256, address)):  # empty after an exec
+            self._turn_to(pid)
+            text = os.pread(self._memory, 256, address)
+        path = (text if 0 in text else os.pread(self._memory, 4096, address)).partition(b"\0")[0]
+        if not path.startswith(b"/"):
+            if (folder := folder & 0xFFFF_FFFF) not in known:
+                known[folder] = os.readlink(b"cwd" if folder == _AT_FDCWD else b"fd/%d" % folder, dir_fd=self._folder)
+            path = b"%s/%s" % (known[folder], path)
+        return path.rstrip(b"/")
 
-    def _text(self, pid: int, address: int) -> str:
-        if pid != self._pid or not (start := os.pread(self._file, 256, address)):  # empty after an exec
-            opened = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
-            os.close(self._file)
-            self._pid, self._file, start = pid, opened, os.pread(opened, 256, address)
-        return os.fsdecode((start if 0 in start else os.pread(self._file, 4096, address)).partition(b"\0")[0])
-
-
-def _before_rename(memory: _Memory, pid: int, places: list[int], flags: int, log: int) -> None:
-    paths = memory.paths(pid, places[:4])
-    taken = flags and os.access(paths[1], os.F_OK, follow_symlinks=False)
-    if taken and not flags & _EXCHANGE:  # mv tries this first, to learn whether that is a folder
-        return
-    for path in paths if taken else paths[:1]:
-        if _is_foreign(path, info := os.lstat(path)):
-            _make_own(path)
-        elif stat.S_ISDIR(info.st_mode) and os.path.basename(path) not in ("", ".", ".."):
-            _make_movable(os.path.realpath(path))
-    if not taken:
-        os.write(log, os.fsencode(f"{paths[0]}\0{paths[1]}\0"))
+    def _turn_to(self, pid: int) -> None:
+        self._pid = 0
+        for name, flags, kept in (("", os.O_PATH, self._folder), ("mem", os.O_RDONLY, self._memory)):
+            os.dup2(opened := os.open(f"/proc/{pid}/{name}", flags), kept, inheritable=False)
+            os.close(opened)
+        self._pid = pid
 
 
-def _before_change(memory: _Memory, pid: int, places: list[int], linking: bool) -> None:
-    (path,) = memory.paths(pid, places[:2])
+def _before_rename(caller: _Caller, pid: int, places: list[int], flags: int, log: int) -> None:
+    known: dict[int, bytes] = {}
+    source, destination = caller.path(pid, places[0], places[1], known), caller.path(pid, places[2], places[3], known)
+    if flags & _EXCHANGE:
+        _prepare_to_move(source)
+        _prepare_to_move(destination)
+    elif not (flags and os.access(destination, os.F_OK, follow_symlinks=False)):  # mv tries that, to learn what it is
+        _prepare_to_move(source)
+        os.write(log, b"%s\0%s\0" % (source, destination))
+
+
+def _prepare_to_move(path: bytes) -> None:
+    if stat.S_ISDIR((info := os.lstat(path)).st_mode):
+        if os.path.basename(path) not in (b"", b".", b".."):
+            with _rebuilding:
+                _make_movable(os.path.realpath(os.fsdecode(path)))
+    elif _is_foreign(path, info):
+        _make_own(os.fsdecode(path))
+
+
+def _before_change(caller: _Caller, pid: int, places: list[int], linking: bool) -> None:
+    path = os.fsdecode(caller.path(pid, places[0], places[1], {}))
     if stat.S_ISLNK((info := os.lstat(path)).st_mode) and not linking:
         info = os.lstat(path := os.path.realpath(path))
     if _is_foreign(path, info) and (linking or os.access(path, os.W_OK)):
         _make_own(path)
 
 
-def _is_foreign(path: str, info: os.stat_result) -> bool:
+def _is_foreign(path: str | bytes, info: os.stat_result) -> bool:
     if not (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)):
         return False
     if _NOBODY in _OWN and (info.st_uid, info.st_gid) == _OWN:  # only a copy-up can tell
@@ -224,6 +233,9 @@ def _move_entries(source: str, destination: str) -> None:
 
 def _start(command: list[str]) -> int:
     restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python changed these
+    # Like a shell, take no notice of a folder on PATH that cannot be searched.
+    if "/" not in command[0] and not any(os.path.isfile(os.path.join(each, command[0])) for each in os.get_exec_path()):
+        raise FileNotFoundError(errno.ENOENT, "command not found")
     try:
         return os.posix_spawnp(command[0], command, os.environ, setsigdef=restored)
     except OSError as error:
@@ -252,6 +264,7 @@ def _main(ready: str, log: str, foreign_files: str, *command: str) -> int:
         if pid == child and os.WIFSTOPPED(status):  # there is no shell here to bring it back
             os.killpg(0, signal.SIGCONT)
         elif pid == child:
+            _rebuilding.acquire()
             code = os.waitstatus_to_exitcode(status)
             return code if code >= 0 else 128 - code
 

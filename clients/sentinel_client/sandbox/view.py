@@ -11,10 +11,10 @@ from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.protocol.messages import Confinement
 from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import namespaces, programs
+from sentinel_client.sandbox.hazards import desktop_places
 from sentinel_client.sandbox.layout import follow, refuse_own
 from sentinel_client.sandbox.overlays import Layer, Overlays, bind_read_only
 from sentinel_client.sandbox.secrets import secret_stores
-from sentinel_client.sandbox.survey import desktop_places
 
 _ROOT = Path("/")
 _KERNELS = tuple(map(Path, ("/proc", "/dev", "/sys")))

@@ -1,4 +1,4 @@
-"""Looking for what belongs to another user or group, which an overlay in a user namespace cannot copy up."""
+"""A quick look at the drafted folders, mainly for what has another owner or group, which an overlay cannot copy up."""
 
 import os
 from collections import deque
@@ -14,15 +14,16 @@ _MOST_FILES, _MOST_EFFORT, _EFFORT_OF_A_LOOK = 1_000, 40_000, 8
 _LINKS_OF_A_LEAF = 2  # of a folder that holds no folder, where the filesystem counts them
 
 
-class Foreign(NamedTuple):
-    folders: list[Path]  # those that can be written to; they are copied up beforehand
-    files: bool  # whether there may be any; the supervisor copies them when they are needed
+class Survey(NamedTuple):
+    folders: dict[str, os.stat_result]  # all that were reached
+    foreign_folders: list[Path]  # those that can be written to; they are copied up beforehand
+    foreign_files: bool  # whether there may be any; the supervisor copies them when they are needed
 
 
-def survey(tops: Iterable[Path], skip: Collection[str]) -> Foreign:
+def survey(tops: Iterable[Path], skip: Collection[str]) -> Survey:
     """The nearest first, for as long as that is quick. A shared folder is looked through to its end."""
     own, queue = (os.geteuid(), os.getegid()), deque((str(top), False) for top in tops)
-    folders, files, looks, effort = list[Path](), False, 0, 0
+    reached, folders, files, looks, effort = {}, list[Path](), False, 0, 0
     with Progress("Looking through shared folders") as progress:
         while queue:
             folder, shared = queue.popleft()
@@ -31,6 +32,7 @@ def survey(tops: Iterable[Path], skip: Collection[str]) -> Foreign:
                 continue
             with suppress(OSError):
                 info, effort = os.lstat(folder), effort + _EFFORT_OF_A_LOOK
+                reached[folder] = info
                 if (info.st_uid, info.st_gid) != own and (info.st_uid == own[0] or os.access(folder, os.W_OK)):
                     folders.append(Path(folder))
                     shared = files = True
@@ -47,4 +49,4 @@ def survey(tops: Iterable[Path], skip: Collection[str]) -> Foreign:
                         elif info.st_nlink == _LINKS_OF_A_LEAF or (effort > _MOST_EFFORT and not shared):
                             break
             progress.advance()
-    return Foreign(folders, files)
+    return Survey(reached, folders, files)
