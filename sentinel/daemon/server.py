@@ -24,7 +24,7 @@ from sentinel.daemon.methods import Methods
 from sentinel.daemon.notifier import Notifier
 from sentinel.daemon.systemd import Manager
 from sentinel.daemon.working import Workers
-from sentinel.engine.execute.areas import hide_all_from_git
+from sentinel.engine.execute.areas import hide_all_from_git, hide_instance_from_git
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.hangs import Watch
 from sentinel.policy.settings import Limits
@@ -57,6 +57,7 @@ def serve(places: Locations) -> None:
             starting.enter_context(reserve.lent())
             make_private_folder(places)
             instance = Instance(places, resources.enter_context(closing(Database(places.store))), Kernel(), reserve)
+            hide_instance_from_git(str(places.private))
             last_of_all.push(partial(_exit_if_hung, instance.watch))
             reserve.provide_for(instance.store.versions.count())
             try:

@@ -138,6 +138,14 @@ def test_an_area_stays_out_of_git(mount, shared):
     assert os.listdir(top) == [".git"]
 
 
+def test_the_instance_stays_out_of_a_home_that_is_a_repository(sentinel):
+    plant(sentinel.files, {".env": "TOKEN=1"})
+    system("git", "init", sentinel.home)
+    sentinel.apply(target("delete", ".env"), target("create", "new", content="text"))
+    listed = system("git", "-C", sentinel.home, "status", "--porcelain", "--untracked-files=all")
+    assert "files/new" in listed and ".starlight/sentinel/" not in listed
+
+
 class Vault:
     """An fscrypt folder."""
 

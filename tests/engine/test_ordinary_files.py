@@ -150,3 +150,12 @@ def test_a_copy_onto_another_spelling_of_itself_is_refused(mount, shared, copy):
     plant(stick, {"d/a": "only copy"})
     plan = target("copy", stick / "d/a", stick / copy, overwrite=True), target("delete", stick / "d/a")
     assert "ignores case" in refusal(shared, *plan)
+
+
+def test_a_delete_of_what_the_plan_has_just_spelled_otherwise_is_refused(mount, shared):
+    stick = mount("exfat").path
+    plant(stick, {"a": "only copy"})
+    for respell in (target("write", stick / "A", content="new"), target("move", stick / "a", stick / "A")):
+        assert "ignores case" in refusal(shared, respell, target("delete", stick / "a"))
+    shared.apply(target("delete", stick / "A"))
+    assert read(stick) == {}

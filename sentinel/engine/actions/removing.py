@@ -12,6 +12,8 @@ from sentinel.engine.simulate.script import weigh
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Spot
 from sentinel.protocol.actions import Delete
+from sentinel.protocol.errors import Conflict
+from sentinel.protocol.text import show_path
 
 _REPOSITORIES = {".git", ".hg", ".jj"}
 
@@ -31,6 +33,9 @@ def delete(simulation: Simulation, request: Request[Delete]) -> None:
     simulation.judge_inside(checks.existing(spot), spot)
     simulation.expect(spot, request)
     node = simulation.prepare_to_vacate(spot)
+    if node.name != spot.name:  # the plan takes them for two, as when it writes "A" and then deletes "a"
+        other = show_path(f"{spot.parent.path}/{node.name}")
+        raise Conflict(f"{show_path(spot.path)} is {other} itself: this disk ignores case")
     entries = node.walk()
     if node.listing:
         checks.holds_no_area(entries, spot.path)

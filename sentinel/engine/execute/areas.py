@@ -13,9 +13,23 @@ _IGNORE_FILE = ".gitignore"
 
 
 def hide_from_git(area: str, kernel: Kernel) -> None:
+    """The area in the instance is covered by the instance's own file."""
+    if os.path.basename(area) == AREA_NAME:
+        _write_ignore_file(area, kernel)
+
+
+def hide_instance_from_git(private: str) -> None:
+    """A home folder may be a repository too."""
+    kernel = Kernel()
+    with suppress(OSError):
+        _write_ignore_file(os.path.realpath(private), kernel)
+    kernel.forget_folders()
+
+
+def _write_ignore_file(folder: str, kernel: Kernel) -> None:
     """A full disk must not keep a plan from making room on it. The next plan tries again."""
-    path = f"{area}/{_IGNORE_FILE}"
-    if os.path.basename(area) != AREA_NAME or ((info := kernel.lstat(path)) and info.st_size):
+    path = f"{folder}/{_IGNORE_FILE}"
+    if (info := kernel.lstat(path)) and info.st_size:
         return
     try:
         with suppress(FileExistsError):  # a crash left it empty
