@@ -1,4 +1,4 @@
-"""Whose later work stands in an undo's way, and which option leads on."""
+"""Whose later work stands in an undo's way."""
 
 import os
 from collections import defaultdict
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from sentinel.engine.execute.steps import Append, Rewrite, Swap
 from sentinel.engine.volumes import lineage
 from sentinel.history.deeds import Deed
 from sentinel.protocol.messages import timestamp
@@ -59,10 +58,3 @@ class Blame:
 def _by(deed: Deed) -> str:
     who = "you" if deed.record.body.proposer == "person" else deed.record.body.name
     return f", by {who} at {show_time(deed.run.ran_at)} (operation {deed.index} of proposal {short_id(deed.run.id)})"
-
-
-def way_on(deed: Deed, *, moved: bool, merging: bool) -> str:
-    edited = deed.effect.verb == "append" or all(isinstance(step, Swap | Rewrite | Append) for step in deed.steps)
-    if merging or not (moved or edited):
-        return "; --except leaves it as it is"
-    return f"; --merge {'follows the move' if moved else 'takes the change out around it'}, --except leaves it as it is"

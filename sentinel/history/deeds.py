@@ -4,7 +4,19 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from sentinel.engine.execute.steps import Chmod, Displace, Move, Place, Step, folded_into
+from sentinel.engine.actions.undo import MERGED
+from sentinel.engine.execute.steps import (
+    Append,
+    Chmod,
+    Displace,
+    Move,
+    Place,
+    Rewrite,
+    SlotStep,
+    Step,
+    Swap,
+    folded_into,
+)
 from sentinel.engine.simulate.effects import Effect
 from sentinel.engine.volumes import lineage
 from sentinel.store.records import Label, Record
@@ -45,6 +57,16 @@ class Deed:
     @property
     def moves(self) -> list[Move]:
         return [step for step in self.steps if isinstance(step, Move)]
+
+    @property
+    def keeps(self) -> set[str]:
+        """The slots of what it displaced."""
+        return {step.keeps for step in self.steps if isinstance(step, SlotStep) and step.keeps}
+
+    @property
+    def edits(self) -> bool:
+        """It is of a kind that a merge can take out."""
+        return self.effect.verb == "append" or all(isinstance(step, Swap | Rewrite | Append) for step in self.steps)
 
     @property
     def only_sets_modes(self) -> bool:
@@ -103,8 +125,26 @@ class Deeds:
         return found
 
 
+def are_opposite(one: Deed, other: Deed) -> bool:
+    """Of two in one chain: one makes the change that the other takes back."""
+    return (one.label.generation - other.label.generation) % 2 == 1
+
+
 def is_undone(deed: Deed, chain: list[Deed]) -> bool:
-    return bool(chain) and (chain[-1].label.generation - deed.label.generation) % 2 == 1
+    return bool(chain) and are_opposite(chain[-1], deed)
+
+
+def heir(deed: Deed, chain: list[Deed]) -> Deed:
+    """The deed of its chain whose slots now hold one side of its change.
+
+    An undo takes over the slots of what it reverses, so that is the latest. But a merge leaves them where they are.
+    """
+    if not any(MERGED in each.effect.fingerprint for each in chain):
+        return chain[-1]
+    for later in chain[chain.index(deed) + 1 :]:
+        if any(isinstance(step, SlotStep) and step.slot in deed.keeps for step in later.steps):
+            deed = later
+    return deed
 
 
 class Watched:

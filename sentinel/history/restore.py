@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from sentinel.engine.actions.restoring import Restore, describe
 from sentinel.engine.content import Content
-from sentinel.engine.execute.steps import Displace, Move, Place, Rewrite, SlotStep, Swap
+from sentinel.engine.execute.steps import Append, Displace, Move, Place, Rewrite, SlotStep, Swap
 from sentinel.engine.nodes import Node
 from sentinel.engine.seals import Seal, first_change, parting_seal
 from sentinel.engine.simulate.effects import Request
@@ -75,20 +76,25 @@ def _one_version(store: Store, wish: params.Restore) -> Request[Restore]:
     destination = _destination(wish, first.version.path + first.suffix)
     spot = Tree().resolve(destination)
     deeds = Deeds(store).of(store.runs.among([first.version.owner]))
-    successor = {} if wish.to or first.suffix else _left_by(deeds, found[-1])
-    if spot.node and first_change(spot.node, successor) is not None:
+    successor = parting_seal(spot.node) if spot.node else {}
+    if spot.node and (wish.to or first.suffix or not _is_as_left(store, deeds, spot.path, found[-1])):
         if spot.node.listing and wish.to and not wish.replace:
             raise Conflict(f'{show_path(spot.path)} holds later work; end the path with "/" to restore into it')
         if not wish.replace:
             raise _in_the_way(store, spot.path, first.version.since)
-        successor = parting_seal(spot.node)
     return _request(wish, destination, first.slot, successor, _before_the_plan(store, deeds, first))
 
 
-def _left_by(deeds: Sequence[Deed], last: Found) -> Seal:
-    """The seal of what the plan finally put at that path."""
-    brought = (step for deed in deeds for step in deed.steps if isinstance(step, Swap | Place))
-    return next((step.seal for step in reversed([*brought]) if step.path == last.version.path), {})
+def _is_as_left(store: Store, deeds: Sequence[Deed], path: str, last: Found) -> bool:
+    """Whether the path holds just what the plan finally put there, and went on to append."""
+    past = Past(store)
+    there = [(deed, step) for deed in deeds for step in deed.steps if step.path == last.version.path]
+    for deed, step in reversed(there):
+        if isinstance(step, Swap | Place):
+            return bool((node := past.at(path)) and not past.by_hand and first_change(node, step.seal) is None)
+        if isinstance(step, Append):
+            past.reverse(deed, replace(step, path=path))
+    return False
 
 
 def _before_the_plan(store: Store, deeds: Sequence[Deed], found: Found) -> Node | None:

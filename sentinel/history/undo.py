@@ -6,25 +6,28 @@ unless another chosen deed lies between them on the same files. Then both are ta
 
 import os
 from bisect import bisect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sentinel.engine.actions.catalog import DEFINITIONS
-from sentinel.engine.actions.undo import Undo, renamed
+from sentinel.engine.actions.undo import Gone, Undo, renamed
 from sentinel.engine.execute.steps import Chmod, Exchange, Move, Place, Replace, Rewrite, Step, Swap, dump_step
 from sentinel.engine.seals import Seal
 from sentinel.engine.simulate.effects import Request
+from sentinel.engine.simulate.reversal import LaterWork
 from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.engine.volumes import lineage
 from sentinel.history import reach
-from sentinel.history.deeds import Deed, Deeds, Overlaps, Root, is_undone
+from sentinel.history.deeds import Deed, Deeds, Overlaps, Root, are_opposite, heir, is_undone
 from sentinel.history.following import Follower
 from sentinel.history.written import Written
 from sentinel.protocol import params
 from sentinel.protocol.text import show_path
 from sentinel.store.store import Store
+
+_BEHIND = "Left out, as a later change of it stays"
 
 
 class Rewind:
@@ -43,9 +46,10 @@ class Rewind:
 
         self.covered: dict[Deed, str] = {}  # by later operations of their own plans, which are to stay
         self._rests_on = self._find_order(deeds.of({deed.run for deed in self.deeds}))
-        self.left_out: dict[Deed, str] = {}
+        self.left_out: dict[Deed, str] = {}  # each with what the briefing says of it
         self._shaky: set[Deed] = set()  # may be left out, if it turns out that they cannot be taken back
-        self.purged = reach.purged(store, {deed: self._chains[deed.root][-1].steps for deed in self.deeds})
+        self._heirs = self._find_heirs()
+        self.purged = reach.purged(store, {deed: each.steps for deed, each in self._heirs.items()})
 
         own = {deed.run for deed in self._taken}
         later = store.runs.after(min(run.turn for run in own) - 1) if own else []
@@ -55,6 +59,18 @@ class Rewind:
         self._all = sorted({*around, *deeds.of(own)}, key=lambda deed: deed.order)
         self.staying = [deed for deed in self._all if deed not in self._taken]
         self.moved: dict[Deed, str] = {}  # each with the path at which it is no longer
+
+    def _find_heirs(self) -> dict[Deed, Deed]:
+        """For each, the deed whose steps to reverse. Where several share one, they reverse it to and fro."""
+        heirs: dict[Deed, Deed] = {}
+        reversals = Counter[Deed]()
+        for deed in self.deeds:
+            chain = self._chains[deed.root]
+            candidates = (heir(each, chain) for each in (deed, *reversed(chain)))
+            fitting = (each for each in candidates if are_opposite(each, deed) == reversals[each] % 2)
+            heirs[deed] = found = next(fitting, chain[-1])
+            reversals[found] += 1
+        return heirs
 
     def _find_order(self, siblings: list[Deed]) -> dict[Deed, set[Deed]]:
         chosen = set(self.deeds)
@@ -84,35 +100,43 @@ class Rewind:
         for deed in reversed(both):
             if deed in stranded:
                 stranded |= earlier[deed]
-                self.left_out.setdefault(deed, "a later move of it stays")
+                self.left_out.setdefault(deed, _BEHIND)
             if deed in self.left_out or deed in self._shaky:
                 self._shaky |= earlier[deed]
         roots = {deed.root for deed in self.left_out}
         self.deeds = [deed for deed in self.deeds if deed not in self.left_out and deed.root not in roots]
 
-    def may_stay(self, deed: Deed, *, missing: bool) -> bool:
-        """Nothing is lost if a new folder that others use stays, or if a new file has gone already."""
-        made = deed not in self.moved and all(isinstance(step, Place) for step in deed.steps)
-        return deed in self._shaky or (made and (missing or deed.effect.verb == "mkdir"))
+    def why_it_may_stay(self, deed: Deed, obstacle: LaterWork | None) -> str | None:
+        """For one that cannot be taken back. Nothing is lost if its file has gone, or if a new folder stays."""
+        merge = self._wish.merge
+        if self._wish.is_single and not merge:
+            return None
+        made = (merge or deed not in self.moved) and all(isinstance(step, Place) for step in deed.steps)
+        if isinstance(obstacle, Gone) and (made or merge):
+            return "Left out, as it is no longer there"
+        if obstacle and made and deed.effect.verb == "mkdir":
+            return "Left as it is, being still in use"
+        return _BEHIND if deed in self._shaky else None
 
     def requests(self) -> list[Request[Undo]]:
         follower = Follower(self._all) if any(deed.moves for deed in self.staying) else None
         written, seals = Written(self._store), self._seals_past_purges()
-        last: dict[Root, tuple[int, int]] = {}  # the request that has last taken each chain back, and its generation
+        last: dict[Deed, int] = {}  # by heir: the request that has last reversed it
+        generations = {deed.root: self._chains[deed.root][-1].label.generation for deed in self.deeds}
         unfolded: dict[Deed, int] = {}
         needs: dict[Deed, list[int]] = defaultdict(list)
         requests: list[Request[Undo]] = []
         for index, deed in enumerate(self.deeds):
-            root, latest = self._chains[deed.root][0], self._chains[deed.root][-1]
-            again, generation = last.get(deed.root, (None, latest.label.generation))
-            last[deed.root] = index, generation + 1
-            if self._wish.merge:
-                latest = written.best_to_merge(self._chains[deed.root])
+            chain, latest = self._chains[deed.root], self._heirs[deed]
+            again, last[latest] = last.get(latest), index
+            generations[deed.root] += 1
+            if self._wish.merge and again is None:
+                latest = written.best_to_merge(latest, chain)
             if followed := follower.take_back(deed) if follower else {}:
                 self.moved[deed] = next(iter(followed))
             fields = _reversed(deed, followed if self._wish.merge else {})
-            fields["generation"] = generation + 1
-            # The slots are those of the chain's latest deed, which may have found the file elsewhere.
+            fields["generation"] = generations[deed.root]
+            # The slots are those of its heir, which may have found the file elsewhere.
             ends = fields["path"], fields.get("destination")
             if again is None:
                 names = _differing((latest.effect.destination or latest.effect.path, latest.effect.path), ends)
@@ -122,16 +146,21 @@ class Rewind:
                 earlier = requests[again].fields
                 fields["again"] = again
                 fields["names"] = _differing((earlier.get("destination", earlier["path"]), earlier["path"]), ends)
+                for step in deed.steps:
+                    if isinstance(step, Place) and len(step.seal) > 1:
+                        fields["held"] = step.seal
             source = latest if again is None else deed
             if waits_for := needs.pop(deed, None):
                 fields["needs"] = waits_for
             for below in self._rests_on[deed]:
                 needs[below].append(index)
             if self._wish.merge:
-                fields["merge"] = (extent := written.by(source, self._chains[deed.root])) and list(extent)
+                fields["merge"] = (extent := written.by(source, chain)) and list(extent)
                 if source.fold and any(isinstance(step, Swap | Place | Rewrite) for step in source.steps):
                     fields["unfold"] = _unfold(source, unfolded)
-                fields["appended"] = root.effect.verb == "append"
+                fields["appended"] = chain[0].effect.verb == "append"
+            if source.effect.verb == "write" and source.effect.mode is not None:
+                fields["mode"] = source.effect.mode
             if self._wish.touch:
                 fields["touch"] = True
             requests.append(Request(fields))
@@ -153,7 +182,7 @@ class Rewind:
         for deed in (
             sorted({*self.deeds, *self.purged}, key=lambda deed: deed.order, reverse=True) if self.purged else ()
         ):
-            for step in reversed(self._chains[deed.root][-1].steps):
+            for step in reversed(self._heirs[deed].steps):
                 if deed in self.purged:
                     if isinstance(step, Swap | Rewrite):
                         standing.setdefault(step.path, getattr(step, "own_seal", None) or step.seal)

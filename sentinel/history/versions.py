@@ -43,6 +43,7 @@ def listed(store: Store, path: str, claw_id: str | None) -> list[KeptVersion]:
     }
     found = [*of(store, path), *map(Found, inside)]
     runs = {run.id: run for run in store.runs.among({each.version.owner for each in found})}
+    persons = {each for each in runs if "by_person" in store.proposals.header(each)}
     versions = []
     for each in sorted(found, key=lambda each: each.version.number, reverse=True):
         if (run := runs.get(each.version.owner)) and claw_id in (None, run.claw_id):
@@ -56,6 +57,8 @@ def listed(store: Store, path: str, claw_id: str | None) -> list[KeptVersion]:
                     path=where, kind=kind, size=size, displaced_at=run.ran_at, displaced_by=run.id, claw_id=run.claw_id
                 )
             )
+            if run.id in persons:
+                versions[-1]["by_person"] = True
     return versions
 
 

@@ -10,7 +10,7 @@ from sentinel.engine.content import Extent
 from sentinel.engine.execute.steps import Rewrite, SlotStep, Step
 from sentinel.engine.nodes import Inodes
 from sentinel.engine.seals import first_change, sha256
-from sentinel.history.deeds import Deed
+from sentinel.history.deeds import Deed, are_opposite
 from sentinel.store.store import Store
 
 _EMPTY = Extent("", 0, 0, hashlib.sha256().hexdigest())
@@ -22,15 +22,14 @@ class Written:
         self._slots = cache(lambda owner: {version.slot for version in store.versions.of(owner)})
         self._texts = cache(lambda owner: {text.op: text.content for text in store.content.texts_of(owner)})
 
-    def best_to_merge(self, chain: Sequence[Deed]) -> Deed:
-        """The chain's latest deed or, if what that wrote is not kept, an earlier one that made the same change."""
-        alike = chain[::-2]
+    def best_to_merge(self, first: Deed, chain: Sequence[Deed]) -> Deed:
+        """That one or, if what it wrote is not kept, another of its chain that made the same change."""
+        alike = [first, *(deed for deed in reversed(chain) if deed is not first and not are_opposite(deed, first))]
         for deed in alike if len(alike) > 1 else ():
-            needed = [step.keeps for step in deed.steps if isinstance(step, SlotStep) and step.keeps]
-            at_hand = all(any(slot in self._slots(each.run.id) for each in alike) for slot in needed)
-            if needed and at_hand and self.by(deed, chain):
+            at_hand = all(any(slot in self._slots(each.run.id) for each in alike) for slot in deed.keeps)
+            if deed.edits and at_hand and self.by(deed, chain):
                 return deed
-        return chain[-1]
+        return first
 
     def by(self, deed: Deed, chain: Sequence[Deed] = ()) -> Extent | None:
         """Its own text, one that its chain wrote before, or a version that a later plan displaced unchanged."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sentinel.engine.actions.catalog import simulate
+from sentinel.engine.actions.undo import Gone
 from sentinel.engine.simulate.effects import Request
 from sentinel.history import choosing, purge, reach, restore
-from sentinel.history.blame import Blame, way_on
+from sentinel.history.blame import Blame
 from sentinel.history.deeds import Deed, Deeds
 from sentinel.history.undo import Rewind
 from sentinel.proposals.checking import SENTINEL, Checker
@@ -21,6 +22,8 @@ from sentinel.review import quoting
 from sentinel.store.records import Caller, Record, Story
 from sentinel.store.runs import Run
 from sentinel.store.store import Store
+
+_IRREVERSIBLE = "Left out, as it was irreversible"
 
 
 class GoingBack:
@@ -78,9 +81,9 @@ class GoingBack:
             raise _refusal(
                 Conflict, wish, rewind, {deed: f"{why}; --except leaves it out" for deed, why in rewind.purged.items()}
             )
-        lost = {deed: why for deed, why in rewind.impossible.items() if deed.steps and not wish.is_single}
-        if lost or rewind.purged:
-            rewind.leave_out(lost | rewind.purged)
+        lost = {deed: _IRREVERSIBLE for deed in rewind.impossible if deed.steps and not wish.is_single}
+        if lost := lost | dict.fromkeys(rewind.purged, "Cannot come back, as that version was purged"):
+            rewind.leave_out(lost)
         return rewind
 
     def _give_way_or_refuse(self, caller: Caller, wish: params.Undo, rewind: Rewind, plan: ValidPlan) -> None:
@@ -95,19 +98,22 @@ class GoingBack:
             moved = rewind.moved.get(deed) if not wish.merge else None
             if not blocked.isdisjoint(request.fields.get("needs", ())):  # it says nothing new
                 blocked.add(index)
-            elif why and (wish.merge or not wish.is_single) and rewind.may_stay(deed, missing=not obstacle):
-                staying[deed] = why
+            elif why and (remark := rewind.why_it_may_stay(deed, obstacle)):
+                staying[deed] = remark
             elif why or deed in misled:
                 blocked.add(index)
-                if moved and (not obstacle or deed in misled):
-                    why = f"{show_path(moved)} has been moved since{blame.mover(moved, deed)}"
+                way = None
+                if moved and (not obstacle or isinstance(obstacle, Gone) or deed in misled):
+                    why, way = f"{show_path(moved)} has been moved since{blame.mover(moved, deed)}", "follows the move"
+                elif isinstance(obstacle, Gone):
+                    why, way = f"{why}{blame.remover(obstacle.path, deed)}", "passes over it"
                 elif obstacle:
                     lines = f" ({obstacle.lines})" if obstacle.lines and caller.proposer == "person" else ""
                     detail = f"; {obstacle.detail}{lines}" if obstacle.detail else ""
                     why = f"{obstacle.complaint}{blame.whose(obstacle.path, deed)}{detail}"
-                else:
-                    why = f"{why}{blame.remover(request.fields['path'], deed)}"
-                problems[deed] = why + way_on(deed, moved=bool(moved), merging=wish.merge)
+                    way = "follows the move" if moved else "takes the change out around it" if deed.edits else None
+                merge = f"--merge {way}, " if way and not wish.merge else ""
+                problems[deed] = f"{why}; {merge}--except leaves it as it is"
         if problems:
             raise _refusal(Conflict, wish, rewind, problems)
         if not staying:
@@ -145,18 +151,15 @@ def _require_numbered(record: Record, wish: params.Undo, rewind: Rewind, meant: 
 
 def _left_out(rewind: Rewind) -> Iterator[str]:
     by_reason: dict[str, list[Deed]] = defaultdict(list)
-    for deed in {**rewind.left_out, **rewind.impossible}:
-        if deed in rewind.purged:
-            by_reason["Cannot come back, as that version was purged"].append(deed)
-        elif deed.label.by_claw:
-            by_reason["Left out, as the Claw did it itself"].append(deed)
-        elif deed.label.irreversible:
-            by_reason["Left out, as it was irreversible"] += [deed] * (not deed.record.is_purge)
-        elif deed.steps:
-            by_reason["Left as it is, being gone already or still in use"].append(deed)
+    impossible = {
+        deed: "Left out, as the Claw did it itself" if deed.label.by_claw else _IRREVERSIBLE
+        for deed in rewind.impossible
+        if deed.label.by_claw or (deed.label.irreversible and not deed.record.is_purge)
+    }
+    for deed, reason in (rewind.left_out | impossible).items():
+        by_reason[reason].append(deed)
     for reason, deeds in by_reason.items():
-        if deeds:
-            yield f"{reason}: {quoting.some_paths(deed.effect.destination or deed.effect.path for deed in deeds)}"
+        yield f"{reason}: {quoting.some_paths(deed.effect.destination or deed.effect.path for deed in deeds)}"
 
 
 def _nothing_left(wish: params.Undo, rewind: Rewind) -> Conflict:

@@ -192,6 +192,7 @@ class KeptVersion(TypedDict):
     displaced_at: str
     displaced_by: str  # the proposal,
     claw_id: str  # and whose that is
+    by_person: NotRequired[Literal[True]]  # as in its Header
 
 
 class Confinement(TypedDict):

@@ -48,7 +48,15 @@ def numbered(ranges: str, total: int) -> set[int]:
 
 
 def matching(pattern: str, operations: Sequence[Operation]) -> set[int]:
-    """As in .gitignore, a pattern may match at any depth unless it is absolute, and a folder takes what is in it."""
+    """As in .gitignore, a pattern may match at any depth unless it is absolute, and a folder takes what is in it.
+
+    Brackets are common in names, so they stand for themselves if that matches something.
+    """
+    literal = _globbed(pattern.replace("[", "[[]"), operations) if "[" in pattern else None
+    return literal or _globbed(pattern, operations)
+
+
+def _globbed(pattern: str, operations: Sequence[Operation]) -> set[int]:
     if pattern == "~" or pattern.startswith("~/"):
         pattern = glob.escape(os.path.realpath(os.path.expanduser("~"))) + pattern[1:]
     pattern = (pattern if pattern.startswith("/") else f"**/{pattern.removeprefix('./')}").strip("/")

@@ -8,7 +8,7 @@ from sentinel.protocol.messages import Briefing, Group
 from sentinel.protocol.text import count, show_size
 from sentinel.review import quoting
 from sentinel.review.grouping import group
-from sentinel.review.net import net_changes
+from sentinel.review.net import Change, net_changes
 from sentinel.store.records import Story
 
 
@@ -29,10 +29,21 @@ def retell(
     if "headline" in story:
         skipped = f" ({len(requests) - len(effects):,} skipped)" * (len(effects) < len(requests))
         briefing["headline"] = f"{story['headline']} takes {count(changes, 'change')}{skipped}:"
-    if aged := [effect.path for effect in effects.values() if effect.aged]:
+    if aged := _aged(effects, undo=requests[0].fields["action"] == "undo"):
         notes.append(f"Goes back to an old mtime, which make and ninja miss (--touch): {quoting.some_paths(aged, 2)}")
     briefing["notes"] = [*notes, *briefing["notes"]]
     return briefing
+
+
+def _aged(effects: Mapping[int, Effect], *, undo: bool) -> list[str]:
+    """By the names that they have in the end."""
+    aged = {index for index, effect in effects.items() if effect.aged}
+    changes = net_changes(effects) if aged and undo else [Change(effects[index], [index]) for index in sorted(aged)]
+    return [
+        effect.destination or effect.path
+        for effect, indexes in changes
+        if effect.verb != "delete" and not aged.isdisjoint(indexes)
+    ]
 
 
 def _tell_purge(briefing: Briefing, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> None:

@@ -1,16 +1,22 @@
 """Copying every kept file out, beside a running daemon or without one. It changes nothing of Sentinel's."""
 
+import errno
 import os
 import shutil
+import sqlite3
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.steps import SlotStep
+from sentinel.engine.linux import syncfs
+from sentinel.engine.volumes import lineage
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import short_id, show_path
@@ -31,14 +37,21 @@ class Exported:
     items: int = 0
     size: int = 0
     failures: list[str] = field(default_factory=list)
+    areas: list[str] = field(default_factory=list)  # Sentinel's folders outside the instance
+
+    def failed(self, path: str, slot: str, error: OSError) -> None:
+        self.failures.append(f"{show_path(path)}: {error.strerror} (it is kept at {show_path(slot)})")
 
 
 def export(places: Locations, folder: Path) -> Exported:
     """Each proposal gets a folder, and more of them where it displaced one path twice."""
-    kept, done, real = list(_kept(places)), Exported(), os.path.realpath(folder)
-    areas = {os.path.realpath(places.private), *(os.path.dirname(os.path.dirname(each.slot)) for each in kept)}
-    if any(f"{real}/".startswith(f"{area}/") for area in areas):
-        raise SentinelError(f"{show_path(real)} is Sentinel's own; export to another folder")
+    with read_only(places) as store:
+        kept = list(_kept(store))
+        areas = {os.fsdecode(path) for (path,) in store.execute("SELECT path FROM areas")}
+    home, real = os.path.realpath(places.home), os.path.realpath(folder)
+    done = Exported(areas=sorted(area for area in areas if home not in lineage(area)))
+    if not {home, *areas}.isdisjoint(lineage(real)):
+        raise SentinelError(f"{show_path(real)} is among Sentinel's own files; export to another folder")
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if os.listdir(folder):
         raise SentinelError(f"{show_path(real)} is not empty; export to a new folder")
@@ -48,17 +61,19 @@ def export(places: Locations, folder: Path) -> Exported:
         try:
             copier.copy(each.slot, copier.place(f"{real}/{name}", each.path), each.path)
         except OSError as error:
-            done.failures.append(f"{show_path(each.path)}: {error.strerror} (it is kept at {show_path(each.slot)})")
+            done.failed(each.path, each.slot, error)
+    descriptor = os.open(real, os.O_RDONLY)
+    try:
+        syncfs(descriptor)  # the originals may be removed next
+    finally:
+        os.close(descriptor)
     return done
 
 
-def _kept(places: Locations) -> Iterator[Kept]:
-    with read_only(places) as store:
-        listed = store.execute(
-            "SELECT owner, since, path, slot, successor NOT NULL FROM kept ORDER BY rowid"
-        ).fetchall()
-        unfinished = "SELECT id, created_at, value FROM proposals JOIN parts ON proposal = id AND name = 'journal'"
-        journals = store.execute(f"{unfinished} WHERE busy OR state = 'rollback_failed'").fetchall()
+def _kept(store: sqlite3.Connection) -> Iterator[Kept]:
+    listed = store.execute("SELECT owner, since, path, slot, successor NOT NULL FROM kept ORDER BY rowid").fetchall()
+    unfinished = "SELECT id, created_at, value FROM proposals JOIN parts ON proposal = id AND name = 'journal'"
+    journals = store.execute(f"{unfinished} WHERE busy OR state = 'rollback_failed'")
     for owner, since, path, slot, whole in listed:
         yield Kept(owner, since, os.fsdecode(path), os.fsdecode(slot), "" if whole else "_parts")
     known = {os.fsdecode(row[3]) for row in listed}
@@ -90,25 +105,52 @@ class _Copier:
         return start + path
 
     def copy(self, slot: str, to: str, path: str) -> None:
-        os.lstat(slot)
-        found, folders = [""], []
+        found, made = [""], []
         for suffix in found:
-            source, made = slot + suffix, to + suffix
+            source, copy = slot + suffix, to + suffix
             try:
                 info = os.lstat(source)
                 if stat.S_ISDIR(info.st_mode):
-                    os.mkdir(made, 0o700)
-                    folders.append(suffix)
+                    os.mkdir(copy, 0o700)
                     found += [f"{suffix}/{name}" for name in os.listdir(source)]
-                elif stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
-                    shutil.copy2(source, made, follow_symlinks=False)
+                elif stat.S_ISFIFO(info.st_mode):
+                    os.mkfifo(copy, 0o600)
+                elif stat.S_ISLNK(info.st_mode):
+                    os.symlink(os.readlink(source), copy)
+                elif stat.S_ISREG(info.st_mode):
+                    _copy_file(source, copy, info.st_size)
+                else:
+                    continue  # a socket or a device holds nothing
+                made.append(suffix)
+                if not stat.S_ISDIR(info.st_mode):
                     self._done.items += 1
                     self._done.size += info.st_size
-                elif stat.S_ISFIFO(info.st_mode):
-                    os.mkfifo(made, stat.S_IMODE(info.st_mode))
             except OSError as error:
-                self._done.failures.append(
-                    f"{show_path(path + suffix)}: {error.strerror} (it is kept at {show_path(source)})"
-                )
-        for suffix in reversed(folders):
-            shutil.copystat(slot + suffix, to + suffix)
+                self._done.failed(path + suffix, source, error)
+        for suffix in reversed(made):
+            with suppress(OSError):  # a disk without modes still takes the content
+                shutil.copystat(slot + suffix, to + suffix, follow_symlinks=False)
+
+
+def _copy_file(source: str, copy: str, size: int) -> None:
+    """Holes stay holes. A copy that is cut short is removed, lest it pass for the file."""
+    with open(source, "rb", 0) as old, open(copy, "xb", 0, opener=partial(os.open, mode=0o600)) as new:
+        try:
+            end = 0
+            while (at := _next_data(old.fileno(), end)) is not None:
+                end = old.seek(new.seek(at), os.SEEK_HOLE)
+                while at < end and (sent := os.sendfile(new.fileno(), old.fileno(), at, end - at)):
+                    at += sent
+            new.truncate(size)
+        except BaseException:
+            os.unlink(copy)
+            raise
+
+
+def _next_data(file: int, start: int) -> int | None:
+    try:
+        return os.lseek(file, start, os.SEEK_DATA)
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+        return None

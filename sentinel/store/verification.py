@@ -17,6 +17,7 @@ from sentinel.store.logs import SEQ, chained, opening_of
 from sentinel.store.reading import read_only
 from sentinel.store.segments import Segment
 
+_ENDINGS = ("", ".gz")
 _APPEND_SECONDS = 2  # a running daemon commits a record a moment before it appends it
 
 
@@ -62,9 +63,8 @@ def verify(places: Locations, archives: Sequence[Path] = ()) -> Verdict:
 def trail_lines(places: Locations, archives: Sequence[Path] = ()) -> Iterator[bytes]:
     """All that is at hand, oldest first, unchecked. It needs no store."""
     with _naming_errors(places):
-        found = (
-            path for folder in (places.segments, *archives) for path in folder.glob(f"{places.audit_log.stem}.*-*")
-        )
+        patterns = [f"{places.audit_log.stem}.*-*.jsonl{ending}" for ending in _ENDINGS]
+        found = (path for folder in (places.segments, *archives) for each in patterns for path in folder.glob(each))
         by_name = {path.name.removesuffix(".gz"): path for path in found}
         for path in (*(by_name[name] for name in sorted(by_name)), places.audit_log):
             with _open(path) as file:
@@ -72,7 +72,7 @@ def trail_lines(places: Locations, archives: Sequence[Path] = ()) -> Iterator[by
 
 
 def _find(segment: Segment, places: Locations, archives: Sequence[Path]) -> Path | None:
-    paths = (folder / f"{segment.name}{ending}" for folder in (places.segments, *archives) for ending in ("", ".gz"))
+    paths = (folder / f"{segment.name}{ending}" for folder in (places.segments, *archives) for ending in _ENDINGS)
     return next((path for path in paths if path.exists()), None)
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -48,6 +49,19 @@ def test_one_answer_takes_back_an_afternoon_and_is_briefed_by_its_net_change(sha
         undo(shared, since=noon)
     shared.commit(undo(shared, id=rewind["id"]))
     assert portrait(shared.files) == after
+
+
+def test_a_rewind_takes_back_a_folder_that_came_back_and_was_emptied(shared, now):
+    plant(shared.files, {"d/a": "a"})
+    deleted, noon = shared.apply(target("delete", "d")), now()
+    back = shared.undo(deleted)
+    shared.apply(target("delete", "d/a"))
+    shared.undo(back)
+    shared.apply(target("create", "more"))
+    shared.commit(undo(shared, since=noon))
+    assert read(shared.files) == {}
+    shared.undo(deleted)
+    assert read(shared.files) == {"d/a": "a"}
 
 
 def test_time_is_when_a_plan_ran(shared, now):
@@ -99,6 +113,12 @@ def test_parts_are_chosen_as_in_the_approver(shared):
         undo(shared, id=done["id"], exclude=["*.txt"])
     shared.undo(done, only=["1-4"], exclude=["*.md", "docs/"])
     assert set(read(shared.files)) == {"a.py", "b.md", "docs/c.py"}
+
+
+def test_a_name_with_brackets_means_itself(shared):
+    done = shared.apply(*(target("create", name) for name in ("[id].tsx", "i.tsx", "a1", "a2")))
+    shared.undo(done, only=["[id].tsx", "a[1x]"])
+    assert set(read(shared.files)) == {"i.tsx", "a2"}
 
 
 @pytest.mark.parametrize(
@@ -157,6 +177,62 @@ def test_a_conflict_is_refused_with_its_lines_which_no_claw_sees(shared):
     assert "secret" not in str(refusal.value.to_wire()) and portrait(shared.files) == before
 
 
+@pytest.mark.parametrize("merge", [False, True])
+@pytest.mark.parametrize("redone", [False, True])
+def test_a_rewind_goes_back_through_a_merge(shared, now, merge, redone):
+    plant(shared.files, {"f": TEXT})
+    noon, before = now(), portrait(shared.files)
+    first, _ = shared.apply(edit("f", 3, "one")), shared.apply(edit("f", 30, "two"))
+    merged = shared.undo(first, merge=True)
+    if redone:
+        shared.undo(merged)
+    after, rewind = portrait(shared.files), shared.commit(undo(shared, since=noon, merge=merge))
+    assert portrait(shared.files) == before
+    shared.undo(rewind)
+    assert portrait(shared.files) == after
+
+
+@pytest.mark.parametrize(
+    ("edited", "merged"),
+    [
+        ("my todo\ndone\nnot done\n", "my todo\nnot done\n"),
+        ("todo\ndone\ndone\n", "todo\ndone\n"),
+        ("todo list\nnot done\n", None),
+        ("my todo\ndone\ndone\n", None),
+    ],
+)
+def test_a_merge_takes_an_append_out_of_no_other_line(shared, edited, merged):
+    plant(shared.files, {"f": "todo\n"})
+    done = shared.apply(target("append", "f", content="done\n"))
+    plant(shared.files, {"f": edited})
+    with nullcontext() if merged else pytest.raises(Conflict, match="what was appended"):
+        shared.undo(done, merge=True)
+    assert read(shared.files) == {"f": merged or edited}
+
+
+@pytest.mark.parametrize("before", [[], [edit("f", 50, "first")]])
+@pytest.mark.parametrize(("since", "expected"), [(0o755, 0o644), (0o700, 0o600)])
+def test_a_merge_takes_out_the_mode_that_a_write_gave_and_opens_nothing_up(shared, before, since, expected):
+    plant(shared.files, {"f": TEXT})
+    (shared.files / "f").chmod(0o644)
+    done = shared.apply(*before, target("write", "f", content=f"#!/bin/sh\n{TEXT}", mode="755"))
+    by_hand(shared, "f", "line 30", "mine")
+    (shared.files / "f").chmod(since)
+    shared.undo(done, merge=True)
+    assert read(shared.files) == {"f": TEXT.replace("line 30", "mine")}
+    assert (shared.files / "f").stat().st_mode & 0o777 == expected
+
+
+def test_a_merge_passes_over_what_has_been_deleted_since_and_names_it(shared):
+    plant(shared.files, {"f": TEXT, "g": TEXT})
+    done = shared.apply(edit("f", 3, "one"), edit("g", 3, "one"))
+    shared.apply(target("delete", "f"), claw_id="rival")
+    with pytest.raises(Conflict, match=r"f does not exist, after a change by Rival Claw .*--merge passes over it"):
+        undo(shared, id=done["id"])
+    assert "no longer there: ~/files/f\n" in shared.undo(done, merge=True)["summary"]
+    assert read(shared.files) == {"g": TEXT}
+
+
 def test_a_merge_goes_stale_if_the_file_changes_again(shared):
     plant(shared.files, {"f": TEXT})
     done = shared.apply(edit("f", 3, "theirs"))
@@ -211,6 +287,20 @@ def test_touch_makes_what_comes_back_newer_than_what_was_built_from_it(shared, n
     newer = subprocess.run(["find", "-type", "f", "-newer", "built"], cwd=shared.files, capture_output=True, text=True)
     assert (sorted(newer.stdout.split()), "--touch" in touched["summary"]) == (["./log", "./source"], False)
     (shared.files / "built").unlink()
+    shared.undo(touched)
+    assert portrait(shared.files) == before
+
+
+def test_touch_covers_a_name_whose_file_was_moved_away_and_no_file_that_goes(shared, now):
+    plant(shared.files, {"source": "old"})
+    noon = now()
+    shared.apply(target("move", "source", "backup"), target("create", "source", content="new"), target("create", "x"))
+    shared.apply(target("write", "x", content="more"))
+    time.sleep(0.02)
+    plant(shared.files, {"built": ""})
+    assert "(--touch): ~/files/source\n" in undo(shared, since=noon)["summary"]
+    before, touched = portrait(shared.files), shared.commit(undo(shared, since=noon, touch=True))
+    assert (shared.files / "source").stat().st_mtime_ns > (shared.files / "built").stat().st_mtime_ns
     shared.undo(touched)
     assert portrait(shared.files) == before
 

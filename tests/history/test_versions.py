@@ -30,6 +30,7 @@ def diff(sentinel, proposal):
     [
         (target("write", "d/f", content="1"), target("write", "d/f", content="2")),
         (target("append", "d/f", content="+"), target("chmod", "d/f", mode="666"), target("write", "d/f", content="2")),
+        (target("write", "d/f", content="1"), *(target("append", "d/f", content=text) for text in "23")),
         (target("write", "d/f", content="1"), target("delete", "d")),
         (target("delete", "d/f"), target("create", "d/f", content="2"), target("delete", "d/f")),
     ],
@@ -57,6 +58,14 @@ def test_restore_after_the_folder_has_become_a_link(shared, spelling):
     (shared.files / "docs").symlink_to("elsewhere")
     shared.commit(restore(shared, f"{spelling}/sub/a"))
     assert read(shared.files) == {"docs": "-> elsewhere", "elsewhere/sub/a": spelling}
+
+
+def test_restore_tells_the_plans_own_append_from_a_later_one(shared):
+    plant(shared.files, {"log": "old"})
+    shared.apply(target("write", "log", content="1"), target("append", "log", content="2"))
+    by_hand(shared, {"log": "12 and mine"})
+    with pytest.raises(Conflict, match="holds later work"):
+        restore(shared, "log")
 
 
 def test_replace_keeps_the_hand_edited_file_as_a_version(shared):

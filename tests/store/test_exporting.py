@@ -35,3 +35,28 @@ def test_what_cannot_be_copied_is_named_and_the_rest_is(sentinel, scratch):
     next(slot for slot in sentinel.places.area.glob("*/[0-9]*") if slot.read_text() == "gone").unlink()
     result, (plan,) = export(sentinel, scratch / "out")
     assert (result.returncode, "~/files/a" in result.stderr, read(plan)) == (1, True, {"b": "here"})
+
+
+def test_holes_stay_holes_and_what_is_left_behind_is_named(mount, sentinel, scratch):
+    disk = mount("tmpfs").path
+    with (disk / "sparse").open("wb") as file:
+        for at in (1 << 20, 1 << 29):
+            os.pwrite(file.fileno(), b"data", at)
+        file.truncate(1 << 30)
+    sentinel.apply(target("delete", disk / "sparse"))
+    plant(sentinel.places.drafts, {"upgrade/record.json": "{}"})
+    result = sentinel.run("sentinel", "export", scratch / "out")
+    with next((scratch / "out").rglob("sparse")).open("rb") as copy:
+        info = os.fstat(copy.fileno())
+        assert [os.pread(copy.fileno(), 5, at) for at in (1 << 20, 1 << 29)] == [b"data\0"] * 2
+    assert (result.returncode, info.st_size, info.st_blocks < 1000) == (0, 1 << 30, True)
+    assert f"{disk}/.sentinel-" in result.stdout and "has not landed: upgrade" in result.stderr
+    assert "Sentinel's own" in sentinel.run("sentinel", "export", sentinel.places.home / "out").stderr
+
+
+def test_a_copy_that_does_not_fit_is_not_left_in_part(mount, sentinel):
+    small = mount("tmpfs", megabytes=1).path
+    plant(sentinel.files, {"large": "." * (2 << 20), "small": "fits"})
+    sentinel.apply(target("delete", "large"), target("delete", "small"))
+    result, (plan,) = export(sentinel, small / "out")
+    assert (result.returncode, "large: No space left" in result.stderr, read(plan)) == (1, True, {"small": "fits"})

@@ -15,9 +15,14 @@ from tests.torture.workshop import PERSON, timeless
 ACTIONS = ["move"] * 4 + ["write", "append", "edit"] * 2 + ["copy", "delete", "create", "mkdir", "chmod", "symlink"]
 
 
+def text(word):
+    """Its places for edits lie apart, so that merges can succeed."""
+    return f"<{word}>\n1\n({word})\n2\n"
+
+
 def populate(here, there):
-    plant(here, {"a": "<a>\n", "b/a": "<ba>\n", "b/c/a": "<bca>\n", "c": b"<large>\n" + b"." * 300_000})
-    plant(there, {"a": "<there>\n"})
+    plant(here, {"a": text("a"), "b/a": text("ba"), "b/c/a": text("bca"), "c": text("large") + "." * 300_000})
+    plant(there, {"a": text("there")})
     (here / "b/b").hardlink_to(here / "a")
 
 
@@ -47,10 +52,10 @@ class History:
         fields = {
             "move": (relocation := {"destination": path(0.3), "overwrite": True}),
             "copy": relocation,
-            "create": {"content": f"<{word}>\n"},
-            "write": {"content": f"<{word}>\n"},
+            "create": {"content": text(word)},
+            "write": {"content": text(word)},
             "append": {"content": f"{word}\n"},
-            "edit": {"edits": [{"old": "<", "new": f"<{word} "}]},
+            "edit": {"edits": [{"old": (mark := chance.choice("<(")), "new": f"{mark}{word} "}]},
             "chmod": {"mode": chance.choice(["700", "751"])},
             "symlink": {"target": "a"},
         }
@@ -98,7 +103,7 @@ class History:
             self.undo(since=chance.choice(self.points)[0], merge=chance.random() < 0.3)
         else:
             chosen = chance.choice(self.ran)
-            self.undo(id=chosen, only=chance.choice([None, self.some_of(chosen)]), merge=chance.random() < 0.3)
+            self.undo(id=chosen, only=chance.choice([None, self.some_of(chosen)]), merge=chance.random() < 0.5)
 
     def __str__(self):
         return "\n".join(self.told).replace(str(self.shop.volumes[0].parent), "")

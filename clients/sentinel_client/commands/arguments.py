@@ -53,7 +53,7 @@ def term(text: str) -> str:
 
 
 def age(text: str) -> timedelta:
-    found = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?([a-z]+?)s?", text.strip().lower())
+    found = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?([a-z]+?)s?(?: ago)?", text.strip().lower())
     if not found or found[2] not in _UNITS:
         raise click.BadParameter(f'"{escape(text)}" is not an age such as 90s, 15min, 12h, 30d or 2w')
     return timedelta(**{_UNITS[found[2]]: float(found[1])})
@@ -65,10 +65,17 @@ def moment(text: str) -> str:
         try:
             return (datetime.now(UTC) - age(text)).isoformat()
         except click.BadParameter:
-            if clock := re.fullmatch(r"[0-9]{1,2}(:[0-9]{2}){1,2}", text.strip()):
-                text = f"{date.today()} {clock[0].zfill(len(clock[0]) + 2 - clock[0].index(':'))}"
-            return datetime.fromisoformat(text.strip()).astimezone(UTC).isoformat()
+            return datetime.fromisoformat(_with_date(text.strip())).astimezone(UTC).isoformat()
     except (ValueError, OverflowError):
         raise click.BadParameter(
-            f'"{escape(text)}" is not a time such as 14:00 or "2025-01-31 14:00", or an age such as 15min or 7d'
+            f'"{escape(text)}" is not a time such as 14:00, yesterday or "2025-01-31 14:00", '
+            "or an age such as 15min or 7d"
         ) from None
+
+
+def _with_date(text: str) -> str:
+    found = re.fullmatch(r"(today|yesterday)? ?(?:([0-9]{1,2})((?::[0-9]{2}){1,2}))?", text.lower())
+    if not (found and text):
+        return text
+    day = date.today() - timedelta(days=found[1] == "yesterday")
+    return f"{day} {found[2] or '':0>2}{found[3] or ':00'}"

@@ -45,15 +45,19 @@ def show(limit: int, archives: tuple[Path, ...], as_json: bool, **wanted: str | 
     """
     from sentinel.store.verification import trail_lines
 
-    records, passed_over = trail.select(lambda: trail_lines(locations(), archives), wanted, limit)
+    records, has_more, unread = trail.select(lambda: trail_lines(locations(), archives), wanted, limit)
     if as_json:
         display.print_json({"records": records})
     elif records:
         display.page(list(trail.lines(records, wanted["path"])))
     else:
         click.echo("No record matches.", err=True)
-    if passed_over:
+    if has_more:
         click.echo("There are older ones. `--limit 0` lists them all.", err=True)
+    elif unread > 0:
+        click.echo(
+            f"Not read: {count(unread, 'record')} in segments that are elsewhere; give their --archive.", err=True
+        )
 
 
 @command.command()

@@ -5,8 +5,9 @@ import json
 import pwd
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
@@ -43,6 +44,11 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
 
 def cell(text: str) -> str:
     return quoted(clip(text, 24))
+
+
+def proposer(about: Mapping[str, Any]) -> str:
+    """A person's undo bears the id of the Claw whose work it takes back. No Claw's cell has bare parentheses."""
+    return "(you)" if about.get("by_person") else cell(about["claw_id"])
 
 
 def local_time(timestamp: str, form: str = "%Y-%m-%d %H:%M") -> str:

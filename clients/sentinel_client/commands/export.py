@@ -22,6 +22,10 @@ def command(folder: Path) -> None:
 
     done = export(locations(), folder.expanduser())
     click.echo(f"Copied {count(done.items, 'file')} ({show_size(done.size)}) to {show_path(str(folder))}.")
+    if done.areas:
+        click.echo(f"Outside the instance, Sentinel keeps files in: {', '.join(map(show_path, done.areas))}")
+    if drafts := sorted(record.parent.name for record in locations().drafts.glob("[!.]*/record.json")):
+        click.echo(f"Drafts are not copied, and may hold work that has not landed: {', '.join(drafts)}", err=True)
     if done.failures:
         raise click.ClickException(
             "\n  ".join([f"{count(len(done.failures), 'item')} could not be copied:", *done.failures])

@@ -65,7 +65,7 @@ def _lines(headers: list[Header], operations: dict[str, list[Operation]], *, by_
         (
             short_id(header["id"]),
             display.local_time((by_run and header.get("ran_at", header["decided_at"])) or header["created_at"]),
-            display.cell(header["claw_id"]),
+            display.proposer(header),
             display.cell(header["operation_type"]),
             str(header["operation_count"]),
             header["state"],

@@ -48,7 +48,10 @@ def command(proposal_id: str, as_json: bool) -> None:
 def _facts(proposal: Proposal) -> Iterator[tuple[str, str]]:
     yield "Proposal", proposal["id"]
     yield "State", proposal["state"] + (f", {undone}" if (undone := display.undone(proposal)) else "")
-    yield "Claw", f"{quoted(proposal['claw_id'])} ({'confined' if proposal['confined'] else 'not confined'})"
+    if "by_person" in proposal:
+        yield "Asked by", "you"
+    else:
+        yield "Claw", f"{quoted(proposal['claw_id'])} ({'confined' if proposal['confined'] else 'not confined'})"
     yield "Type", quoted(proposal["operation_type"])
     if proposal["undoes"]:
         yield "Undoes", proposal["undoes"]

@@ -4,7 +4,7 @@ import json
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import clip, count, escape, quoted, short_id, shorten_home, show_size, show_time
@@ -17,20 +17,25 @@ _OPERATIONS_SHOWN = 10
 _RAN = ("committed", "awaiting_claw", "rollback_failed")
 
 
-def select(
-    read: Callable[[], Iterable[bytes]], wanted: Mapping[str, str | None], limit: int
-) -> tuple[list[Record], bool]:
-    """The latest that match, and whether there are more."""
+class Selection(NamedTuple):
+    records: list[Record]  # the latest that match
+    has_more: bool
+    unread: int  # records of the trail that are not at hand
+
+
+def select(read: Callable[[], Iterable[bytes]], wanted: Mapping[str, str | None], limit: int) -> Selection:
     by_proposal = any(wanted[name] for name in ("state", "path", "ran_since", "ran_until"))
     proposals = _proposals(_parse(read()), wanted) if by_proposal else None
     found: deque[Record] = deque(maxlen=min(limit, 1 << 30) + 1 if limit else None)
-    for record in _parse(read()):
+    unread = 0
+    for at_hand, record in enumerate(_parse(read()), 1):
+        unread = record["seq"] - at_hand
         of_them = proposals is None or record.get("proposal_id") in proposals
         in_time = _between(record["timestamp"], wanted["since"], wanted["until"])
         if of_them and in_time and wanted["claw_id"] in (None, record.get("claw_id")):
             found.append(record)
     more = 0 < limit < len(found)
-    return list(found)[more:], more
+    return Selection(list(found)[more:], more, unread)
 
 
 def _parse(lines: Iterable[bytes]) -> Iterator[Record]:
@@ -38,7 +43,7 @@ def _parse(lines: Iterable[bytes]) -> Iterator[Record]:
         try:
             if line.endswith(b"\n"):  # or else it is being written
                 record = json.loads(line)
-                datetime.fromisoformat(record["timestamp"])
+                datetime.fromisoformat(record["timestamp"]), int(record["seq"])
                 yield record
         except (ValueError, KeyError, TypeError):
             raise SentinelError("the audit trail is damaged; `sentinel audit verify` says where") from None
@@ -102,7 +107,7 @@ def lines(records: Sequence[Record], path: str | None) -> Iterator[str]:
 
 
 def _claw(record: Record) -> str:
-    return display.cell(record["claw_id"]) if "claw_id" in record else "-"
+    return display.proposer(record) if "claw_id" in record else "-"
 
 
 def _words(record: Record) -> str:
@@ -111,7 +116,11 @@ def _words(record: Record) -> str:
     match record["event"]:
         case "submission":
             kind, how = display.cell(record["operation_type"]), "confined" if record.get("confined") else "not confined"
-            return f"proposed {count(record['operation_count'], 'change')} ({kind}, {how})"
+            about = kind if record.get("by_person") else f"{kind}, {how}"
+            return f"proposed {count(record['operation_count'], 'change')} ({about})"
+        case "amendment":
+            how = "edited" if record["edited"] else f"{count(len(record['skipped_hunks']), 'hunk')} left out"
+            return f"amended operation {record['index']}, {quoted(shorten_home(record['path']))}: {how}"
         case "decision":
             phrases = (record.get(name) for name in ("user_phrase", "irreversible_phrase"))
             typed = " and ".join(quoted(clip(phrase, 60), None) for phrase in phrases if phrase is not None)

@@ -34,7 +34,7 @@ def _row(version: KeptVersion) -> tuple[str, ...]:
     return (
         show_time(version["displaced_at"]),
         short_id(version["displaced_by"]),
-        display.cell(version["claw_id"]),
+        display.proposer(version),
         show_size(version["size"]),
         path + {"link": " (a link)", None: " (its disk is away)"}.get(version["kind"], ""),
     )

@@ -3,8 +3,9 @@
 import hashlib
 import io
 import os
+import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +20,7 @@ from sentinel.protocol.text import clip, quoted, show_path, show_size
 
 LARGEST_MERGED = 4 << 20
 _CONFLICTS_TOLD = 5
+_BETWEEN_LINES = re.compile(rb"^|\r?$", re.MULTILINE)
 
 
 class _Matcher:
@@ -75,14 +77,32 @@ def without_change(path: str, now: Node, written: Node, earlier: Node) -> bytes:
 
 
 def without_ending(path: str, now: Node, written: Node, offset: int) -> bytes:
-    """The file less what was once appended at `offset`. Edits further up may have shifted that."""
+    """The file less what was once appended at `offset`. Edits further up may have shifted that.
+
+    Elsewhere only whole lines count: the same bytes inside another line are someone else's.
+    """
     ending, text = _text(path, written), _text(path, now)
-    if not text.startswith(ending, offset):
-        offset = text.find(ending)
-        if offset < 0 or text.find(ending, offset + 1) >= 0:
-            how = "has been changed" if offset < 0 else "occurs more than once"
+    if offset not in (found := list(_as_whole_lines(ending, text))):
+        found += [offset] * text.startswith(ending, offset)
+        if len(found) != 1:
+            how = "occurs more than once" if found else "has been changed"
             raise _later_work(path, f"it conflicts: what was appended {how}", f"the plan appended {_quote([ending])}")
+        offset = found[0]
     return text[:offset] + text[offset + len(ending) :]
+
+
+def _as_whole_lines(part: bytes, text: bytes) -> Iterator[int]:
+    at = text.find(part)
+    while part and at >= 0:
+        end = at + len(part)
+        if whole := all(_BETWEEN_LINES.match(text, edge) for edge in (at, end)):
+            yield at
+        at = text.find(part, end if whole else at + 1)
+
+
+def mode_without_change(now: int, written: int, earlier: int) -> int:
+    """A mode that has been set since is never opened up."""
+    return earlier if now == written else now & ~(written & ~earlier)
 
 
 def _text(path: str, node: Node) -> bytes:

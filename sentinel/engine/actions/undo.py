@@ -27,7 +27,7 @@ from sentinel.engine.execute.steps import (
     load_step,
 )
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import first_change, sha256
+from sentinel.engine.seals import Seal, first_change, sha256
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Request, Use
 from sentinel.engine.simulate.folding import before_rewrite
@@ -40,7 +40,11 @@ from sentinel.protocol.errors import Conflict
 from sentinel.protocol.locations import AREA_NAME
 from sentinel.protocol.text import show_path
 
-_MERGED = "\0merged "  # in a fingerprint
+MERGED = "\0merged "  # in a fingerprint
+
+
+class Gone(LaterWork):
+    """What the operation had changed is no longer there."""
 
 
 class Undo(TypedDict):
@@ -53,6 +57,7 @@ class Undo(TypedDict):
     steps: list[list[Any]]  # those to reverse,
     again: NotRequired[int]  # or else the earlier operation of this plan whose steps to reverse,
     names: NotRequired[dict[str, str]]  # with the names that their paths have by now
+    held: NotRequired[Seal]  # and what its folder had held at first, which this plan may have brought back since
     prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
     remake: NotRequired[list[tuple[str, int]]]  # those that it had so removed, each with its mode
     root: NotRequired[str]  # these three as in Label
@@ -62,6 +67,7 @@ class Undo(TypedDict):
     appended: NotRequired[bool]  # the file that it placed was made by an append
     merge: NotRequired[list[Any] | None]  # present to go around later work: the Extent that was written, if it is kept
     unfold: NotRequired[list[list[Any]]]  # further folded steps, last first, between that text and what it wrote
+    mode: NotRequired[int]  # that a write gave its file. A Rewrite does not record it.
     touch: NotRequired[bool]
 
 
@@ -74,14 +80,21 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
     if "again" in fields:
         made = script.steps[reversal.spans[fields["again"]]]
         steps = [renamed(step, fields.get("names", {})) for step in made if not getattr(step, "implied", False)]
+        steps = [
+            replace(step, seal=fields.get("held", {}) | step.seal) if isinstance(step, Place) and step.seal else step
+            for step in steps
+        ]
         prune = [*((step.path, 0) for step in reversed(made) if isinstance(step, Place) and step.implied), *prune]
-    first_new_step = len(script.steps)
+    first_new_step, aged = len(script.steps), list[Spot]()
     try:
         for path, mode in fields.get("remake", ()):
             _remake(simulation, path, mode)
-        marks = [_reverse(simulation, step, fields) for step in reversed(steps)]
+        marks = [_reverse(simulation, step, fields, aged) for step in reversed(steps)]
     except LaterWork as obstacle:
         reversal.in_the_way[script.op] = obstacle
+        raise
+    except checks.Missing as missing:
+        reversal.in_the_way[script.op] = Gone(missing.message, missing.spot.path)
         raise
     for path, inode in prune:
         spot = script.tree.resolve(path)
@@ -90,7 +103,8 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
         if node and node.listing and inode in (0, found) and not node.listing.all():
             script.displace(spot, sealed={"": "folder"}, implied=True)
     reversal.spans[script.op] = slice(first_new_step, len(script.steps))
-    simulation.declare(_effect(fields, script.steps[first_new_step:], "|".join(["", *marks])))
+    effect = _effect(fields, script.steps[first_new_step:], "|".join(["", *marks]))
+    simulation.declare(effect._replace(aged=bool(aged)))
 
 
 def renamed(step: Step, names: Mapping[str, str]) -> Step:
@@ -122,8 +136,7 @@ def _effect(fields: Undo, steps: list[Step], mark: str) -> Effect:
     replaces = any(isinstance(step, SlotStep) and step.keeps and step.path == destination for step in steps)
     rewritten = any(isinstance(step, Swap | Rewrite | Truncate) for step in steps)
     verb = "revert" if rewritten and fields["verb"] == "delete" else fields["verb"]
-    effect = Effect(verb, path, destination, fields["kind"], mark, replaces, fields["inside"], size, parents)
-    return effect._replace(aged=rewritten and not fields.get("touch") and _MERGED not in mark)
+    return Effect(verb, path, destination, fields["kind"], mark, replaces, fields["inside"], size, parents)
 
 
 def _remake(simulation: Simulation, path: str, mode: int) -> None:
@@ -133,17 +146,22 @@ def _remake(simulation: Simulation, path: str, mode: int) -> None:
         simulation.script.place(spot, new_node(stat.S_IFDIR, f"+{path}", permissions=mode), implied=True)
 
 
-def _reverse(simulation: Simulation, step: Step, fields: Undo) -> str:
-    """Returns its part of the fingerprint."""
+def _reverse(simulation: Simulation, step: Step, fields: Undo, aged: list[Spot]) -> str:
+    """Returns its part of the fingerprint. A name whose content gives way to older content is added to `aged`."""
     script, parked = simulation.script, simulation.reversal.parked
     spot = _locate(simulation, step.path, "adjust" if isinstance(step, Chmod | Touch) else "vacate")
     first_new_step, leaving = len(script.steps), spot.node
+    folder = spot.parent.node and spot.parent.node.listing
+    replaces = isinstance(step, SlotStep) if leaving else bool(folder and folder.was_vacated(spot.name))
     mark = ("merge" in fields and _merge(simulation, step, spot, fields)) or _take_back(simulation, step, spot, fields)
     for made in script.steps[first_new_step:]:
         if isinstance(made, SlotStep) and made.keeps and leaving:
             parked.setdefault(_place(made), leaving)
-    if fields.get("touch") and isinstance(step, SlotStep) and spot.node and _MERGED not in mark:
-        _touch(simulation, spot, spot.node)
+    if spot.node and spot.node.kind != "link" and MERGED not in mark:
+        if fields.get("touch") and (replaces or isinstance(step, SlotStep)):
+            _touch(simulation, spot, spot.node)
+        elif replaces:
+            aged.append(spot)
     return mark
 
 
@@ -186,7 +204,9 @@ def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> 
             script.append(spot, node, ending.data(), slot=step.slot, mtime=mtime)
         case Rewrite():
             node, earlier = _unchanged(simulation, spot, step), _kept(simulation, step, spot)
-            script.rewrite(spot, earlier.duplicate() if _place(step) in parked else before_rewrite(step, node))
+            earlier = earlier.duplicate() if _place(step) in parked else before_rewrite(step, node)
+            _unset_mode(earlier, node, fields.get("mode"), step.mode_before)
+            script.rewrite(spot, earlier)
         case Swap():
             node, earlier = _unchanged(simulation, spot, step), _take_kept(simulation, step, spot)
             earlier.lineage = node.lineage
@@ -204,18 +224,29 @@ def _merge(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> str 
     if isinstance(step, Place) and not fields.get("appended"):
         return None
     written = merging.written(simulation.reversal, spot.path, fields["merge"])
+    merged = node.duplicate()
     if isinstance(step, Append | Place):
         data = merging.without_ending(spot.path, node, written, getattr(step, "offset", 0))
     else:
-        kept = _kept(simulation, step, spot)
-        earlier = before_rewrite(step, written) if isinstance(step, Rewrite) else kept
+        earlier = _kept(simulation, step, spot)
+        if isinstance(step, Rewrite):
+            earlier = before_rewrite(step, written)
+            _unset_mode(merged, node, fields.get("mode"), step.mode_before)
+        elif step.mode is not None:
+            _unset_mode(merged, node, step.mode, earlier.permissions)
         data = merging.without_change(spot.path, node, written, earlier)
     simulation.prepare_to_vacate(spot)
     simulation.witness([("", node)])
-    merged = node.duplicate()
     merged.length, merged.tail, merged.mtime, merged.twins = 0, Content(data), None, None
     simulation.script.rewrite(spot, merged)
-    return f"{node.lineage}{_MERGED}{sha256(node)}"
+    return f"{node.lineage}{MERGED}{sha256(node)}"
+
+
+def _unset_mode(coming: Node, now: Node, written: int | None, earlier: int | None) -> None:
+    """Take back the mode that a write gave its file. Where that is not known, it is taken to be the present one."""
+    if earlier is not None:
+        written = now.permissions if written is None else written
+        coming.mode = stat.S_IFREG | merging.mode_without_change(now.permissions, written, earlier)
 
 
 def _carry_mode(simulation: Simulation, spot: Spot, step: Swap, successor: Node) -> None:
