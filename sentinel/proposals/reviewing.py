@@ -80,13 +80,14 @@ class Reviews:
         if chosen and not (survey and all(map(survey.is_current, chosen))):  # checked after the files were read
             survey = self._survey(proposal_id, choice).survey
             found = {index: survey.change(index) for index in chosen}
-        for index in chosen:
-            found[index] = found[index] or self._survey(proposal_id, choice, index).survey.change(index)
+        while lacking := [index for index in chosen if not found[index]]:  # each round holds at least the first
+            survey = self._survey(proposal_id, choice, first_held=min(lacking)).survey
+            found |= {index: survey.change(index) for index in lacking}
         return [found.get(index) or remark(index, "This is skipped.") for index in indexes]
 
     def content(self, proposal_id: str, index: int, choice: Choice) -> NewContent:
         check_indexes("index", [index], self._store.proposals.header(proposal_id))
-        survey = self._survey(proposal_id, choice, index).survey
+        survey = self._survey(proposal_id, choice, focus=index).survey
         if index in survey.problems:
             raise Conflict.about({index: survey.problems[index]})
         try:
@@ -100,10 +101,10 @@ class Reviews:
         with self._lock:
             self._latest = {key: survey for key, survey in self._latest.items() if key[0] != proposal_id}
 
-    def _survey(self, proposal_id: str, choice: Choice, focus: int | None = None) -> _Surveyed:
+    def _survey(self, proposal_id: str, choice: Choice, *, first_held: int = 0, focus: int | None = None) -> _Surveyed:
         record, requests = pending(self._store, proposal_id)
         choice.check(record.header, requests)
-        survey = Survey(requests, record.body.effects, choice.split, focus)
+        survey = Survey(requests, record.body.effects, choice.split, first_held=first_held, focus=focus)
         findings = self._checker.review(record, requests, choice, survey)
         survey.problems = findings.stale | findings.dependent
         if focus is None:

@@ -19,7 +19,7 @@ from sentinel.review import diffs
 from sentinel.review.amendments import Amended
 from sentinel.review.pictures import Picture, Side, remark
 
-_MOST_HELD = 16 << 20  # bytes of diffs. One that finds no room takes a survey of its own.
+_MOST_HELD = 16 << 20  # bytes of diffs. One that finds no room takes a new survey, which holds from there on.
 _LARGEST_HELD = 1024  # bytes of one picture's content
 _MOST_COUNTED, _MOST_BYTES_COUNTED = 20_000, 128 << 20  # a briefing must not wait for more
 
@@ -32,6 +32,8 @@ class Survey:
         requests: Sequence[Request[Any]],
         briefed: Sequence[Effect],
         split: Collection[int] = (),
+        *,
+        first_held: int = 0,
         focus: int | None = None,
     ) -> None:
         """The hunks of the operations in `split` are split. With a `focus`, only that one is pictured, and whole."""
@@ -40,6 +42,7 @@ class Survey:
         self._requests = requests
         self._briefed = briefed
         self._split = split
+        self._first_held = first_held
         self._focus = focus
         self._told: dict[int, Change | None] = {}  # in place of a picture; None where there was no room
         self._lines: dict[int, Lines] = {}
@@ -108,7 +111,7 @@ class Survey:
             return
         found = picture.diff()
         self._lines[index], self._told[index] = _lines(index, found), None
-        if (size := diffs.weigh(found.hunks)) <= self._room:
+        if index >= self._first_held and (size := diffs.weigh(found.hunks)) <= self._room:
             self._told[index], self._room = picture.change(found), self._room - size
 
 

@@ -1,5 +1,8 @@
 """What `proposal.diff` shows."""
 
+import time
+from statistics import median
+
 import pytest
 
 from tests.support import trees
@@ -130,10 +133,16 @@ def test_a_review_counts_lines_and_the_claw_is_not_told_them(shared):
     assert "+2" not in proposal["summary"]
 
 
-def test_a_diff_that_was_not_kept_is_found_again(shared):
-    """The diffs of these edits outweigh what a survey may hold, so the last is found by a survey of its own."""
-    trees.plant(shared.files, {"f": "".join(f"<{n}>" for n in range(80_000))})
-    proposal = shared.submit(*[target("edit", "f", edits=[{"old": f"<{n}>", "new": f"[{n}]"}]) for n in range(20)])
-    for index in (0, 19):
+def test_diffs_that_were_not_kept_are_found_again_together(shared):
+    """The diffs of these edits outweigh what a survey may hold, twice over."""
+    trees.plant(shared.files, {f"{n}": "x" * 100_000 + f"<{n}>" for n in range(200)})
+    proposal = shared.submit(*[target("edit", f"{n}", edits=[{"old": f"<{n}>", "new": f"[{n}]"}]) for n in range(200)])
+    seconds = []
+    for index in range(200):
+        started = time.perf_counter()
         lines = shared.approver("proposal.diff", id=proposal["id"], index=index)["diff"].splitlines()
-        assert f"[{index}]<{index + 1}>" in lines[-2] and f"<{index}>" in lines[-4]
+        seconds.append(time.perf_counter() - started)
+        assert lines[-2].endswith(f"[{index}]") and lines[-4].endswith(f"<{index}>")
+    assert median(seconds[-50:]) < 10 * median(seconds[:50])
+    first, last = shared.approver("proposal.diffs", id=proposal["id"], indexes=[0, 199])["diffs"]
+    assert first["added"] == last["added"] == 1

@@ -98,3 +98,22 @@ def test_a_split_hunk_is_bound_to_the_content_that_was_split(shared):
     shared.commit(proposal, amend=amend)
     assert trees.read(shared.files) == {"f": "a\nb\nC\n"}
     assert next(each for each in reversed(shared.trail()) if each["event"] == "amendment")["split"] is True
+
+
+def test_a_diff_follows_a_file_that_is_changed_around_waiting_edits(shared):
+    trees.plant(shared.files, {"f": "one\ntheirs\ntwo\n" + "padding\n" * 200})
+    edits = [target("edit", "f", edits=[{"old": word, "new": word.upper()}]) for word in ("one", "two")]
+    proposal = shared.submit(*edits)
+    assert " theirs\n" in shared.approver("proposal.diff", id=proposal["id"], index=1)["diff"]
+    trees.plant(shared.files, {"f": "one\nmine\ntwo\n"})
+    assert " ONE\n mine\n-two\n+TWO\n" in shared.approver("proposal.diff", id=proposal["id"], index=1)["diff"]
+
+
+def test_the_trail_keeps_all_that_an_amended_irreversible_edit_destroys(shared):
+    trees.plant(shared.files, {"f": "a\nthe rest\n"})
+    proposal = shared.submit(target("edit", "f", edits=[{"old": "a", "new": "A"}], reversible=False))
+    basis = shared.approver("proposal.diff", id=proposal["id"], index=0)["basis"]
+    amend = [{"index": 0, "basis": basis, "content_base64": ""}]
+    shared.commit(proposal, amend=amend, irreversible_phrase="delete permanently")
+    destroyed = [each for each in shared.trail() if each["event"] == "destroying"]
+    assert "a\nthe rest\n" in [each.get("content") for each in destroyed]
