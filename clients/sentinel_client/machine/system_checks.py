@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sentinel.protocol.locations import Locations, mount_point
+from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape, show_path, show_size
 from sentinel_client.machine.findings import Finding
-from sentinel_client.sandbox import entry
+from sentinel_client.sandbox import entry, namespaces
 
 _HONEST_SYNCFS = (5, 17)
 _LANDLOCK_GUARDS = {
@@ -63,8 +63,7 @@ def nearest_folder(path: Path) -> Path:
 
 def _filesystem_of(folder: Path) -> tuple[str, str]:
     """Its type, and its device as MAJOR:MINOR."""
-    rows = (line.split(b" ") for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n")[:-1])
-    mounts = {Path(mount_point(row[4])): (os.fsdecode(row[row.index(b"-") + 1]), row[2].decode()) for row in rows}
+    mounts = {mount.place: (mount.kind, mount.device.decode()) for mount in namespaces.mounts()}
     real = folder.resolve()
     return next((mounts[each] for each in (real, *real.parents) if each in mounts), ("unknown", ""))
 
