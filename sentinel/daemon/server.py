@@ -34,7 +34,7 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import show_path, show_size
 from sentinel.store.database import FORMAT, Database, StoreFailure, encode, require_known_format, stored_format
-from sentinel.store.loss import require_not_lost
+from sentinel.store.loss import lost, require_not_behind, require_not_lost
 from sentinel.store.reserve import Reserve, lacks_room
 
 log = structlog.get_logger()
@@ -57,6 +57,7 @@ def serve(places: Locations) -> None:
             starting.enter_context(reserve.lent())
             make_private_folder(places)
             instance = Instance(places, resources.enter_context(closing(Database(places.store))), Kernel(), reserve)
+            require_not_behind(places, instance.store.audit)
             hide_instance_from_git(str(places.private))
             last_of_all.push(partial(_exit_if_hung, instance.watch))
             reserve.provide_for(instance.store.versions.count())
@@ -85,7 +86,7 @@ def _explained(error: OSError | StoreFailure, places: Locations) -> SentinelErro
             f"{show_size(_ROOM_TO_START + upgrade)} free{', so that the store can be upgraded' if upgrade else ''}."
         )
     if isinstance(error, StoreFailure):
-        return error
+        return lost(places, "is damaged") if error.sqlite_code == sqlite3.SQLITE_CORRUPT else error
     return SentinelError(f"cannot use {show_path(str(error.filename or places.home))}: {error.strerror}")
 
 

@@ -93,6 +93,12 @@ class Log:
     def head(self) -> tuple[int, str]:
         return next(iter(self._database.rows("SELECT seq, hash FROM heads WHERE log = ?", self._name)), (0, ""))
 
+    def is_ahead_of_the_store(self) -> bool:
+        """A record reaches its file only after its commit, so then the store has lost commits."""
+        with suppress(OSError), open(os.open(self._path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return _read_tail(file.fileno(), os.fstat(file.fileno()).st_size)[0] > self.head()[0]
+        return False
+
     def _level(self, file: int) -> None:
         info = os.fstat(file)
         if not stat.S_ISREG(info.st_mode):

@@ -7,6 +7,7 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import show_path
 from sentinel.store.database import stored_format
+from sentinel.store.logs import Log
 
 
 def require_not_lost(places: Locations) -> None:
@@ -14,15 +15,24 @@ def require_not_lost(places: Locations) -> None:
     logs = [log for log in (places.audit_log, places.rollback_log) if log.is_file() and log.stat().st_size]
     folders = [folder for folder in (places.area, places.content) if folder.is_dir() and any(folder.iterdir())]
     if (traces := [*logs, *folders]) and (flaw := _flaw(places)):
-        store, trace, private, logs_folder = (
-            show_path(str(path)) for path in (places.store, traces[0], places.private, places.audit_log.parent)
-        )
-        raise SentinelError(
-            f"{store} is {flaw}, but {trace} shows that this instance has been used. Nothing was changed.\n"
-            f"To recover, restore {private} and {logs_folder} from a backup. Without one, move both folders aside "
-            "and start again: the history is then empty. Do not delete them, since the kept files in them may be "
-            "your only copies."
-        )
+        raise lost(places, f"is {flaw}, but {show_path(str(traces[0]))} shows that this instance has been used")
+
+
+def require_not_behind(places: Locations, trail: Log) -> None:
+    """An older store would take what has been kept since for the litter of a plan that never ran."""
+    if trail.is_ahead_of_the_store():
+        cause = "It was restored alone, or has lost its -wal file"
+        raise lost(places, f"is older than {show_path(str(places.audit_log))}. {cause}")
+
+
+def lost(places: Locations, how: str) -> SentinelError:
+    store, private, logs = (show_path(str(path)) for path in (places.store, places.private, places.audit_log.parent))
+    return SentinelError(
+        f"{store} {how}. Nothing was changed.\n"
+        f"To recover, restore {private} and {logs} from a backup. Without one, move both folders aside "
+        "and start again: the history is then empty. Do not delete them, since the kept files in them may be "
+        "your only copies."
+    )
 
 
 def _flaw(places: Locations) -> str | None:

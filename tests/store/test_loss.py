@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.instance import target
-from tests.support.trees import plant, portrait
+from tests.support.trees import plant, portrait, read
 
 
 def begin_database(path):
@@ -42,6 +42,26 @@ def test_it_is_refused_untouched_and_the_advice_works(sentinel):
     places.private.rename(places.home / "sentinel.lost")
     sentinel.start()
     sentinel.apply(target("mkdir", "d"))
+
+
+@pytest.mark.parametrize("flaw", ["is older than", "is damaged"])
+def test_a_store_that_has_lost_its_end_is_refused(sentinel, flaw):
+    def stop():
+        sentinel.daemon.terminate()
+        sentinel.daemon.wait()
+
+    plant(sentinel.files, {"a": "only copy"})
+    proposal = sentinel.submit(target("delete", "a"))
+    stop()
+    backup = sentinel.places.store.read_bytes()
+    sentinel.start()
+    sentinel.commit(proposal)
+    stop()
+    sentinel.places.store.write_bytes(backup[:8192] if flaw == "is damaged" else backup)
+    trail = sentinel.trail()
+    refusal = sentinel.run("sentinel", "serve", timeout=20)
+    assert refusal.returncode == 1 and f"store.db {flaw}" in refusal.stderr and "backup" in refusal.stderr
+    assert (sentinel.trail(), list(read(sentinel.places.area).values())) == (trail, ["only copy"])
 
 
 @pytest.mark.parametrize("got_as_far_as", [lambda path: path.touch(), begin_database])
