@@ -19,7 +19,7 @@ from sentinel.review.ignoring import Ignored
 _GIT, _CACHES, _IGNORED = "Git's own files", "Caches and packages", "Ignored by git"
 _BY_NAME = re.compile(
     r"/(?:(\.git)|__pycache__|node_modules|\.cache|\.(?:pytest|mypy|ruff)_cache|\.(?:parcel|sass)-cache|\.eslintcache"
-    r"|\.tox|\.nox|\.hypothesis|\.gradle|\.turbo|\.npm)(?=/|\Z)"
+    r"|\.venv|\.tox|\.nox|\.hypothesis|\.gradle|\.turbo|\.npm)(?=/|\Z)"
 )
 _FEW = 3
 
@@ -49,9 +49,10 @@ def _place_of(effect: Effect, ignored: Ignored) -> Place | None:
 
 
 def _place(path: str, kind: str, ignored: Ignored) -> Place | None:
-    if found := _BY_NAME.search(path):
-        return _GIT if found[1] else _CACHES, path[: found.end()]
-    outermost = ignored.outermost(path, folder=kind == "folder")
+    if not (found := _BY_NAME.search(path)):
+        outermost = ignored.outermost(path, folder=kind == "folder")
+    elif not (outermost := ignored.holder(named := path[: found.end()])):
+        return _GIT if found[1] else _CACHES, named
     return (_IGNORED, outermost) if outermost else None
 
 

@@ -26,6 +26,10 @@ class Ignored:
                 return path if verdict else None
         return None
 
+    def holder(self, path: str) -> str | None:
+        """The ignored folder that holds it."""
+        return self._inside(path.rpartition("/")[0])[0]
+
     def _inside(self, folder: str) -> tuple[str | None, Rules]:
         unknown, above = [], folder
         while above not in self._folders:

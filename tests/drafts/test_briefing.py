@@ -23,7 +23,7 @@ def test_by_products_fold_into_a_row_each_and_are_skipped_as_one(project):
     before = read(project.files)
     proposal = proposed(
         project,
-        "mkdir -p build/x src/__pycache__ __pycache__; touch build/x/1 build/2 src/a.o src/__pycache__/1 __pycache__/2;"
+        "mkdir -p build/.cache src/__pycache__ .venv; touch build/.cache/1 build/2 src/a.o src/__pycache__/1 .venv/2;"
         f"echo more >>a.txt; {GIT} commit -qam second; echo evil >.git/hooks/pre-commit",
     )
     told = briefing(project, proposal)
@@ -33,8 +33,9 @@ def test_by_products_fold_into_a_row_each_and_are_skipped_as_one(project):
         "Caches and packages",
         "Ignored by git",
     ]
+    assert "build" not in told["groups"][2]["text"]
     assert told["warnings"] == ["~/files/.git/hooks/pre-commit can make git run code"]
-    assert told["notes"][0].startswith("The Claw says it ran: \"sh -ec 'mkdir -p build/x")
+    assert told["notes"][0].startswith("The Claw says it ran: \"sh -ec 'mkdir -p build/")
     assert proposal["confined"] and "Proposer: confined" in told["notes"]
     project.commit(proposal, skip=[index for each in told["groups"][1:] for index in each["indexes"]])
     assert read(project.files) == before | {"a.txt": "alpha\nmore\n"}

@@ -44,6 +44,18 @@ def test_a_commit_in_a_linked_worktree_lands(project):
     assert project.run("git", "log", "-1", "--format=%s", "linked", "--").stdout == "second\n"
 
 
+def test_a_commit_from_a_folder_inside_the_repository_lands(project):
+    project.run("sh", "-c", f"git init -q && git add . && {GIT} commit -qm first", check=True)
+    project.commit(proposed(project, f"echo 1 >>main.py; {GIT} commit -qam second", cwd=project.files / "src"))
+    assert project.run("sh", "-c", "git status -s; git log -1 --format=%s").stdout == "second\n"
+
+
+def test_a_move_by_way_of_a_link_is_a_move(project):
+    (project.files / "link").symlink_to("src")
+    proposal = proposed(project, "echo more >>a.txt; mv a.txt link/c.txt")
+    assert actions(project, proposal) == ["move a.txt src/c.txt", "write src/c.txt"]
+
+
 def test_the_same_bytes_are_no_change(project):
     ran = attempt(project, "cat a.txt >t; cat t >a.txt; rm t; mv src s; mv s src; rm -r empty; mkdir empty")
     assert (ran.returncode, ran.stdout) == (0, "")

@@ -24,7 +24,9 @@ def renamed(draft: Draft, olds: Collection[Entry], news: Collection[Entry]) -> d
     paths: list[str] = []
     with suppress(OSError), log_of(draft).open("rb") as log:
         paths = os.fsdecode(log.read(_MOST_BYTES)).split("\0")
-    paths = [os.path.normpath(path) if "/." in path or "//" in path else path for path in paths]
+    folders = {entry.path for entry in (*olds, *news) if entry.is_folder}
+    resolved = cache(lambda folder: folder if folder in folders else os.path.realpath(f"/{folder}"))
+    paths = [f"{resolved(folder)}/{name}" for folder, _, name in (path.rpartition("/") for path in paths)]
     sources, old_at = paths[::2], {old.path: old for old in olds}
     arrivals: dict[str, list[int]] = defaultdict(list)
     for number, destination in enumerate(paths[1::2]):

@@ -134,6 +134,7 @@ def _environment(draft: Draft) -> dict[str, str]:
     return {
         **{name: value for name, value in os.environ.items() if name not in _DESKTOP_VARIABLES},
         "PATH": os.pathsep.join(dict.fromkeys([*os.get_exec_path(), str(programs.commands_folder())])),
+        "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # a drafted folder is a mount, and its repository may lie above it
         "STARLIGHT_HOME": str(draft.places.home),
         "SENTINEL_CLAW": draft.record["claw_id"],
         "SENTINEL_DRAFT": draft.name,
