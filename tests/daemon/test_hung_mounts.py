@@ -182,3 +182,11 @@ def test_its_litter_waits_and_a_waiting_call_does_not_delay_the_exit(sentinel, s
         sentinel.apply(target("mkdir", "again"))
         assert list(share.source.glob(".sentinel-*/*/1"))
     eventually(lambda: not list(share.source.glob(".sentinel-*")))
+
+
+def test_a_link_that_leads_there_can_be_moved(sentinel, share):
+    plant(sentinel.files, {"d/": None})
+    for name in ("link", "d/link"):
+        (sentinel.files / name).symlink_to(share / "a")
+    with share.hung():
+        sentinel.apply(target("move", "link", "moved"), target("copy", "d", "e"))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
 
-from sentinel.engine.errands import peek
+from sentinel.engine.errands import unless_hung
 from sentinel.engine.nodes import Node
 from sentinel.engine.simulate.tree import Tree
 
@@ -56,7 +56,7 @@ def links_inside(folder: str) -> Iterator[str | None]:
 def dangles(tree: Tree, path: str) -> bool:
     """Whether a link that leads somewhere today leads nowhere from `path`. Of others, it would tell what exists."""
     node = tree.resolve(path).node
-    with suppress(OSError):
-        if node and node.kind == "link" and node.origin and peek(os.path.exists, node.origin, False):
-            return not tree.resolve(path, follow=True).node
+    with suppress(OSError), unless_hung():  # the kernel would follow it into a hung mount unnoticed
+        if node and node.kind == "link" and node.origin and not tree.resolve(path, follow=True).node:
+            return bool(Tree().resolve(node.origin, follow=True).node)
     return False
