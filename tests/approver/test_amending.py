@@ -139,3 +139,15 @@ def test_notes_add_up_and_outlast_a_denial_from_a_queue_that_keeps_growing(senti
     terminal.expect("Denied 1 proposal")
     assert sentinel.wait(proposal)["operations"][0]["note"] == "close; near line 6: good; near line 51: why"
     assert sentinel.state(later) == "pending"
+
+
+def test_less_gets_the_changed_words_marked(sentinel, attach, scratch):
+    (less := scratch / "less").write_text(f"#!/bin/sh\ntee {scratch}/paged\n")
+    less.chmod(0o755)
+    trees.plant(sentinel.files, {"f": "wait = 60\n"})
+    sentinel.submit(target("write", "f", content="wait = 5\n"))
+    terminal = attach(PAGER=f"{less} -R")
+    terminal.answer("diff")
+    terminal.expect("+wait = 5")
+    terminal.asks()
+    assert "\x1b[7;32m5\x1b[0m" in (scratch / "paged").read_text()

@@ -129,7 +129,7 @@ def test_reading_diffs_and_skipping_a_stale_file(sentinel, attach, scratch, colu
         "changes too much to show: +0 -299,999 lines", "from CRLF to LF", "-a\\r", "old mode 644", "new mode 755"
     )
     terminal.answer("skip stale")
-    assert "\x1b[7;32myield" in (scratch / "paged").read_text()
+    assert "\x1b[32m+    yield 0" in (scratch / "paged").read_text()
     terminal.answer("I confirm")
     terminal.expect("14 changes made, 1 skipped")
     assert skipped(sentinel, proposal) == [3]

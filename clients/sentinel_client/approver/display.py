@@ -81,6 +81,7 @@ class Display:
     async def page(self, batches: AsyncIterable[Iterable[Paragraph]]) -> bool:
         """Batches are made only as fast as the pager takes them. Returns whether they filled the screen."""
         command = os.environ.get("PAGER", "less" if shutil.which("less") else "") or "cat"
+        is_less = os.path.basename(command.partition(" ")[0]) == "less"  # others may search or parse whole lines
         pager = await asyncio.create_subprocess_shell(
             command, stdin=asyncio.subprocess.PIPE, env={"LESS": "FRX", "LV": "-c", **os.environ}
         )
@@ -90,7 +91,7 @@ class Display:
             try:
                 with suppress(ConnectionError):  # the person has seen enough
                     async for batch in batches:
-                        rows = self._rows(batch)
+                        rows = self._rows(batch if is_less else (each._replace(marks=()) for each in batch))
                         written += len(rows)
                         with self._console.capture() as capture:
                             self._console.print(Text("\n").join(rows))

@@ -15,6 +15,7 @@ from sentinel_client.approver.display import BLANK, Paragraph
 from sentinel_client.approver.link import DECIDED_BUT_OPEN
 
 _MOST_LISTED = 20
+_PICK = "Pick one by its number or id. Enter lists them again."
 _HINT = Paragraph("To deny many: `deny 2-5 [WHY]`, `deny CLAW [WHY]` or `deny all [WHY]`.", "dim")
 _DENY = re.compile(r"""(deny|cancel)\s+(?:(["'])(.+?)\2|(\S+(?:\s+[0-9][0-9,-]*(?=\s|$))*))\s*(.*)""", re.IGNORECASE)
 
@@ -39,7 +40,7 @@ async def pick(context: Context, choices: Mapping[str, Choice], *, asked_for: bo
     display.show([BLANK, *views.queue(listed[:_MOST_LISTED])])
     if len(listed) > _MOST_LISTED:
         display.say(f"and {len(listed) - _MOST_LISTED:,} more, whose ids `sentinel log` gives", "dim")
-    question = "Pick one by its number or id." if listed else "No proposal is waiting. New ones appear here."
+    question = _PICK if listed else "No proposal is waiting. New ones appear here."
     line = await context.keyboard.ask(
         *[_HINT] * (len(link.having("pending")) > 1),
         Paragraph(f"{question} Ctrl-C leaves.", "bold" if listed else ""),
