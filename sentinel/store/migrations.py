@@ -16,6 +16,7 @@ from sentinel.protocol.locations import Locations
 from sentinel.store import codec
 from sentinel.store.database import FORMAT, Database, encode
 from sentinel.store.packs import Pack
+from sentinel.store.records import Body
 
 
 def migrate(database: Database, places: Locations) -> None:
@@ -35,15 +36,26 @@ def _to_format_2(database: Database, places: Locations) -> None:
     turns = ((time, turn, proposal_id) for turn, (time, proposal_id) in enumerate(sorted(times), 1))
     database.run_many("UPDATE proposals SET ran_at = ?, turn = ? WHERE id = ?", turns)
 
+    for proposal_id, stored_header in database.rows("SELECT id, header FROM proposals"):
+        header = json.loads(stored_header)
+        is_sentinels = header["operation_type"] in ("undo", "restore", "purge")  # spares reading every other body
+        if is_sentinels and _body(database, proposal_id).proposer == "person":
+            marked = encode(header | {"by_person": True})
+            database.run("UPDATE proposals SET header = ? WHERE id = ?", marked, proposal_id)
+
     for owner in database.column("SELECT proposal FROM parts WHERE name = 'requests'"):
         where, pack = "WHERE proposal = ? AND name = 'requests'", Pack(places.content, owner)
         stored = json.loads(database.value(f"SELECT value FROM parts {where}", owner))
-        body = database.value("SELECT value FROM parts WHERE proposal = ? AND name = 'body'", owner)
-        requests = pack.take_in(map(_request_of_format_1, stored, codec.load_body(json.loads(body)).effects))
+        requests = pack.take_in(map(_request_of_format_1, stored, _body(database, owner).effects))
         pack.make_durable()
         database.run(f"UPDATE parts SET value = ? {where}", encode(codec.dump_requests(requests)), owner)
         if pack.size:
             database.run("INSERT INTO packs VALUES (?, ?)", owner, pack.size)
+
+
+def _body(database: Database, proposal_id: str) -> Body:
+    stored = database.value("SELECT value FROM parts WHERE proposal = ? AND name = 'body'", proposal_id)
+    return codec.load_body(json.loads(stored))
 
 
 def _request_of_format_1(fields: dict[str, Any], effect: Effect) -> Request[Any]:
