@@ -3,6 +3,8 @@
 import os
 import shutil
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +41,20 @@ def test_your_environment_and_tools_are_there(project):
     (project.files / "shut").mkdir(0)
     env["PATH"] += f":{project.files}/shut"
     assert project.run(*command("try", "no-such-program"), env=env).returncode == 127
+
+
+def test_a_tool_in_a_temporary_folder_is_there_and_nothing_else_of_that_folder(project):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        plant(folder := Path(name), {"bin/tool": f"ls {name}", "named": "", "other": ""})
+        (folder / "bin/tool").chmod(0o755)
+        env = project.env | {"PATH": f"{name}/bin:{project.env['PATH']}"}
+        assert project.run(*command("try", "--read", folder / "named", "tool"), env=env).stdout == "bin\nnamed\n"
+
+
+def test_a_script_can_come_from_a_process_substitution_and_no_other_descriptor_gets_in(project):
+    shell = """"$@" <(echo 'echo ran; test ! -e /dev/fd/9') 9<a.txt"""
+    ran = project.run("bash", "-c", shell, "bash", *command("try", "sh"))
+    assert (ran.returncode, ran.stdout) == (0, "ran\n")
 
 
 @needs_landlock(entry.GUARDS_ABSTRACT_SOCKETS)
@@ -99,6 +115,18 @@ def test_a_mount_inside_the_folder_and_the_home_is_no_obstacle(project, mount):
         assert sorted(actions(project, queued(project, ran))) == [f"create {project.home}/.note", "write empty/there"]
     finally:
         project.run("umount", "--lazy", project.files / "empty", check=True)
+
+
+@needs_root
+def test_a_folder_on_path_that_takes_no_overlay_is_left_out(project):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        project.run("mount", "-t", "proc", "proc", folder, check=True)
+        try:
+            env = project.env | {"PATH": f"{project.env['PATH']}:{folder}/driver"}
+            assert attempt(project, "true", env=env).returncode == 0
+            assert "no overlay can be laid" in attempt(project, "true", "--read", f"{folder}/driver").stderr
+        finally:
+            project.run("umount", folder, check=True)
 
 
 @needs_root

@@ -1,10 +1,13 @@
 """`sentinel run` with tools, folders and machines as people really have them."""
 
 import os
+import sys
 
 from sentinel_client.sandbox import git, namespaces
+from tests.daemon.test_hung_mounts import share  # noqa: F401
 from tests.drafts.support import GIT, command
-from tests.sandbox.support import confined, needs_sandbox
+from tests.sandbox.support import USER, confined, needs_sandbox
+from tests.support.instance import target
 from tests.support.trees import plant
 
 
@@ -33,6 +36,12 @@ def test_a_conda_python_has_its_certificates(shared):
 
 
 @needs_sandbox
+def test_a_python_that_was_built_for_an_old_c_library_will_do(shared):
+    conda = "import os; del os.memfd_create, os.pidfd_open; from sentinel_client.commands import main; main()"
+    assert shared.run(*USER, sys.executable, "-c", conda, "try", "echo", "ran").stdout == "ran\n"
+
+
+@needs_sandbox
 def test_a_linked_worktree_has_its_repository(shared):
     script = f"git init -q main; cd main; {GIT} commit -q --allow-empty -m first; git worktree add -q ../linked"
     shared.run("sh", "-ec", script, check=True)
@@ -49,6 +58,15 @@ def test_more_to_hide_and_more_arguments_than_bubblewrap_takes(shared):
     argv = ["sh", "-c", "test -p 3099 || echo $#", "sh", *map(str, range(10_000))]
     assert shared.run(*confined(*argv)).stdout == "10000\n"
     assert shared.run(*command("try", "echo", *argv[4:])).stdout.endswith(" 9999\n")
+
+
+@needs_sandbox
+def test_a_hung_mount_elsewhere_holds_nothing_up(idle, share):  # noqa: F811
+    idle.start()
+    idle.apply(target("delete", share / "a"))
+    with share.hung():
+        for argv in (confined("true"), command("try", "true")):
+            assert idle.run(*argv, timeout=20).returncode == 0
 
 
 def test_the_remedy_names_the_setting_that_forbids_user_namespaces(scratch):

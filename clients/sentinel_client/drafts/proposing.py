@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sentinel.protocol.errors import SentinelError, WrongState
+from sentinel.protocol.errors import Conflict, SentinelError, WrongState
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement, Proposal
 from sentinel.protocol.plan import DraftReport, Loss, Plan
@@ -18,6 +18,7 @@ from sentinel_client.sdk import blocking, flows
 
 _OPEN = ("pending", "executing")
 _RAN = ("committed", "rolled_back", "rollback_failed")
+_MOST_ATTEMPTS = 4
 
 
 class Findings(NamedTuple):
@@ -53,7 +54,7 @@ def take_stock(draft: Draft) -> Findings:
 def propose(draft: Draft, *, despite_conflicts: bool = False, without: Collection[str] = ()) -> Findings:
     """The draft must be held. It is handed in on the Claw's own socket, so as confined and under its rules."""
     record = draft.record
-    while True:
+    for _ in range(_MOST_ATTEMPTS):
         with compare(draft, despite_conflicts=despite_conflicts, without=without) as difference:
             targets = Planner(difference).targets
             findings = Findings(len(targets), sorted(difference.conflicts), difference.scan.lost)
@@ -68,6 +69,8 @@ def propose(draft: Draft, *, despite_conflicts: bool = False, without: Collectio
             # From here on the daemon notices a change. One that came just before would be briefed as the original.
             if not (proposal["state"] == "pending" and difference.is_outdated() and withdraw(draft, proposal["id"])):
                 break
+    else:
+        raise Conflict("files that the draft changes keep changing outside it; stop what writes to them")
     unchanged = difference.unchanged()
     difference.baseline.remember(unchanged)
     difference.baseline.expect(unchanged, difference.news)

@@ -33,15 +33,18 @@ def renamed(draft: Draft, olds: Collection[Entry], news: Collection[Entry]) -> d
         arrivals[destination].append(number)
 
     @cache
-    def places(path: str) -> list[str]:
+    def places(folder: str) -> list[str]:
         """Of it and the folders above it, those that something was renamed to."""
-        return (
-            [*places(path.rpartition("/")[0]), *[path] * (path in arrivals)] if 0 < path.count("/") < _DEEPEST else []
-        )
+        if not 0 < folder.count("/") < _DEEPEST:
+            return []
+        return [*places(folder.rpartition("/")[0]), *[folder] * (folder in arrivals)]
 
     def last_arrival(path: str, before: int) -> tuple[int, str] | None:
-        counts = [(bisect_left(arrivals[place], before), place) for place in places(path)]
-        return max([(arrivals[place][count - 1], place) for count, place in counts if count], default=None)
+        last = None
+        for place in (*places(path.rpartition("/")[0]), path):
+            if (numbers := arrivals.get(place)) and (count := bisect_left(numbers, before)):
+                last = max(last or (-1, ""), (numbers[count - 1], place))
+        return last
 
     def origin(path: str) -> str:
         """A file that was written and renamed over another, as editors save, is taken for that other."""

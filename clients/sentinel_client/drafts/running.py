@@ -16,7 +16,7 @@ from sentinel_client.drafts.baseline import Baseline
 from sentinel_client.drafts.elsewhere import Elsewhere
 from sentinel_client.drafts.store import Draft, now_ns, remove_tree
 from sentinel_client.drafts.survey import survey
-from sentinel_client.sandbox import entry, git, namespaces, programs, supervisor
+from sentinel_client.sandbox import entry, git, namespaces, programs, streams, supervisor
 from sentinel_client.sandbox.launch import Sandbox, bubblewrap
 from sentinel_client.sandbox.terminal import PrivateTerminal
 from sentinel_client.sandbox.view import View
@@ -66,7 +66,7 @@ def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, 
     remove_tree(draft.folder / "work")
     _require_xattrs(draft)
     draft.note_command(clip(shlex.join(command.argv), 1000))
-    began = now_ns()
+    began, inputs = now_ns(), streams.substitute_inputs(command.argv)
     with renames.log_of(draft).open("ab") as log, elsewhere.starting() as running:
         try:
             sandbox = Sandbox(
@@ -75,7 +75,7 @@ def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, 
                 _environment(draft),
                 prepare,
                 PrivateTerminal.if_wanted(),
-                [log.fileno()],
+                [log.fileno(), *inputs],
             )
         except SentinelError as error:
             record["commands"].pop()
@@ -83,6 +83,8 @@ def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, 
             cause = "no overlay" in error.message and namespaces.overlay_problem(draft.folder)
             raise (SentinelError(f"nothing was run. {cause}") if cause else error) from None
         elsewhere.announce(sandbox.process.pid)
+    for start_feeding in inputs.values():
+        start_feeding()
     code = sandbox.finish()
     elsewhere.leave()
     return code, elsewhere.written_at_home(began)

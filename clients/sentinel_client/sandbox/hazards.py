@@ -22,7 +22,8 @@ def hazards(top: Path, own: Collection[Path], skip: Collection[str]) -> Iterator
     identities = set()
     for path in own:
         with suppress(OSError):
-            identities.add(_identity(path.stat()))
+            if path.name != AREA_NAME:  # which is known by its name, and may lie on a mount that hangs
+                identities.add(_identity(path.stat()))
     inodes = {inode for _, inode in identities}
 
     folders = [str(top)] if top.is_dir() else []

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 
@@ -50,7 +51,8 @@ class Sandbox:
     ) -> None:
         (info, info_end), (ready, ready_end) = os.pipe(), os.pipe()
         given = [terminal.stands_for(each) if terminal else None for each in (_STDIN, _STDOUT, _STDERR)]
-        words = os.memfd_create("arguments")  # bubblewrap takes only so many
+        with tempfile.TemporaryFile() as file:  # bubblewrap takes only so many arguments
+            words = os.dup(file.fileno())
         os.pwrite(words, os.fsencode("\0".join([str(ready_end), *script[1:]])), 0)
         self._terminal = terminal
         self.process = subprocess.Popen(
@@ -86,7 +88,7 @@ class Sandbox:
             if handler != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._pass_on)
         if process.stdin:
-            streams.feed(process.stdin)
+            streams.feed(_STDIN, process.stdin)
         pipes = ((process.stdout, _STDOUT), (process.stderr, _STDERR))
         copiers = [streams.drain(pipe, to) for pipe, to in pipes if pipe]
         with self._terminal.connected() if self._terminal else nullcontext():

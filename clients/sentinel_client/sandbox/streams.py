@@ -4,24 +4,39 @@ An inherited descriptor would be a way out: a terminal can be read, and a file o
 """
 
 import codecs
+import fcntl
 import os
 import re
 import select
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from threading import Thread
 from typing import IO
 
 from sentinel.protocol.text import escape
 
-_STDIN = 0
+_NAMED_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,4})\Z")
 
 
-def feed(pipe: IO[bytes]) -> None:
+def substitute_inputs(argv: Iterable[str]) -> dict[int, Callable[[], None]]:
+    """Put a new pipe in the place of each descriptor that `<(…)` has named. Its function starts the copying."""
+    feeders: dict[int, Callable[[], None]] = {}
+    for number in {int(found[1]) for word in argv if (found := _NAMED_DESCRIPTOR.search(word))}:
+        with suppress(OSError):
+            if number > 2 and os.get_inheritable(number) and not fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE:
+                source, (theirs, ours) = os.dup(number), os.pipe()
+                os.dup2(theirs, number)
+                os.close(theirs)
+                feeders[number] = partial(feed, source, open(ours, "wb"))  # noqa: SIM115
+    return feeders
+
+
+def feed(source: int, pipe: IO[bytes]) -> None:
     def copy() -> None:
         with suppress(OSError), pipe:
-            if not os.isatty(_STDIN):
-                write(chunks(_STDIN), pipe.fileno())
+            if not os.isatty(source):
+                write(chunks(source), pipe.fileno())
 
     Thread(target=copy, daemon=True).start()
 

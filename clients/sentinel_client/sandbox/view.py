@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from sentinel.protocol.errors import SentinelError
@@ -45,7 +45,7 @@ class View:
         self._links: dict[Path, str] = {}
 
         table = namespaces.mounts()
-        own = {path for path in map(Path, confinement["hidden"]) if not path.is_symlink()}
+        own = {path for path in map(Path, confinement["hidden"]) if path.name == AREA_NAME or not path.is_symlink()}
         named = {follow(Path(path).absolute(), self._links) for path in readable}
         for path in (*named, *folders):
             refuse_own(path, (*own, *_KERNELS))
@@ -58,17 +58,26 @@ class View:
 
         self.absent = {*_ON_REQUEST, *(mount.place for mount in table if not _is_local(mount))} - {_ROOT}
         self.absent -= {place for place in self.absent if _within(place, {*folders} - {*self._scratch.values()})}
+        self._in_memory = {
+            place
+            for place in _temporary_places()
+            if _within(place, self.hidden) or not _within(place, {*folders, *self._scratch.values()})
+        }
         on_path = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
-        wanted = (self._cwd, Path.home(), places.private, *on_path, *programs.needed_to_run(command))
+        wanted = (self._cwd, Path.home(), places.private, *programs.needed_to_run(command))
         needed = {follow(path, self._links) for path in wanted if os.path.exists(path)}
+        self._optional = {follow(path, self._links) for path in on_path if os.path.exists(path)} - needed - named
+        needed |= self._optional
         self._read_only = {path for path in needed if self._is_absent(path) and not _within(path, self.hidden)}
         self._read_only |= {path for path in named if self._is_absent(path) or _within(path, self.hidden)}
+        for area in [path for path in self.hidden if path.name == AREA_NAME]:
+            if self._is_absent(area) and not _within(area, self._read_only):
+                del self.hidden[area]  # even a look at it could wait for a server that is away
 
     def _is_absent(self, path: Path) -> bool:
-        shown = (*self._scratch.values(), *self._folders)
-        return next(
-            (each not in shown for each in (path, *path.parents) if each in shown or each in self.absent), False
-        )
+        """Whether it lies in a place that is left empty."""
+        shown, empty = {*self._scratch.values(), *self._folders}, self.absent | self._in_memory
+        return next((each not in shown for each in (path, *path.parents) if each in shown or each in empty), False)
 
     def arguments(self) -> list[str]:
         """For bubblewrap. Root could change the kernel's settings through /proc; others need it to nest a sandbox."""
@@ -94,24 +103,19 @@ class View:
                 parts[place] = at
         for path in self._read_only:
             if path not in parts and path not in self._folders:
-                parts[path] = overlays.show(path) if path.is_dir() else overlays.show_file(path)
+                with suppress(SentinelError) if path in self._optional else nullcontext():
+                    parts[path] = overlays.show(path) if path.is_dir() else overlays.show_file(path)
         for folder in self._folders:
             parts[folder] = overlays.show(folder, changes, self.absent, whole=folder not in places.values())
-        for place in self._in_memory():
-            if _within(place, self.hidden) or not _within(place, parts):
-                parts[place] = overlays.new_folder()
-                parts[place].chmod(0o700)
+        for place in self._in_memory:
+            parts[place] = overlays.new_folder()
+            parts[place].chmod(0o700)
         parts[self._socket_folder] = overlays.new_folder()
         bind_read_only(self._socket_source, parts[self._socket_folder])
 
         (root := self._stage / "root").mkdir()
         namespaces.bind(overlays.show(_ROOT, None, {*_KERNELS, *self.absent, *parts}), root)
         self._assemble(root, parts, overlays)
-
-    def _in_memory(self) -> Iterator[Path]:
-        for name in ("/var/tmp", os.environ.get("TMPDIR"), os.environ.get("XDG_RUNTIME_DIR")):
-            if name and os.path.isdir(name) and not _within(place := Path(name).resolve(), _KERNELS):
-                yield place
 
     def _assemble(self, root: Path, parts: dict[Path, Path], overlays: Overlays) -> None:
         links = {path: text for path, text in self._links.items() if self._is_absent(path)}
@@ -130,6 +134,12 @@ class View:
                 os.symlink(text, f"{_make_way(root, path.parent, folder=True)}/{path.name}")
         for folder in rooms:
             parts[folder].chmod(0o555)
+
+
+def _temporary_places() -> Iterator[Path]:
+    for name in ("/var/tmp", os.environ.get("TMPDIR"), os.environ.get("XDG_RUNTIME_DIR")):
+        if name and os.path.isdir(name) and not _within(place := Path(name).resolve(), _KERNELS):
+            yield place
 
 
 def _make_way(root: Path, path: Path, *, folder: bool) -> str:
