@@ -53,7 +53,9 @@ def serve(places: Locations) -> None:
         require_known_format(places.store, stored_format(places.store) or 0)  # before the reserve is given up
         places.private.mkdir(0o700, parents=True, exist_ok=True)
         with ExitStack() as last_of_all, _instance_lock(places) as lock, ExitStack() as resources:
-            starting, reserve = resources.enter_context(ExitStack()), Reserve(places.reserve)
+            reserve = Reserve(places.reserve)
+            resources.callback(reserve.fill)  # with what the sockets and the store give back
+            starting = resources.enter_context(ExitStack())
             starting.enter_context(reserve.lent())
             make_private_folder(places)
             instance = Instance(places, resources.enter_context(closing(Database(places.store))), Kernel(), reserve)

@@ -20,6 +20,7 @@ T = TypeVar("T")
 _LEAST, _MOST, _FOR_EACH_VERSION = 4 << 20, 256 << 20, 4 << 10  # a purge stores and logs each version that it names
 _MOST_OF_THE_DISK = 1 / 8
 _BLOCK = 4096
+_SPARE_FILES = 8  # a disk can run out of inodes too, and a start makes sockets and SQLite's side files
 
 
 def lacks_room(error: BaseException) -> bool:
@@ -34,6 +35,7 @@ class Reserve:
     def __init__(self, path: Path) -> None:
         self.short = False  # the disk had no room to take it all again
         self._path = path
+        self._spares = [Path(f"{path}.{number}") for number in range(_SPARE_FILES)]
         self._size = 0
         self._borrowers = 0
         self._lock = threading.Lock()
@@ -51,6 +53,9 @@ class Reserve:
                     self.short = self._take_room() < min(self._size, _LEAST)
                 except OSError as error:
                     self.short = lacks_room(error)
+                with suppress(OSError):
+                    for spare in self._spares:
+                        os.close(os.open(spare, os.O_RDONLY | os.O_CREAT, 0o600))
 
     def require_whole(self) -> None:
         """Before taking on something new, which must not live off it."""
@@ -71,8 +76,9 @@ class Reserve:
     def lent(self) -> Iterator[None]:
         with self._lock:
             self._borrowers += 1
-            with suppress(OSError):
-                self._path.unlink()  # at its quota, btrfs refuses to shorten a file
+            for file in (self._path, *self._spares):
+                with suppress(OSError):
+                    file.unlink()  # at its quota, btrfs refuses to shorten a file
         try:
             yield
         finally:

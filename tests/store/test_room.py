@@ -4,6 +4,7 @@ import os
 import re
 import tarfile
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,33 @@ def test_content_that_cannot_fit_is_refused_before_it_is_sent(cramped):
             sentinel.claw("content.upload", sizes=[60 << 20])
     with pytest.raises(SentinelError, match="pending_content_bytes"):
         sentinel.claw("content.upload", sizes=[101 << 20])
+
+
+def test_a_disk_without_a_free_inode(mount):
+    disk, names = mount("ext4", megabytes=16), count()
+    sentinel = Instance(disk.path / "home")
+
+    def use_up_inodes():
+        with suppress(OSError):
+            for name in names:
+                (disk.path / str(name)).touch()
+
+    plant(sentinel.files, {f"many/{number}": "" for number in range(50)})
+    try:
+        sentinel.start()
+        deleted = sentinel.apply(target("delete", "many"))
+        for _ in range(3):
+            use_up_inodes()
+            sentinel.daemon.terminate()
+            sentinel.daemon.wait(10)
+            use_up_inodes()
+            sentinel.start()
+        use_up_inodes()
+        purge = sentinel.approver("sentinel.purge", ids=[deleted["id"]])
+        sentinel.commit(purge, irreversible_phrase="delete permanently")
+        sentinel.apply(target("create", "room", content="x"))
+    finally:
+        sentinel.kill()
 
 
 def test_an_upgrade_says_what_room_it_needs(mount, idle, scratch):
