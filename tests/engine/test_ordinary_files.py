@@ -6,6 +6,8 @@ from sentinel_client import Conflict, InvalidParams
 from tests.support.instance import target
 from tests.support.trees import plant, read
 
+MANY = "".join(f"x = {number % 150}\n" for number in range(20_000))
+
 
 def edit(old, new, path="f", **fields):
     return target("edit", path, edits=[{"old": old, "new": new}], **fields)
@@ -32,6 +34,14 @@ def refusal(sentinel, *targets):
         ("a\r\nb\r\nc\r\n", "b\n", "", "a\r\nc\r\n"),
         ("a\r\nb\r\n", "a\r\n", "a\n", "a\nb\r\n"),
         ("a\nb a\r\nb", "a\nb", "x", "x a\r\nb"),
+        ("a\rb\nc", "b", "", "a\r\n\nc"),
+        pytest.param(
+            MANY.replace("\n", "\r\n"),
+            MANY,
+            MANY.replace("7", "8"),
+            MANY.replace("7", "8").replace("\n", "\r\n"),
+            id="long",
+        ),
         ("\ufeffa\r\nb\r\n", "a\nb", "é\nb", "\ufeffé\r\nb\r\n"),
     ],
 )

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import islice, pairwise
 
 from sentinel.engine.simulate.lookalikes import as_it_looks
 from sentinel.protocol.actions import Passage
@@ -94,14 +94,26 @@ def _with_the_files_line_ends(text: str, start: int, end: int, old: str, new: st
     ends.append(following[0] if following and following.start() >= end and text[end - 1] not in "\r\n" else "")
     ends[-1] = ends[-1] or (["\n", *earlier, *ends[:-1]])[-1]
     *lines, last = after = _LINE_END.split(new)
-    taken = [
+    taken = _ends_for(after, _LINE_END.split(text[start:end]), ends)
+    pieces = [text[max(start - 1, 0) : start], *map(str.__add__, lines, taken), last, text[end : end + 1]]
+    joined = _join_keeping_lines(pieces)
+    return start, end, joined[len(pieces[0]) : len(joined) - len(pieces[-1])]
+
+
+def _ends_for(new_lines: list[str], old_lines: list[str], ends: list[str]) -> list[str]:
+    if len(set(ends)) == 1:  # matching thousands of lines is slow
+        return ends[:1] * len(new_lines)
+    return [
         ends[min(first + step, past - 1) if past > first else max(first - 1, 0)]
-        for _, first, past, new_first, new_past in SequenceMatcher(
-            None, _LINE_END.split(text[start:end]), after
-        ).get_opcodes()
+        for _, first, past, new_first, new_past in SequenceMatcher(None, old_lines, new_lines).get_opcodes()
         for step in range(new_past - new_first)
     ]
-    return start, end, "".join(map(str.__add__, lines, taken)) + last
+
+
+def _join_keeping_lines(pieces: list[str]) -> str:
+    """A lone CR and the LF of an empty line after it would read as one line end."""
+    pairs = pairwise(["", *filter(None, pieces)])
+    return "".join("\n" * (left.endswith("\r") and right.startswith("\n")) + right for left, right in pairs)
 
 
 def _words_around(text: str, start: int, end: int) -> tuple[str, str]:
