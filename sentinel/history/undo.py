@@ -144,11 +144,11 @@ class Rewind:
                 fields["steps"] = [dump_step(renamed(step, names)) for step in steps]
             else:
                 earlier = requests[again].fields
-                fields["again"] = again
+                fields["again"], earlier["parks"] = again, True
                 fields["names"] = _differing((earlier.get("destination", earlier["path"]), earlier["path"]), ends)
-                for step in deed.steps:
-                    if isinstance(step, Place) and len(step.seal) > 1:
-                        fields["held"] = step.seal
+            for step in deed.steps if again is not None or latest is not deed else ():
+                if isinstance(step, Place) and len(step.seal) > 1:
+                    fields["held"] = step.seal
             source = latest if again is None else deed
             if waits_for := needs.pop(deed, None):
                 fields["needs"] = waits_for
@@ -197,6 +197,7 @@ class Rewind:
         vacated = {os.path.dirname(request.fields["path"]) for request in requests}
         above = {folder for each in vacated for folder in lineage(each)}
         orders, chosen = [deed.order for deed in reversed(self.deeds)], set(self.deeds)
+        again = self._made_again(chosen)
         for chain in self._chains.values() if requests else ():
             for deed in chain:
                 taken = deed in self._taken
@@ -207,9 +208,19 @@ class Rewind:
                 ):
                     following = min(bisect(orders, deed.order) - (deed in chosen), len(orders) - 1)
                     # Without its inode, it could not be told from a folder that was there before.
-                    left = [(step.path, 0 if taken else step.inode) for step in deed.parents if taken or step.inode]
+                    made = (step for step in deed.parents if id(step) not in again)
+                    left = [(step.path, 0 if taken else step.inode) for step in made if taken or step.inode]
                     prune = requests[-1 - following].fields["prune"]
                     prune[:] = sorted({*prune, *(each for each in left if each[0] in above)}, reverse=True)
+
+    def _made_again(self, chosen: Collection[Deed]) -> set[int]:
+        """The steps, by id, that made a folder again. Its pruning has cancelled out, so it must stay."""
+        gone, again = set[str](), set[int]()
+        for deed in sorted(self._taken, key=lambda deed: deed.order):
+            again.update(id(step) for step in deed.parents if step.path in gone)
+            gone.difference_update(step.path for step in deed.parents)
+            gone.update(step.path for step in deed.pruned if deed not in chosen)
+        return again
 
 
 def _obstacle(deed: Deed) -> str | None:

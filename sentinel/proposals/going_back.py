@@ -124,9 +124,12 @@ class GoingBack:
         story = Story(remarks=list(_left_out(rewind)))
         if wish.is_single:
             return story
-        whose = {deed.record.body.name for deed in rewind.deeds}
+        bodies = [deed.record.body for deed in rewind.deeds]
+        claws = {body.name for body in bodies if body.proposer != "person"}
+        whose = [f"{len(claws)} Claws"] if len(claws) > 1 else [*claws]
+        whose += ["your own"] * any(body.proposer == "person" for body in bodies)
         story["headline"] = f"Taking back {count(len({deed.run for deed in rewind.deeds}), 'proposal')}"
-        story["headline"] += f" of {whose.pop()}" if len(whose) == 1 else f" of {len(whose)} Claws"
+        story["headline"] += f" of {' and '.join(whose)}"
         if wish.since:
             story["headline"] += f" since {show_time(wish.since)}"
             story["remarks"] += restore.gaps(self._store, wish.since, runs)

@@ -1,12 +1,12 @@
 """`undo`, `restore` and `purge`."""
 
 import json
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 
 import click
 import pytest
 
-from sentinel_client.commands.arguments import age, term
+from sentinel_client.commands.arguments import age, moment, term
 from tests.support.instance import target
 from tests.support.trees import plant, read
 
@@ -82,7 +82,8 @@ def test_purge_goes_through_the_irreversible_gate(sentinel, confirmed):
 
 
 @pytest.mark.parametrize(
-    ("text", "hours"), [("30d", 720), ("30 Days", 720), ("1.5h", 1.5), ("2w", 336), ("90min", 1.5), ("3600s", 1)]
+    ("text", "hours"),
+    [("30d", 720), ("30 Days", 720), ("1.5h", 1.5), ("2w", 336), ("90min", 1.5), ("3600s", 1), ("2 hours ago", 2)],
 )
 def test_ages(text, hours):
     assert age(text) == timedelta(hours=hours)
@@ -92,6 +93,24 @@ def test_ages(text, hours):
 def test_an_unclear_age_is_not_guessed(text):
     with pytest.raises(click.BadParameter):
         age(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "days", "clock"), [("9:05", 0, "09:05"), ("today", 0, "00:00"), ("Yesterday 14:00", 1, "14:00")]
+)
+def test_times_of_the_last_days(text, days, clock):
+    local = datetime.fromisoformat(moment(text)).astimezone()
+    assert (local.date(), f"{local:%H:%M}") == (date.today() - timedelta(days=days), clock)
+
+
+def test_your_own_undo_from_a_folder_with_brackets_is_listed_as_yours(sentinel):
+    done = sentinel.apply(*(target("create", name) for name in ("[a]/f.md", "[a]/g", "f.md")))
+    sentinel.run("sentinel", "undo", done["id"], "--only", "./*.md", "--no-wait", cwd=sentinel.files / "[a]")
+    undo = sentinel.commit(sentinel.next_pending())
+    assert set(read(sentinel.files)) == {"[a]/g", "f.md"}
+    for arguments in (["log", "-n", "1"], ["versions", "."], ["show", undo["id"]]):
+        told = sentinel.run("sentinel", *arguments).stdout
+        assert "you" in told and "tidy" not in told
 
 
 @pytest.mark.parametrize("text", ["", "1,", "5-3", "-1", "1 2"])

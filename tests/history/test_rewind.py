@@ -9,6 +9,7 @@ from contextlib import nullcontext
 import pytest
 
 from sentinel_client import Conflict, InvalidParams, NotPermitted
+from tests.daemon.peer import memory
 from tests.support.instance import target
 from tests.support.trees import plant, portrait, read
 
@@ -62,6 +63,16 @@ def test_a_rewind_takes_back_a_folder_that_came_back_and_was_emptied(shared, now
     assert read(shared.files) == {}
     shared.undo(deleted)
     assert read(shared.files) == {"d/a": "a"}
+
+
+def test_an_empty_folder_outlasts_rewinds_to_and_fro(shared, now):
+    start = now()
+    shared.apply(target("create", "made/a"), target("move", "made/a", "a"))
+    noon, then = now(), read(shared.files)
+    away = shared.commit(undo(shared, since=start))
+    shared.commit(undo(shared, id=shared.commit(undo(shared, id=away["id"]))["id"]))
+    summary = shared.commit(undo(shared, since=noon))["summary"]
+    assert "1 proposal of your own since" in summary and read(shared.files) == then and (shared.files / "made").is_dir()
 
 
 def test_time_is_when_a_plan_ran(shared, now):
@@ -231,6 +242,14 @@ def test_a_merge_passes_over_what_has_been_deleted_since_and_names_it(shared):
         undo(shared, id=done["id"])
     assert "no longer there: ~/files/f\n" in shared.undo(done, merge=True)["summary"]
     assert read(shared.files) == {"g": TEXT}
+
+
+def test_undoing_many_edits_of_a_file_holds_no_copy_for_each(sentinel):
+    plant(sentinel.files, {"f": "".join(f"line {number}\n" for number in range(50_000))})
+    done = sentinel.apply(*(edit("f", number, "edited") for number in range(0, 50_000, 250)))
+    before = memory(sentinel, "VmHWM")
+    sentinel.undo(done)
+    assert memory(sentinel, "VmHWM") - before < 40 << 20
 
 
 def test_a_merge_goes_stale_if_the_file_changes_again(shared):

@@ -131,6 +131,8 @@ def test_closed_segments_verify_in_place_and_archived(sentinel, scratch):
     assert "intact: 4 records.\nNot checked: 4 records" in audit("verify").stdout
     archived.write_bytes(gzip.compress(b"".join(lines)))
     assert verify(sentinel.places, [scratch]) == (8, [])
+    assert "Not read: 4 records" in audit("show").stderr
+    (scratch / f"{second.name}.sha256").write_text("not a segment\n")
     assert len(audit("show", "--archive", scratch).stdout.splitlines()) == 1 + 8 + 2
     for tampered, told in ((lines[:-1], "7 is missing"), (rehashed(lines), "4 was altered")):
         archived.write_bytes(gzip.compress(b"".join(tampered)))

@@ -92,7 +92,9 @@ class History:
     def undo(self, **wish):
         with suppress(Conflict):
             proposal_id = self.shop.propose_undo(**wish)
-            self.told.append(f"undo {wish | {'id': self.ran.index(wish['id'])} if 'id' in wish else wish}")
+            numbers = {"id": self.ran, "since": [moment for moment, _ in self.points]}
+            told = {name: numbers[name].index(value) if name in numbers else value for name, value in wish.items()}
+            self.told.append(f"undo {told}")
             self.commit(proposal_id, skipping=self.chance.random() < 0.3)
 
     def go_on(self):

@@ -1,5 +1,6 @@
 """What people type on a command line: ids, paths, numbers, ages and times."""
 
+import glob
 import os
 import re
 from datetime import UTC, date, datetime, timedelta
@@ -43,8 +44,10 @@ def absolute(path: str) -> str:
 
 def term(text: str) -> str:
     """One of the approver's terms. One that starts with "." or ".." as a folder is meant from here."""
+    if text.split("/")[0] in (".", ".."):
+        return os.path.normpath(os.path.join(glob.escape(os.getcwd()), text))
     if not re.fullmatch(r"[0-9,\s-]*", text):
-        return os.path.normpath(os.path.join(os.getcwd(), text)) if text.split("/")[0] in (".", "..") else text
+        return text
     for part in text.split(","):
         found = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", part)
         if not found or int(found[1]) > int(found[2] or found[1]):

@@ -57,7 +57,8 @@ class Undo(TypedDict):
     steps: list[list[Any]]  # those to reverse,
     again: NotRequired[int]  # or else the earlier operation of this plan whose steps to reverse,
     names: NotRequired[dict[str, str]]  # with the names that their paths have by now
-    held: NotRequired[Seal]  # and what its folder had held at first, which this plan may have brought back since
+    held: NotRequired[Seal]  # what its folder held at first. This plan may have brought some of that back.
+    parks: NotRequired[bool]  # a later operation reverses this one, and so needs what it displaces
     prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
     remake: NotRequired[list[tuple[str, int]]]  # those that it had so removed, each with its mode
     root: NotRequired[str]  # these three as in Label
@@ -80,11 +81,11 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
     if "again" in fields:
         made = script.steps[reversal.spans[fields["again"]]]
         steps = [renamed(step, fields.get("names", {})) for step in made if not getattr(step, "implied", False)]
-        steps = [
-            replace(step, seal=fields.get("held", {}) | step.seal) if isinstance(step, Place) and step.seal else step
-            for step in steps
-        ]
         prune = [*((step.path, 0) for step in reversed(made) if isinstance(step, Place) and step.implied), *prune]
+    if held := fields.get("held"):
+        steps = [
+            replace(step, seal=held | step.seal) if isinstance(step, Place) and step.seal else step for step in steps
+        ]
     first_new_step, aged = len(script.steps), list[Spot]()
     try:
         for path, mode in fields.get("remake", ()):
@@ -154,7 +155,7 @@ def _reverse(simulation: Simulation, step: Step, fields: Undo, aged: list[Spot])
     folder = spot.parent.node and spot.parent.node.listing
     replaces = isinstance(step, SlotStep) if leaving else bool(folder and folder.was_vacated(spot.name))
     mark = ("merge" in fields and _merge(simulation, step, spot, fields)) or _take_back(simulation, step, spot, fields)
-    for made in script.steps[first_new_step:]:
+    for made in script.steps[first_new_step:] if "parks" in fields else ():
         if isinstance(made, SlotStep) and made.keeps and leaving:
             parked.setdefault(_place(made), leaving)
     if spot.node and spot.node.kind != "link" and MERGED not in mark:
@@ -196,7 +197,9 @@ def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> 
             if not _ends_with(node := checks.existing(spot, "file"), step):
                 raise LaterWork(f"{show_path(spot.path)} no longer ends with what was appended", spot.path)
             ending = new_node(stat.S_IFREG, "", node.data(step.offset))
-            parked[script.truncate(spot, node, step.offset, step.mtime_before)] = ending
+            slot = script.truncate(spot, node, step.offset, step.mtime_before)
+            if "parks" in fields:
+                parked[slot] = ending
         case Truncate():
             node = checks.existing(spot, "file")
             ending = _take_kept(simulation, step, spot)

@@ -1,0 +1,56 @@
+"""History that the release of format 1 wrote."""
+
+import re
+
+import pytest
+
+from sentinel_client import Conflict
+from tests.formats.test_release import released  # noqa: F401
+from tests.support.instance import target
+from tests.support.trees import plant, portrait, read
+from tests.torture.scenarios import every_action
+
+TEXT = "".join(f"line {number}\n" for number in range(20))
+
+
+def edit(number, new):
+    return target("edit", "text", edits=[{"old": f"line {number}\n", "new": f"{new}\n"}])
+
+
+def test_it_is_exported_listed_diffed_and_rewound(released, scratch, now):  # noqa: F811
+    def told(*arguments):
+        result = released.run("sentinel", *arguments)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    plant(released.files, {"text": TEXT})
+    noon, before = now(), portrait(released.files)
+    every = released.apply(*every_action(released.files / "there"))
+    released.undo(released.undo(every))
+    first, second = released.apply(edit(3, "one")), released.apply(edit(15, "two"), claw_id="other")
+    own = released.commit(released.approver("proposal.undo", id=released.apply(target("delete", "text"))["id"]))
+    released.kill()
+    told("export", scratch / "out")
+    assert sorted(each.read_text() for each in scratch.glob("out/**/text")) == [TEXT, TEXT.replace("line 3", "one")]
+    assert "approved by" in told("audit", "show")
+
+    released.start()
+    after = portrait(released.files)
+    assert re.findall(r"\b[0-9a-f]{8}\b", told("versions", "text")) == [second["id"][:8], first["id"][:8]]
+    assert "-line 3\n+one\n" in told("diff", first["id"]) and "-line 15\n+two\n" in told("diff", second["id"])
+    assert "-notes as it was" in told("diff", every["id"]) and f"undone by {own['id'][:8]}" in told("log")
+    rewind = released.commit(released.approver("proposal.undo", since=noon))
+    assert portrait(released.files) == before
+    released.commit(released.approver("proposal.undo", id=rewind["id"]))
+    assert portrait(released.files) == after
+    released.undo(first, merge=True)
+    assert read(released.files)["text"] == TEXT.replace("line 15", "two")
+
+
+def test_a_change_is_not_merged_from_a_text_that_it_did_not_keep(released):  # noqa: F811
+    plant(released.files, {"text": TEXT})
+    done = released.apply(edit(3, "one"))
+    plant(released.files, {"text": TEXT.replace("line 3", "one") + "mine\n"})
+    released.restart()
+    with pytest.raises(Conflict, match="what the plan wrote there is not kept"):
+        released.undo(done, merge=True)
