@@ -121,6 +121,15 @@ def test_what_is_abandoned_or_refused_leaves_nothing(sentinel):
     assert not packs(sentinel)
 
 
+def test_empty_files_need_no_pack(shared):
+    plant(shared.files, {"empty": "", "old": "text"})
+    done = shared.apply(*(target(*each, content_file="empty") for each in (("create", "new"), ("write", "old"))))
+    assert read(shared.files) == {"empty": "", "new": "", "old": ""}
+    assert len(shared.approver("proposal.changes", id=done["id"])["files"]) == 2
+    shared.undo(done)
+    assert read(shared.files) == {"empty": "", "old": "text"}
+
+
 def test_strays_among_the_packs_are_left_alone(sentinel):
     strays = {f"{'0' * 32} (conflicted copy)": "theirs", "caf\udce9": "too"}
     plant(sentinel.places.content, strays)

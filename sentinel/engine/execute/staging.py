@@ -69,6 +69,8 @@ class _Stored:
         self._open: dict[str, int] = {}
 
     def read(self, piece: Extent) -> bytes:
+        if not piece.size:  # then there may be no file
+            return b""
         if piece.file not in self._open:
             self.close()
             self._open[piece.file] = piece.open()
