@@ -111,9 +111,10 @@ class Contents:
 
     def _wipe(self, test: str, rows: Iterable[Collection[object]]) -> None:
         if self._database.value("SELECT 1 FROM texts LIMIT 1"):
-            sql = f"DELETE FROM texts WHERE {test} RETURNING owner"
+            rows, sql = [tuple(row) for row in rows], f"SELECT owner FROM texts WHERE {test}"
             for owner in {owner for row in rows for owner in self._database.column(sql, *row)}:
                 self.release(owner)
+            self._database.run_many(f"DELETE FROM texts WHERE {test}", rows)  # RETURNING would need SQLite 3.35
 
     # Outside one
 
