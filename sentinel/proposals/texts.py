@@ -1,11 +1,14 @@
 """Which of the texts that a plan writes are kept. A later diff or merge needs them once the files have changed."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from sentinel.engine.execute.steps import Exchange, Place, Rewrite, Truncate
+from sentinel.engine.linux import Fence, fence
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.work import Build, Work
+from sentinel.engine.volumes import FENCED
 from sentinel.store.content import Text
 from sentinel.store.packs import Pack
 
@@ -15,9 +18,12 @@ LARGEST_TEXT, MOST_TEXT_A_PLAN = 4 << 20, 64 << 20
 def written_texts(work: Work, requests: Sequence[Request[Any]], pack: Pack) -> list[Text]:
     """Once the content is staged. What the pack lacks, such as the result of an edit, is durably added to it."""
     builds, room = list[Build](), MOST_TEXT_A_PLAN
+    encrypted_store = (fence(os.path.dirname(pack.path)) or Fence()).encrypted
     for build in sorted(work.builds, key=lambda build: isinstance(build.step, Place)):  # new files matter least
         node, step = build.node, build.step
         written = node.kind == "file" and not node.length and not isinstance(step, Truncate | Rewrite)
+        if build.volume.kind in FENCED and build.volume.fence.encrypted and not encrypted_store:
+            continue  # an edit would copy the whole file out of its encrypted folder
         if written and 0 < node.size <= min(LARGEST_TEXT, room) and not requests[step.op].irreversible:
             builds.append(build)
             room -= node.size

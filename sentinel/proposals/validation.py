@@ -91,7 +91,8 @@ def _request(sent: object, plan: Plan, uploads: Sequence[Extent]) -> Request[Any
 
 def _claws_own(given: dict[str, Any], outline: dict[str, Any]) -> dict[str, Any]:
     if extra := given.keys() - ClawAction.__annotations__:
-        raise ValueError(f"{min(extra)}: an operation that the Claw performs does not take this field")
+        name = min(extra).replace("content_upload", "content_file")  # as it was before the client sent the file
+        raise ValueError(f"{name}: an operation that the Claw performs does not take this field")
     fields: dict[str, Any] = _BY_CLAW.validate_python({**outline, "executor": "claw"}, strict=True)
     if not fields["action"] or not fields["path"]:
         raise ValueError("action and path must not be empty")

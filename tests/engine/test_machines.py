@@ -222,3 +222,13 @@ def test_a_purge_is_finished_when_its_folder_is_unlocked(mount, shared):
     assert os.listdir(vault.path) == [AREA_NAME]
     shared.restart()
     eventually(lambda: os.listdir(vault.path) == [])
+
+
+def test_no_text_is_kept_outside_an_encrypted_folder(mount, shared):
+    vault = Vault(mount("ext4", megabytes=8)).path
+    plant(vault, {"f": "secret, old"})
+    edit = target("edit", vault / "f", edits=[{"old": "old", "new": "new"}])
+    done = shared.apply(edit, target("create", vault / "g", content="secret"))
+    assert not (shared.places.content / done["id"]).exists()
+    shared.undo(done)
+    assert read(vault) == {"f": "secret, old"}
