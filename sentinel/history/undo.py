@@ -197,7 +197,7 @@ class Rewind:
         vacated = {os.path.dirname(request.fields["path"]) for request in requests}
         above = {folder for each in vacated for folder in lineage(each)}
         orders, chosen = [deed.order for deed in reversed(self.deeds)], set(self.deeds)
-        again = self._made_again(chosen)
+        cancelled = self._cancelled_parents(chosen)
         for chain in self._chains.values() if requests else ():
             for deed in chain:
                 taken = deed in self._taken
@@ -208,19 +208,24 @@ class Rewind:
                 ):
                     following = min(bisect(orders, deed.order) - (deed in chosen), len(orders) - 1)
                     # Without its inode, it could not be told from a folder that was there before.
-                    made = (step for step in deed.parents if id(step) not in again)
+                    made = (step for step in deed.parents if id(step) not in cancelled)
                     left = [(step.path, 0 if taken else step.inode) for step in made if taken or step.inode]
                     prune = requests[-1 - following].fields["prune"]
                     prune[:] = sorted({*prune, *(each for each in left if each[0] in above)}, reverse=True)
 
-    def _made_again(self, chosen: Collection[Deed]) -> set[int]:
-        """The steps, by id, that made a folder again. Its pruning has cancelled out, so it must stay."""
-        gone, again = set[str](), set[int]()
+    def _cancelled_parents(self, chosen: Collection[Deed]) -> set[int]:
+        """The steps, by id, that made a folder which needs no pruning: it is older than they are, or went at once."""
+        gone, unused, cancelled = set[str](), dict[str, int](), set[int]()
         for deed in sorted(self._taken, key=lambda deed: deed.order):
-            again.update(id(step) for step in deed.parents if step.path in gone)
+            cancelled.update(id(step) for step in deed.parents if step.path in gone)
             gone.difference_update(step.path for step in deed.parents)
-            gone.update(step.path for step in deed.pruned if deed not in chosen)
-        return again
+            if deed in chosen:
+                unused.clear()
+            else:
+                unused |= {step.path: id(step) for step in deed.parents}
+                cancelled.update(unused.pop(step.path) for step in deed.pruned if step.path in unused)
+                gone.update(step.path for step in deed.pruned)
+        return cancelled
 
 
 def _obstacle(deed: Deed) -> str | None:

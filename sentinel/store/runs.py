@@ -38,11 +38,12 @@ class Runs:
         for each in ids:
             if not self._database.value(f"{keeps} UNION {root_stays}", each):
                 for number, ran_at, state in self._database.rows(
-                    "DELETE FROM proposals WHERE id = ? RETURNING number, ran_at, state", each
+                    "SELECT number, ran_at, state FROM proposals WHERE id = ?", each
                 ):
                     numbers.append(number)
                     if state == "committed":
                         self._database.run("INSERT INTO forgotten VALUES (?)", ran_at)
+                self._database.run("DELETE FROM proposals WHERE id = ?", each)
                 self._database.run("DELETE FROM parts WHERE proposal = ?", each)
                 self._database.run("DELETE FROM undos WHERE undo = ?", each)
         self._database.run(f"DELETE FROM paths WHERE proposal {_AMONG}", encode(numbers))

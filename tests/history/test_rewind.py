@@ -221,6 +221,25 @@ def test_a_merge_takes_an_append_out_of_no_other_line(shared, edited, merged):
     assert read(shared.files) == {"f": merged or edited}
 
 
+@pytest.mark.parametrize(
+    ("edited", "merged"),
+    [
+        ("first\nabove\none\ntwo\nbelow\n", "first\nabove\nbelow\n"),
+        ("first\none\ntwo\nbelow", "first\nbelow"),
+        ("first\none\nbetween\ntwo\n", None),
+        ("first\nnot one\ntwo\nbelow\n", None),
+        ("first\none\ntwo\none\ntwo\n", None),
+    ],
+)
+def test_lines_that_a_write_added_come_out_from_among_later_ones(shared, edited, merged):
+    plant(shared.files, {"f": "first\n"})
+    done = shared.apply(target("write", "f", content="first\none\ntwo\n"))
+    plant(shared.files, {"f": edited})
+    with nullcontext() if merged else pytest.raises(Conflict, match="it conflicts at line"):
+        shared.undo(done, merge=True)
+    assert read(shared.files) == {"f": merged or edited}
+
+
 @pytest.mark.parametrize("before", [[], [edit("f", 50, "first")]])
 @pytest.mark.parametrize(("since", "expected"), [(0o755, 0o644), (0o700, 0o600)])
 def test_a_merge_takes_out_the_mode_that_a_write_gave_and_opens_nothing_up(shared, before, since, expected):

@@ -64,6 +64,9 @@ def without_change(path: str, now: Node, written: Node, earlier: Node) -> bytes:
         if region[0] == "conflict":
             _, *ends = region
             sides = base[ends[0] : ends[1]], ours[ends[2] : ends[3]], theirs[ends[4] : ends[5]]
+            if (rest := _without_insertion(*sides)) is not None:
+                merged += rest
+                continue
             first, last = ends[2] + 1, ends[3]
             spans.append(span := f"lines {first}-{last}" if last > first else f"line {first}")
             quotes.append("{}: the plan wrote {}, it is now {}, and it was {}".format(span, *map(_quote, sides)))
@@ -74,6 +77,17 @@ def without_change(path: str, now: Node, written: Node, earlier: Node) -> bytes:
         where = ", ".join(spans[:_CONFLICTS_TOLD]) + more
         raise _later_work(path, f"it conflicts at {where}", "; ".join(quotes[:_CONFLICTS_TOLD]))
     return b"".join(merged)
+
+
+def _without_insertion(written: list[bytes], now: list[bytes], earlier: list[bytes]) -> list[bytes] | None:
+    """Lines that were only added, and still stand together, come out from among others added beside them.
+
+    A three-way merge calls that a conflict, but it is how any shared journal or list grows.
+    """
+    text, added = b"".join([b"\n", *now]), b"".join([b"\n", *written])
+    if earlier or not added.endswith(b"\n") or (at := text.find(added)) < 0 or text.rfind(added) != at:
+        return None
+    return [text[1 : at + 1], text[at + len(added) :]]
 
 
 def without_ending(path: str, now: Node, written: Node, offset: int) -> bytes:
