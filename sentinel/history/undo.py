@@ -243,7 +243,8 @@ def _without_pairs(deeds: Collection[Deed]) -> list[Deed]:
     unpaired: dict[Root, list[Deed]] = defaultdict(list)
     for deed in deeds:
         chain = unpaired[deed.root]
-        if chain and all(each.order <= chain[-1].order for each in overlaps.before(deed)):
+        # An undo that has followed a move names other paths than its deed.
+        if chain and all(each.order <= chain[-1].order for each in overlaps.before(deed) | overlaps.before(chain[-1])):
             overlaps.dropped.update((chain.pop(), deed))
         else:
             chain.append(deed)

@@ -313,6 +313,16 @@ def test_an_undone_move_never_takes_a_file_that_has_since_got_its_name(shared):
     assert read(shared.files) == {"a": "1", "x": "2"}
 
 
+def test_a_rewind_goes_back_through_an_undo_that_followed_a_move(shared, now):
+    plant(shared.files, {"d/a": "1"})
+    noon = now()
+    first, _ = shared.apply(target("move", "d/a", "d/b")), shared.apply(target("move", "d/b", "d/c"))
+    shared.apply(target("move", "d", "e"), claw_id="rival")
+    shared.undo(shared.undo(first, merge=True))
+    shared.commit(undo(shared, since=noon, claw_id="tidy", merge=True))
+    assert read(shared.files) == {"e/a": "1"}
+
+
 def test_touch_makes_what_comes_back_newer_than_what_was_built_from_it(shared, now):
     plant(shared.files, {"source": "0" * 300_000, "log": "a", "moved": ""})
     noon = now()
