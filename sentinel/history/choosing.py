@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from sentinel.engine.execute.steps import Displace, Move
 from sentinel.history.deeds import Deed, Deeds, Watched
 from sentinel.protocol import params
-from sentinel.protocol.errors import InvalidParams, NotPermitted
+from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted
 from sentinel.protocol.locations import spellings
 from sentinel.protocol.messages import Operation
 from sentinel.protocol.selection import RANGES, BadSelection, matching, numbered
-from sentinel.protocol.text import escape
+from sentinel.protocol.text import escape, quoted, show_time
 from sentinel.store import states
 from sentinel.store.records import Caller, Record
 from sentinel.store.runs import Run
@@ -28,7 +28,16 @@ def claw_of(caller: Caller, claw_id: str | None) -> str | None:
 def runs_meant(store: Store, caller: Caller, wish: params.Undo) -> list[Run]:
     if wish.since:
         claw_id = claw_of(caller, wish.claw_id)
-        return [run for run in store.runs.since(wish.since) if claw_id in (None, run.claw_id)]
+        runs = store.runs.since(wish.since)
+        if (
+            claw_id
+            and caller.proposer == "person"
+            and (others := {run.claw_id for run in runs})
+            and claw_id not in others
+        ):
+            known = ", ".join(map(quoted, sorted(others)[:10]))
+            raise Conflict(f"no plan of the Claw {quoted(claw_id)} ran since {show_time(wish.since)}, only of {known}")
+        return [run for run in runs if claw_id in (None, run.claw_id)]
     headers = [store.proposals.header(each, caller) for each in wish.named]
     for header in headers:
         states.require(header, "committed")

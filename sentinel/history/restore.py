@@ -22,7 +22,7 @@ from sentinel.history.versions import Found
 from sentinel.history.written import Written
 from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict, SentinelError
-from sentinel.protocol.text import short_id, show_path, show_time
+from sentinel.protocol.text import escape, short_id, show_path, show_time
 from sentinel.review import quoting
 from sentinel.store.records import Story
 from sentinel.store.runs import Run
@@ -71,7 +71,10 @@ def _one_version(store: Store, wish: params.Restore) -> Request[Restore]:
     """If a plan displaced several, the first is the one from before it, and the last knows what stands there now."""
     found = [each for each in versions.of(store, wish.path) if wish.from_id in (None, each.version.owner)]
     if not found:
-        raise Conflict(f"no earlier version of {show_path(wish.path)} is kept")
+        which = (
+            f" from proposal {escape(short_id(wish.from_id))}; `sentinel versions` lists any" if wish.from_id else ""
+        )
+        raise Conflict(f"no earlier version of {show_path(wish.path)} is kept{which}")
     first = next(each for each in found if each.version.owner == found[-1].version.owner)
     destination = _destination(wish, first.version.path + first.suffix)
     spot = Tree().resolve(destination)

@@ -299,6 +299,10 @@ def test_a_claw_rewinds_only_its_own(shared, confined, now):
         shared.claw("proposal.undo", ids=ids)
     with pytest.raises(NotPermitted):
         confined("one", "proposal.undo", since=noon, claw_id="two")
+    with pytest.raises(Conflict, match=r"no plan of the Claw One ran since .*, only of one, two"):
+        undo(shared, since=noon, claw_id="One")
+    with pytest.raises(Conflict, match="is left to take back"):
+        confined("three", "proposal.undo", since=noon)
     shared.commit(confined("one", "proposal.undo", since=noon))
     assert list(read(shared.files)) == ["two"]
 

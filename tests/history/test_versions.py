@@ -68,6 +68,13 @@ def test_restore_tells_the_plans_own_append_from_a_later_one(shared):
         restore(shared, "log")
 
 
+def test_restore_from_a_plan_that_displaced_no_version_of_it(shared):
+    plant(shared.files, {"only": "old"})
+    shared.apply(target("delete", "only"))
+    with pytest.raises(Conflict, match=r"is kept from proposal \w+; `sentinel versions`"):
+        restore(shared, "only", from_id=shared.apply(target("create", "other"))["id"])
+
+
 def test_replace_keeps_the_hand_edited_file_as_a_version(shared):
     plant(shared.files, {"edited": "old"})
     shared.apply(target("write", "edited", content="new"))
