@@ -56,6 +56,10 @@ def test_a_move_by_way_of_a_link_is_a_move(project):
     assert actions(project, proposal) == ["move a.txt src/c.txt", "write src/c.txt"]
 
 
+def test_an_empty_file_is_a_change(project):
+    assert actions(project, same_as_native(project, "touch new; : >a.txt")) == ["write a.txt", "create new"]
+
+
 def test_the_same_bytes_are_no_change(project):
     ran = attempt(project, "cat a.txt >t; cat t >a.txt; rm t; mv src s; mv s src; rm -r empty; mkdir empty")
     assert (ran.returncode, ran.stdout) == (0, "")

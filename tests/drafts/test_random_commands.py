@@ -1,4 +1,5 @@
 """Random shell commands under `try` give the tree that they give natively, and undo gives the first one back.
+Beside random commands of your own, they harm no file that you have changed.
 
 `--seed` picks other commands, and `--torture` many more.
 """
@@ -9,8 +10,8 @@ import subprocess
 
 import pytest
 
-from tests.drafts.support import same_as_native
-from tests.sandbox.support import USER, needs_sandbox
+from tests.drafts.support import same_as_native, trying
+from tests.sandbox.support import USER, needs_sandbox, started
 from tests.support.trees import entries
 
 pytestmark = needs_sandbox
@@ -63,11 +64,40 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(first, first + (200 if metafunc.config.getoption("torture") else 4)))
 
 
-@pytest.mark.timeout(120)
-def test_random_commands(project, scratch, seed):
-    chance = random.Random(seed)
+@pytest.fixture
+def chance(seed):
+    return random.Random(seed)
+
+
+@pytest.fixture
+def script(project, scratch, chance):
+    """For a project that has been filled at random."""
     list(commands(chance, project.files, MAKING, 15))
     subprocess.run(["cp", "-a", project.files, scratch / "rehearsal"], check=True)
     script = "\n".join(commands(chance, scratch / "rehearsal", MAKING + CHANGING * 2, chance.randint(3, 25)))
     print(script)
+    return script
+
+
+def files(folder):
+    found = (path for path in entries(folder) if path.is_file() and not path.is_symlink())
+    return {path.stat().st_ino: (path, path.read_text()) for path in found}
+
+
+@pytest.mark.timeout(120)
+def test_random_commands_beside_yours(project, script, chance):
+    before = files(project.files)
+    with started(project, trying(f"{script}\necho ready; read go", "--no-wait")) as process:
+        process.stdout.readline()
+        print("Yours:", *commands(chance, project.files, MAKING + CHANGING, chance.randint(1, 8)), sep="\n")
+        yours = {inode: file[1] for inode, file in files(project.files).items() if file != before.get(inode)}
+        proposal_id = process.communicate("go\n")[0].strip()
+    assert process.returncode in (0, 4)
+    if proposal_id:
+        project.commit(project.claw("proposal.get", id=proposal_id))
+    assert yours.items() <= {inode: text for inode, (_, text) in files(project.files).items()}.items()
+
+
+@pytest.mark.timeout(120)
+def test_random_commands(project, script):
     same_as_native(project, script)
