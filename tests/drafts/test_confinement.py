@@ -80,6 +80,10 @@ def test_what_was_hidden_is_not_deleted_with_its_folder(project, secrets):
     assert "hidden from the command" in proposal["summary"]
 
 
+def test_what_is_for_the_person_is_refused_with_the_cause(project):
+    assert "under `sentinel try` cannot" in attempt(project, "sentinel try true").stderr
+
+
 def test_the_rest_of_the_machine_is_read_only(project):
     assert attempt(project, "for f in /x /etc/x /usr/x /run/x; do ! touch $f || exit 1; done").returncode == 0
 

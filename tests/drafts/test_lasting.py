@@ -50,6 +50,13 @@ def test_going_on_alters_no_proposal_and_what_has_landed_is_no_conflict(project)
     assert read(project.files) == {"a.txt": "2\n", "b.txt": "1\n", "empty/": None}
 
 
+def test_half_a_swap_is_finished_by_the_next_proposal(project):
+    attempt(project, "mv a.txt t; mv b.txt a.txt; mv t b.txt", "--draft", "work")
+    project.commit(propose(project, "work"), skip=[2])
+    project.commit(propose(project, "work"))
+    assert read(project.files) == TREE | {"a.txt": "beta\n", "b.txt": "alpha\n"}
+
+
 def test_what_you_changed_meanwhile_is_named_and_the_rest_goes_ahead(project):
     plant(project.files, {"gone": "", "moved": "moved"})
     script = "echo theirs | tee a.txt b.txt gone new >/dev/null; rm -r src; mv moved taken; echo ready; read go"

@@ -60,14 +60,15 @@ class Baseline:
         self._seen |= {old.path: [old.info.st_ino, old.info.st_mode] for old in unchanged}
         self._draft.write("seen", self._seen)
 
-    def expect(self, olds: Iterable[Entry], news: Collection[Entry]) -> None:
+    def expect(self, olds: Iterable[Entry], news: Collection[Entry], detours: Mapping[str, Entry]) -> None:
         """Note each state in which a proposal may leave these paths, even if it is skipped, rolled back or undone."""
         states = {old.path: [_looks(old), _ABSENT] for old in olds}
         for new in news:
             states.setdefault(new.path, [_ABSENT]).append(_looks(new))
             if new.partner:
                 states[new.path].append(_looks(new.partner))
-        self._draft.write("expected", {"states": states, "drafted": [new.path for new in news]})
+        states |= {path: [_looks(old), _ABSENT] for path, old in detours.items()}
+        self._draft.write("expected", {"states": states, "drafted": [*(new.path for new in news), *detours]})
 
 
 def accept_expected(draft: Draft) -> None:

@@ -18,6 +18,7 @@ class Planner:
 
     def __init__(self, difference: Difference) -> None:
         self.targets: list[Action] = []
+        self.detours: dict[str, Entry] = {}  # where old entries wait for their places
         self._difference = difference
         self._now = now_ns()
         self._moved: dict[Entry, str] = {}  # where old entries are by now
@@ -62,7 +63,9 @@ class Planner:
         old, other = new.partner, self._in_the_way(new)
         overwrites = False
         if other and any(each.partner and each.partner not in self._placed for each in other.walk()):
-            self._move(other, f"{new.path[: -len(new.name)]}.{other.name[:40]}.moving-{os.urandom(4).hex()}")
+            detour = f"{new.path[: -len(new.name)]}.{other.name[:40]}.moving-{os.urandom(4).hex()}"
+            self._move(other, detour)
+            self.detours[detour] = other
         elif other and old and not (old.is_folder or other.is_folder):
             overwrites = True
             self._gone.add(other)

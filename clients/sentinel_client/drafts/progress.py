@@ -20,8 +20,8 @@ class Progress:
         if self._shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
-    def advance(self, count: int = 1) -> None:
-        self._count += count
+    def advance(self) -> None:
+        self._count += 1
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _SECONDS_BETWEEN
             if sys.stderr.isatty():

@@ -56,7 +56,7 @@ def propose(draft: Draft, *, despite_conflicts: bool = False, without: Collectio
     record = draft.record
     for _ in range(_MOST_ATTEMPTS):
         with compare(draft, despite_conflicts=despite_conflicts, without=without) as difference:
-            targets = Planner(difference).targets
+            targets = (planner := Planner(difference)).targets
             findings = Findings(len(targets), sorted(difference.conflicts), difference.scan.lost)
             if not targets:
                 return findings
@@ -73,7 +73,7 @@ def propose(draft: Draft, *, despite_conflicts: bool = False, without: Collectio
         raise Conflict("files that the draft changes keep changing outside it; stop what writes to them")
     unchanged = difference.unchanged()
     difference.baseline.remember(unchanged)
-    difference.baseline.expect(unchanged, difference.news)
+    difference.baseline.expect(unchanged, difference.news, planner.detours)
     record["proposals"].append(proposal["id"])
     left_out = without or findings.stranded or (findings.conflicts and not despite_conflicts)
     record["proposal"], record["proposed_whole"] = proposal["id"], not left_out

@@ -15,6 +15,7 @@ class Upload(NamedTuple):
     target: int
     path: str
     size: int
+    mtime_ns: int
 
 
 def take_files(params: Mapping[str, Any]) -> tuple[Mapping[str, Any], list[Upload]]:
@@ -53,7 +54,7 @@ def _measure(index: int, given: object, cwd: object) -> Upload:
         raise ValueError(f"{show_path(path)}: {error.strerror}") from None
     if not stat.S_ISREG(info.st_mode):
         raise ValueError(f"{show_path(path)} is not a regular file")
-    return Upload(index, path, info.st_size)
+    return Upload(index, path, info.st_size, info.st_mtime_ns)
 
 
 def chunks(uploads: list[Upload]) -> Iterator[bytes]:
@@ -72,14 +73,16 @@ def chunks(uploads: list[Upload]) -> Iterator[bytes]:
 def _read(upload: Upload) -> Iterator[bytes]:
     """A file that is half old and half new must not become the plan's content."""
     try:
-        with open(os.open(upload.path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-            before, left = os.fstat(file.fileno()), upload.size
-            while left and (chunk := file.read(min(left, _CHUNK))):
+        file, left = os.open(upload.path, os.O_RDONLY | os.O_NONBLOCK), upload.size
+        try:
+            while 0 < len(chunk := os.read(file, min(left + 1, _CHUNK))) <= left:
                 left -= len(chunk)
                 yield chunk
-            if not (left or file.read(1)) and os.fstat(file.fileno()).st_mtime_ns == before.st_mtime_ns:
+            if not (left or chunk) and os.fstat(file).st_mtime_ns == upload.mtime_ns:
                 return
-            cause = "It changed while it was being sent"
+        finally:
+            os.close(file)
+        cause = "It changed while it was being sent"
     except OSError as error:
         cause = str(error.strerror)
     raise InvalidParams.about({upload.target: f"content_file: {show_path(upload.path)}: {cause}"})

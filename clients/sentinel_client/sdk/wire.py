@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentinel.protocol.errors import InvalidParams, SentinelError
-from sentinel.protocol.locations import socket_address
+from sentinel.protocol.locations import Locations, socket_address
 from sentinel.protocol.text import escape
 
 
@@ -30,6 +30,8 @@ def connect(path: Path) -> socket.socket:
             connection.connect(address)
     except OSError as error:
         connection.close()
+        if "SENTINEL_DRAFT" in os.environ and path == Locations().approver_socket:
+            raise DaemonUnavailable("a command under `sentinel try` cannot do this. Run it outside.") from None
         raise DaemonUnavailable(
             f"no Sentinel daemon answers at {escape(str(path))} ({error.strerror}). "
             "Start one with `sentinel serve`, or for good with `sentinel service install`."
