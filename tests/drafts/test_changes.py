@@ -20,6 +20,7 @@ MOVES = {
     ),
     "by copy and delete": ("cp -a src app; rm -r src", ["move src app"]),
     "a backup": ("cp -p a.txt a.bak; sed -i s/a/b/ a.txt", ["create a.bak", "write a.txt"]),
+    "that fails": ("mkdir d; echo 1 >d/f; mv -T src d || mv -T src src/lib || :", ["mkdir d", "create d/f"]),
     "an editor's save": ("mv a.txt a.txt~; echo new >a.txt; rm a.txt~", ["write a.txt"]),
 }
 

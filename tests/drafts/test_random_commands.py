@@ -35,7 +35,8 @@ CHANGING = [
     "echo {word} >>{old}",
     "echo {word} >{old}",
     "sed -i s/a/{word}/ {old}",
-    "cp -RT {old} {new}",
+    # Not into itself, where the result depends on the order of the inodes.
+    'case "$(realpath -m {new})/" in "$(realpath {old})"/*) ;; *) cp -RT {old} {new} ;; esac',
     "chmod {mode} {old}",
     "chmod u+w {old}; echo {word} >{old}/c; chmod u-w {old}",
     "test -f {old} && echo dated >>{old} && touch -d 2001-02-0{digit} {old}",

@@ -134,17 +134,25 @@ def _before_rename(caller: _Caller, pid: int, places: list[int], flags: int, log
         _prepare_to_move(source)
         _prepare_to_move(destination)
     elif not (flags and os.access(destination, os.F_OK, follow_symlinks=False)):  # mv tries that, to learn what it is
-        _prepare_to_move(source)
-        os.write(log, b"%s\0%s\0" % (source, destination))
+        is_folder = _prepare_to_move(source)
+        if not (is_folder and _is_no_place_for(source, destination)):
+            os.write(log, b"%s\0%s\0" % (source, destination))
 
 
-def _prepare_to_move(path: bytes) -> None:
-    if stat.S_ISDIR((info := os.lstat(path)).st_mode):
-        if os.path.basename(path) not in (b"", b".", b".."):
-            with _rebuilding:
-                _make_movable(os.path.realpath(os.fsdecode(path)))
+def _prepare_to_move(path: bytes) -> bool:
+    """Returns whether it is a folder."""
+    is_folder = stat.S_ISDIR((info := os.lstat(path)).st_mode)
+    if is_folder and os.path.basename(path) not in (b"", b".", b".."):
+        with _rebuilding:
+            _make_movable(os.path.realpath(os.fsdecode(path)))
     elif _is_foreign(path, info):
         _make_own(os.fsdecode(path))
+    return is_folder
+
+
+def _is_no_place_for(folder: bytes, destination: bytes) -> bool:
+    """Such a rename fails, and in the log it would have the folder taken for another."""
+    return destination.startswith(folder + b"/") or (os.path.lexists(destination) and bool(os.listdir(destination)))
 
 
 def _before_change(caller: _Caller, pid: int, places: list[int], linking: bool) -> None:
