@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from sentinel.engine.nodes import Entries, Node
-from sentinel.engine.simulate.owners import is_mapped, may_chown, names_the_unmapped
+from sentinel.engine.simulate.owners import is_mapped, may_chown, names_the_unmapped, own_groups
 from sentinel.engine.simulate.script import missing_parents, nearest_real_folder
 from sentinel.engine.simulate.tree import Spot, Tree
 from sentinel.engine.volumes import Volume
@@ -144,9 +144,7 @@ def reproducible(entries: Entries, source: str, volume: Volume, *, check_access:
 def losses(entries: Entries, destination: Spot) -> list[str]:
     """What a copy of these entries, or a replacement for one, will not have."""
     volume, parent = destination.parent.volume, nearest_real_folder(destination)
-    groups = {os.getegid(), *os.getgroups()}
-    if parent.info and parent.mode & stat.S_ISGID:
-        groups.add(parent.info.st_gid)
+    groups = own_groups() | {parent.info.st_gid} if parent.info and parent.mode & stat.S_ISGID else own_groups()
     lost = set() if volume.traits.modes else {"modes and owners"}
     for _, node in entries:
         if node.info and volume.traits.modes:

@@ -1,10 +1,16 @@
 """Which owners and groups this process can give a file, or name in its ACL."""
 
+import os
 import struct
 from functools import cache
 from typing import Literal
 
 _NAMED_USER, _NAMED_GROUP, _UNMAPPED = 2, 8, 0xFFFFFFFF
+
+
+@cache
+def own_groups() -> frozenset[int]:
+    return frozenset([os.getegid(), *os.getgroups()])
 
 
 @cache
