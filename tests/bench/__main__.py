@@ -6,7 +6,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.bench import drafts, load, reviewing, speed
+from tests.bench import drafts, load, reviewing, rewinding, speed
 from tests.bench.mcp_start import mcp_start
 from tests.bench.stand import Stand
 from tests.support.disks import Disk
@@ -24,6 +24,7 @@ MEASUREMENTS = [
     drafts.empty_draft,
     drafts.large_move,
     mcp_start,
+    rewinding.rewind,
     load.history,
     load.responsiveness,
     reviewing.first_briefing,
