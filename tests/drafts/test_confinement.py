@@ -49,6 +49,7 @@ def test_a_tool_in_a_temporary_folder_is_there_and_nothing_else_of_that_folder(p
         (folder / "bin/tool").chmod(0o755)
         env = project.env | {"PATH": f"{name}/bin:{project.env['PATH']}"}
         assert project.run(*command("try", "--read", folder / "named", "tool"), env=env).stdout == "bin\nnamed\n"
+        assert attempt(project, f"test -e {name}/other", "--read", "/var/tmp").returncode == 0
 
 
 def test_a_script_can_come_from_a_process_substitution_and_no_other_descriptor_gets_in(project):

@@ -70,6 +70,7 @@ class View:
         needed |= self._optional
         self._read_only = {path for path in needed if self._is_absent(path) and not _within(path, self.hidden)}
         self._read_only |= {path for path in named if self._is_absent(path) or _within(path, self.hidden)}
+        self._in_memory -= named
         for area in [path for path in self.hidden if path.name == AREA_NAME]:
             if self._is_absent(area) and not _within(area, self._read_only):
                 del self.hidden[area]  # even a look at it could wait for a server that is away
