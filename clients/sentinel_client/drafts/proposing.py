@@ -54,13 +54,13 @@ def take_stock(draft: Draft) -> Findings:
 def propose(draft: Draft, *, despite_conflicts: bool = False, without: Collection[str] = ()) -> Findings:
     """The draft must be held. It is handed in on the Claw's own socket, so as confined and under its rules."""
     record = draft.record
+    draft.start_sync()
     for _ in range(_MOST_ATTEMPTS):
         with compare(draft, despite_conflicts=despite_conflicts, without=without) as difference:
             targets = (planner := Planner(difference)).targets
             findings = Findings(len(targets), sorted(difference.conflicts), difference.scan.lost)
             if not targets:
                 return findings
-            draft.start_sync()
             socket = Path(confine(draft)["socket_folder"], draft.places.claw_socket.name)
             report = DraftReport(commands=record["commands"], lost=findings.lost, damaged=record["damaged"])
             report["overridden" if despite_conflicts else "conflicts"] = findings.conflicts

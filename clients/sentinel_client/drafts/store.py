@@ -1,6 +1,7 @@
 """Where drafts are kept: a folder each, with the overlay's layer and a record."""
 
 import fcntl
+import itertools
 import json
 import os
 import re
@@ -21,6 +22,7 @@ from sentinel_client.sandbox.overlays import Layer
 
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
 _SECONDS_TO_REMOVE = 600
+_BLOCK, _SMALL_DRAFT = 4096, 2 << 20
 _CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
 
 
@@ -137,8 +139,9 @@ class Draft:
         self.save()
 
     def start_sync(self) -> None:
-        """So that the disk works while the processor does."""
-        if self.record["unsynced_in"]:
+        """So that the disk works while the draft is read. A small draft may need no sync, if nothing has changed."""
+        totals = itertools.accumulate(info.st_size + _BLOCK for _, info in walk(self.layer.upper))
+        if self.record["unsynced_in"] and any(total > _SMALL_DRAFT for total in totals):
             Thread(target=namespaces.sync_filesystem, args=(self.folder.parent,), daemon=True).start()
 
     def sync(self) -> None:
