@@ -123,6 +123,8 @@ class GoingBack:
     def _story(self, wish: params.Undo, runs: list[Run], rewind: Rewind) -> Story:
         story = Story(remarks=list(_left_out(rewind)))
         if wish.is_single:
+            if "by_person" in (header := self._store.proposals.header(wish.named[0])):
+                story["own"] = header["operation_type"]
             return story
         bodies = [deed.record.body for deed in rewind.deeds]
         claws = {body.name for body in bodies if body.proposer != "person"}

@@ -64,9 +64,7 @@ def brief(
     draft = subject.draft
     folded, unfolded = fold(requests, effects) if draft else ([], effects)
     briefing = Briefing(
-        headline=f"{subject.wants} to make {changes}:"
-        if not subject.undoes
-        else f"Undoing proposal {short_id(subject.undoes)} of {subject.name} takes {changes}:",
+        headline=_headline(subject, changes),
         description=escape(clip(subject.description, 1000)) if subject.description else None,
         groups=[*group(requests, unfolded), *folded],
         notes=[
@@ -91,6 +89,14 @@ def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
         lines.append(f"- {each['text']}" + (f": {each['words']}" if opaque and each["words"] else ""))
     warned = [f"Warning: {warning}" for warning in briefing["warnings"]]
     return "\n".join([*lines, "", *warned, *briefing["notes"], briefing["reversibility"], briefing["prompt"]])
+
+
+def _headline(subject: Subject, changes: str) -> str:
+    if not subject.undoes:
+        return f"{subject.wants} to make {changes}:"
+    if subject.story and "own" in subject.story:
+        return f"Undoing your own {subject.story['own']} {short_id(subject.undoes)} takes {changes}:"
+    return f"Undoing proposal {short_id(subject.undoes)} of {subject.name} takes {changes}:"
 
 
 def _proposer(subject: Subject) -> str:

@@ -48,6 +48,7 @@ class Story(TypedDict):
     """What the briefing of an undo or a restore says beyond its operations."""
 
     headline: NotRequired[str]  # how it begins
+    own: NotRequired[str]  # the type of the one proposal that it undoes, if a person asked for that
     remarks: list[str]  # what it leaves out, or cannot know
 
 

@@ -202,3 +202,12 @@ def test_a_purge_does_not_take_what_an_undo_has_put_in_its_place(sentinel):
     assert sentinel.settle(purge, **FOR_GOOD)["state"] == "stale"
     sentinel.undo(undo)
     assert read(sentinel.files) == {"f": "new"}
+
+
+def test_a_persons_undo_is_not_briefed_as_a_claws(shared):
+    back = shared.commit(shared.approver("proposal.undo", id=shared.apply(target("create", "f"))["id"]))
+    assert " of Tidy Claw takes" in back["summary"]
+    again = shared.approver("proposal.undo", id=back["id"])
+    for summary in (again["summary"], shared.approver("proposal.review", id=again["id"])["summary"]):
+        assert summary.startswith(f"Undoing your own undo {back['id'][:8]} takes 1 change:")
+    shared.commit(again)
