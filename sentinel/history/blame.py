@@ -17,13 +17,19 @@ class Blame:
         """A confined Claw's `staying` are its own alone, so all others' work looks the same to it."""
         self._confined = confined
         self._at: dict[str, list[Deed]] = defaultdict(list)
+        self._changing: dict[int, list[Deed]] = defaultdict(list)  # by the inode of a hard-linked file
         for deed in staying:
+            for inode, changes in (deed.linked or {}).items():
+                self._changing[inode] += [deed] * changes
             for path in deed.paths:
                 self._at[path].append(deed)
 
     def whose(self, path: str, after: Deed | None = None) -> str:
         """A clause to follow the complaint, or nothing."""
-        latest, changed = next(reversed(self._later(path, after)), None), None
+        later = self._later(path, after)
+        with suppress(OSError):
+            later += (deed for deed in self._changing[os.lstat(path).st_ino] if not after or deed.order > after.order)
+        latest, changed = max(later, key=lambda deed: deed.order, default=None), None
         with suppress(OSError, OverflowError, ValueError):
             info = os.lstat(path)
             changed = timestamp(datetime.fromtimestamp(info.st_mtime, UTC))

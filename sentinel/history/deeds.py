@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from sentinel.engine.actions.undo import MERGED
 from sentinel.engine.execute.steps import (
     Append,
     Chmod,
     Displace,
+    InPlace,
     Move,
     Place,
     Rewrite,
@@ -37,6 +39,10 @@ class Deed:
     parents: list[Place]  # the missing folders that it made
     pruned: list[Displace]  # and the emptied ones that it removed
     fold: "list[tuple[Deed, Step]] | None" = None  # the steps that were folded into one, that one first
+    adjusted: tuple[
+        tuple[Literal["outgoing", "incoming"], Chmod], ...
+    ] = ()  # implied chmods, before and after its steps
+    linked: dict[int, bool] | None = None  # its hard-linked files by inode, each with whether it changed that in place
 
     @property
     def root(self) -> Root:
@@ -101,6 +107,10 @@ class Deeds:
                         deed.parents.append(step)
                     elif isinstance(step, Displace):
                         deed.pruned.append(step)
+                    elif isinstance(step, Chmod):
+                        deed.adjusted += (("incoming" if deed.steps else "outgoing", step),)
+                    if linked := getattr(step, "linked", ()):
+                        deed.linked = (deed.linked or {}) | dict.fromkeys(linked, isinstance(step, Chmod | InPlace))
             self._loaded[run.id] = list(deeds.values())
         return [deed for run in runs for deed in self._loaded.get(run.id, ())]
 
@@ -186,6 +196,7 @@ class Overlaps:
         }
         self._at: dict[str, list[Deed]] = defaultdict(list)
         self._inside: dict[str, list[Deed]] = defaultdict(list)
+        self._linked: dict[int, list[tuple[Deed, bool]]] = defaultdict(list)
         self.dropped: set[Deed] = set()
 
     def add(self, deed: Deed) -> None:
@@ -193,6 +204,8 @@ class Overlaps:
             self._at[path].append(deed)
             for folder in self._holders[path.rpartition("/")[0]]:
                 self._inside[folder].append(deed)
+        for inode, changes in (deed.linked or {}).items():
+            self._linked[inode].append((deed, changes))
 
     def before(self, deed: Deed) -> set[Deed]:
         """The nearest ones. A folder's mode has no bearing on what happens inside it."""
@@ -204,7 +217,21 @@ class Overlaps:
             if (inside := self._inside.get(path)) and not deed.only_sets_modes:
                 limit = self._latest(self._at[path], modes=False)[-1:] if same else []
                 found.update(self._since(inside, limit[0].order if limit else (0, 0)))
+        for inode, changes in (deed.linked or {}).items():
+            found.update(self._sharing(inode, changes))
         return found
+
+    def at(self, paths: Iterable[str]) -> set[Deed]:
+        """The latest at each of these very paths."""
+        return {deed for path in paths for deed in self._latest(self._at[path], modes=True)}
+
+    def _sharing(self, inode: int, changes: bool) -> Iterator[Deed]:
+        """Two that only bring back names of one file have no bearing on each other."""
+        for deed, changed in reversed(self._linked[inode]):
+            if deed not in self.dropped and (changes or changed):
+                yield deed
+                if changed:
+                    return
 
     def _latest(self, deeds: list[Deed], *, modes: bool) -> list[Deed]:
         while deeds and deeds[-1] in self.dropped:

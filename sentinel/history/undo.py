@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import Any
 
 from sentinel.engine.actions.catalog import DEFINITIONS
-from sentinel.engine.actions.undo import Gone, Undo, renamed
-from sentinel.engine.execute.steps import Chmod, Exchange, Move, Place, Replace, Rewrite, Step, Swap, dump_step
+from sentinel.engine.actions.undo import Gone, Own, Undo, renamed
+from sentinel.engine.execute.steps import Chmod, Exchange, InPlace, Move, Place, Replace, Rewrite, Step, Swap, dump_step
 from sentinel.engine.seals import Seal
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.reversal import LaterWork
@@ -55,7 +55,10 @@ class Rewind:
         later = store.runs.after(min(run.turn for run in own) - 1) if own else []
         later = [run for run in later if run in own or only_of in (None, run.claw_id)]
         paths = (path for deed in self._taken for path in deed.paths)
-        around = deeds.concerning(paths, later) if len(later) > len(own) else []
+        if any(deed.linked for deed in self._taken):  # any path may be another name of such a file
+            around = deeds.of(later)
+        else:
+            around = deeds.concerning(paths, later) if len(later) > len(own) else []
         self._all = sorted({*around, *deeds.of(own)}, key=lambda deed: deed.order)
         self.staying = [deed for deed in self._all if deed not in self._taken]
         self.moved: dict[Deed, str] = {}  # each with the path at which it is no longer
@@ -223,8 +226,11 @@ class Rewind:
                 unused.clear()
             else:
                 unused |= {step.path: id(step) for step in deed.parents}
-                cancelled.update(unused.pop(step.path) for step in deed.pruned if step.path in unused)
-                gone.update(step.path for step in deed.pruned)
+                for step in deed.pruned:
+                    if step.path in unused and unused[step.path] not in cancelled:
+                        cancelled.add(unused.pop(step.path))
+                    else:
+                        gone.add(step.path)
         return cancelled
 
 
@@ -243,13 +249,18 @@ def _without_pairs(deeds: Collection[Deed]) -> list[Deed]:
     unpaired: dict[Root, list[Deed]] = defaultdict(list)
     for deed in deeds:
         chain = unpaired[deed.root]
-        # An undo that has followed a move names other paths than its deed.
-        if chain and all(each.order <= chain[-1].order for each in overlaps.before(deed) | overlaps.before(chain[-1])):
+        if chain and _are_adjacent(chain[-1], deed, overlaps):
             overlaps.dropped.update((chain.pop(), deed))
         else:
             chain.append(deed)
             overlaps.add(deed)
     return [deed for deed in deeds if deed not in overlaps.dropped]
+
+
+def _are_adjacent(deed: Deed, undo: Deed, overlaps: Overlaps) -> bool:
+    """An undo may name other paths than its deed: it follows moves, and prunes folders."""
+    near = overlaps.before(deed) | overlaps.before(undo) | overlaps.at(step.path for step in undo.pruned)
+    return all(each.order <= deed.order for each in near)
 
 
 def _unfold(deed: Deed, reached: dict[Deed, int]) -> list[list[Any]]:
@@ -296,4 +307,20 @@ def _reversed(deed: Deed, names: dict[str, str]) -> Undo:
         fields["remake"] = remake
     if verb == "move":
         fields["destination"] = names.get(effect.path, effect.path)
+    if own := _own(deed):
+        fields["own"] = own
     return fields
+
+
+def _own(deed: Deed) -> Own:
+    own = Own()
+    for step in deed.steps:
+        if isinstance(step, InPlace):
+            own["size"], own["mtime"] = step.offset + step.displaced_bytes, step.mtime_before
+        if isinstance(step, Chmod | InPlace) and deed.linked:
+            own["linked"] = list(deed.linked)
+        if isinstance(step, Swap) and step.mode is not None:
+            own["left"] = step.mode
+    for side, step in deed.adjusted:
+        own[side] = step.before, step.after
+    return own

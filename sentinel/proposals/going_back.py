@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sentinel.engine.actions.catalog import simulate
-from sentinel.engine.actions.undo import Gone
+from sentinel.engine.actions.undo import Gone, Unlinked
 from sentinel.engine.simulate.effects import Request
 from sentinel.history import choosing, purge, reach, restore
 from sentinel.history.blame import Blame
@@ -112,6 +112,8 @@ class GoingBack:
                     detail = f"; {obstacle.detail}{lines}" if obstacle.detail else ""
                     why = f"{obstacle.complaint}{blame.whose(obstacle.path, deed)}{detail}"
                     way = "follows the move" if moved else "takes the change out around it" if deed.edits else None
+                    if isinstance(obstacle, Unlinked):
+                        way = "takes it back under this name alone"
                 merge = f"--merge {way}, " if way and not wish.merge else ""
                 problems[deed] = f"{why}; {merge}--except leaves it as it is"
         if problems:

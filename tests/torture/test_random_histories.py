@@ -34,8 +34,6 @@ class History:
         self.shop, self.chance, self.told = shop, random.Random(seed), [f"seed {seed}"]
         self.ran, self.points = [], []
         shop.reset(populate)
-        # Not both: an undo that is out of turn closes a hard-linked file for good, since nothing may open that up.
-        self.actions = ACTIONS if seed % 2 else [each for each in ACTIONS if each != "chmod"]
         (shutil.copy if seed % 2 else os.link)(shop.here / "a", shop.here / "b/b")
         self.mark()
 
@@ -52,7 +50,7 @@ class History:
             names = chance.choices("abc", k=chance.randint(1, 3))
             return "/".join([str(chance.choice([shop.here] * 4 + [shop.there])), *names])
 
-        action, word = chance.choice(self.actions), f"{chance.getrandbits(24):x}"
+        action, word = chance.choice(ACTIONS), f"{chance.getrandbits(24):x}"
         fields = {
             "move": (relocation := {"destination": path(0.3), "overwrite": True}),
             "copy": relocation,

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from sentinel.engine.actions.creating import content_of, make, mode_of
 from sentinel.engine.actions.definition import Definition
+from sentinel.engine.actions.links import note_links
 from sentinel.engine.actions.passages import replace_passages
 from sentinel.engine.actions.removing import fill
 from sentinel.engine.content import Content
@@ -90,6 +91,7 @@ def append(simulation: Simulation, request: Request[Append]) -> None:
         simulation.script.chmod(spot, node, node.permissions & ~dropped)
     if data:
         simulation.script.append(spot, node, data)
+        note_links(simulation.script, node)
 
 
 def chmod(simulation: Simulation, request: Request[Chmod]) -> None:
@@ -102,6 +104,7 @@ def chmod(simulation: Simulation, request: Request[Chmod]) -> None:
         raise NotPermitted(f"that mode on {show_path(spot.path)} would lock Sentinel out of its own folder")
     simulation.declare(Effect("chmod", spot.path, None, node.kind, f"{spot.volume.identity}|{node.lineage}", mode=mode))
     simulation.script.chmod(spot, node, mode)
+    note_links(simulation.script, node)
 
 
 WRITE = Definition(write, "Overwrite", undone_by="revert", destructive=True)

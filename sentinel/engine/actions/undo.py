@@ -9,12 +9,14 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from sentinel.engine.actions import merging
 from sentinel.engine.actions.definition import Definition
+from sentinel.engine.actions.links import linked_in, note_links
 from sentinel.engine.content import Content
 from sentinel.engine.execute.steps import (
     Append,
     Chmod,
     Displace,
     Exchange,
+    InPlace,
     Move,
     Place,
     Replace,
@@ -47,6 +49,21 @@ class Gone(LaterWork):
     """What the operation had changed is no longer there."""
 
 
+class Unlinked(LaterWork):
+    """The operation changed a hard-linked file, and another file has that name now."""
+
+
+class Own(TypedDict, total=False):
+    """What the operation itself met. The steps to reverse may be those of a later one in its chain."""
+
+    size: int  # of the file whose ending it changed,
+    mtime: int | None  # and the time that went with that
+    linked: list[int]  # the inode that it changed in place, if that had several names
+    left: int  # the mode in which it left the file that it swapped in
+    incoming: tuple[int, int]  # its implied chmod of that file, from and to,
+    outgoing: tuple[int, int]  # and of the one that it swapped out
+
+
 class Undo(TypedDict):
     action: Literal["undo"]
     verb: str  # what it amounts to
@@ -57,6 +74,7 @@ class Undo(TypedDict):
     steps: list[list[Any]]  # those to reverse,
     again: NotRequired[int]  # or else the earlier operation of this plan whose steps to reverse,
     names: NotRequired[dict[str, str]]  # with the names that their paths have by now
+    own: NotRequired[Own]
     held: NotRequired[Seal]  # what its folder held at first. This plan may have brought some of that back.
     parks: NotRequired[bool]  # a later operation reverses this one, and so needs what it displaces
     prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
@@ -167,7 +185,9 @@ def _reverse(simulation: Simulation, step: Step, fields: Undo, aged: list[Spot])
 
 
 def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> str:
-    script, parked = simulation.script, simulation.reversal.parked
+    script, parked, own = simulation.script, simulation.reversal.parked, fields.get("own", {})
+    if isinstance(step, Chmod | InPlace) and "linked" in own and "merge" not in fields:
+        _require_same_file(spot, own["linked"])
     match step:
         case Move():
             source = _locate(simulation, step.destination, "vacate")
@@ -181,6 +201,7 @@ def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> 
             if node.kind == "link" or not step.in_effect(node.mode):
                 raise LaterWork(f"the mode of {show_path(spot.path)} has been changed since", spot.path)
             script.chmod(spot, node, step.before)
+            note_links(script, node)
         case Touch():
             if spot.node and spot.node.kind == "file" and step.in_effect(spot.node.mtime):
                 script.touch(spot, spot.node, step.before)
@@ -193,28 +214,31 @@ def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> 
             simulation.judge_inside(node, spot)
             _make_room(simulation, spot)
             script.place(spot, node, slot=step.slot)
+            note_links(script, node)
         case Append():
             if not _ends_with(node := checks.existing(spot, "file"), step):
                 raise LaterWork(f"{show_path(spot.path)} no longer ends with what was appended", spot.path)
             ending = new_node(stat.S_IFREG, "", node.data(step.offset))
-            slot = script.truncate(spot, node, step.offset, step.mtime_before)
+            mtime = own["mtime"] if own.get("size") == step.offset else step.mtime_before
+            slot = script.truncate(spot, node, step.offset, mtime)
+            note_links(script, node)
             if "parks" in fields:
                 parked[slot] = ending
         case Truncate():
             node = checks.existing(spot, "file")
             ending = _take_kept(simulation, step, spot)
             mtime = step.mtime_before if node.size == step.offset else None
+            if own.get("size") == node.size + ending.size:
+                mtime = own["mtime"]
             script.append(spot, node, ending.data(), slot=step.slot, mtime=mtime)
+            note_links(script, node)
         case Rewrite():
             node, earlier = _unchanged(simulation, spot, step), _kept(simulation, step, spot)
             earlier = earlier.duplicate() if _place(step) in parked else before_rewrite(step, node)
             _unset_mode(earlier, node, fields.get("mode"), step.mode_before)
             script.rewrite(spot, earlier)
         case Swap():
-            node, earlier = _unchanged(simulation, spot, step), _take_kept(simulation, step, spot)
-            earlier.lineage = node.lineage
-            script.replace(spot, earlier, slot=step.keeps if earlier.real else None)
-            _carry_mode(simulation, spot, step, node)
+            _swap_back(simulation, spot, step, node := _unchanged(simulation, spot, step), own)
     return node.lineage
 
 
@@ -252,20 +276,41 @@ def _unset_mode(coming: Node, now: Node, written: int | None, earlier: int | Non
         coming.mode = stat.S_IFREG | merging.mode_without_change(now.permissions, written, earlier)
 
 
-def _carry_mode(simulation: Simulation, spot: Spot, step: Swap, successor: Node) -> None:
-    """A chmod since then was aimed at the name, so it holds for what comes back.
-
-    It opens up neither a file that had a mode of its own, nor one that has other names.
+def _swap_back(simulation: Simulation, spot: Spot, step: Swap, leaving: Node, own: Own) -> None:
+    """A chmod since then was aimed at the name, so it holds for what comes back, though it opens up no file that had a
+    mode of its own. The undo of this undo takes that chmod off the file again, as its other names share it.
     """
-    node, left, now = checks.existing(spot), step.mode, successor.permissions
-    if left is None or not node.kind == successor.kind == "file" or not spot.volume.traits.modes:
-        return
-    closed, opened = left & ~now, now & ~left if node.permissions == left and not node.twins else 0
-    wanted = node.permissions & ~(closed & 0o777) | opened & 0o777
-    made = simulation.script.steps[-1]
-    if wanted != node.permissions and checks.is_own(node) and isinstance(made, Exchange | Replace):
+    script, coming = simulation.script, _take_kept(simulation, step, spot)
+    left, now = own.get("left", step.mode), leaving.permissions
+    _set_mode(simulation, spot, leaving, _mode_before(leaving, own.get("incoming")))
+    coming.lineage = leaving.lineage
+    script.replace(spot, coming, slot=step.keeps if coming.real else None)
+    note_links(script, coming)
+    made, wanted = script.steps[-1], _mode_before(coming, own.get("outgoing"))
+    if left is not None and coming.kind == leaving.kind:
+        closed, opened = left & ~now, now & ~left if wanted == left else 0
+        wanted = wanted & ~(closed & 0o777) | opened & 0o777
+    if _set_mode(simulation, spot, coming, wanted) and isinstance(made, Exchange | Replace):
         made.mode = wanted
-        simulation.script.chmod(spot, node, wanted, implied=True)
+
+
+def _mode_before(node: Node, chmod: tuple[int, int] | None) -> int:
+    return chmod[0] if chmod and node.permissions == chmod[1] else node.permissions
+
+
+def _set_mode(simulation: Simulation, spot: Spot, node: Node, mode: int) -> bool:
+    if changes := mode != node.permissions and node.kind == "file" and spot.volume.traits.modes and checks.is_own(node):
+        simulation.script.chmod(spot, node, mode, implied=True)
+        note_links(simulation.script, node)
+    return changes
+
+
+def _require_same_file(spot: Spot, linked: list[int]) -> None:
+    """Inode numbers may not last, so a file that has other names passes too."""
+    node = checks.existing(spot)
+    if not (linked_in(node) or (node.real and node.info and node.info.st_ino in linked)):
+        detail = "its other hard links would keep the change"
+        raise Unlinked(f"{show_path(spot.path)} has been replaced since", spot.path, detail)
 
 
 def _touch(simulation: Simulation, spot: Spot, top: Node) -> None:

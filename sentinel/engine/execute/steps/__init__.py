@@ -5,6 +5,8 @@ names of these classes and the order of their fields are part of the store's for
 
 A step that is folded into an earlier one is never played: that one brings in the file as all of them leave it. It is
 there for undo. The earlier one's `seal` is then that of the file that it brings in, and `own_seal` is for its undo.
+
+`linked` holds the inodes of the hard-linked files that a step changes in place or brings back.
 """
 
 from dataclasses import fields

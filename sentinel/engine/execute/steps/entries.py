@@ -1,6 +1,7 @@
 """The steps that rename an entry, or change its mode."""
 
 import stat
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sentinel.engine.execute.kernel import Kernel
@@ -50,6 +51,7 @@ class Chmod(Step):
     implied: bool = False  # no undo reverses it, as when it only lets a read-only folder be renamed
     inode: int = 0
     folded_into: int | None = None
+    linked: Sequence[int] = ()
 
     def apply(self, kernel: Kernel) -> None:
         if info := kernel.lstat(self.path):  # a default ACL may have given a new file another mode than was simulated
@@ -107,6 +109,7 @@ class Place(SlotStep):
     implied: bool = False  # a missing parent folder, which stays if someone else has a use for it by now
     inode: int = 0
     own_seal: Seal | None = None
+    linked: Sequence[int] = ()
 
     @property
     def keeps(self) -> None:

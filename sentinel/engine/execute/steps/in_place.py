@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -92,6 +92,7 @@ class InPlace(SlotStep):
 class Append(InPlace):
     mtime_left: int | None = None  # what the file had once this step had run
     folded_into: int | None = None
+    linked: Sequence[int] = ()
 
     @property
     def keeps(self) -> None:
@@ -136,6 +137,7 @@ class Truncate(InPlace):
     """Undo an append."""
 
     folded_into: int | None = None
+    linked: Sequence[int] = ()
 
     def apply(self, kernel: Kernel) -> None:
         seen = kernel.lstat(self.path)

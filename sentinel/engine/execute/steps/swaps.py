@@ -1,6 +1,7 @@
 """The steps that put one file in the place of another."""
 
 import errno
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sentinel.engine.execute.kernel import Kernel
@@ -70,6 +71,7 @@ class Exchange(Swap):
     outgoing: Seal | None = None
     own_seal: Seal | None = None
     mode: int | None = None
+    linked: Sequence[int] = ()
 
     def _has_displaced(self, kernel: Kernel) -> bool:
         if not (in_slot := kernel.lstat(self.slot)) or in_slot.st_ino == self.inode:
@@ -91,6 +93,7 @@ class Replace(Swap):
     outgoing: Seal | None = None
     own_seal: Seal | None = None
     mode: int | None = None
+    linked: Sequence[int] = ()
 
     def names(self) -> None:
         return None

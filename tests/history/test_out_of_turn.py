@@ -1,0 +1,138 @@
+"""An undo that is out of turn is right or refused, and a rewind past it gives the tree as it was."""
+
+import os
+
+import pytest
+
+from sentinel_client import Conflict
+from tests.support.instance import target
+from tests.support.trees import plant, portrait, read
+
+
+def chmod(path, mode):
+    return target("chmod", path, mode=mode)
+
+
+def append(path):
+    return target("append", path, content=f"to {path}\n")
+
+
+WRITE = target("write", "a", content="new")
+
+
+@pytest.fixture
+def linked(shared):
+    """`a` and `b` are one file."""
+    plant(shared.files, {"a": "old\n"})
+    (shared.files / "a").chmod(0o644)
+    os.link(shared.files / "a", shared.files / "b")
+    return shared
+
+
+@pytest.fixture
+def mark(shared, now):
+    """Returns a function that rewinds to this moment, and requires the tree of this moment."""
+
+    def mark():
+        moment, then = now(), portrait(shared.files)
+
+        def rewind():
+            shared.commit(shared.approver("proposal.undo", since=moment))
+            assert portrait(shared.files) == then
+
+        return rewind
+
+    return mark
+
+
+def modes(sentinel):
+    return [(sentinel.files / name).stat().st_mode & 0o777 for name in "ab"]
+
+
+def test_a_mode_that_an_undo_carried_to_a_linked_file_goes_with_its_chmod(linked):
+    before, written, closed = portrait(linked.files), linked.apply(WRITE), linked.apply(chmod("a", "600"))
+    back = linked.undo(written)
+    assert modes(linked) == [0o600, 0o600]
+    linked.undo(back)
+    assert modes(linked) == [0o600, 0o644]
+    linked.undo(closed)
+    linked.undo(written)
+    assert portrait(linked.files) == before
+
+
+def test_a_rewind_takes_a_carried_mode_off_a_linked_file(linked, mark):
+    rewind, written = mark(), linked.apply(WRITE)
+    linked.apply(chmod("a", "600"))
+    linked.undo(written)
+    rewind()
+
+
+@pytest.mark.parametrize("change", [chmod("a", "600"), append("a")])
+def test_a_change_is_not_taken_back_under_one_name_of_two_unasked(linked, mark, change):
+    rewind, changed = mark(), linked.apply(change)
+    edited = linked.apply(target("edit", "a", edits=[{"old": "old", "new": "new"}]))
+    with pytest.raises(
+        Conflict, match=f"replaced since, by .* proposal {edited['id'][:8]}.* other hard links.*--merge"
+    ):
+        linked.undo(changed)
+    linked.undo(changed, merge=True)
+    assert (read(linked.files)["a"], modes(linked)[0]) == ("new\n", 0o644)
+    rewind()
+
+
+def test_an_operation_waits_for_a_later_one_on_another_name_of_its_file(linked):
+    done = linked.apply(chmod("a", "600"), chmod("b", "600"))
+    with pytest.raises(Conflict, match="b holds later work by operation 1"):
+        linked.undo(done, only=[0])
+
+
+@pytest.mark.parametrize(("first", "second"), [(chmod("a", "600"), chmod("b", "640")), (append("a"), append("b"))])
+def test_a_refusal_names_the_plan_that_changed_another_name(linked, first, second):
+    earlier, later = linked.apply(first), linked.apply(second)
+    with pytest.raises(Conflict, match=f"operation 0 of proposal {later['id'][:8]}"):
+        linked.undo(earlier)
+
+
+def test_a_pair_does_not_cancel_across_a_chmod_of_another_name(linked, mark):
+    rewind, first = mark(), linked.apply(chmod("a", "600"))
+    linked.apply(chmod("b", "600"))
+    linked.undo(first)
+    rewind()
+
+
+def test_a_pair_does_not_cancel_across_the_return_of_another_name(linked, mark):
+    deleted, rewind = linked.apply(target("delete", "b")), mark()
+    appended = linked.apply(append("a"))
+    linked.undo(deleted)
+    linked.undo(appended)
+    rewind()
+
+
+def test_names_of_one_file_that_came_back_go_again_one_by_one(linked):
+    back = linked.undo(linked.apply(target("delete", "a"), target("delete", "b")))
+    linked.undo(back, only=[0])
+    assert set(read(linked.files)) == {"a"}
+
+
+def test_an_append_that_came_back_on_another_file_leaves_the_first_its_mtime(shared, mark):
+    plant(shared.files, {"a": "old\n", "other": "a longer text\n"})
+    appended, rewind = shared.apply(append("a")), mark()
+    cut = shared.undo(appended)
+    shared.apply(target("move", "other", "a", overwrite=True))
+    shared.undo(shared.undo(cut))
+    rewind()
+
+
+def test_a_pair_does_not_cancel_across_a_chmod_of_the_folder_that_it_pruned(shared, mark):
+    rewind, made = mark(), shared.apply(target("create", "new/f"))
+    shared.apply(chmod("new", "700"))
+    shared.undo(made)
+    rewind()
+
+
+def test_a_folder_that_was_made_pruned_and_made_again_goes(shared, mark):
+    rewind, made = mark(), shared.apply(target("create", "new/f"))
+    shared.undo(shared.undo(made))
+    shared.apply(target("create", "new/g"))
+    shared.undo(made)
+    rewind()
