@@ -47,9 +47,13 @@ class Blame:
         return next((_by(deed) for deed in self._later(path, after) if deed.moves), "")
 
     def remover(self, path: str, after: Deed) -> str:
-        """For a file that is not there."""
+        """For a file that is not there, or whose name another has taken."""
         later = self._later(path, after)
-        return f", after a change{_by(later[-1]).removeprefix(',')}" if later and not os.path.lexists(path) else ""
+        return (
+            f", after a change{_by(later[-1]).removeprefix(',')}"
+            if later and (after.only_sets_modes or not os.path.lexists(path))
+            else ""
+        )
 
     def _later(self, path: str, after: Deed | None) -> list[Deed]:
         found = (

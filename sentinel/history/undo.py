@@ -122,7 +122,10 @@ class Rewind:
         return _BEHIND if deed in self._shaky else None
 
     def requests(self) -> list[Request[Undo]]:
-        follower = Follower(self._all) if any(deed.moves for deed in self.staying) else None
+        has_chmods = any(deed.only_sets_modes for deed in self.deeds)
+        follower = Follower(self._all) if any(has_chmods or deed.moves for deed in self.staying) else None
+        ends_of_chains = {deed.root: deed for deed in self._all}
+        standing = {deed for deed in self.staying if not are_opposite(deed, ends_of_chains[deed.root])}
         written, seals = Written(self._store), self._seals_past_purges()
         last: dict[Deed, int] = {}  # by heir: the request that has last reversed it
         generations = {deed.root: self._chains[deed.root][-1].label.generation for deed in self.deeds}
@@ -139,6 +142,8 @@ class Rewind:
                 self.moved[deed] = next(iter(followed))
             fields = _reversed(deed, followed if self._wish.merge else {})
             fields["generation"] = generations[deed.root]
+            if follower and deed.only_sets_modes and not standing.isdisjoint(follower.ousters(deed)):
+                fields["ousted"] = True
             # The slots are those of its heir, which may have found the file elsewhere.
             ends = fields["path"], fields.get("destination")
             if again is None:

@@ -136,3 +136,35 @@ def test_a_folder_that_was_made_pruned_and_made_again_goes(shared, mark):
     shared.apply(target("create", "new/g"))
     shared.undo(made)
     rewind()
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [target("move", "key", "d/a", overwrite=True)],
+        [target("copy", "key", "d/a", overwrite=True)],
+        [target("delete", "d"), target("move", "key", "d/a")],
+        [target("delete", "d/a"), target("mkdir", "d/a", mode="700")],
+    ],
+)
+def test_the_undo_of_a_chmod_spares_what_has_taken_the_name(shared, later):
+    plant(shared.files, {"d/a": "public", "key": "private"})
+    (shared.files / "key").chmod(0o700)
+    before, first = portrait(shared.files), shared.apply(chmod("d/a", "700"), target("create", "other"))
+    second = shared.apply(*later)
+    with pytest.raises(Conflict, match=f"no longer the same file, after .* proposal {second['id'][:8]}.*--merge"):
+        shared.undo(first)
+    shared.undo(first, merge=True)
+    assert (shared.files / "d/a").stat().st_mode & 0o777 == 0o700
+    shared.undo(second)
+    shared.undo(first)
+    assert portrait(shared.files) == before
+
+
+def test_the_undo_of_a_files_chmod_spares_a_folder_made_by_hand(shared):
+    plant(shared.files, {"a": ""})
+    done = shared.apply(chmod("a", "700"))
+    (shared.files / "a").unlink()
+    (shared.files / "a").mkdir(0o700)
+    with pytest.raises(Conflict, match="no longer the same file"):
+        shared.undo(done)

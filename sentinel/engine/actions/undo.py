@@ -74,6 +74,7 @@ class Undo(TypedDict):
     steps: list[list[Any]]  # those to reverse,
     again: NotRequired[int]  # or else the earlier operation of this plan whose steps to reverse,
     names: NotRequired[dict[str, str]]  # with the names that their paths have by now
+    ousted: NotRequired[bool]  # a later plan has taken away the entry whose mode it set, which no seal would tell
     own: NotRequired[Own]
     held: NotRequired[Seal]  # what its folder held at first. This plan may have brought some of that back.
     parks: NotRequired[bool]  # a later operation reverses this one, and so needs what it displaces
@@ -198,7 +199,9 @@ def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> 
             script.move(source, spot)
         case Chmod():
             node = checks.existing(spot)
-            if node.kind == "link" or not step.in_effect(node.mode):
+            if "ousted" in fields or node.kind != fields["kind"]:
+                raise Gone(f"{show_path(spot.path)} is no longer the same {fields['kind']}", spot.path)
+            if not step.in_effect(node.mode):
                 raise LaterWork(f"the mode of {show_path(spot.path)} has been changed since", spot.path)
             script.chmod(spot, node, step.before)
             note_links(script, node)
