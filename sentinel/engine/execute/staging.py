@@ -111,14 +111,14 @@ class _Builder:
                 made.append((path, node))
         # Innermost first: filling a folder changes its mtime, and its mode may shut us out.
         for path, node in reversed(made):
-            self._finish(path, node)
+            self._finish(path, node, as_made := self._lstat(path))
 
         if not isinstance(step, InPlace | Rewrite):
             small_new_file = not top.length and top.size <= HASHED_SIZE and top.mode & stat.S_IRUSR
             known = len(made) == 1 and (top.listing or small_new_file)
             step.seal = seal(top if known else Inodes().load(step.slot))
         if self._build.volume.native and isinstance(step, Exchange | Place):
-            step.inode = self._lstat(step.slot).st_ino
+            step.inode = as_made.st_ino  # the top came last
 
     def _make(self, path: str, node: Node) -> None:
         self._stop_if_aborted()
@@ -162,24 +162,24 @@ class _Builder:
         os.lseek(file, last + shift, os.SEEK_SET)
         self._progress.bytes_done = done_before + piece.size
 
-    def _finish(self, path: str, node: Node) -> None:
+    def _finish(self, path: str, node: Node, now: os.stat_result) -> None:
         if self._traits.modes and (node.info or not node.default_mode or node.mode & stat.S_ISGID):
             permissions = node.permissions
             if node.info:
-                permissions &= ~self._copy_owner(path, node, node.info)
-                self._copy_xattrs(path, node)
-            now = self._lstat(path).st_mode
+                permissions &= ~self._copy_owner(path, node, node.info, now)
+                if self._copy_xattrs(path, node):  # an ACL is part of the mode
+                    now = self._lstat(path)
+            mode = stat.S_IMODE(now.st_mode)
             if node.listing and not node.info:
                 # Setgid is inherited, as mkdir(1) would leave it.
-                permissions = (stat.S_IMODE(now) if node.default_mode else permissions) | node.mode & stat.S_ISGID
-            if node.kind != "link" and stat.S_IMODE(now) != permissions:
+                permissions = (mode if node.default_mode else permissions) | node.mode & stat.S_ISGID
+            if node.kind != "link" and mode != permissions:
                 self._kernel.chmod(path, permissions)
         if node.mtime is not None:
             self._kernel.set_mtime(path, node.mtime)
 
-    def _copy_owner(self, path: str, node: Node, wanted: Info) -> int:
+    def _copy_owner(self, path: str, node: Node, wanted: Info, now: os.stat_result) -> int:
         """Returns the mode bits that must not pass to another owner or group."""
-        now = self._lstat(path)
         for uid, gid in ((wanted.st_uid, -1), (-1, wanted.st_gid)):  # one may be allowed without the other
             if uid != now.st_uid and gid != now.st_gid:
                 try:
@@ -191,7 +191,8 @@ class _Builder:
         other_owner, other_group = now.st_uid != wanted.st_uid, now.st_gid != wanted.st_gid
         return 0 if node.listing else other_owner * stat.S_ISUID | other_group * stat.S_ISGID
 
-    def _copy_xattrs(self, path: str, node: Node) -> None:
+    def _copy_xattrs(self, path: str, node: Node) -> bool:
+        """Returns whether there were any."""
         names = [name for name in node.xattr_names() if self._build.volume.holds_xattr(name)]
         if self._build.nursery or self._build.node.listing:
             for inherited in set(list_xattrs(path)).intersection(_ACLS).difference(names):
@@ -204,6 +205,7 @@ class _Builder:
                 too_large = error.errno in (errno.ENOSPC, errno.E2BIG, errno.ERANGE) and _has_room(path)
                 if not (too_large or error.errno == errno.EINVAL) or keeps_xattrs(node, self._build.volume):
                     raise  # else the briefing said so
+        return bool(names)
 
     def _lstat(self, path: str) -> os.stat_result:
         return self._kernel.lstat(path) or os.lstat(path)  # the second raises
