@@ -40,6 +40,10 @@ def record(instance):
     instance.claw(
         "proposal.submit", plan=instance.plan(target("import", "vault://b"), operation_type="pending"), key="k"
     )
+    edits = [target("edit", "lines", edits=[{"old": old, "new": old.upper()}]) for old in "ace"]
+    instance.apply(target("create", "lines", content="a\nb\nc\nd\ne\n"), *edits, operation_type="folded")
+    instance.run("sentinel", "audit", "close", check=True)
+    instance.submit(target("create", "packed", content="waiting"), operation_type="packed")
     instance.daemon.terminate()
     instance.daemon.wait()
 

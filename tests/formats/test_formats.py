@@ -39,6 +39,12 @@ def test_an_earlier_instance_carries_on(recorded):
     assert recorded.settle(headers["pending"])["operations"][0]["status"] == "handed_over"
     failed = [{"index": 1, "status": "failed"}]
     assert recorded.claw("proposal.report", id=headers["awaiting_claw"]["id"], results=failed)["state"] == "rolled_back"
+    if "packed" in headers:  # from format 2 on
+        recorded.commit(headers["packed"])
+        recorded.commit(recorded.approver("proposal.undo", id=headers["folded"]["id"], only=[3]))
+        assert (read(recorded.files)["packed"], read(recorded.files)["lines"]) == ("waiting", "A\nb\nC\nd\ne\n")
+        recorded.undo(headers["folded"])
+        recorded.undo(headers["packed"])
     recorded.undo(headers["committed"])
     recorded.undo(headers["undo"])
     assert read(recorded.files) == {**FIRST_TREE, "diary": "ab"}
