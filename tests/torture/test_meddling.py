@@ -65,3 +65,12 @@ def test_what_a_failed_rollback_of_an_undo_needs_is_not_purged(make_shop, monkey
     shop.instance.decisions.resolve(PERSON, undo, "rollback", "I confirm")
     shop.run()
     assert read(shop.here) == {"f": "new"}
+
+
+def test_a_kept_folder_that_cannot_be_read_is_purged_beside_its_successor(make_shop):
+    shop = make_shop()
+    shop.reset(lambda here, _: plant(here, {"d/shut/f": "old"}))
+    deleted = shop.commit(shop.submit([target("chmod", "d/shut", mode="000"), target("delete", "d")]))
+    plant(shop.here, {"d/shut/f": "new"})
+    shop.commit(shop.propose_purge(deleted))
+    assert not shop.kept()

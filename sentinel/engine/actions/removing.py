@@ -73,10 +73,13 @@ def purge(simulation: Simulation, request: Request[Purge]) -> None:
 
 def _has_successor(simulation: Simulation, path: str, entries: Entries) -> bool:
     """Each kept entry has one of its kind in its place. An empty file is no copy of one that has content."""
-    for suffix, kept in entries:
-        now = simulation.script.tree.resolve(path + suffix).node
-        if not now or now.kind != kept.kind or (kept.size and not now.size):
-            return False
+    try:
+        for suffix, kept in entries:
+            now = simulation.script.tree.resolve(path + suffix).node
+            if not now or now.kind != kept.kind or (kept.size and not now.size):
+                return False
+    except OSError:  # what cannot be read may be the only copy
+        return False
     return bool(simulation.script.tree.resolve(path).node)
 
 
