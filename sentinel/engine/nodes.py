@@ -100,7 +100,9 @@ class Node:
         return self.data(start).read()
 
     def link_text(self) -> bytes:
-        return self.tail.read() or os.readlink(os.fsencode(self.origin))
+        if self.tail or not self.readings:
+            return self.tail.read()
+        return os.fsencode(self.readings.ask(os.readlink, self.origin))
 
     def xattr_names(self) -> list[str]:
         return list_xattrs(self.origin) if self.origin else []

@@ -95,7 +95,7 @@ class Volume:
         if self.area:
             return
         way = [above for above in lineage(folder) if len(above) >= len(self.root)]
-        base = next((above for above in reversed(way) if os.access(f"{above}/.", os.W_OK)), self.root)
+        base = next((above for above in reversed(way) if self._ask(_is_writable, above)), self.root)
         self.area = os.path.join(base, AREA_NAME)
 
     @cached_property
@@ -119,6 +119,10 @@ class Volume:
     def has_room_for_xattrs(self, size: int, from_device: int) -> bool:
         room = _XATTR_ROOM.get(self.kind) or min(os.statvfs(self.root).f_bsize, 4096) * 7 // 8
         return size <= room or from_device == os.stat(self.root).st_dev
+
+
+def _is_writable(folder: str) -> bool:
+    return os.access(f"{folder}/.", os.W_OK)
 
 
 def _filesystem_id(mount: str) -> int:

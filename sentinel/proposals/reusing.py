@@ -27,7 +27,8 @@ class LatestWork:
 
     def keep(self, proposal_id: str, skipped: Collection[int], simulation: Simulation) -> None:
         """For a simulation in which every operation does what was briefed."""
-        if (readings := simulation.script.tree.readings).repeatable:
+        if simulation.repeatable:
+            readings = simulation.script.tree.readings
             self._kept = _Kept(proposal_id, frozenset(skipped), simulation.judge, readings, simulation.work())
 
     def drop(self, proposal_id: str) -> _Kept | None:

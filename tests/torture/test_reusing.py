@@ -2,11 +2,15 @@
 
 import mmap
 import os
+import stat
 from contextlib import suppress
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+from sentinel.engine import readings
+from sentinel.engine.readings import look
+from sentinel.engine.volumes import Volume
 from sentinel.proposals.checking import Checker
 from tests.support.instance import target
 from tests.support.trees import entries, plant
@@ -91,3 +95,42 @@ def test_a_gate_that_has_changed_judges_again(make_shop, monkeypatch):
     plant(shop.places.home, {"config/sentinel.toml": '[claws.torture]\ndeny = ["second"]\n'})
     shop.run()
     assert (shop.state(proposal_id), (shop.here / "b").exists()) == ("stale", True)
+
+
+def test_a_link_replaced_within_one_tick_of_the_clock(make_shop, monkeypatch):
+    """As on ext4 with small inodes, which counts whole seconds and gives a freed inode's number out again."""
+
+    def coarse(path):
+        info = look(path)
+        return info._replace(st_ino=1, st_mtime_ns=0, st_ctime_ns=0) if stat.S_ISLNK(info.st_mode) else info
+
+    shop = make_shop()
+    shop.reset(lambda here, _: plant(here, {"a/f": "", "b/f": ""}))
+    (shop.here / "link").symlink_to("a")
+    monkeypatch.setattr(readings, "look", coarse)
+    proposal_id = shop.approve(shop.submit([target("delete", "link/f")]))
+    (shop.here / "link").unlink()
+    (shop.here / "link").symlink_to("b")
+    shop.run()
+    assert (shop.state(proposal_id), (shop.here / "a/f").exists()) == ("stale", True)
+
+
+def test_the_choice_of_an_area_is_a_reading(scratch, monkeypatch):
+    """An ACL or the immutable flag takes the right to write away, and leaves the folder's mode as it is."""
+    asked = readings.Readings()
+    Volume(str(scratch), "ext4", None, asked.ask).settle_area(str(scratch))
+    assert asked.still_hold()
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert not asked.still_hold()
+
+
+def test_a_merge_whose_text_was_purged_meanwhile(make_shop):
+    shop = make_shop()
+    shop.reset(lambda here, _: plant(here, {"f": "one\n"}))
+    appended = shop.commit(shop.submit([target("append", "f", content="two\n")]))
+    (shop.here / "f").write_text("one\ntwo\nthree\n")
+    purge, undo = shop.propose_purge(appended), shop.propose_undo(appended, merge=True)
+    shop.approve(purge)
+    shop.approve(undo)
+    shop.run()
+    assert (shop.state(undo), (shop.here / "f").read_text()) == ("stale", "one\ntwo\nthree\n")

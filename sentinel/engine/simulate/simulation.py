@@ -75,6 +75,11 @@ class Simulation:
         if self.conflicts:
             raise Conflict.about(self.conflicts)
 
+    @property
+    def repeatable(self) -> bool:
+        """Whether its readings cover all that it rests on. The texts that a merge reads lie outside the tree."""
+        return self.script.tree.readings.repeatable and not self.reversal.unfolded
+
     def work(self) -> Work:
         script = self.script
         staging = script.builds, script.nurseries, script.detour_name
