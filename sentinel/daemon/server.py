@@ -7,7 +7,6 @@ import hashlib
 import os
 import resource
 import signal
-import sqlite3
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -81,14 +80,14 @@ def _exit_if_hung(watch: Watch, kind: object, error: BaseException | None, trace
 
 
 def _explained(error: OSError | StoreFailure, places: Locations) -> SentinelError:
-    if lacks_room(error) or (isinstance(error, StoreFailure) and error.sqlite_code == sqlite3.SQLITE_IOERR_SHMSIZE):
+    if lacks_room(error) or (isinstance(error, StoreFailure) and error.no_room_to_open):
         upgrade = 2 * places.store.stat().st_size if 0 < (stored_format(places.store) or 0) < FORMAT else 0
         return SentinelError(
             f"the disk of {show_path(str(places.home))} is full or over a quota. Nothing is lost. Start again with "
             f"{show_size(_ROOM_TO_START + upgrade)} free{', so that the store can be upgraded' if upgrade else ''}."
         )
     if isinstance(error, StoreFailure):
-        return lost(places, "is damaged") if error.sqlite_code == sqlite3.SQLITE_CORRUPT else error
+        return lost(places, "is damaged") if error.damaged else error
     return SentinelError(f"cannot use {show_path(str(error.filename or places.home))}: {error.strerror}")
 
 

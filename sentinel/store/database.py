@@ -21,11 +21,13 @@ encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 class StoreFailure(SentinelError):
     def __init__(self, error: sqlite3.Error) -> None:
-        self.sqlite_code = getattr(error, "sqlite_errorcode", None)
+        code = getattr(error, "sqlite_errorcode", None)
+        self.damaged = code == sqlite3.SQLITE_CORRUPT
+        self.no_room_to_open = code == sqlite3.SQLITE_IOERR_SHMSIZE
         # A write was refused, so the commit's last frame is not whole. SQLite has no word for a quota, and calls that
         # an I/O error. After any other failure, the transaction may yet turn out to be on the disk.
-        self.disk_full = self.sqlite_code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
-        cause = "its disk is full, over a quota or failing" if self.sqlite_code == sqlite3.SQLITE_IOERR_WRITE else error
+        self.disk_full = code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+        cause = "its disk is full, over a quota or failing" if code == sqlite3.SQLITE_IOERR_WRITE else error
         super().__init__(f"Sentinel cannot use its store: {cause}")
 
 
