@@ -10,10 +10,10 @@ from pydantic import TypeAdapter
 
 from sentinel.engine.content import Extent
 from sentinel.engine.simulate.effects import Request
-from sentinel.protocol.actions import ACTIONS, Passage, Shape, normal_action
+from sentinel.protocol.actions import ACTIONS, ClawAction, Passage, Shape, normal_action
 from sentinel.protocol.errors import InvalidParams, OverLimit
 from sentinel.protocol.fields import absolute, as_bytes, check_name, explain, known_fields, path_text, unknown
-from sentinel.protocol.plan import ClawAction, DraftReport, Plan
+from sentinel.protocol.plan import DraftReport, Plan
 from sentinel.protocol.text import clip, escape
 from sentinel.store.records import Story
 

@@ -123,6 +123,42 @@ class Chmod(_Common):
 
 Action = Delete | Write | Edit | Move | Copy | Mkdir | Create | Symlink | Append | Chmod  # in a briefing's order
 
+Executor = Literal["sentinel", "claw"]
+
+
+class _Loose(TypedDict, total=False):
+    path: Required[str]
+    destination: str
+    overwrite: bool
+    content: str
+    content_base64: str
+    edits: list[Passage]
+    mode: str
+    target: str
+    description: str
+    reversible: bool
+    expect_sha256: str
+
+
+class ClawAction(_Loose):
+    """An operation that the Claw performs itself. To Sentinel its fields are only words."""
+
+    action: str
+    executor: Literal["claw"]
+
+
+class Target(_Loose):
+    """Builds a target by keywords. Unlike with `Action`, a type checker cannot match its fields to its action."""
+
+    action: Literal[
+        "move", "rename", "copy", "create", "write", "overwrite", "append", "edit", "mkdir", "delete", "chmod",
+        "symlink", "import",
+    ]  # fmt: skip
+    content_file: NotRequired[str]
+    encoding: NotRequired[str]
+    mtime_ns: NotRequired[int]
+    executor: NotRequired[Executor]
+
 
 class Shape(NamedTuple):
     """A member of `Action`, for code that reads types."""

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from sentinel.daemon.framing import Lines, frame, holds_more_values
 from sentinel.protocol import json_steps
-from sentinel.protocol.actions import ACTIONS
+from sentinel.protocol.actions import ACTIONS, Target
 from sentinel.protocol.errors import OverLimit
-from sentinel.protocol.plan import Plan, Target
+from sentinel.protocol.plan import Plan
 from tests.daemon.peer import Peer, request
 from tests.support.instance import target
 from tests.support.trees import plant, read

@@ -6,9 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
+from sentinel.protocol.actions import Target
 from sentinel.protocol.errors import WrongState
 from sentinel.protocol.messages import Event, Proposal, Result
-from sentinel.protocol.plan import AnyTarget, Plan, Target
+from sentinel.protocol.plan import AnyTarget, Plan
 from sentinel_client.sdk.wire import DaemonUnavailable
 
 OnEvent = Callable[[Event], object]

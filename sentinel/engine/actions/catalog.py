@@ -7,8 +7,7 @@ from sentinel.engine.actions import creating, moving, removing, restoring, rewri
 from sentinel.engine.actions.definition import Definition
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import Simulation
-from sentinel.protocol.actions import ACTIONS, Action
-from sentinel.protocol.plan import ClawAction
+from sentinel.protocol.actions import ACTIONS, Action, ClawAction
 
 OwnAction = restoring.Restore | removing.Purge | undo.Undo  # only Sentinel writes these
 OWN_ACTIONS = ("restore", "purge", "undo")
