@@ -1,4 +1,5 @@
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,6 +13,11 @@ from tests.support.instance import Instance
 def pytest_addoption(parser):
     parser.addoption("--torture", action="store_true", help="run tests/torture in full instead of a sample")
     parser.addoption("--seed", type=int, default=1, help="what tests/torture samples and generates")
+
+
+def pytest_configure():
+    """A script's background job ignores Ctrl-C, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
