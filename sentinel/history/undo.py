@@ -223,19 +223,23 @@ class Rewind:
 
     def _cancelled_parents(self, chosen: Collection[Deed]) -> set[int]:
         """The steps, by id, that made a folder which needs no pruning: it is older than they are, or went at once."""
-        gone, unused, cancelled = set[str](), dict[str, int](), set[int]()
+        gone, cancelled = set[str](), set[int]()
+        unused: dict[str, list[int]] = defaultdict(list)  # a name is made again once its folder has been moved away
         for deed in sorted(self._taken, key=lambda deed: deed.order):
-            cancelled.update(id(step) for step in deed.parents if step.path in gone)
-            gone.difference_update(step.path for step in deed.parents)
+            for step in deed.parents:
+                if step.path in gone:
+                    gone.remove(step.path)
+                    cancelled.add(id(step))
+                else:
+                    unused[step.path].append(id(step))
             if deed in chosen:
                 unused.clear()
-            else:
-                unused |= {step.path: id(step) for step in deed.parents}
-                for step in deed.pruned:
-                    if step.path in unused and unused[step.path] not in cancelled:
-                        cancelled.add(unused.pop(step.path))
-                    else:
-                        gone.add(step.path)
+                continue
+            for pruned in deed.pruned:
+                if made := unused[pruned.path]:
+                    cancelled.add(made.pop())
+                else:
+                    gone.add(pruned.path)
         return cancelled
 
 

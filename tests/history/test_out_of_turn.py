@@ -168,3 +168,11 @@ def test_the_undo_of_a_files_chmod_spares_a_folder_made_by_hand(shared):
     (shared.files / "a").mkdir(0o700)
     with pytest.raises(Conflict, match="no longer the same file"):
         shared.undo(done)
+
+
+def test_an_empty_folder_outlasts_others_that_were_made_under_its_name(shared, mark):
+    (shared.files / "d").mkdir()
+    rewind = mark()
+    moves = [each for name in "ef" for each in (target("move", "d", name), target("create", "d/file"))]
+    shared.undo(shared.undo(shared.apply(*moves)))
+    rewind()
