@@ -233,7 +233,8 @@ class Rewind:
                 else:
                     unused[step.path].append(id(step))
             if deed in chosen:
-                unused.clear()
+                for folder in {folder for path in deed.paths for folder in lineage(path)}:
+                    unused.pop(folder, None)
                 continue
             for pruned in deed.pruned:
                 if made := unused[pruned.path]:

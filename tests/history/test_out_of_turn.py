@@ -176,3 +176,23 @@ def test_an_empty_folder_outlasts_others_that_were_made_under_its_name(shared, m
     moves = [each for name in "ef" for each in (target("move", "d", name), target("create", "d/file"))]
     shared.undo(shared.undo(shared.apply(*moves)))
     rewind()
+
+
+def test_an_empty_folder_outlasts_one_that_came_and_went_around_other_work(shared, mark):
+    (shared.files / "d").mkdir()
+    rewind, done = mark(), shared.apply(target("move", "d", "e"), target("create", "d/file"))
+    shared.apply(target("create", "other"))
+    shared.undo(shared.undo(done))
+    rewind()
+
+
+def test_an_empty_folder_comes_back_that_a_later_undo_in_the_chain_pruned(shared, mark):
+    made = shared.apply(target("create", "d/f"))
+    plant(shared.files, {"d/mine": ""})
+    gone = shared.undo(made)
+    (shared.files / "d/mine").unlink()
+    rewind = mark()
+    shared.undo(gone)
+    shared.apply(chmod("d", "700"))
+    shared.undo(made)
+    rewind()

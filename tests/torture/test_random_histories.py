@@ -191,3 +191,17 @@ def test_a_restore_to_any_moment_gives_the_folder_of_that_moment(request, make_s
             except Conflict as refusal:
                 assert "nothing to change" in refusal.message, f"{refusal.message}\n{history}"
             assert of_here(shop.picture()) == of_here(then), str(history)
+
+
+def test_a_crash_in_a_replacement_tells_a_copy_from_a_hard_link(make_shop):
+    shop = make_shop("foreign")
+    for call in range(40):
+        shop.reset(populate)
+        os.link(shop.here / "a", shop.here / "twin")
+        copied = shop.commit(shop.submit([{"action": "copy", "path": "twin", "destination": "a", "overwrite": True}]))
+        then, back = shop.picture(), shop.commit(shop.propose_undo(copied))
+        again = shop.approve(shop.propose_undo(back))
+        shop.run(faults := Faults(call))
+        if shop.outcome(again, faults) == "rolled_back":
+            shop.commit(shop.propose_undo(back))
+        assert shop.picture() == then

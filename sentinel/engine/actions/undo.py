@@ -109,6 +109,7 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
     try:
         for path, mode in fields.get("remake", ()):
             _remake(simulation, path, mode)
+        remade = len(script.steps)  # those folders are not for a later reversal of this one to prune
         marks = [_reverse(simulation, step, fields, aged) for step in reversed(steps)]
     except LaterWork as obstacle:
         reversal.in_the_way[script.op] = obstacle
@@ -122,7 +123,7 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
         found = node.info.st_ino if node and node.info else 0
         if node and node.listing and inode in (0, found) and not node.listing.all():
             script.displace(spot, sealed={"": "folder"}, implied=True)
-    reversal.spans[script.op] = slice(first_new_step, len(script.steps))
+    reversal.spans[script.op] = slice(remade, len(script.steps))
     effect = _effect(fields, script.steps[first_new_step:], "|".join(["", *marks]))
     simulation.declare(effect._replace(aged=bool(aged)))
 

@@ -1,6 +1,7 @@
 """The steps that put one file in the place of another."""
 
 import errno
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -108,7 +109,8 @@ class Replace(Swap):
             twins = [name for name in (self.slot, self.spare) if seal(Inodes().load(name)) == in_tree]
             if not twins:
                 raise Unsure(f"{self._taken(self.spare)}, and its successor at {show_path(self.slot)}")
-            kernel.unlink(twins[0])
+            # A copy has the same seal, so the inode decides where it can.
+            kernel.unlink(max(twins, key=lambda name: os.path.samestat(os.lstat(name), os.lstat(self.path))))
         return Swap.revert(self, kernel)
 
     def _has_displaced(self, kernel: Kernel) -> bool:
