@@ -9,8 +9,8 @@ from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.execute.playback import Failure, Unwound
+from sentinel.engine.execute.standing import Standing, survey
 from sentinel.engine.execute.steps import Chmod, InPlace, SlotStep
-from sentinel.engine.execute.survey import Standing, survey
 from sentinel.engine.simulate.effects import Request
 from sentinel.history import purge
 from sentinel.protocol.messages import State

@@ -14,8 +14,8 @@ from sentinel.protocol.text import clip, show_path
 from sentinel_client.drafts import renames
 from sentinel_client.drafts.baseline import Baseline
 from sentinel_client.drafts.elsewhere import Elsewhere
+from sentinel_client.drafts.ownership import survey
 from sentinel_client.drafts.store import Draft, now_ns, remove_tree
-from sentinel_client.drafts.survey import survey
 from sentinel_client.sandbox import entry, git, namespaces, programs, streams, supervisor
 from sentinel_client.sandbox.launch import Sandbox, bubblewrap
 from sentinel_client.sandbox.terminal import PrivateTerminal

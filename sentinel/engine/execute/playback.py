@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from sentinel.engine.execute.journal import Journal, Stage
 from sentinel.engine.execute.kernel import Kernel
+from sentinel.engine.execute.standing import find_cursor, survey
 from sentinel.engine.execute.steps import Append, Declined, InPlace, Move, Place, Step, Unsure, folded_into
-from sentinel.engine.execute.survey import find_cursor, survey
 from sentinel.engine.volumes import lineage
 from sentinel.protocol.text import show_path
 
