@@ -137,9 +137,10 @@ def test_strays_among_the_packs_are_left_alone(sentinel):
     assert read(sentinel.places.content) == strays
 
 
-def test_damaged_content_never_lands(shared):
-    proposal = shared.submit(target("create", "f", content="as approved"))
-    (shared.places.content / proposal["id"]).write_text("as it rots!")
+@pytest.mark.parametrize("times", [1, 200_000])
+def test_damaged_content_never_lands(shared, times):
+    proposal = shared.submit(target("create", "f", content="as approved" * times))
+    (shared.places.content / proposal["id"]).write_text("as approved" * (times - 1) + "as it rots!")
     assert "damaged" in shared.settle(proposal)["reason"] and read(shared.files) == {}
 
 

@@ -1,14 +1,13 @@
 """Building new content in slots, before anything of the user's changes."""
 
 import errno
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice
 
-from sentinel.engine.content import Extent
+from sentinel.engine.content import Content, Extent
 from sentinel.engine.execute.areas import hide_from_git
 from sentinel.engine.execute.journal import Stage
 from sentinel.engine.execute.kernel import Kernel
@@ -75,8 +74,7 @@ class _Stored:
             self.close()
             self._open[piece.file] = piece.open()
         data = os.pread(self._open[piece.file], piece.size, piece.offset)
-        if hashlib.sha256(data).hexdigest() != piece.sha256:
-            raise OSError(errno.EIO, "Its stored content is damaged")
+        _require_intact(piece, data)
         return data
 
     def close(self) -> None:
@@ -144,6 +142,8 @@ class _Builder:
             self._kernel.mkfifo(path)
 
     def _copy_data(self, piece: Extent, file: int) -> None:
+        if piece.sha256:
+            _require_intact(piece, piece._replace(sha256=""))
         done_before, copied_to = self._progress.bytes_done, piece.offset
         shift = os.lseek(file, 0, os.SEEK_CUR) - piece.offset
         with self._kernel.opened(piece.file) as source:
@@ -219,6 +219,11 @@ def _has_room(path: str) -> bool:
     """For the largest xattr there can be, with plenty to spare."""
     disk = os.statvfs(os.path.dirname(path))
     return disk.f_bavail * disk.f_frsize > 1 << 20
+
+
+def _require_intact(stored: Extent, found: bytes | Extent) -> None:
+    if Content(found).digest() != stored.sha256:
+        raise OSError(errno.EIO, "Its stored content is damaged")
 
 
 def _extents(source: int, end: int, length: int) -> Iterator[tuple[int, int]]:
