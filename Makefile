@@ -19,7 +19,7 @@ demo: $(READY)
 	@$(BIN)/sentinel example demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2
 
 lowest: $(LOWEST)/ready
 	$(LOWEST)/bin/pytest $(LOWEST_TESTS)

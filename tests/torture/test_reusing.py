@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from sentinel.engine import readings
 from sentinel.engine.readings import look
-from sentinel.engine.volumes import Volume
+from sentinel.engine.simulate import tree
+from sentinel.engine.volumes import Volume, mount_table
 from sentinel.proposals.checking import Checker
 from tests.support.instance import target
 from tests.support.trees import entries, plant
@@ -34,6 +35,7 @@ def outline(shop, proposal_id):
 
 def count_simulations(monkeypatch):
     calls, recheck = [], Checker.recheck
+    monkeypatch.setattr(tree, "mount_table", mount_table().copy)  # other tests mount things meanwhile
     monkeypatch.setattr(Checker, "recheck", lambda *given, **more: calls.append(1) or recheck(*given, **more))
     return calls
 
