@@ -44,7 +44,8 @@ def look(path: str) -> Info:
     reach(path)
     found = os.lstat(path)
     common = _shared(found.st_dev, found.st_mode, found.st_uid, found.st_gid)
-    rest = found.st_nlink, found.st_size, found.st_blocks, found.st_mtime_ns, found.st_ctime_ns
+    mtime, ctime = found.st_mtime_ns, found.st_ctime_ns
+    rest = found.st_nlink, found.st_size, found.st_blocks, mtime, mtime if ctime == mtime else ctime  # one object
     return tuple.__new__(Info, (found.st_ino, *common, *rest))  # half the time of Info(…)
 
 

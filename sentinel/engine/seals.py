@@ -92,10 +92,14 @@ def still_as_read(node: Node) -> bool:
     """Whether the real entry behind a node is what it was when the node was loaded."""
     try:
         if node.listing:
-            names = node.listing.real_names
-            return names is None or set(names).symmetric_difference(os.listdir(node.origin)) <= {AREA_NAME}
+            return node.listing.real_names is None or _holds_just(node.origin, node.listing.real_names)
         now = os.lstat(node.origin)
     except OSError:
         return False
     then = node.info or now
     return (now.st_size, now.st_mtime_ns, now.st_ctime_ns) == (then.st_size, then.st_mtime_ns, then.st_ctime_ns)
+
+
+def _holds_just(folder: str, names: list[str]) -> bool:
+    """The order seldom changes, which spares a large folder two sets."""
+    return (now := os.listdir(folder)) == names or set(names).symmetric_difference(now) <= {AREA_NAME}
