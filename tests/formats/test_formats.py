@@ -1,5 +1,6 @@
 """What any release has stored opens whole in this one, and what a later one has stored is left alone."""
 
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -8,19 +9,29 @@ from pathlib import Path
 
 import pytest
 
+from sentinel.engine.simulate.tree import Tree
 from sentinel.store.database import FORMAT
 from tests.formats.record import FIRST_TREE, RECORDED_AT, fresh_home
 from tests.support.instance import Instance, target
 from tests.support.trees import portrait, read
+
+DISK_IN_FINGERPRINT = re.compile(rb'(?<=")[0-9a-f]{8}(?=\|)')
+
+
+def transplanted(store, home):
+    """As if it had been written in this home, on this disk. A plan briefed for another disk is rightly stale."""
+    disk = Tree().resolve(str(home)).volume.identity
+    return DISK_IN_FINGERPRINT.sub(disk.encode(), store.replace(bytes(RECORDED_AT), bytes(home)))
 
 
 @pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format)
 def recorded(request):
     instance = Instance(fresh_home())
     archive = Path(__file__).with_name(f"format-{request.param}.tar.gz")
-    subprocess.run(["tar", "--extract", "--no-same-owner", "--file", archive, "--directory", instance.home], check=True)
+    extract = ["tar", "--extract", "--no-same-owner", "--same-permissions"]
+    subprocess.run([*extract, "--file", archive, "--directory", instance.home], check=True)
     store = instance.places.store
-    store.write_bytes(store.read_bytes().replace(bytes(RECORDED_AT), bytes(instance.home)))
+    store.write_bytes(transplanted(store.read_bytes(), instance.home))
     instance.start()
     yield instance
     instance.kill()
