@@ -166,6 +166,8 @@ class Rewind:
                 fields["merge"] = (extent := written.by(source, chain)) and list(extent)
                 if source.fold and any(isinstance(step, Swap | Place | Rewrite) for step in source.steps):
                     fields["unfold"] = _unfold(source, unfolded)
+                if shed := _own(source).get("outgoing"):
+                    fields["shed"] = shed
                 fields["appended"] = chain[0].effect.verb == "append"
             if source.effect.verb == "write" and source.effect.mode is not None:
                 fields["mode"] = source.effect.mode

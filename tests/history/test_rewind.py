@@ -253,6 +253,20 @@ def test_a_merge_takes_out_the_mode_that_a_write_gave_and_opens_nothing_up(share
     assert (shared.files / "f").stat().st_mode & 0o777 == expected
 
 
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_a_merge_keeps_a_chmod_that_an_undo_and_its_undo_carried(shared, rounds):
+    plant(shared.files, {"f": TEXT})
+    (shared.files / "f").chmod(0o644)
+    done = shared.apply(edit("f", 3, "one"))
+    shared.apply(target("chmod", "f", mode="600"), claw_id="rival")
+    for _ in range(rounds):
+        shared.undo(shared.undo(done))
+    by_hand(shared, "f", "line 30", "mine")
+    shared.undo(done, merge=True)
+    assert read(shared.files) == {"f": TEXT.replace("line 30", "mine")}
+    assert (shared.files / "f").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_merge_passes_over_what_has_been_deleted_since_and_names_it(shared):
     plant(shared.files, {"f": TEXT, "g": TEXT})
     done = shared.apply(edit("f", 3, "one"), edit("g", 3, "one"))

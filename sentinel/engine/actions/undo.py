@@ -88,6 +88,7 @@ class Undo(TypedDict):
     merge: NotRequired[list[Any] | None]  # present to go around later work: the Extent that was written, if it is kept
     unfold: NotRequired[list[list[Any]]]  # further folded steps, last first, between that text and what it wrote
     mode: NotRequired[int]  # that a write gave its file. A Rewrite does not record it.
+    shed: NotRequired[tuple[int, int]]  # as `outgoing`, but of the operation whose steps a merge takes out
     touch: NotRequired[bool]
 
 
@@ -264,7 +265,7 @@ def _merge(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> str 
             earlier = before_rewrite(step, written)
             _unset_mode(merged, node, fields.get("mode"), step.mode_before)
         elif step.mode is not None:
-            _unset_mode(merged, node, step.mode, earlier.permissions)
+            _unset_mode(merged, node, step.mode, _mode_before(earlier, fields.get("shed")))
         data = merging.without_change(spot.path, node, written, earlier)
     simulation.prepare_to_vacate(spot)
     simulation.witness([("", node)])
