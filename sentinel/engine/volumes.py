@@ -47,6 +47,10 @@ def mount_table() -> Mapping[str, Mount]:
         return _parse_mounts(table.readall())
 
 
+def mount_of(path: str, table: Mapping[str, Mount]) -> Mount:
+    return next((table[above] for above in lineage(path) if above in table), Mount("/", "", 0, "/"))
+
+
 @lru_cache(maxsize=1)
 def _parse_mounts(text: bytes) -> Mapping[str, Mount]:
     table = {}

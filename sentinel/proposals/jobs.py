@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sentinel.engine.execute.playback import Progress
 from sentinel.engine.hangs import on_the_way
-from sentinel.engine.volumes import Mount, lineage, mount_table
+from sentinel.engine.volumes import Mount, lineage, mount_of, mount_table
 from sentinel.store.records import Record, Rollback
 
 
@@ -30,7 +30,7 @@ class Claim:
 
 
 def _true_names(path: str, table: Mapping[str, Mount]) -> Iterator[str]:
-    mount = next((table[above] for above in lineage(path) if above in table), Mount("/", "", 0, "/"))
+    mount = mount_of(path, table)
     yield os.path.normpath(f"/device {mount.device}/{mount.root}/{path[len(mount.point) :]}")
     if not on_the_way(path, table):
         with suppress(OSError):

@@ -1,20 +1,24 @@
 """The SQLite file that is the authority on every proposal. One connection, behind one lock."""
 
+import errno
 import json
 import os
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from sentinel.engine.volumes import mount_of, mount_table
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import show_path
 
 FORMAT = 2
 # A failure ends the transaction anyway. Told so, SQLite does not journal each row that fires a trigger.
 INSERT_MANY = "INSERT OR ROLLBACK INTO"
+_HEADROOM = 256 << 10
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -53,11 +57,28 @@ def below(path: str) -> tuple[bytes, bytes]:
     return folder + b"/", folder + b"0"
 
 
+def _require_headroom(folder: Path) -> None:
+    """SQLite writes its index through a mapping. If btrfs has no block for that, the answer is SIGBUS, not an error.
+
+    Only a write can tell, since statvfs does not show a quota.
+    """
+    try:
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(bytes(_HEADROOM))
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            full = sqlite3.OperationalError("its disk is full or over a quota")
+            full.sqlite_errorcode = sqlite3.SQLITE_FULL
+            raise full from None
+
+
 class Database:
     def __init__(self, path: Path) -> None:
         self.lock = threading.RLock()
         self.pending = self.retained_bytes = 0  # as of the last commit; reading them needs no lock
         self._after_commit: list[Callable[[], None]] = []
+        self._folder = path.parent.resolve()
+        self._on_btrfs = mount_of(str(self._folder), mount_table()).kind == "btrfs"
         # Look before SQLite does: merely closing a connection may rewrite the file.
         require_known_format(path, stored_format(path) or 0)
         try:
@@ -108,6 +129,8 @@ class Database:
         with self.lock:
             self._after_commit = []
             try:
+                if self._on_btrfs:
+                    _require_headroom(self._folder)
                 self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._connection.execute("BEGIN IMMEDIATE")
                 try:

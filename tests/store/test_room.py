@@ -70,6 +70,22 @@ def test_it_starts_recovers_and_purges(cramped):
     assert sentinel.run("sentinel", "audit", "verify").returncode == 0
 
 
+@pytest.mark.parametrize("cramped", ["quota"], indirect=True)
+def test_the_last_blocks_of_a_quota_do_not_kill_it(cramped):
+    disk, sentinel = cramped
+    sentinel.start()
+    waiting = [sentinel.submit(target("mkdir", f"d{number}")) for number in range(20)]
+    (last_blocks := disk.path / "last blocks").write_bytes(bytes(128 << 10))
+    fill(disk)
+    last_blocks.unlink()
+    for proposal in waiting:
+        system("sync", "-f", disk.path)  # a mapped page needs a new block once it has been written out
+        assert sentinel.settle(proposal, "no")["state"] == "denied"
+    system("sync", "-f", disk.path)
+    sentinel.daemon.terminate()
+    assert sentinel.daemon.wait(10) == 0
+
+
 @pytest.mark.parametrize("cramped", ["full"], indirect=True)
 def test_content_that_cannot_fit_is_refused_before_it_is_sent(cramped):
     _, sentinel = cramped
