@@ -142,6 +142,8 @@ class Rewind:
                 self.moved[deed] = next(iter(followed))
             fields = _reversed(deed, followed if self._wish.merge else {})
             fields["generation"] = generations[deed.root]
+            if latest is not self._heirs[deed] and "left" in (own := _own(latest)):
+                fields["own"] = own  # it swapped other files, which had the modes of its own time
             if follower and deed.only_sets_modes and not standing.isdisjoint(follower.ousters(deed)):
                 fields["ousted"] = True
             # The slots are those of its heir, which may have found the file elsewhere.

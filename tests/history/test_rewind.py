@@ -267,6 +267,21 @@ def test_a_merge_keeps_a_chmod_that_an_undo_and_its_undo_carried(shared, rounds)
     assert (shared.files / "f").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_chmod_that_was_taken_back_does_not_return_with_a_merged_version(shared, now):
+    plant(shared.files, {"f": TEXT})
+    (shared.files / "f").chmod(0o644)
+    noon, done = now(), shared.apply(edit("f", 3, "one"))
+    shared.apply(edit("f", 30, "theirs"), claw_id="rival")
+    shared.apply(target("chmod", "f", mode="755"))
+    shared.undo(shared.undo(done, merge=True))
+    shared.apply(target("delete", "f"))
+    for _ in range(2):
+        rewind = shared.commit(undo(shared, since=noon, claw_id="tidy", merge=True))
+        assert read(shared.files) == {"f": TEXT.replace("line 30", "theirs")}
+        assert (shared.files / "f").stat().st_mode & 0o777 == 0o644
+        shared.commit(undo(shared, id=rewind["id"]))
+
+
 def test_a_merge_passes_over_what_has_been_deleted_since_and_names_it(shared):
     plant(shared.files, {"f": TEXT, "g": TEXT})
     done = shared.apply(edit("f", 3, "one"), edit("g", 3, "one"))
