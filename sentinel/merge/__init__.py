@@ -1,0 +1,1 @@
+"""Merging and comparing trees and texts. Nothing here touches a disk."""
