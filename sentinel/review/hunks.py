@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from sentinel.engine.simulate.lines import matching_blocks
+from sentinel.merge.lines import matching_blocks
 
 _CONTEXT = 3
 _MOST_LINES = 500_000  # between the first change and the last
