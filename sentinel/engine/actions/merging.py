@@ -1,7 +1,6 @@
 """Taking one change out of a text that has been edited since."""
 
 import hashlib
-import io
 import os
 import re
 import stat
@@ -13,24 +12,14 @@ from sentinel.engine.content import Content, Extent
 from sentinel.engine.execute.steps import Append, Rewrite, Truncate
 from sentinel.engine.nodes import Node
 from sentinel.engine.simulate.folding import before_rewrite
-from sentinel.engine.simulate.lines import matching_blocks
 from sentinel.engine.simulate.reversal import LaterWork, Reversal
 from sentinel.engine.simulate.script import new_node
+from sentinel.merge.text import TextConflict, is_text, merge_text
 from sentinel.protocol.text import clip, quoted, show_path, show_size
 
 LARGEST_MERGED = 4 << 20
 _CONFLICTS_TOLD = 5
 _BETWEEN_LINES = re.compile(rb"^|\r?$", re.MULTILINE)
-
-
-class _Matcher:
-    """difflib's takes minutes for a long file, and passes over lines that are frequent."""
-
-    def __init__(self, isjunk: object = None, a: Sequence[bytes] = (), b: Sequence[bytes] = (), autojunk: bool = True):
-        self._blocks = matching_blocks(a, b) or [(len(a), len(b), 0)]
-
-    def get_matching_blocks(self) -> list[tuple[int, int, int]]:
-        return self._blocks
 
 
 def written(reversal: Reversal, path: str, stored: Sequence[Any] | None) -> Node:
@@ -54,40 +43,30 @@ def written(reversal: Reversal, path: str, stored: Sequence[Any] | None) -> Node
 
 def without_change(path: str, now: Node, written: Node, earlier: Node) -> bytes:
     """The file as it is `now`, less the change from `earlier` to what was `written`."""
-    from merge3 import Merge3
-
-    texts = _text(path, written), _text(path, now), _text(path, earlier)
-    base, ours, theirs = (io.BytesIO(text).readlines() for text in texts)
-    merged: list[bytes] = []
-    spans, quotes = [], []
-    for region in Merge3(base, ours, theirs, sequence_matcher=_Matcher).merge_regions():
-        if region[0] == "conflict":
-            _, *ends = region
-            sides = base[ends[0] : ends[1]], ours[ends[2] : ends[3]], theirs[ends[4] : ends[5]]
-            if (rest := _without_insertion(*sides)) is not None:
-                merged += rest
-                continue
-            first, last = ends[2] + 1, ends[3]
-            spans.append(span := f"lines {first}-{last}" if last > first else f"line {first}")
-            quotes.append("{}: the plan wrote {}, it is now {}, and it was {}".format(span, *map(_quote, sides)))
-        else:
-            merged += {"unchanged": base, "same": ours, "a": ours, "b": theirs}[region[0]][region[1] : region[2]]
-    if spans:
-        more = f" and {len(spans) - _CONFLICTS_TOLD:,} more" * (len(spans) > _CONFLICTS_TOLD)
-        where = ", ".join(spans[:_CONFLICTS_TOLD]) + more
-        raise _later_work(path, f"it conflicts at {where}", "; ".join(quotes[:_CONFLICTS_TOLD]))
-    return b"".join(merged)
+    merged = merge_text(_text(path, written), _text(path, now), _text(path, earlier), resolve=_without_insertion)
+    if merged.text is not None:
+        return merged.text
+    told = merged.conflicts[:_CONFLICTS_TOLD]
+    where = ", ".join(conflict.where for conflict in told)
+    if len(merged.conflicts) > len(told):
+        where += f" and {len(merged.conflicts) - len(told):,} more"
+    quotes = (
+        f"{each.where}: the plan wrote {_quote(each.base)}, it is now {_quote(each.ours)}, "
+        f"and it was {_quote(each.theirs)}"
+        for each in told
+    )
+    raise _later_work(path, f"it conflicts at {where}", "; ".join(quotes))
 
 
-def _without_insertion(written: list[bytes], now: list[bytes], earlier: list[bytes]) -> list[bytes] | None:
+def _without_insertion(conflict: TextConflict) -> bytes | None:
     """Lines that were only added, and still stand together, come out from among others added beside them.
 
     A three-way merge calls that a conflict, but it is how any shared journal or list grows.
     """
-    text, added = b"".join([b"\n", *now]), b"".join([b"\n", *written])
-    if earlier or not added.endswith(b"\n") or (at := text.find(added)) < 0 or text.rfind(added) != at:
+    text, added = b"\n" + conflict.ours, b"\n" + conflict.base
+    if conflict.theirs or not added.endswith(b"\n") or (at := text.find(added)) < 0 or text.rfind(added) != at:
         return None
-    return [text[1 : at + 1], text[at + len(added) :]]
+    return text[1 : at + 1] + text[at + len(added) :]
 
 
 def without_ending(path: str, now: Node, written: Node, offset: int) -> bytes:
@@ -100,7 +79,7 @@ def without_ending(path: str, now: Node, written: Node, offset: int) -> bytes:
         found += [offset] * text.startswith(ending, offset)
         if len(found) != 1:
             how = "occurs more than once" if found else "has been changed"
-            raise _later_work(path, f"it conflicts: what was appended {how}", f"the plan appended {_quote([ending])}")
+            raise _later_work(path, f"it conflicts: what was appended {how}", f"the plan appended {_quote(ending)}")
         offset = found[0]
     return text[:offset] + text[offset + len(ending) :]
 
@@ -122,7 +101,7 @@ def mode_without_change(now: int, written: int, earlier: int) -> int:
 def _text(path: str, node: Node) -> bytes:
     if node.kind != "file" or node.size > LARGEST_MERGED:
         raise _cannot(path, f"it is not a file of at most {show_size(LARGEST_MERGED)}")
-    if b"\0" in (data := node.content()):
+    if not is_text(data := node.content()):
         raise _cannot(path, "it is not text")
     return data
 
@@ -135,5 +114,5 @@ def _later_work(path: str, detail: str, lines: str = "") -> LaterWork:
     return LaterWork(f"{show_path(path)} holds later work", path, detail, lines)
 
 
-def _quote(lines: Sequence[bytes]) -> str:
-    return quoted(clip(os.fsdecode(b"".join(lines)).removesuffix("\n"), 200), None) if lines else "nothing"
+def _quote(lines: bytes) -> str:
+    return quoted(clip(os.fsdecode(lines).removesuffix("\n"), 200), None) if lines else "nothing"
