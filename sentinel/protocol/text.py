@@ -2,8 +2,13 @@
 
 import os
 import re
+from collections.abc import Callable, Collection
 from datetime import datetime
 from functools import cache
+from itertools import islice
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # Printable by Unicode's categories, yet drawn as nothing or as blank.
 _INVISIBLE = re.compile(
@@ -60,11 +65,13 @@ def _resolved(path: str) -> str:
 
 
 def show_size(size: float) -> str:
-    for unit in ("KiB", "MiB", "GiB", "TiB") if size >= 1024 else ():
+    if size < 1024:
+        return count(int(size), "byte")
+    for unit in ("KiB", "MiB", "GiB"):
         size /= 1024
-        if size < 1024 or unit == "TiB":
+        if size < 1024:
             return f"{size:.1f} {unit}"
-    return count(int(size), "byte")
+    return f"{size / 1024:.1f} TiB"
 
 
 def show_time(timestamp: str) -> str:
@@ -73,3 +80,22 @@ def show_time(timestamp: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_few(items: Collection[T], most: int, show: Callable[[T], str] = str, more: str = "and {} more") -> list[str]:
+    """Show the first items of a list, then one entry that counts the rest. For lists of lines.
+
+    `first_few("abcde", 2)` is `["a", "b", "and 3 more"]`.
+    """
+    shown = [show(item) for item in islice(items, most)]
+    if len(items) > most:
+        shown.append(more.replace("{}", f"{len(items) - most:,}", 1))
+    return shown
+
+
+def listed(items: Collection[T], most: int, show: Callable[[T], str] = str) -> str:
+    """As `first_few`, on one line: `listed("abcde", 2)` is `"a, b and 3 more"`."""
+    shown = first_few(items, most, show)
+    if len(items) > most:
+        return f"{', '.join(shown[:-1])} {shown[-1]}"
+    return ", ".join(shown)
