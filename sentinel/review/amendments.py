@@ -1,6 +1,7 @@
 """A person's changes to what an operation writes: other content, fewer hunks, or both."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sentinel.engine.actions.creating import content_of
@@ -8,10 +9,10 @@ from sentinel.engine.actions.passages import replace_passages
 from sentinel.engine.content import NOTHING, Content
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.simulation import Simulation
+from sentinel.merge.diff import LARGEST, FilePair, Side, diff
+from sentinel.merge.hunks import Hunk, patch
 from sentinel.protocol.errors import Conflict, InvalidParams
 from sentinel.protocol.text import show_path
-from sentinel.review.diffs import LARGEST, diff
-from sentinel.review.hunks import patch
 
 
 class Amendment(NamedTuple):
@@ -47,6 +48,13 @@ def basis_of(replaced: Content, proposed: Content) -> str | None:
     return digest.hexdigest()
 
 
+def _shown_hunks(old: Content, new: Content, split: bool) -> Sequence[Hunk]:
+    """A diff that is only summed up has no hunks to choose from."""
+    return diff(
+        FilePair(Side("", "file", None, old.size, old.read), Side("", "file", None, new.size, new.read)), split=split
+    ).hunks
+
+
 def amend(simulation: Simulation, index: int, request: Request[Any], amendment: Amendment) -> Amended | None:
     """For the tree as the operations before it have left it. None if it comes to what was proposed."""
     fields = request.fields
@@ -62,7 +70,7 @@ def amend(simulation: Simulation, index: int, request: Request[Any], amendment: 
 
     result = offered = proposed.read() if amendment.content is None else amendment.content
     if amendment.skipped:
-        hunks = diff("", replaced, Content(offered), split=amendment.split).hunks
+        hunks = _shown_hunks(replaced or NOTHING, Content(offered), amendment.split)
         if max(amendment.skipped) >= len(hunks):
             raise InvalidParams(f"amend: operation {index} has no hunk {max(amendment.skipped)}")
         if len(amendment.skipped) == len(hunks):

@@ -1,6 +1,5 @@
 """What one operation does to content: the entry before it and after it, by reference, and how that is told."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from heapq import nsmallest
@@ -9,11 +8,12 @@ from typing import Any, NamedTuple
 from sentinel.engine.content import NOTHING, Content
 from sentinel.engine.nodes import Node
 from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.merge import diff
+from sentinel.merge.diff import Diff, FilePair
 from sentinel.protocol.messages import Change
 from sentinel.protocol.text import show_size
-from sentinel.review import diffs, quoting
+from sentinel.review import quoting
 from sentinel.review.amendments import Amended, basis_of, is_amendable
-from sentinel.review.diffs import Diff
 
 _MOST_NAMES = 200
 _MOST_SENT = 1 << 20
@@ -33,6 +33,9 @@ class Side(NamedTuple):
             return cls(node.kind, node.permissions, node.data() if node.kind == "file" else Content(node.link_text()))
         names = [suffix + "/" * bool(entry.listing) for suffix, entry in node.walk() if suffix] if listed else []
         return cls(node.kind, node.permissions, NOTHING, nsmallest(_MOST_NAMES, names), len(names))
+
+    def at(self, path: str) -> diff.Side:
+        return diff.Side(path, self.kind, self.permissions, self.content.size, self.content.read)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,26 +77,30 @@ class Picture:
             return self
         return replace(self, before=None, after=self.after._replace(content=self.written))
 
-    def diff(self) -> Diff:
-        """Of the content alone."""
-        before, after, shown = self.before, self.after, self._shown
-        if not self.contents or any(side.kind != "file" for side in (before, after) if side):
-            return Diff()
-        if before and after and before.content.pieces == after.content.pieces:
-            return Diff([f"{shown} keeps its content"], (), (0, 0))
-        old, new = (side.content if side else None for side in (before, after))
-        if self.amended and self._skipped:
-            new = Content(self.amended.offered)
-        return diffs.diff(shown, old, new, self._skipped, split=self.split)
+    def compare(self) -> Diff:
+        return diff.diff(pair, self._skipped, split=self.split) if (pair := self._pair()) else Diff()
 
     def change(self, found: Diff | None = None) -> Change:
-        found = found or self.diff()
+        found = found or self.compare()
         added, removed = found.counts or (None, None)
-        heading = diffs.escaped([*self._heading(), *found.remarks])
-        if found.hunks:
-            heading += diffs.file_names(self._shown, self._is_bare_append or self.before, self.after)
-        hunks = list(diffs.shown_hunks(found.hunks, self._skipped))
+        heading = diff.escaped(self._introduction())
+        if pair := self._pair():
+            heading += diff.heading(pair, found)
+        heading += diff.escaped(self._listing())
+        hunks = list(diff.shown_hunks(found.hunks, self._skipped))
         return Change(index=self.index, heading=heading, hunks=hunks, added=added, removed=removed, basis=self.basis)
+
+    def _pair(self) -> FilePair | None:
+        before, after = self.before, self.after
+        if not (before or after):
+            return None
+        if after and self.amended and self._skipped:
+            after = after._replace(content=Content(self.amended.offered))
+        if after and self._is_bare_append:
+            before = after._replace(content=NOTHING)
+        path = self.effect.destination or self.effect.path
+        same = bool(before and after and before.kind == after.kind and before.content.pieces == after.content.pieces)
+        return FilePair(before.at(path) if before else None, after.at(path) if after else None, same)
 
     @property
     def _shown(self) -> str:
@@ -107,8 +114,8 @@ class Picture:
     def _is_bare_append(self) -> bool:
         return self.effect.verb == "append" and self.effect.kind == "file" and not self.before
 
-    def _heading(self) -> Iterator[str]:
-        effect, before, after, shown = self.effect, self.before, self.after, self._shown
+    def _introduction(self) -> Iterator[str]:
+        effect, shown = self.effect, self._shown
         if self.request.by_claw:
             yield "The Claw performs this itself. It gives this content:"
             yield from _sent(self.request.fields) or ["(none)"]
@@ -116,30 +123,24 @@ class Picture:
             yield f"{show_size(effect.displaced_bytes)} kept for undo"
         elif effect.destination:
             yield f"{effect.verb} from {quoting.path(effect.path)}"
-            yield from () if effect.replaces else [f"{effect.verb} to {shown}"]
+            yield f"{effect.verb} to {shown}"
         if self._is_bare_append:
             yield f"this is appended to {shown}; its lines are numbered from here"
-        elif before and after and before.permissions != after.permissions:
-            yield from (f"old mode {before.permissions:03o}", f"new mode {after.permissions:03o}")
-        elif only := (None if before and after else before or after):
-            yield f"{'new' if after else 'deleted'} {only.kind} {shown}, mode {only.permissions:03o}"
-        if before and after and before.kind == after.kind == "folder":
-            yield f"{shown} keeps its content"
+
+    def _listing(self) -> Iterator[str]:
+        """Yields what is inside a folder that is deleted or made."""
+        if self.before and self.after and self.before.kind == self.after.kind:
             return
-        mixed = before and after and before.kind != after.kind
-        for mark, side in (("-", before), ("+", after)):
-            if side and side.kind == "link":
-                yield f"{mark}a link to {os.fsdecode(side.content.read())}"
-            elif side and side.kind == "file" and mixed:
-                yield f"{mark}a file of {show_size(side.content.size)}"
-            elif side:
-                yield from (mark + shown + name for name in side.names)
-                yield from [f"and {side.inside - _MOST_NAMES:,} more"] if side.inside > _MOST_NAMES else ()
+        for mark, side in (("-", self.before), ("+", self.after)):
+            if side:
+                yield from (mark + self._shown + name for name in side.names)
+                if side.inside > _MOST_NAMES:
+                    yield f"and {side.inside - _MOST_NAMES:,} more"
 
 
 def remark(index: int, text: str) -> Change:
     """For an operation that has no picture."""
-    return Change(index=index, heading=diffs.escaped([text]), hunks=[], added=None, removed=None, basis=None)
+    return Change(index=index, heading=diff.escaped([text]), hunks=[], added=None, removed=None, basis=None)
 
 
 def _sent(fields: dict[str, Any]) -> list[str]:

@@ -3,19 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from sentinel.protocol.text import clip, escape, quoted, shorten_home
+from sentinel.protocol.names import name, path
+from sentinel.protocol.text import clip, escape, quoted
 
-_PLAIN_NAME = re.compile(r"[\w./~+@%=:-]*[\w/~]")
+__all__ = ["claw_name", "name", "path", "some_paths", "words"]
+
 _PLAIN_WORDS = re.compile(r"\w[\w'./-]*( \w[\w'./-]*)*")
-
-
-def name(text: str) -> str:
-    return quoted(clip(text, 120), _PLAIN_NAME)
-
-
-def path(resolved: str, *, folder: bool = False) -> str:
-    shown = shorten_home(resolved)
-    return name(shown.rstrip("/") + "/" if folder else shown)
 
 
 def some_paths(resolved: Iterable[str], most: int = 5) -> str:

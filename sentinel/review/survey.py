@@ -14,8 +14,8 @@ from sentinel.engine.nodes import Node
 from sentinel.engine.readings import Info, look
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import Simulation
+from sentinel.merge import diff
 from sentinel.protocol.messages import Change, Lines
-from sentinel.review import diffs
 from sentinel.review.amendments import Amended
 from sentinel.review.pictures import Picture, Side, remark
 
@@ -95,11 +95,11 @@ class Survey:
         lines = dict(self._lines)
         for index, picture in self.pictures.items():
             if picture.changes_a_file and index not in by_products:
-                found, size = diffs.Diff(), sum(content.size for content in picture.contents)
-                if files and size <= min(room, 2 * diffs.LARGEST):
+                found, size = diff.Diff(), sum(content.size for content in picture.contents)
+                if files and size <= min(room, 2 * diff.LARGEST):
                     files, room = files - 1, room - size
                     with suppress(OSError):
-                        found = picture.diff()
+                        found = picture.compare()
                 lines[index] = _lines(index, found)
         return [lines[index] for index in sorted(lines) if index not in self.problems and index not in by_products]
 
@@ -109,13 +109,13 @@ class Survey:
         if self._focus is not None or (held <= _LARGEST_HELD and not picture.amended):
             self.pictures[index] = picture
             return
-        found = picture.diff()
+        found = picture.compare()
         self._lines[index], self._told[index] = _lines(index, found), None
-        if index >= self._first_held and (size := diffs.weigh(found.hunks)) <= self._room:
+        if index >= self._first_held and (size := diff.weigh(found.hunks)) <= self._room:
             self._told[index], self._room = picture.change(found), self._room - size
 
 
-def _lines(index: int, found: diffs.Diff) -> Lines:
+def _lines(index: int, found: diff.Diff) -> Lines:
     added, removed = found.counts or (None, None)
     return Lines(index=index, added=added, removed=removed, hunks=len(found.hunks))
 

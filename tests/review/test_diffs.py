@@ -51,14 +51,10 @@ def test_writing(shared, old, new, expected):
 def test_modes(shared):
     trees.plant(shared.files, {"f": "a\n"})
     (shared.files / "f").chmod(0o644)
-    assert diff(shared, target("chmod", "f", mode="755")) == [
-        "old mode 644",
-        "new mode 755",
-        "~/files/f keeps its content",
-    ]
+    assert diff(shared, target("chmod", "f", mode="755")) == ["old mode 100644", "new mode 100755"]
     lines = diff(shared, target("write", "f", content="b\n", mode="600"))
-    assert (lines[:2], lines[-2:]) == (["old mode 644", "new mode 600"], ["-a", "+b"])
-    assert diff(shared, target("create", "g", content="", mode="640"))[0] == "new file ~/files/g, mode 640"
+    assert (lines[:2], lines[-2:]) == (["old mode 100644", "new mode 100600"], ["-a", "+b"])
+    assert diff(shared, target("create", "g", content="", mode="640"))[0] == "new file mode 100640"
 
 
 def test_what_is_appended_to_a_huge_file_is_shown(shared):

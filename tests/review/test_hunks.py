@@ -7,12 +7,16 @@ import time
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentinel.engine.content import Content
-from sentinel.review.diffs import unified
-from sentinel.review.hunks import compare, patch
+from sentinel.merge.diff import FilePair, Side, file_change
+from sentinel.merge.hunks import compare, patch
 
 PIECES = [b"a\n", b"b\r\n", b"\n", b"\xff", b"\r", b"ab\n", b"".join(b"%d\n" % n for n in range(7)), b"same\n" * 8]
 contents = st.lists(st.sampled_from(PIECES), max_size=12).map(b"".join)
+
+
+def unified(old, new):
+    sides = (Side("f", "file", 0o644, len(text), lambda text=text: text) for text in (old, new))
+    return file_change(FilePair(*sides))["diff"]
 
 
 @given(contents, contents, st.sets(st.integers(0, 3)), st.booleans())
@@ -36,7 +40,15 @@ def test_the_text_is_what_diff_gives(tmp_path):
         for name, text in zip("ab", texts, strict=True):
             (tmp_path / name).write_bytes(text)
         theirs = subprocess.run(["diff", "-u", "-Lf", "-Lf", "a", "b"], cwd=tmp_path, capture_output=True, text=True)
-        assert unified("f", *map(Content, texts)) == theirs.stdout or texts[0] == texts[1]
+        assert unified(*texts) == theirs.stdout or texts[0] == texts[1]
+
+
+def test_a_file_with_every_other_line_changed_is_compared_quickly():
+    old = [b"line %d\n" % n for n in range(60_000)]
+    new = [b"other " + line if n % 2 else line for n, line in enumerate(old)]
+    started = time.process_time()
+    assert unified(b"".join(old), b"".join(new)).count("\n+other") == 30_000
+    assert time.process_time() - started < 3
 
 
 def test_large_files_are_compared_quickly_or_summed_up():
@@ -46,6 +58,6 @@ def test_large_files_are_compared_quickly_or_summed_up():
     assert [hunk.old_line for hunk in compare(b"".join(lines), b"".join(far_apart))] == [0, 49_997, 99_997]
     grown = b"".join([b"first\n", *lines[:50_000], *(b"new " + line for line in lines[:25_000]), *lines[50_000:-1]])
     assert len(hunks := compare(b"".join(lines), grown)) == 3 and patch(b"".join(lines), hunks, ()) == grown
-    shuffled = Content(b"".join(random.Random(1).sample(lines, len(lines))))
-    assert unified("f", Content(b"".join(lines)), shuffled).startswith("f is too large to compare, since much")
+    shuffled = b"".join(random.Random(1).sample(lines, len(lines)))
+    assert unified(b"".join(lines), shuffled).startswith("f is too large to compare, since much")
     assert time.process_time() - started < 4

@@ -2,9 +2,9 @@ from collections.abc import Callable, Iterator
 
 import click
 
+from sentinel.merge.diff import as_text
 from sentinel.protocol.messages import Change, FileChange, Proposal
-from sentinel.protocol.text import quoted, shorten_home
-from sentinel_client.commands import display
+from sentinel_client.commands import display, patches
 from sentinel_client.commands.arguments import absolute, find_proposal
 from sentinel_client.commands.common import home_option, json_option, locations
 from sentinel_client.commands.filters import relation_to
@@ -41,11 +41,8 @@ def command(proposal_id: str, path: str | None, stat: bool, as_json: bool) -> No
         display.print_json({"files": files})
     elif not files:
         click.echo("It changes nothing" + (" there." if path else "."), err=True)
-    elif stat:
-        display.page(display.table([(_counts(file), *_named(file)) for file in files]))
     else:
-        texts = (file.get("diff", " ".join(_named(file))) for file in files)
-        display.page([text.removesuffix("\n") for text in texts if text])
+        patches.show_files(files, stat=stat)
 
 
 def _pending(proposal_id: str, related: Callable[[str | None], bool]) -> Iterator[FileChange]:
@@ -60,27 +57,14 @@ def _pending(proposal_id: str, related: Callable[[str | None], bool]) -> Iterato
         indexes = [each["index"] for each in wanted[:_AT_ONCE]]
         changes: list[Change] = call(socket, "proposal.diffs", id=proposal_id, indexes=indexes)["diffs"]
         for operation, change in zip(wanted, changes, strict=False):
-            lines = [
-                *change["heading"],
-                *(line for hunk in change["hunks"] for line in (hunk["header"], *hunk["lines"])),
-            ]
             file = FileChange(
                 path=operation["path"],
                 change=operation["action"],
                 added=change["added"],
                 removed=change["removed"],
-                diff="".join(f"{line}\n" for line in lines),
+                diff=as_text(change["heading"], change["hunks"]),
             )
             if "destination" in operation:
                 file["destination"] = operation["destination"]
             yield file
         del wanted[: len(changes)]
-
-
-def _counts(file: FileChange) -> str:
-    return "" if file["added"] is None else f"+{file['added']} -{file['removed']}"
-
-
-def _named(file: FileChange) -> tuple[str, str]:
-    paths = (path for path in (file["path"], file.get("destination")) if path)
-    return display.cell(file["change"]), " -> ".join(quoted(shorten_home(path)) for path in paths)

@@ -24,7 +24,7 @@ class Hunk(NamedTuple):
 
 
 class _Gap(NamedTuple):
-    """Old lines that give way to new ones."""
+    """A run of old lines, and the new lines that replace them."""
 
     old: range
     new: range
@@ -69,7 +69,7 @@ def patch(old: bytes, hunks: Sequence[Hunk], skipped: Collection[int]) -> bytes:
 
 
 def _unchanged_ends(old: bytes, new: bytes) -> tuple[int, int]:
-    """The bytes at the start and at the end that need no look: whole lines that both have, less the context."""
+    """Returns how many bytes at the start and at the end are whole lines that both have, less the context."""
     start = old.rfind(b"\n", 0, _shared(old, new, min(len(old), len(new)), from_end=False)) + 1
     end = len(old) - _shared(old, new, min(len(old), len(new)) - start, from_end=True)
     for _ in range(_CONTEXT):
@@ -89,9 +89,9 @@ def _shared(old: bytes, new: bytes, most: int, *, from_end: bool) -> int:
 
 
 def _gaps(before: list[bytes], after: list[bytes]) -> list[_Gap] | None:
-    if not (shared := set(before).intersection(after)):
+    if set(before).isdisjoint(after):
         return [_Gap(range(len(before)), range(len(after)))]
-    if not (blocks := matching_blocks(before, after) or _matches_among(shared, before, after)):
+    if (blocks := matching_blocks(before, after)) is None:
         return None
     gaps, old_at, new_at = [], 0, 0
     for old_start, new_start, size in blocks:
@@ -99,17 +99,6 @@ def _gaps(before: list[bytes], after: list[bytes]) -> list[_Gap] | None:
             gaps.append(_Gap(range(old_at, old_start), range(new_at, new_start)))
         old_at, new_at = old_start + size, new_start + size
     return gaps
-
-
-def _matches_among(shared: set[bytes], before: list[bytes], after: list[bytes]) -> list[tuple[int, int, int]] | None:
-    """A line that only one side has can match nothing. Without those, a vast insertion leaves little to compare."""
-    old, new = ([at for at, line in enumerate(lines) if line in shared] for lines in (before, after))
-    if (len(old), len(new)) == (len(before), len(after)):
-        return None
-    if (blocks := matching_blocks([before[at] for at in old], [after[at] for at in new])) is None:
-        return None
-    matches = [(old[one + n], new[other + n], 1) for one, other, size in blocks for n in range(size)]
-    return [*matches, (len(before), len(after), 0)]
 
 
 def _clusters(gaps: list[_Gap]) -> Iterator[list[_Gap]]:
