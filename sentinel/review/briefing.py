@@ -11,8 +11,8 @@ from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
 from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.text import clip, count, escape, short_id, show_size
 from sentinel.review import drafts, going_back, quoting
-from sentinel.review.folds import fold
-from sentinel.review.grouping import group, things
+from sentinel.review.grouping import things
+from sentinel.review.rows import rows
 from sentinel.review.warnings import warnings
 from sentinel.store.records import Proposer, Story
 
@@ -40,10 +40,20 @@ class Subject:
     draft: DraftReport | None = None
     story: Story | None = None
     description: str | None = None
+    trusted: bool = False  # `sentinel try` wrote the draft's report, not the Claw
+
+    @property
+    def report(self) -> DraftReport | None:
+        """The draft's report, if it is trusted."""
+        return self.draft if self.trusted else None
+
+    @property
+    def actor(self) -> str:
+        return drafts.what_ran(self.name, self.report)
 
     @property
     def wants(self) -> str:
-        return "You ask" if self.proposer == "person" else f"{self.name} wants"
+        return "You ask" if self.proposer == "person" else f"{self.actor} wants"
 
 
 def brief(
@@ -61,19 +71,24 @@ def brief(
     else:
         which = "this" if len(irreversible) == len(effects) else count(len(irreversible), "change")
         reversibility = f"No ({which} cannot be undone)"
-    draft = subject.draft
-    folded, unfolded = fold(requests, effects) if draft else ([], effects)
+    draft, report = subject.draft, subject.report or DraftReport(commands=[])
+    groups = rows(requests, effects, folding=bool(draft or subject.undoes), folders=report.get("folders", ()))
+    folded = {index for row in groups if "folded" in row for index in row["indexes"]}
+    unfolded = {index: effect for index, effect in effects.items() if index not in folded}
     briefing = Briefing(
         headline=_headline(subject, changes),
         description=escape(clip(subject.description, 1000)) if subject.description else None,
-        groups=[*group(requests, unfolded), *folded],
+        groups=groups,
         notes=[
             *_cautions(unfolded),
-            *(drafts.notes(draft) if draft else ()),
+            *(drafts.notes(draft, trusted=subject.trusted, named=subject.actor) if draft else ()),
             *_notes(requests, effects),
             _proposer(subject),
         ],
-        warnings=[*warnings(requests, effects), *(drafts.warnings(draft) if draft else ())],
+        warnings=[
+            *warnings(requests, effects, report.get("search_path", ())),
+            *(drafts.warnings(draft, trusted=subject.trusted) if draft else ()),
+        ],
         reversibility=f"Reversible: {reversibility}",
         prompt=f'Type "{CONFIRM}" to proceed, or "cancel" to abort.',
         irreversible_prompt=_second_prompt(subject, irreversible) if irreversible else None,
@@ -84,7 +99,11 @@ def brief(
 def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
     """The briefing as plain text. It has a Claw's words only where they are all there is to go by."""
     lines = [briefing["headline"]]
+    outside = None
     for each in briefing["groups"]:
+        if each.get("outside") != outside:
+            outside = each["outside"]
+            lines.append(f"Outside {outside}:")
         opaque = requests[each["indexes"][0]].by_claw
         lines.append(f"- {each['text']}" + (f": {each['words']}" if opaque and each["words"] else ""))
     warned = [f"Warning: {warning}" for warning in briefing["warnings"]]
@@ -92,6 +111,9 @@ def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
 
 
 def _headline(subject: Subject, changes: str) -> str:
+    if subject.report and (failure := drafts.failure(subject.report)):
+        who = "The command" if subject.actor == subject.name else subject.actor
+        return f"{who} {failure}. {subject.wants if subject.actor == subject.name else 'It wants'} to make {changes}:"
     if not subject.undoes:
         return f"{subject.wants} to make {changes}:"
     if subject.story and "own" in subject.story:
@@ -119,8 +141,9 @@ def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> I
             yield f"New folders: {len(parents):,} in {quoting.path(top, folder=True)}"
     if lossy := [effect for effect in effects.values() if effect.losses]:
         lost = dict.fromkeys(loss for effect in lossy for loss in effect.losses)
-        more = f" and {len(lossy) - 1:,} more" if len(lossy) > 1 else ""
-        yield f"Cannot be kept for {quoting.path(lossy[0].path)}{more}: {'; '.join(lost)}"
+        yield f"Cannot be kept for {quoting.some_paths((effect.path for effect in lossy), 1)}: {'; '.join(lost)}"
+    if marked := [effect.path for index, effect in effects.items() if "xattrs" in requests[index].fields]:
+        yield f"ACLs or extended attributes are set, as `diff` shows: {quoting.some_paths(marked, _FEW)}"
     if kept := sum(effect.displaced_bytes for index, effect in effects.items() if not requests[index].irreversible):
         yield f"Kept for undo: {show_size(kept)}, until it is purged"
     if freed := sum(effect.displaced_bytes for effect in effects.values() if effect.verb == "purge"):
@@ -130,7 +153,7 @@ def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> I
 def _second_prompt(subject: Subject, irreversible: Sequence[Effect]) -> str:
     deleted = [effect for effect in irreversible if effect.verb.lower() in ("delete", "purge")]
     changed = [effect for effect in irreversible if effect.verb.lower() not in ("delete", "purge")]
-    deeds = [f"{verb} {things(some)}" for verb, some in (("delete", deleted), ("change", changed)) if some]
+    phrases = [f"{verb} {things(some)}" for verb, some in (("delete", deleted), ("change", changed)) if some]
     if all(effect.kind in ("kept item", "history") for effect in irreversible):
         keeps = "The audit trail will keep their names and sizes only."
     else:
@@ -140,6 +163,6 @@ def _second_prompt(subject: Subject, irreversible: Sequence[Effect]) -> str:
             "past that, only a file's size and SHA-256."
         )
     return (
-        f"This action cannot be undone. {subject.wants} to permanently {' and '.join(deeds)}.\n{keeps}\n"
+        f"This action cannot be undone. {subject.wants} to permanently {' and '.join(phrases)}.\n{keeps}\n"
         f'Type "{DELETE_PERMANENTLY}" to proceed, or "cancel" to abort.'
     )

@@ -1,10 +1,10 @@
-"""Folding any number of operations into a few lines, deletes and overwrites first."""
+"""Summing up any number of operations in a few rows, with deletes and overwrites first."""
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sentinel.engine.actions.catalog import DEFINITIONS
 from sentinel.engine.simulate.effects import Effect, Request
@@ -13,8 +13,10 @@ from sentinel.protocol.messages import Group
 from sentinel.protocol.text import clip, count, shorten_home, show_size
 from sentinel.review import quoting
 
+T = TypeVar("T")
+
 MOST_LINES = 14
-_MOST_LINES_OF_REWRITES = 6  # of code it is the diff that tells, so its rows must leave room for the rest
+_MOST_LINES_BY_DEPTH = 6  # for files that are written, the diff says more than the rows, and needs the room
 _FEW = 5  # so many deletes or overwrites are named
 
 # The sorts of row, in the order shown. "overwrite" is any other verb that replaces a file.
@@ -24,11 +26,17 @@ _SORTS = {
     "overwrite": DEFINITIONS["write"],
 } | DEFINITIONS
 _REWRITES = ("write", "edit")
+_BY_DEPTH = (*_REWRITES, "create", "mkdir", "touch")
 _ORDER = [*_SORTS, "claw"]
 _DESTRUCTIVE = [verb for verb, definition in _SORTS.items() if definition.destructive and verb != "undo"]
 
 Pair = tuple[str, str]  # source and destination folder; for a Claw's own operations, action and description
-_FOLDINGS: list[Callable[[Pair], object]] = [lambda pair: pair, lambda pair: pair[1], lambda pair: pair[0], lambda _: 0]
+_MERGE_KEYS: list[Callable[[Pair], object]] = [
+    lambda pair: pair,
+    lambda pair: pair[1],
+    lambda pair: pair[0],
+    lambda _: 0,
+]
 
 
 class _Sort(NamedTuple):
@@ -53,14 +61,14 @@ def group(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> li
 
     by_sort = {_Sort(*sort): pairs for sort, pairs in sorted_out.items()}
     levels = {sort: 3 if _is_few(sort, pairs) else 0 for sort, pairs in by_sort.items()}
-    lines = {sort: _fold(pairs, levels[sort]) for sort, pairs in by_sort.items()}
+    lines = {sort: _merge(pairs, levels[sort]) for sort, pairs in by_sort.items()}
     for sort, pairs in by_sort.items():
-        if sort.verb in _REWRITES and len(lines[sort]) > _MOST_LINES_OF_REWRITES:
-            lines[sort] = _fold_by_depth(pairs)
+        if sort.verb in _BY_DEPTH and len(lines[sort]) > _MOST_LINES_BY_DEPTH:
+            lines[sort] = [dict(line) for line in merge_by_depth(pairs.items(), lambda item: item[0][0])]
     while sum(map(len, lines.values())) > max(MOST_LINES, len(lines)):
         longest = max(lines, key=lambda sort: (len(lines[sort]), not sort.destructive))
         levels[longest] += 1
-        lines[longest] = min(lines[longest], _fold(by_sort[longest], levels[longest]), key=len)
+        lines[longest] = min(lines[longest], _merge(by_sort[longest], levels[longest]), key=len)
 
     order = sorted(lines, key=lambda sort: (not sort.destructive, not sort.irreversible, _ORDER.index(sort.verb)))
     return [
@@ -74,22 +82,24 @@ def _is_few(sort: _Sort, pairs: dict[Pair, list[int]]) -> bool:
     return sort.destructive and sort.verb != "claw" and sum(map(len, pairs.values())) <= _FEW
 
 
-def _fold(pairs: dict[Pair, list[int]], level: int) -> list[dict[Pair, list[int]]]:
+def _merge(pairs: dict[Pair, list[int]], level: int) -> list[dict[Pair, list[int]]]:
     lines: dict[object, dict[Pair, list[int]]] = defaultdict(dict)
     for pair, indexes in pairs.items():
-        lines[_FOLDINGS[level](pair)][pair] = indexes
+        lines[_MERGE_KEYS[level](pair)][pair] = indexes
     return list(lines.values())
 
 
-def _fold_by_depth(pairs: dict[Pair, list[int]]) -> list[dict[Pair, list[int]]]:
-    """By the deepest folders that make few enough lines."""
-    best, depth = [pairs], os.path.commonpath([f"{folder}/" for folder, _ in pairs]).count("/")
+def merge_by_depth(items: Collection[T], folder_of: Callable[[T], str]) -> list[list[T]]:
+    """Puts items, each with a folder of its own, on a few lines: by the deepest folders that make few enough."""
+    if len(items) <= _MOST_LINES_BY_DEPTH:
+        return [[item] for item in items]
+    best, depth = [list(items)], os.path.commonpath([f"{folder_of(item)}/" for item in items]).count("/")
     while True:
         depth += 1
-        lines: dict[object, dict[Pair, list[int]]] = defaultdict(dict)
-        for pair, indexes in pairs.items():
-            lines[tuple(pair[0].split("/", depth)[:depth])][pair] = indexes
-        if len(lines) > _MOST_LINES_OF_REWRITES:  # in the end each pair has a line, and those are too many
+        lines: dict[object, list[T]] = defaultdict(list)
+        for item in items:
+            lines[tuple(folder_of(item).split("/", depth)[:depth])].append(item)
+        if len(lines) > _MOST_LINES_BY_DEPTH:  # in the end each item has a line, and those are too many
             return best
         best = list(lines.values())
 
@@ -135,8 +145,7 @@ class _Line:
         text = self._by_claw() if self._sort.verb == "claw" else self._by_sentinel(above)
         if self._sort.irreversible:
             text = f"Permanently {text[0].lower()}{text[1:]}"
-        description = next(iter(self._descriptions)) if len(self._descriptions) == 1 else None
-        words = quoting.words(description) if description else None
+        words = quoting.shared_words(self._descriptions)
         return Group(text=text, words=words, indexes=self._indexes, destructive=self._sort.destructive)
 
     def _by_claw(self) -> str:

@@ -1,58 +1,41 @@
 """What deserves a second look before a confirmation."""
 
-import re
 import stat
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from sentinel.engine.simulate.cautions import dangles, links_inside
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import Simulation
+from sentinel.protocol.text import listed
 from sentinel.review import quoting
+from sentinel.review.unconfined import Unconfined
 
 _MOST_ENTRIES_SEARCHED = 2000  # for links, in all the folders that a plan moves: a move must not cost a walk
 
-_ACCESS = "can grant access"
-_SHELL = "is run when a shell or session starts"
-_UNIT = "is read by systemd, which runs code"
-_GIT = "can make git run code"
-_LATER = "can run code later"
 
-_FOLDERS = {
-    **dict.fromkeys([".ssh", ".gnupg", ".aws", ".kube", "sudoers.d"], _ACCESS),
-    **dict.fromkeys([".config/fish", "profile.d", ".bashrc.d", "environment.d", ".config/autostart"], _SHELL),
-    **dict.fromkeys([".config/systemd", "share/systemd", "etc/systemd", "lib/systemd"], _UNIT),
-    **dict.fromkeys([".git/hooks", ".git/config", ".config/git", ".githooks", ".husky"], _GIT),
-    **dict.fromkeys([".local/bin", "share/applications", "cron.d", "spool/cron", ".github/workflows"], _LATER),
-}
-_NAMES = {
-    **dict.fromkeys(["authorized_keys", ".netrc", ".git-credentials", "sudoers", ".ssh", ".gnupg"], _ACCESS),
-    **dict.fromkeys([".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile"], _SHELL),
-    **dict.fromkeys([".zshrc", ".zshenv", ".zprofile", ".zlogin", ".cshrc", ".tcshrc", ".kshrc"], _SHELL),
-    **dict.fromkeys([".xinitrc", ".xprofile", ".xsession", ".xsessionrc", ".pam_environment"], _SHELL),
-    **dict.fromkeys([".gitconfig", ".git"], _GIT),
-    **dict.fromkeys([".envrc", ".vimrc", "crontab", ".config"], _LATER),
-}
-_FOLDER_ENDS = {folder.rpartition("/")[2] for folder in _FOLDERS}
-_DEEPER_IN_GIT = re.compile(
-    r"/\.git/(?:(?:modules|worktrees)/.+/)?(?:hooks/.+|config|config\.worktree|commondir)\Z", re.DOTALL
-)
-_ANY_FOLDER = re.compile(f"/({'|'.join(map(re.escape, _FOLDERS))})/")
+def warnings(
+    requests: Sequence[Request[Any]], effects: Mapping[int, Effect], search_path: Iterable[str] = ()
+) -> list[str]:
+    """Returns one line for each reason, however many files it applies to."""
+    own = {index: effect for index, effect in effects.items() if not requests[index].by_claw and effect.verb != "purge"}
+    if not own:
+        return []
+    unconfined = Unconfined(
+        {path for each in own.values() for path in (each.path, each.destination) if path}, search_path
+    )
+    found: dict[str, dict[str, None]] = defaultdict(dict)
+    for index, effect in own.items():
+        for reason, path in (*_code_reasons(effect, requests[index], unconfined), *_other_reasons(effect)):
+            found[reason][path] = None
+    return [f"{_some(list(paths))} {reason}" for reason, paths in found.items()]
 
 
-def warnings(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> list[str]:
-    found: dict[str, list[str]] = defaultdict(list)
-    for index, effect in effects.items():
-        if not requests[index].by_claw and effect.verb != "purge":
-            for reason, path in dict(_reasons(effect, requests[index].fields["path"])).items():
-                found[reason].append(path)
-    return [
-        f"{quoting.path(paths[0])}{f' (and {len(paths) - 1:,} more)' if len(paths) > 1 else ''} {reason}"
-        for reason, paths in found.items()
-    ]
+def _some(paths: Sequence[str]) -> str:
+    first, *others = paths
+    return quoting.path(first) + (f" (also {listed(others, 2, quoting.path)})" if others else "")
 
 
 def mark_dangling(simulation: Simulation) -> None:
@@ -70,15 +53,22 @@ def mark_dangling(simulation: Simulation) -> None:
                 simulation.effects[index] = effect._replace(cautions=[*effect.cautions, "holds dangling"])
 
 
-def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
-    # The path as sent counts too: ~/.bashrc is often a link to a file of another name.
-    for path in dict.fromkeys((as_sent, effect.path, effect.destination or effect.path)):
-        folder, _, name = path.rpartition("/")
-        if name.endswith(".sample") and folder.endswith("/hooks"):  # `git init` makes these, and git never runs them
-            continue
-        in_git = "/.git/" in path and _DEEPER_IN_GIT.search(path) and _GIT
-        if reason := _NAMES.get(name) or in_git or _folder_reason(path if name in _FOLDER_ENDS else folder):
-            yield reason, effect.path if path == as_sent else path
+def _code_reasons(effect: Effect, request: Request[Any], unconfined: Unconfined) -> Iterator[tuple[str, str]]:
+    """The path as it was sent counts too, since it may lead through a link. A new empty folder runs nothing."""
+    if effect.verb == "mkdir":
+        return
+    fields, target = request.fields, effect.destination or effect.path
+    brings_contents = effect.kind != "file" and effect.verb not in ("mkdir", "chmod", "touch", "delete")
+    if reason := unconfined.reason(target, brings_contents=brings_contents):
+        yield reason, target
+    elif fields["path"] != effect.path and (reason := unconfined.reason(fields["path"])):
+        yield reason, effect.path
+    source = effect.path if effect.destination else fields.get("source")
+    if isinstance(source, str) and (other := unconfined.reason(source)) and other != reason:
+        yield other, source
+
+
+def _other_reasons(effect: Effect) -> Iterator[tuple[str, str]]:
     if "dangles" in effect.cautions:
         yield "is a link that will dangle: from its new place it leads nowhere", effect.destination or effect.path
     if "holds dangling" in effect.cautions:
@@ -90,9 +80,3 @@ def _reasons(effect: Effect, as_sent: str) -> Iterator[tuple[str, str]]:
             yield "gets a setuid or setgid mode", effect.destination or effect.path
         if effect.mode & stat.S_IWOTH:
             yield "gets a world-writable mode", effect.destination or effect.path
-
-
-@lru_cache(maxsize=1024)
-def _folder_reason(folder: str) -> str | None:
-    found = _ANY_FOLDER.search(f"{folder}/")
-    return _FOLDERS[found[1]] if found else None

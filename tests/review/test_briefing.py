@@ -157,7 +157,7 @@ def test_warnings_see_destinations_links_and_repositories(shared):
         target("delete", "~/work"),
     )
     assert warnings(lines) == [
-        "~/.ssh/authorized_keys (and 1 more) can grant access",
+        "~/.ssh/authorized_keys (also ~/.ssh/other) can grant access",
         "~/dotfiles/rc is run when a shell or session starts",
         "~/work is or holds a repository, which is deleted with its history",
     ]

@@ -1,0 +1,39 @@
+"""The rows of a briefing, in the order in which they are shown."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.protocol.messages import Group
+from sentinel.protocol.text import listed
+from sentinel.review import quoting
+from sentinel.review.folds import fold
+from sentinel.review.grouping import group
+from sentinel.review.trees import new_trees
+
+
+def rows(
+    requests: Sequence[Request[Any]], effects: Mapping[int, Effect], *, folding: bool, folders: Sequence[str] = ()
+) -> list[Group]:
+    """With `folding`, by-products get a row for each kind. What reaches outside `folders` comes last, and is marked."""
+    outside = {index: effect for index, effect in effects.items() if folders and _is_outside(effect, folders)}
+    inside = {index: effect for index, effect in effects.items() if index not in outside}
+    outer_rows = _rows(requests, outside, folding)
+    for row in outer_rows:
+        row["outside"] = listed(folders, 3, lambda folder: quoting.path(folder, folder=True))
+    return [*_rows(requests, inside, folding), *outer_rows]
+
+
+def _rows(requests: Sequence[Request[Any]], effects: Mapping[int, Effect], folding: bool) -> list[Group]:
+    folded, unfolded = fold(requests, effects) if folding and effects else ([], effects)
+    trees = new_trees(requests, unfolded)
+    in_trees = {index for row in trees for index in row["indexes"]}
+    rest = {index: effect for index, effect in unfolded.items() if index not in in_trees}
+    return [*group(requests, rest), *trees, *folded]
+
+
+def _is_outside(effect: Effect, folders: Sequence[str]) -> bool:
+    starts = tuple(f"{folder.rstrip('/')}/" for folder in folders)
+    if effect.verb == "mkdir" and any(start.startswith(f"{effect.path}/") for start in starts):
+        return False  # it is on the way to one of them
+    return not all(f"{path}/".startswith(starts) for path in (effect.path, effect.destination) if path)
