@@ -1,0 +1,86 @@
+"""Running git's plumbing inside bubblewrap.
+
+It has no network and none of your variables. It reads the system and the folders that it is given, and writes only to
+one scratch folder. A link that a command plants in its draft therefore leads nowhere.
+"""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from sentinel.protocol.text import clip
+
+_SYSTEM = ("/usr", "/bin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store", "/etc/ld.so.cache")
+_VARIABLES = {
+    "LC_ALL": "C",
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_COMMITTER_NAME": "Sentinel",
+    "GIT_COMMITTER_EMAIL": "sentinel@localhost",
+}
+
+
+class GitError(Exception):
+    """Git could not do it. The message may quote a repository, so it is escaped wherever it is shown."""
+
+
+class NoGit(GitError):
+    """Git or bubblewrap is not installed, or bubblewrap cannot run here."""
+
+
+def run(
+    arguments: Sequence[str],
+    *,
+    readable: Iterable[Path] = (),
+    writable: Path | None = None,
+    cwd: Path = Path("/"),
+    variables: Mapping[str, str | None] | None = None,
+    stdin: bytes = b"",
+    codes: Collection[int] = (0,),
+    seconds: float = 3600,
+) -> bytes:
+    """Returns git's output, if it exits with one of `codes`. Each folder is seen at its own path."""
+    git, bubblewrap = shutil.which("git"), shutil.which("bwrap")
+    if not (git and bubblewrap):
+        raise NoGit(f"{'bubblewrap' if git else 'git'} is not installed")
+    program = Path(git).resolve()
+    command = [bubblewrap, "--unshare-all", "--die-with-parent", "--new-session", "--dev", "/dev"]
+    for path in dict.fromkeys(map(str, (*_SYSTEM, *_installation(program), *sorted(readable)))):
+        command += ["--ro-bind-try", path, path]
+    if writable:
+        command += ["--bind", str(writable), str(writable)]
+    command += ["--chdir", str(cwd), "--", str(program), *arguments]
+    environment = {name: value for name, value in {**_VARIABLES, **(variables or {})}.items() if value is not None}
+    try:
+        done = subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=seconds)
+    except subprocess.TimeoutExpired:
+        raise GitError("git took too long") from None
+    except (OSError, ValueError) as error:
+        raise GitError(str(error)) from None
+    complaint = clip(os.fsdecode(done.stderr).strip().rpartition("\n")[2], 200)
+    if done.returncode and complaint.startswith("bwrap: "):
+        raise NoGit(complaint)
+    if done.returncode not in codes:
+        raise GitError(complaint.removeprefix("fatal: ") or f"git exited with {done.returncode}")
+    return done.stdout
+
+
+def nul_ended(words: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{word}\0" for word in words))
+
+
+def split_at_nul(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def _installation(program: Path) -> Iterator[Path]:
+    """A git from conda or Homebrew has its libraries beside it."""
+    if not any(program.is_relative_to(folder) for folder in _SYSTEM):
+        yield program
+        yield program.parent.parent / "lib"
+        if "Cellar" in program.parts:
+            yield Path(*program.parts[: program.parts.index("Cellar")])
