@@ -17,6 +17,7 @@ from sentinel.daemon.framing import error_reply, frame
 from sentinel.daemon.working import Workers
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.locations import socket_address
+from sentinel.store.confined import Binding
 from sentinel.store.records import Caller, Proposer
 
 log = structlog.get_logger()
@@ -50,7 +51,11 @@ class Listener:
                 self._path.unlink()
         self._socket.close()
 
-    async def serve(self, respond: Respond, limits: ReadLimits, proposer: Proposer, claw_id: str | None = None) -> None:
+    async def serve(
+        self, respond: Respond, limits: ReadLimits, proposer: Proposer, binding: Binding | None = None
+    ) -> None:
+        claw_id = binding.claw_id if binding else None
+        hidden = frozenset(binding.hidden if binding else ())
         async with anyio.create_task_group() as clients:
             while True:
                 await anyio.wait_readable(self._socket)
@@ -71,7 +76,9 @@ class Listener:
                     client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
                 )
                 self._count(1)
-                clients.start_soon(self._serve_one, client, Caller(proposer, uid, pid, claw_id), respond, limits)
+                clients.start_soon(
+                    self._serve_one, client, Caller(proposer, uid, pid, claw_id, hidden), respond, limits
+                )
 
     async def _serve_one(self, client: socket.socket, caller: Caller, respond: Respond, limits: ReadLimits) -> None:
         try:

@@ -1,5 +1,6 @@
 """The methods of the two sockets. Whatever touches the store or the files runs in a thread."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 
@@ -7,20 +8,27 @@ import anyio
 
 from sentinel import __version__
 from sentinel.daemon.announcing import Announcer
+from sentinel.daemon.confining import ConfinedSockets
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.dispatch import Method
 from sentinel.daemon.waiting import follow
 from sentinel.engine.errands import reach
 from sentinel.history import choosing, marks, versions
+from sentinel.merge.diff import as_text
 from sentinel.policy.gate import own_paths
+from sentinel.proposals import evidence
+from sentinel.proposals.amending import amended_contents
 from sentinel.proposals.choosing import Choice
 from sentinel.proposals.comparing import file_changes
+from sentinel.proposals.earlier_choices import earlier_choices
 from sentinel.proposals.instance import Instance
 from sentinel.protocol import params as p
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import (
     PROTOCOL,
+    AmendedContent,
     Change,
+    Choices,
     Confinement,
     DaemonStatus,
     FileChange,
@@ -32,16 +40,16 @@ from sentinel.protocol.messages import (
     Result,
     Review,
 )
-from sentinel.review.diffs import as_text
+from sentinel.store.confined import Binding
 from sentinel.store.records import Record
 from sentinel.store.segments import close_segment
 
 
 class Methods:
-    def __init__(self, instance: Instance, announcer: Announcer, open_confined_socket: Callable[[str], str]) -> None:
+    def __init__(self, instance: Instance, announcer: Announcer, confined: ConfinedSockets) -> None:
         self._instance = instance
         self._announcer = announcer
-        self._open_confined_socket = open_confined_socket
+        self._confined = confined
         self._with_reserve = instance.store.reserve.draw_on
         self.for_claws: dict[str, Method] = {
             "sentinel.status": self.status,
@@ -64,11 +72,14 @@ class Methods:
             "proposal.diff": self.diff,
             "proposal.diffs": self.diffs,
             "proposal.content": self.content,
+            "proposal.choices": self.choices,
+            "proposal.amendments": self.amendments,
             "proposal.decide": self.decide,
             "proposal.resolve": self.resolve,
             "sentinel.restore": self.restore,
             "sentinel.purge": self.purge,
             "audit.close": self.close_audit,
+            "audit.network": self.note_network,
             "claw.confine": self.confine,
         }
 
@@ -138,7 +149,7 @@ class Methods:
         return await follow(self._instance, self._announcer, client, params.id, events=False)
 
     async def undo(self, client: Connection, params: p.Undo) -> Proposal:
-        await _reach(client, params.path)
+        await self._admit_path(client, params.path, "undo")
         return await _proposal(client, self._instance.going_back.undo, client.caller, params)
 
     async def changes(self, client: Connection, params: p.ById) -> dict[str, list[FileChange]]:
@@ -146,7 +157,7 @@ class Methods:
 
     async def versions(self, client: Connection, params: p.Versions) -> dict[str, list[KeptVersion]]:
         claw_id = choosing.claw_of(client.caller, params.claw_id)
-        await _reach(client, params.path)
+        await self._admit_path(client, params.path, "versions")
         return {"versions": await client.work(versions.listed, self._instance.store, params.path, claw_id)}
 
     async def attach(self, client: Connection, params: p.Attach) -> dict[str, list[Header]]:
@@ -177,9 +188,17 @@ class Methods:
     async def content(self, client: Connection, params: p.Diff) -> NewContent:
         return await client.work(lambda: self._instance.reviews.content(params.id, params.index, _choice(params)))
 
+    async def choices(self, client: Connection, params: p.ById) -> Choices:
+        return await client.work(earlier_choices, self._instance.store, self._instance.reviews, params.id)
+
+    async def amendments(self, client: Connection, params: p.ById) -> dict[str, list[AmendedContent]]:
+        return {"amendments": await client.work(amended_contents, self._instance.store, params.id)}
+
     async def decide(self, client: Connection, params: p.Decide) -> Header:
         answer = params.phrase, params.irreversible_phrase, params.skip or (), params.reason
-        decide = partial(self._instance.decisions.decide, amend=params.amend or (), notes=params.notes or ())
+        decide = partial(
+            self._instance.decisions.decide, amend=params.amend or (), notes=params.notes or (), drop=params.drop or ()
+        )
         return await client.work(self._with_reserve, decide, client.caller, params.id, params.digest, *answer)
 
     async def resolve(self, client: Connection, params: p.Resolve) -> Proposal | None:
@@ -204,17 +223,29 @@ class Methods:
         path, segment = await client.work(close_segment, self._instance.store, self._instance.places, client.caller)
         return {"path": str(path), "first": segment.first, "last": segment.last}
 
+    async def note_network(self, client: Connection, params: p.AuditNetwork) -> dict[str, str]:
+        await client.work(self._with_reserve, evidence.note_network, self._instance.store, client.caller, params)
+        return {}
+
     async def confine(self, client: Connection, params: p.Confine) -> Confinement:
         rules = await client.work(self._instance.submissions.admit, client.caller, params.claw_id, params.folders or ())
-        await client.work(self._with_reserve, self._instance.store.remember_confined, params.claw_id)
+        binding = Binding(params.claw_id, tuple(sorted(set(map(os.path.normpath, params.hidden or ())))))
         return Confinement(
-            socket_folder=self._open_confined_socket(params.claw_id),
+            socket_folder=str(await self._confined.open(binding, client.caller.pid)),
             roots=rules.roots,
             hidden=[
                 *await client.work(own_paths, self._instance.places),
                 *await client.work(self._instance.store.versions.areas),
             ],
+            hosts=rules.hosts,
+            hide=self._instance.settings.last_read[0].hidden_globs(rules),
         )
+
+    async def _admit_path(self, client: Connection, path: str | None, method: str) -> None:
+        """For a path in params. Those in a plan go through the gate."""
+        if path and client.caller.hidden:
+            await client.work(evidence.refuse_and_log_if_hidden, self._instance.store, client.caller, path, method)
+        await _reach(client, path)
 
 
 async def _reach(client: Connection, path: str | None) -> None:
@@ -224,7 +255,7 @@ async def _reach(client: Connection, path: str | None) -> None:
 
 
 def _choice(params: p.Review) -> Choice:
-    return Choice.of(params.skip, params.amend)
+    return Choice.of(params.skip, params.amend, params.drop)
 
 
 async def _proposal(client: Connection, find: Callable[..., Record], *arguments: object) -> Proposal:

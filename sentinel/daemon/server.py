@@ -3,7 +3,6 @@
 import ctypes
 import fcntl
 import gc
-import hashlib
 import os
 import resource
 import signal
@@ -14,9 +13,9 @@ from functools import partial
 
 import anyio
 import structlog
-from anyio.abc import TaskGroup
 
 from sentinel.daemon.announcing import Announcer
+from sentinel.daemon.confining import ConfinedSockets
 from sentinel.daemon.dispatch import Dispatcher
 from sentinel.daemon.listening import Listener
 from sentinel.daemon.methods import Methods
@@ -32,7 +31,8 @@ from sentinel.proposals.running import STOPPED
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import show_path, show_size
-from sentinel.store.database import FORMAT, Database, StoreFailure, encode, require_known_format, stored_format
+from sentinel.store.confined import Binding
+from sentinel.store.database import FORMAT, Database, StoreFailure, require_known_format, stored_format
 from sentinel.store.loss import lost, require_not_behind, require_not_lost
 from sentinel.store.reserve import Reserve, lacks_room
 
@@ -142,36 +142,32 @@ class Daemon:
         self._instance = instance
         self._sockets = sockets
         self._manager = Manager()
-        self._confined: set[str] = set()
         self._settings_thread = anyio.CapacityLimiter(1)  # its own, so that no busy call delays the next message
-        self._tasks: TaskGroup
         self._for_claws: Dispatcher
         instance.executor.still_working = self._manager.extend_timeout
 
     async def run(self) -> None:
         instance, notifier = self._instance, Notifier(self._instance)
         announcer = Announcer(instance, notifier)
-        methods = Methods(instance, announcer, self._open_confined_socket)
-        self._for_claws = Dispatcher(methods.for_claws)
         claws, approvers = (
             self._sockets.enter_context(closing(Listener(path, self._workers(), self._manager.sockets)))
             for path in (instance.places.claw_socket, instance.places.approver_socket)
         )
-        async with anyio.create_task_group() as self._tasks:
-            self._tasks.start_soon(self._stop_on_signal)
-            self._tasks.start_soon(notifier.run)
+        async with anyio.create_task_group() as tasks:
+            confined = ConfinedSockets(instance, tasks, self._workers, self._serve_confined)
+            methods = Methods(instance, announcer, confined)
+            self._for_claws = Dispatcher(methods.for_claws)
+            tasks.start_soon(self._stop_on_signal)
+            tasks.start_soon(notifier.run)
             try:
                 await anyio.to_thread.run_sync(instance.recover)
                 hide_all_from_git(await anyio.to_thread.run_sync(instance.store.versions.areas))
                 if mistake := (await anyio.to_thread.run_sync(instance.settings.read))[1]:
                     log.error("the gate is shut until the settings are mended", mistake=mistake)
-                for claw_id in instance.store.confined_claws():
-                    self._open_confined_socket(claw_id)
+                await confined.reopen()
                 self._on_ready()
-                self._tasks.start_soon(claws.serve, self._for_claws.respond, self._limits, "claw")
-                self._tasks.start_soon(
-                    approvers.serve, Dispatcher(methods.for_approvers).respond, self._limits, "person"
-                )
+                tasks.start_soon(claws.serve, self._for_claws.respond, self._limits, "claw")
+                tasks.start_soon(approvers.serve, Dispatcher(methods.for_approvers).respond, self._limits, "person")
                 self._manager.tell("READY=1")
                 log.info("ready", home=str(instance.places.home), pending=instance.store.database.pending)
                 await anyio.to_thread.run_sync(instance.runner.run_until_stopped, limiter=anyio.CapacityLimiter(1))
@@ -180,9 +176,12 @@ class Daemon:
             except Exception as error:
                 log.exception("stopping; the next start will recover")
                 failure = error
-            self._tasks.cancel_scope.cancel()
+            tasks.cancel_scope.cancel()
         if failure:
             raise SentinelError(f"the daemon had to stop: {failure}")
+
+    async def _serve_confined(self, listener: Listener, binding: Binding) -> None:
+        await listener.serve(self._for_claws.respond, self._limits, "confined", binding)
 
     def _workers(self) -> Workers:
         stopping = self._instance.executor.stopping
@@ -202,15 +201,3 @@ class Daemon:
                 self._manager.tell("STOPPING=1")
                 self._manager.extend_timeout()
                 self._instance.runner.stop()
-
-    def _open_confined_socket(self, claw_id: str) -> str:
-        """Its folder is never removed, because a running sandbox has it mounted."""
-        folder = self._instance.places.private / "confined" / hashlib.sha256(encode(claw_id).encode()).hexdigest()[:16]
-        if claw_id not in self._confined:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            listener = self._sockets.enter_context(
-                closing(Listener(folder / self._instance.places.claw_socket.name, self._workers()))
-            )
-            self._tasks.start_soon(listener.serve, self._for_claws.respond, self._limits, "confined", claw_id)
-            self._confined.add(claw_id)
-        return str(folder)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, lru_cache
 
 from wcmatch import glob
@@ -25,6 +25,24 @@ def own_paths(places: Locations) -> list[str]:
     paths = (places.private, places.audit_log, places.rollback_log, places.settings)
     link_text = cache(_link_text)  # their ways are mostly the same
     return sorted({spelling for path in paths for spelling in _spellings(str(path), link_text)[:2]})
+
+
+def refuse_hidden(resolved: str, hidden: Collection[str]) -> None:
+    """The refusal names only the hidden place, so it is the same whatever is inside."""
+    if hidden:
+        for place in lineage(resolved):
+            if place in hidden:
+                raise NotPermitted(f"{show_path(place)} is hidden from this command")
+
+
+def refuse_way_into_hidden(path: str, hidden: Collection[str]) -> None:
+    """Follow a path's links, and refuse it at the first step into a hidden place, without looking there."""
+
+    def link_text(step: str) -> str | None:
+        refuse_hidden(step, hidden)
+        return _last_known_link_text(step)
+
+    _spellings(path, link_text)
 
 
 def _link_text(path: str) -> str | None:
@@ -55,7 +73,11 @@ def _spellings(path: str, link_text: Callable[[str], str | None] = _link_text) -
 
 
 class Gate:
-    def __init__(self, claw_id: str, rules: ClawRules, places: Locations, areas: Iterable[str]) -> None:
+    def __init__(
+        self, claw_id: str, rules: ClawRules, places: Locations, areas: Iterable[str], hidden: Collection[str] = ()
+    ) -> None:
+        """`hidden` has the resolved paths that the proposer's sandbox hides."""
+        self.hidden: Collection[str] = frozenset(hidden)
         self._table = f"claws.{escape(claw_id)}"
         self._actions = rules.actions
         roots = (_spellings(root, _last_known_link_text)[0] for root in rules.roots or ())
@@ -66,7 +88,7 @@ class Gate:
             for each in alternatives(pattern)
             for spelling in _anchored(each)
         ]
-        self.looks_inside = bool(self._deny)
+        self.looks_inside = bool(self._deny or hidden)
 
         self.own_paths: Sequence[str] = (own := own_paths(places))
         ways = (str(path.parent) for path in (places.store, places.audit_log, places.settings))
@@ -101,6 +123,7 @@ class Gate:
         prefix = path + "/"
         if prefix.startswith(self._own) or (AREA_NAME in path.lower() and _AREA.search(prefix)):
             raise NotPermitted(f"{show_path(path)} is Sentinel's own")
+        refuse_hidden(path, self.hidden)
         if (path in self._holders and use != "adjust") or (use == "vacate" and self._holds_area(path)):
             raise NotPermitted(f"{show_path(path)} holds files that are Sentinel's own")
 
@@ -111,6 +134,7 @@ class Gate:
         return any(peek(os.path.isdir, area, True) for area in self._areas if path in lineage(area))
 
     def admit_inside(self, path: str) -> None:
+        refuse_hidden(path, self.hidden)
         for pattern, expression in self._deny:
             if expression.match(path):
                 raise NotPermitted(f'{show_path(path)} matches "{escape(pattern)}" in {self._table}.deny')

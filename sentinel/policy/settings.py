@@ -46,6 +46,9 @@ def alternatives(pattern: str) -> list[str]:
         raise ValueError(error) from None
 
 
+Glob = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
+
+
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
@@ -55,9 +58,15 @@ class Table(BaseModel):
 class ClawRules(Table):
     name: str | None = None
     roots: list[Annotated[str, AfterValidator(lambda root: absolute("root", root, None))]] | None = None
-    deny: list[Annotated[str, Field(min_length=1), AfterValidator(_pattern)]] = []
+    deny: list[Glob] = []
     actions: list[Annotated[str, AfterValidator(normal_action)]] | None = None
     mutation_default: bool = False
+    hosts: list[Annotated[str, Field(min_length=1)]] = []
+    hide: list[Glob] = []
+
+    @property
+    def is_only_for_the_sandbox(self) -> bool:
+        return bool(self.model_fields_set) and self.model_fields_set <= {"hosts", "hide"}
 
     @model_validator(mode="after")
     def _default_needs_roots(self) -> Self:
@@ -90,6 +99,7 @@ class Notify(Table):
 
 
 class Settings(Table):
+    hide: list[Glob] = []
     claws: dict[str, ClawRules] | None = None
     limits: Limits = Limits()
     audit: Audit = Audit()
@@ -98,8 +108,17 @@ class Settings(Table):
     _ids_in_any_case = field_validator("claws", mode="before")(_lower_keys)
 
     def rules_for(self, claw_id: str) -> ClawRules | None:
-        """None for a Claw that may propose nothing."""
-        return ClawRules() if self.claws is None else self.claws.get(claw_id.lower())
+        """None for a Claw that may propose nothing. Giving one Claw its hosts does not shut out the others."""
+        if self.claws is None:
+            return ClawRules()
+        if claw_id.lower() in self.claws:
+            return self.claws[claw_id.lower()]
+        if self.claws and all(rules.is_only_for_the_sandbox for rules in self.claws.values()):
+            return ClawRules()
+        return None
+
+    def hidden_globs(self, rules: ClawRules) -> list[str]:
+        return [each for pattern in (*self.hide, *rules.hide) for each in alternatives(pattern)]
 
 
 def _culprit(text: bytes, complaint: str) -> str:

@@ -1,15 +1,18 @@
-"""Making a person's amendments part of a proposal that is being approved."""
+"""Storing a person's amendments with the decision. The content goes to the store, and only hashes to the trail."""
 
 import hashlib
+import os
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sentinel.engine.simulate.effects import Effect, Request
-from sentinel.policy.settings import Audit
-from sentinel.proposals.evidence import as_json
 from sentinel.protocol.errors import SentinelError
-from sentinel.review.amendments import Amended
+from sentinel.protocol.messages import AmendedContent
+from sentinel.review.amendments import Amended, Amendment
 from sentinel.store import states
+from sentinel.store.amendments import StoredAmendment
+from sentinel.store.encryption import is_encrypted
 from sentinel.store.records import Record
 from sentinel.store.store import Store
 
@@ -20,7 +23,6 @@ def store_amendments(
     requests: Sequence[Request[Any]],
     amended: Mapping[int, Amended],
     effects: Mapping[int, Effect],
-    limits: Audit,
 ) -> None:
     """Inside the decision's change, whose lock keeps a second approver from writing to the pack too."""
     states.require(store.proposals.header(record.id), "pending")
@@ -41,14 +43,66 @@ def store_amendments(
         if effect.differs_from(record.body.effects[index])
     }
 
-    room = limits.plan_bytes
     for index, each in amended.items():
-        sides: dict[str, dict[str, Any]] = {}
-        for name, content in (("proposed", each.proposed), ("approved", each.result)):
-            sides[name] = {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
-            if len(content) <= min(limits.file_bytes, room):
-                room -= len(content)
-                sides[name] |= as_json(content)
-        _, edited, skipped, split = each.amendment
-        how = {"edited": edited is not None, "skipped_hunks": sorted(skipped), "split": split}
-        store.note("amendment", record.header, index=index, path=record.body.effects[index].path, **how, **sides)
+        if skipped := each.amendment.skipped - each.amendment.dropped:
+            record.outcome.skipped_hunks[index] = len(skipped)
+        if each.amendment.dropped:
+            record.outcome.dropped_hunks[index] = len(each.amendment.dropped)
+        row = _as_stored(record, index, each.amendment)
+        _keep(store, record, row._replace(proposed=each.proposed, written=each.result, wanted=each.wanted))
+        store.note(
+            "amendment",
+            record.header,
+            index=index,
+            path=row.path,
+            edited=row.edited is not None,
+            skipped_hunks=sorted(each.amendment.skipped),
+            dropped_hunks=sorted(each.amendment.dropped),
+            split=each.amendment.split,
+            skipped_mode=each.amendment.skip_mode,
+            proposed=_size_and_hash(each.proposed),
+            approved=_size_and_hash(each.result),
+        )
+
+
+def keep_for_next_proposal(store: Store, record: Record, amendments: Mapping[int, Amendment]) -> None:
+    """Inside the change of a decision that runs nothing. A draft's next proposal starts from these."""
+    if record.body.draft:
+        for index, amendment in amendments.items():
+            _keep(store, record, _as_stored(record, index, amendment))
+
+
+def amended_contents(store: Store, proposal_id: str) -> list[AmendedContent]:
+    """Of the amendments that were approved and have not been purged."""
+    return [
+        AmendedContent(
+            index=each.op,
+            proposed_base64=b64encode(each.proposed).decode(),
+            written_base64=b64encode(each.written).decode(),
+            wanted_base64=b64encode(each.wanted).decode(),
+            mode_skipped=each.hunks["skip_mode"],
+        )
+        for each in store.amendments.of(store.proposals.header(proposal_id)["id"])
+        if each.proposed is not None and each.written is not None and each.wanted is not None
+    ]
+
+
+def _keep(store: Store, record: Record, amendment: StoredAmendment) -> None:
+    if not is_encrypted(amendment.path) or is_encrypted(os.path.realpath(store.path)):
+        store.amendments.add(record.id, amendment)
+
+
+def _as_stored(record: Record, index: int, amendment: Amendment) -> StoredAmendment:
+    hunks = {
+        "basis": amendment.basis,
+        "skip_hunks": sorted(amendment.skipped - amendment.dropped),
+        "drop_hunks": sorted(amendment.dropped),
+        "split": amendment.split,
+        "skip_mode": amendment.skip_mode and not amendment.drop_mode,
+        "drop_mode": amendment.drop_mode,
+    }
+    return StoredAmendment(index, record.body.effects[index].path, hunks, amendment.content)
+
+
+def _size_and_hash(content: bytes) -> dict[str, Any]:
+    return {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sentinel.engine.simulate.effects import Request
+from sentinel.merge.diff import LARGEST
 from sentinel.protocol import params
 from sentinel.protocol.errors import InvalidParams
 from sentinel.protocol.messages import Header
 from sentinel.review.amendments import Amendment, is_amendable
-from sentinel.review.diffs import LARGEST
 from sentinel.store import states
 from sentinel.store.records import Record
 from sentinel.store.store import Store
@@ -20,13 +20,17 @@ from sentinel.store.store import Store
 class Choice:
     skipped: frozenset[int] = frozenset()
     amendments: Mapping[int, Amendment] = field(default_factory=dict)  # of operations that are not skipped
+    dropped: frozenset[int] = frozenset()  # those of the skipped that are to leave their draft too
 
     @classmethod
-    def of(cls, skip: Sequence[int] | None, amend: Sequence[params.Amend] | None) -> "Choice":
-        skipped, amend = frozenset(skip or ()), amend or ()
+    def of(
+        cls, skip: Sequence[int] | None, amend: Sequence[params.Amend] | None, drop: Sequence[int] | None = None
+    ) -> "Choice":
+        dropped, amend = frozenset(drop or ()), amend or ()
+        skipped = dropped.union(skip or ())
         if len({each.index for each in amend}) < len(amend):
             raise InvalidParams("amend: an operation is given twice")
-        return cls(skipped, {each.index: _amendment(each) for each in amend if each.index not in skipped})
+        return cls(skipped, {each.index: _amendment(each) for each in amend if each.index not in skipped}, dropped)
 
     @property
     def key(self) -> object:
@@ -40,6 +44,7 @@ class Choice:
         return {index for index, each in self.amendments.items() if each.split}
 
     def check(self, header: Header, requests: Sequence[Request[Any]]) -> None:
+        check_indexes("drop", self.dropped, header)
         check_indexes("skip", self.skipped, header)
         check_indexes("amend", self.amendments, header)
         for index in self.amendments:
@@ -69,4 +74,7 @@ def _amendment(sent: params.Amend) -> Amendment:
         raise InvalidParams(f"amend: the content_base64 of operation {sent.index} is not base64") from None
     if content and len(content) > LARGEST:
         raise InvalidParams(f"amend: the content of operation {sent.index} is too large")
-    return Amendment(sent.basis, content, frozenset(sent.skip_hunks or ()), bool(sent.split))
+    dropped = frozenset(sent.drop_hunks or ())
+    skipped = dropped.union(sent.skip_hunks or ())
+    skip_mode = sent.skip_mode or sent.drop_mode
+    return Amendment(sent.basis, content, skipped, bool(sent.split), dropped, skip_mode, sent.drop_mode)

@@ -8,9 +8,10 @@ from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
 from sentinel.policy.settings import SettingsFile
-from sentinel.proposals.amending import store_amendments
+from sentinel.proposals.amending import keep_for_next_proposal, store_amendments
 from sentinel.proposals.checking import Checker, Findings
 from sentinel.proposals.choosing import Choice, check_indexes, pending
+from sentinel.proposals.evidence import recordable
 from sentinel.proposals.executing import NO_JOURNAL
 from sentinel.proposals.finishing import Finisher
 from sentinel.proposals.jobs import Job
@@ -50,11 +51,12 @@ class Decisions:
         reason: str | None = None,
         amend: Sequence[params.Amend] = (),
         notes: Sequence[params.Note] = (),
+        drop: Sequence[int] = (),
     ) -> Header:
         record, requests = pending(self._store, proposal_id)
         if digest != record.header["digest"]:
             raise WrongDigest("that digest is not this proposal's, so the answer was for another briefing")
-        choice = Choice.of(skip, amend)
+        choice = Choice.of(skip, amend, drop)
         choice.check(record.header, requests)
         record.outcome.notes = {note.index: note.text for note in notes}
         check_indexes("notes", record.outcome.notes, record.header)
@@ -67,12 +69,15 @@ class Decisions:
 
         for index in choice.skipped:
             record.outcome.statuses[index] = "skipped"
-        answer = {"user_phrase": phrase, "approver_uid": caller.uid, "approver_pid": caller.pid, "reason": reason}
+        record.outcome.dropped = dict.fromkeys(sorted(choice.dropped), True)
+        who = {"approver_uid": caller.uid, "approver_pid": caller.pid}
+        answer = {"user_phrase": recordable(phrase), **who, "reason": reason}
         with self._store.change():
             if findings.amended:
-                limits = self._settings.current.audit
-                store_amendments(self._store, record, requests, findings.amended, findings.effects, limits)
-            self._record_decision(record, approved, answer, irreversible_phrase=irreversible_phrase)
+                store_amendments(self._store, record, requests, findings.amended, findings.effects)
+            elif findings.stale or not approved:
+                keep_for_next_proposal(self._store, record, choice.amendments)
+            self._record_decision(record, approved, answer, irreversible_phrase=recordable(irreversible_phrase))
             if approved and not findings.stale:
                 self._run_later(record)
         if findings.stale:
@@ -201,6 +206,8 @@ def _as_decided(record: Record, index: int) -> dict[str, Any]:
     }
     if index in outcome.notes:
         operation["note"] = outcome.notes[index]
+    if index in outcome.dropped:
+        operation["dropped"] = True
     if index in outcome.amended:
         operation["amended"] = True
     return operation

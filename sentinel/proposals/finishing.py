@@ -98,7 +98,9 @@ class Finisher:
         self._store.versions.keep(record.id, journal, (done - destroyed) | stuck)
         effects = (record.body.effects[index] for index in destroyed if not record.body.labels[index].by_claw)
         gone = (effect.destination or effect.path for effect in effects if effect.replaces or effect.verb == "delete")
-        self._store.content.wipe_at((path, record.id) for path in gone)
+        places = [(path, record.id) for path in gone]
+        self._store.content.wipe_at(places)
+        self._store.amendments.wipe_at(places)
         left = [*litter.after_commit(journal, done, destroyed, stuck), *purged]
         reason = record.header["reason"] if intact else "the approver kept what a failed rollback had left"
         self._end(record, "commit", reason, left)

@@ -18,6 +18,7 @@ class Locations:
         self.store = self.private / "store.db"
         self.reserve = self.private / "reserve"
         self.drafts = self.private / "drafts"
+        self.confined = self.private / "confined"
         self.area = self.private / "kept"
         self.content = self.private / "content"
         self.segments = self.private / "trail"

@@ -1,7 +1,9 @@
 """The shapes of results and notifications. Later releases may add fields."""
 
 from datetime import UTC, datetime
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
+
+from sentinel.protocol.repeats import Repeats
 
 PROTOCOL = 1
 CONFIRM = "I confirm"
@@ -48,6 +50,8 @@ class Header(TypedDict):
     approver_uid: int | None  # null for a decision by mutation_default
     approver_pid: int | None
     path: NotRequired[str]  # the one path, or the folder, that it is about
+    command: NotRequired[str]  # for a draft's plan: the last command line,
+    cwd: NotRequired[str]  # and the folder in which it ran
     by_person: NotRequired[Literal[True]]  # an undo, restore or purge that no Claw asked for
     ran_at: NotRequired[str]
     undone: NotRequired[Literal["all", "part"]]  # these two only from proposal.list and proposal.get
@@ -66,6 +70,9 @@ class Operation(TypedDict):
     executor: NotRequired[Literal["claw"]]
     reversible: NotRequired[Literal[False]]
     amended: NotRequired[Literal[True]]  # the person changed what it writes
+    dropped: NotRequired[Literal[True]]  # skipped, and to be taken out of its draft
+    skipped_hunks: NotRequired[int]  # left out, and still wanted later
+    dropped_hunks: NotRequired[int]  # left out for good
     note: NotRequired[str]  # the person's words about it
     undone: NotRequired[Literal[True]]
 
@@ -95,6 +102,7 @@ class Group(TypedDict):
     indexes: list[int]
     destructive: bool
     folded: NotRequired[Literal[True]]  # by-products, such as caches
+    outside: NotRequired[Literal[True]]  # of a draft: outside its work tree or current folder
 
 
 class Briefing(TypedDict):
@@ -127,6 +135,7 @@ class Review(TypedDict):
     problems: list[Problem]  # why each of those is stale or dependent
     amended: list[int]
     lines: list[Lines]
+    repeats: NotRequired[Repeats]  # hunks that make the same change, and those that do not
 
 
 class Hunk(TypedDict):
@@ -144,11 +153,29 @@ class Change(TypedDict):
     added: int | None
     removed: int | None
     basis: str | None  # an amendment must quote it; null where there can be none
+    mode_change: NotRequired[Literal[True]]  # it also changes the mode, which can be chosen apart
 
 
 class NewContent(TypedDict):
     content_base64: str
     basis: str
+
+
+class AmendedContent(TypedDict):
+    index: int
+    proposed_base64: str
+    written_base64: str
+    wanted_base64: str  # what was written, plus the hunks that were skipped but not dropped
+    mode_skipped: bool  # the change of mode was skipped, and not dropped
+
+
+class Choices(TypedDict):
+    """What the person chose in an earlier proposal, in the form that `proposal.decide` takes."""
+
+    skip: list[int]
+    drop: list[int]
+    amend: list[dict[str, Any]]
+    notes: list[dict[str, Any]]
 
 
 class Result(TypedDict):
@@ -196,6 +223,8 @@ class KeptVersion(TypedDict):
 
 
 class Confinement(TypedDict):
-    socket_folder: str  # holds only a claw.sock that is bound to the Claw, and outlives the daemon
+    socket_folder: str  # holds only a claw.sock that is bound to the Claw, while the caller's process lives
     roots: list[str] | None  # absolute, with links unresolved; null where the settings give none
     hidden: list[str]  # Sentinel's own files and folders, resolved
+    hosts: list[str]  # that the settings allow this Claw to reach
+    hide: list[str]  # globs from the settings, with braces expanded

@@ -18,6 +18,7 @@ def _moment(text: str) -> str:
 
 
 T = TypeVar("T")
+Name = Annotated[str, AfterValidator(lambda name: check_name("", name))]
 Many = Annotated[list[T], Field(fail_fast=True)]  # a million mistakes must not cost a million explanations
 Path = Annotated[str, AfterValidator(lambda path: absolute("", path, None))]
 Moment = Annotated[str, AfterValidator(_moment)]
@@ -114,7 +115,10 @@ class Amend(Params):
     basis: str
     content_base64: str | None = None
     skip_hunks: Many[Annotated[int, Field(ge=0)]] | None = None
+    drop_hunks: Many[Annotated[int, Field(ge=0)]] | None = None
     split: bool | None = None
+    skip_mode: bool = False
+    drop_mode: bool = False
 
 
 class Note(Params):
@@ -124,6 +128,7 @@ class Note(Params):
 
 class Review(ById):
     skip: Many[int] | None = None
+    drop: Many[int] | None = None
     amend: Many[Amend] | None = None
 
 
@@ -166,17 +171,31 @@ class Restore(Params):
 class Purge(Params):
     ids: Many[str] | None = None
     older_than_days: Annotated[float, Field(ge=0, le=365_000)] | None = None
+    path: Path | None = None
     history: bool = False
 
     @model_validator(mode="after")
     def _says_what(self) -> Self:
-        if self.ids is None and self.older_than_days is None:
-            raise ValueError("give ids or older_than_days")
-        if self.history and (self.ids is not None or self.older_than_days is None):
+        if self.ids is None and self.older_than_days is None and self.path is None:
+            raise ValueError("give ids, older_than_days or path")
+        if self.history and (self.ids is not None or self.path is not None):
             raise ValueError("history goes with older_than_days alone")
         return self
 
 
 class Confine(Params):
-    claw_id: Annotated[str, AfterValidator(lambda claw_id: check_name("", claw_id))]
+    claw_id: Name
     folders: Many[Path] | None = None
+    hidden: Many[Path] | None = None
+
+
+class NetworkUse(Params):
+    open: bool = False
+    reached: Many[str] = Field(default_factory=list)
+    refused: Many[str] = Field(default_factory=list)
+
+
+class AuditNetwork(Params):
+    claw_id: Name
+    program: Name
+    network: NetworkUse

@@ -14,6 +14,9 @@ T = TypeVar("T")
 _INVISIBLE = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+_TIME = "%Y-%m-%d %H:%M:%S"
+# Not inside quotes, where a name with spaces always stands: a name must be shown as it is.
+_SHOWN_TIME = re.compile(r'"(?:\\.|[^"\\\n])*"|(?<=\s)\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [+-]\d{4}\b')
 _ONE_WORD = re.compile(r"[\w./~+@%=:-]+")
 
 
@@ -75,11 +78,28 @@ def show_size(size: float) -> str:
 
 
 def show_time(timestamp: str) -> str:
-    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    """A time inside one of the daemon's messages. It has its offset, so that `in_local_time` can convert it."""
+    return datetime.fromisoformat(timestamp).astimezone().strftime(f"{_TIME} %z")
+
+
+def in_local_time(text: str) -> str:
+    """Rewrite the times in one of the daemon's messages for the reader's zone, which need not be the daemon's."""
+
+    def convert(found: re.Match[str]) -> str:
+        try:
+            return datetime.strptime(found[0], f"{_TIME} %z").astimezone().strftime(_TIME)
+        except (ValueError, OverflowError):  # a quoted name
+            return found[0]
+
+    return _SHOWN_TIME.sub(convert, text)
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def and_more(number: int) -> str:
+    return f"and {number:,} more"
 
 
 def first_few(items: Collection[T], most: int, show: Callable[[T], str] = str, more: str = "and {} more") -> list[str]:

@@ -1,4 +1,4 @@
-"""A person's changes to what an operation writes: other content, fewer hunks, or both."""
+"""A person's changes to what an operation writes: other content, fewer hunks, or the file's old mode."""
 
 import hashlib
 from collections.abc import Sequence
@@ -18,8 +18,11 @@ from sentinel.protocol.text import show_path
 class Amendment(NamedTuple):
     basis: str  # of the content that the person saw
     content: bytes | None  # in place of the Claw's
-    skipped: frozenset[int]  # hunks, of the diff with that content
+    skipped: frozenset[int]  # all hunks that are left out, of the diff with that content
     split: bool  # that diff has a hunk for each run of changed lines
+    dropped: frozenset[int] = frozenset()  # those of the skipped that are to leave the draft too
+    skip_mode: bool = False  # the file keeps its mode, whether that change is skipped or dropped
+    drop_mode: bool = False
 
 
 class Amended(NamedTuple):
@@ -28,6 +31,7 @@ class Amended(NamedTuple):
     offered: bytes  # the result, had no hunk been skipped
     result: bytes
     amendment: Amendment
+    wanted: bytes  # the result, plus the hunks that were skipped but not dropped
 
 
 class Outdated(Conflict):
@@ -68,18 +72,26 @@ def amend(simulation: Simulation, index: int, request: Request[Any], amendment: 
     if basis_of(replaced or NOTHING, proposed) != amendment.basis:
         raise Outdated(f"{show_path(spot.path)} is no longer as it was when it was amended")
 
-    result = offered = proposed.read() if amendment.content is None else amendment.content
+    changes_mode = spot.node is not None and "mode" in fields and int(fields["mode"], 8) != spot.node.permissions
+    keeps_old_mode = amendment.skip_mode and changes_mode
+    old = replaced or NOTHING
+    result = wanted = offered = proposed.read() if amendment.content is None else amendment.content
     if amendment.skipped:
-        hunks = _shown_hunks(replaced or NOTHING, Content(offered), amendment.split)
+        hunks = _shown_hunks(old, Content(offered), amendment.split)
         if max(amendment.skipped) >= len(hunks):
             raise InvalidParams(f"amend: operation {index} has no hunk {max(amendment.skipped)}")
-        if len(amendment.skipped) == len(hunks):
+        if len(amendment.skipped) == len(hunks) and (keeps_old_mode or not changes_mode):
             raise InvalidParams(f"amend: no hunk of operation {index} is left; skip the operation instead")
-        result = patch((replaced or NOTHING).read(), hunks, amendment.skipped)
-    if result == offered == proposed.read():
+        result = patch(old.read(), hunks, amendment.skipped)
+        wanted = patch(old.read(), hunks, amendment.dropped)
+    if result == offered == proposed.read() and not keeps_old_mode:
         return None
     fields = {**fields, "amended": True}
     fields.pop("mtime_ns", None)  # it was the time of other content
+    if keeps_old_mode:
+        del fields["mode"]
+        fields.pop("xattrs", None)  # an ACL sets the mode too
     if replaced is not None:
         fields["expect_sha256"] = hashlib.sha256(replaced.read()).hexdigest()
-    return Amended(request._replace(fields=fields, content=result), proposed.read(), offered, result, amendment)
+    amended = request._replace(fields=fields, content=result)
+    return Amended(amended, proposed.read(), offered, result, amendment, wanted)

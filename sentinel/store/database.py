@@ -15,7 +15,7 @@ from sentinel.engine.volumes import mount_of, mount_table
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import show_path
 
-FORMAT = 2
+FORMAT = 3
 # A failure ends the transaction anyway. Told so, SQLite does not journal each row that fires a trigger.
 INSERT_MANY = "INSERT OR ROLLBACK INTO"
 _HEADROOM = 256 << 10

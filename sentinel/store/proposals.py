@@ -14,12 +14,14 @@ from sentinel.engine.volumes import lineage
 from sentinel.protocol.errors import UnknownProposal
 from sentinel.protocol.locations import spellings
 from sentinel.protocol.messages import Header, State, timestamp
+from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.text import clip, escape
 from sentinel.store import codec, states
 from sentinel.store.content import Contents
 from sentinel.store.database import Database, below, encode
 from sentinel.store.records import Body, Caller, Outcome, Record, Rollback
 
+_LONGEST_COMMAND = 500
 _NEXT_TURN = "SELECT ifnull(max(turn), 0) + 1 FROM proposals WHERE turn NOT NULL"
 
 
@@ -44,6 +46,8 @@ class Proposals:
         parts = self._put(record.id, "requests", codec.dump_requests(requests))
         parts += self._put(record.id, "body", codec.dump_body(body))
         header["digest"] = hashlib.sha256(parts).hexdigest()
+        if body.trusted and body.draft:
+            name_command(header, body.draft)
         self._database.run(
             "INSERT INTO proposals (id, claw, state, created_at, key, sent, header) VALUES (?,?,?,?,?,?,?)",
             *(record.id, encode(header["claw_id"]), header["state"], header["created_at"]),
@@ -195,6 +199,14 @@ class Proposals:
             sql = "SELECT proposal FROM paths WHERE folder = ? AND instr(names, ?)"
             numbers.update(self._database.column(sql, folder + b"/", b"/%s/" % name))
         return numbers
+
+
+def name_command(header: Header, draft: DraftReport) -> None:
+    """Put a draft's last command in its header, so that a list of proposals can show it."""
+    if draft["commands"]:
+        header["command"] = clip(draft["commands"][-1], _LONGEST_COMMAND)
+    if "cwd" in draft:
+        header["cwd"] = draft["cwd"]
 
 
 def _path_rows(number: int, body: Body) -> list[tuple[bytes, int, bytes]]:

@@ -18,6 +18,7 @@ class Caller(NamedTuple):
     uid: int
     pid: int
     claw_id: str | None = None  # the only one that a confined caller may be
+    hidden: frozenset[str] = frozenset()  # the resolved paths that a confined caller's sandbox hides
 
 
 class Label(NamedTuple):
@@ -50,6 +51,7 @@ class Story(TypedDict):
     headline: NotRequired[str]  # how it begins
     own: NotRequired[str]  # the type of the one proposal that it undoes, if a person asked for that
     remarks: list[str]  # what it leaves out, or cannot know
+    warnings: NotRequired[list[str]]
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Body:
     description: str | None = None  # the Claw's words for the whole plan
     draft: DraftReport | None = None
     story: Story | None = None
+    trusted: bool = False  # `sentinel try` wrote the draft's report, so it is not just the Claw's claim
 
 
 @dataclass
@@ -74,6 +77,9 @@ class Outcome:
     reached: int | None = None  # see Failure; None where any step may have run
     notes: dict[int, str] = field(default_factory=dict)  # the person's
     amended: dict[int, bool] = field(default_factory=dict)
+    dropped: dict[int, bool] = field(default_factory=dict)  # among the skipped
+    skipped_hunks: dict[int, int] = field(default_factory=dict)  # how many, for each amended operation
+    dropped_hunks: dict[int, int] = field(default_factory=dict)
     fingerprints: dict[int, str] = field(default_factory=dict)  # of the effects that amendments have changed
 
     def fork(self) -> "Outcome":
@@ -145,6 +151,12 @@ class Record:
                 operation["error"] = errors[index]
             if index in self.outcome.amended:
                 operation["amended"] = True
+            if index in self.outcome.dropped:
+                operation["dropped"] = True
+            if index in self.outcome.skipped_hunks:
+                operation["skipped_hunks"] = self.outcome.skipped_hunks[index]
+            if index in self.outcome.dropped_hunks:
+                operation["dropped_hunks"] = self.outcome.dropped_hunks[index]
             if index in self.outcome.notes:
                 operation["note"] = self.outcome.notes[index]
             operations.append(operation)

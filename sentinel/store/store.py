@@ -1,14 +1,15 @@
 """The store as a whole, and the transaction in which its parts change together."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Header
+from sentinel.store.amendments import Amendments
+from sentinel.store.confined import Bindings
 from sentinel.store.content import Contents
-from sentinel.store.database import Database, encode
+from sentinel.store.database import Database
 from sentinel.store.litter import LitterList
 from sentinel.store.logs import Log, LogFailure
 from sentinel.store.migrations import migrate
@@ -27,6 +28,8 @@ class Store:
         self.reserve = reserve or Reserve(places.reserve)
         self.content = Contents(database, places.content)
         self.proposals = Proposals(database, self.content)
+        self.amendments = Amendments(database)
+        self.confined = Bindings(database)
         self.runs = Runs(database)
         self.versions = Versions(database)
         self.litter = LitterList(database)
@@ -61,11 +64,3 @@ class Store:
         """Add an audit record about a proposal. Inside `change`."""
         about = {"proposal_id": header["id"], "claw_id": header["claw_id"], "operation_type": header["operation_type"]}
         self.audit.add(event, **about, **({"by_person": True} if "by_person" in header else {}), **fields)
-
-    def remember_confined(self, claw_id: str) -> None:
-        """A restart must open this Claw's socket again, for a sandbox that is still running."""
-        with self.database.transaction():
-            self.database.run("INSERT OR IGNORE INTO confined VALUES (?)", encode(claw_id))
-
-    def confined_claws(self) -> list[str]:
-        return list(map(json.loads, self.database.column("SELECT claw FROM confined")))

@@ -9,7 +9,7 @@ import click
 
 from sentinel.protocol.errors import UnknownProposal
 from sentinel.protocol.messages import Header
-from sentinel.protocol.text import escape
+from sentinel.protocol.text import escape, first_few
 from sentinel_client.commands.common import locations
 from sentinel_client.sdk.blocking import call
 
@@ -21,8 +21,10 @@ _UNITS = {
 _CANDIDATES_SHOWN = 5
 
 
-def find_proposal(abbreviation: str) -> Header:
-    """The one proposal whose id starts so."""
+def find_proposal(abbreviation: str | None, *, committed: bool = False) -> Header:
+    """The one proposal whose id starts so. Without an id it is the last plan: with `committed`, the last that ran."""
+    if abbreviation is None:
+        return _last_committed() if committed else _last_proposed()
     if not (prefix := abbreviation.strip().lower()):
         raise click.UsageError("an id must not be empty")
     found: list[Header] = call(
@@ -31,9 +33,35 @@ def find_proposal(abbreviation: str) -> Header:
     if not found:
         raise UnknownProposal(f'no proposal\'s id starts with "{escape(prefix)}"; `sentinel log` lists them')
     if len(found) > 1:
-        ids = [header["id"] for header in found[:_CANDIDATES_SHOWN]] + ["..."] * (len(found) > _CANDIDATES_SHOWN)
+        ids = first_few(found, _CANDIDATES_SHOWN, lambda header: header["id"], more="...")
         raise UnknownProposal("\n  ".join([f'"{escape(prefix)}" is ambiguous; it starts these ids:', *ids]))
     return found[0]
+
+
+def _last_proposed() -> Header:
+    found: list[Header] = call(locations().approver_socket, "proposal.list", limit=1)["proposals"]
+    if not found:
+        raise UnknownProposal("there is no proposal yet")
+    return found[0]
+
+
+def _last_committed() -> Header:
+    """Plans run in the order of their approval, so one that waited long may have run after newer ones."""
+    socket = locations().approver_socket
+    newest = _without_purges(call(socket, "proposal.list", state="committed")["proposals"])
+    if not newest:
+        raise UnknownProposal("no plan has run yet")
+    since = max(map(_ran_at, newest))
+    later = _without_purges(call(socket, "proposal.list", state="committed", ran_since=since)["proposals"])
+    return max([*newest, *later], key=_ran_at)
+
+
+def _without_purges(headers: list[Header]) -> list[Header]:
+    return [each for each in headers if not ("by_person" in each and each["operation_type"] == "purge")]
+
+
+def _ran_at(header: Header) -> str:
+    return header.get("ran_at") or header["decided_at"] or header["created_at"]
 
 
 def absolute(path: str) -> str:

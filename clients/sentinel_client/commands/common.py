@@ -7,7 +7,7 @@ import click
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
-from sentinel.protocol.text import count, escape, show_path
+from sentinel.protocol.text import count, escape, in_local_time, show_path
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
 
@@ -51,6 +51,6 @@ def report_errors() -> Iterator[None]:
 def explain(error: SentinelError) -> str:
     """The message names only the first problem, so where there are more, list them all."""
     if len(error.problems) < 2:
-        return error.message
-    listed = (f"  target {problem['index']}: {escape(problem['message'])}" for problem in error.problems)
+        return in_local_time(error.message)
+    listed = (f"  target {problem['index']}: {in_local_time(escape(problem['message']))}" for problem in error.problems)
     return "\n".join([f"{count(len(error.problems), 'problem')}:", *listed])

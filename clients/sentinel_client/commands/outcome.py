@@ -1,4 +1,4 @@
-"""What `propose`, `undo`, `restore` and `purge` share: waiting for an outcome, telling it, and the exit code."""
+"""What the commands that propose share: asking or waiting for an answer, telling the outcome, and the exit code."""
 
 import sys
 import time
@@ -12,9 +12,10 @@ import click
 
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, OverLimit, WrongState
 from sentinel.protocol.messages import Event, Proposal, State
-from sentinel.protocol.text import count, escape, short_id, show_path, show_size
+from sentinel.protocol.text import and_more, count, escape, short_id, show_path, show_size
 from sentinel_client.commands import display
-from sentinel_client.commands.common import explain, locations
+from sentinel_client.commands.asking import ask_here
+from sentinel_client.commands.common import INTERRUPTED, explain, locations
 from sentinel_client.sdk import blocking, flows
 
 EXIT_CODES_HELP = (
@@ -53,23 +54,50 @@ def refusals() -> Iterator[None]:
 
 
 def request(method: str, *, no_wait: bool, as_json: bool, **params: Any) -> NoReturn:
-    """Have the daemon write a proposal for the person, and follow it."""
+    """Have the daemon write a proposal for the person, and ask them about it."""
     socket_path = locations().approver_socket
     with refusals():
         proposal = blocking.call(socket_path, method, **params)
-    follow(socket_path, proposal, no_wait=no_wait, as_json=as_json)
+    raise click.exceptions.Exit(exit_code(ask_or_wait(proposal, no_wait=no_wait, as_json=as_json, err=False)))
+
+
+def ask_or_wait(proposal: Proposal, *, no_wait: bool = False, as_json: bool = False, err: bool = True) -> State:
+    """Ask on the person's terminal if there is one, or else wait for `sentinel-approve`. Returns the final state.
+
+    With `err`, standard output gets nothing but the JSON of `as_json`, or the id of `no_wait`.
+    If the person leaves the question, or stops waiting, the program exits with 130 and the proposal stands.
+    """
+    places = locations()
+    if no_wait or proposal["state"] != "pending" or not ask_here(places, proposal["id"]):
+        return _wait_and_tell(places.approver_socket, proposal, no_wait=no_wait, as_json=as_json, err=err)
+    answered: Proposal = blocking.call(places.approver_socket, "proposal.get", id=proposal["id"])
+    if as_json:
+        display.print_json(answered)
+    if answered["state"] == "pending":
+        click.echo(f"The proposal stands. Answer {short_id(proposal['id'])} in `sentinel-approve`.", err=True)
+    if answered["state"] in ("pending", "executing"):
+        raise click.exceptions.Exit(INTERRUPTED)
+    return answered["state"]
 
 
 def follow(socket_path: Path, proposal: Proposal, *, no_wait: bool, as_json: bool) -> NoReturn:
+    """For a Claw, which never asks: wait for the outcome, tell it and exit."""
+    state = _wait_and_tell(socket_path, proposal, no_wait=no_wait, as_json=as_json, err=False)
+    raise click.exceptions.Exit(exit_code(state))
+
+
+def _wait_and_tell(socket_path: Path, proposal: Proposal, *, no_wait: bool, as_json: bool, err: bool) -> State:
     if not no_wait:
         proposal = _wait(socket_path, proposal)
-    if as_json or no_wait:
+    if err or as_json or no_wait:
         click.echo("\n".join(_outcome(proposal)), err=True)
+    else:
+        display.print_lines(_outcome(proposal))
     if as_json:
         display.print_json(proposal)
-    else:
-        display.print_lines([proposal["id"]] if no_wait else _outcome(proposal))
-    raise click.exceptions.Exit(exit_code(proposal["state"]))
+    elif no_wait:
+        display.print_lines([proposal["id"]])
+    return proposal["state"]
 
 
 def exit_code(state: State) -> int:
@@ -109,7 +137,7 @@ def _outcome(proposal: Proposal) -> list[str]:
     ]
     lines += display.operation_lines(notable[:_OPERATIONS_SHOWN], "  ")
     if len(notable) > _OPERATIONS_SHOWN:
-        lines.append(f"  and {len(notable) - _OPERATIONS_SHOWN:,} more: `sentinel show {short_id(proposal['id'])}`")
+        lines.append(f"  {and_more(len(notable) - _OPERATIONS_SHOWN)}: `sentinel show {short_id(proposal['id'])}`")
     return lines
 
 
