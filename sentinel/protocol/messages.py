@@ -102,7 +102,7 @@ class Group(TypedDict):
     indexes: list[int]
     destructive: bool
     folded: NotRequired[Literal[True]]  # by-products, such as caches
-    outside: NotRequired[Literal[True]]  # of a draft: outside its work tree or current folder
+    outside: NotRequired[str]  # of a draft: the folders that it lies outside of, as shown
 
 
 class Briefing(TypedDict):
