@@ -67,6 +67,7 @@ class Merge:
         self._at: dict[Place, set[Key]] = defaultdict(set)
         self._inside: dict[Key, set[Key]] = defaultdict(set)
         self._unchecked: list[Key] = []
+        self._brought_back: set[Key] = set()  # by force, and only once
         self._was_at = {version.place: key for key, version in self.base.items()}
         self._was_inside: dict[Key, list[Key]] = defaultdict(list)
         for key, version in self.base.items():
@@ -160,7 +161,7 @@ class Merge:
                 self._hold(wanted.doubt)
 
     def _hold(self, first: Key, *, whole: bool = False) -> None:
-        """Leave an entry as it is now. What it was to replace stays too, and so does a file that it is the backup of."""
+        """Leave an entry as it is now. So stays what it was to replace, and a file that it is the backup of."""
         waiting = [(first, whole)]
         while waiting:
             key, whole = waiting.pop()
@@ -219,10 +220,11 @@ class Merge:
                 self.conflicts.add(self.now[key].path)
                 self.held.add(key)
             self._hold(folder)
-        elif folder in self.held:
+        elif folder in self.held or folder in self._brought_back:
             self._hold(key)
         elif self._force:
             self.conflicts.add(self.wanted[key].path)
+            self._brought_back.add(folder)
             self._choose(folder, self.wanted[folder].place, self.wanted[folder].entry)
         else:
             self._conflict(key)

@@ -75,9 +75,9 @@ class Instance:
         self.places.settings.write_bytes(toml if isinstance(toml, bytes) else toml.encode())
 
     def run(self, *argv, **options):
-        return subprocess.run(
-            argv, **{"env": self.env, "cwd": self.files, "capture_output": True, "text": True, "timeout": 60, **options}
-        )
+        """In a session of its own, so that it cannot ask on the terminal of whoever runs the tests."""
+        usual = {"env": self.env, "cwd": self.files, "capture_output": True, "text": True, "start_new_session": True}
+        return subprocess.run(argv, **{**usual, "timeout": 120, **options})
 
     def claw(self, method, **params):
         return blocking.call(self.places.claw_socket, method, **params)

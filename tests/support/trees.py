@@ -52,3 +52,8 @@ def portrait(root):
             same_as = first_names.setdefault((info.st_dev, info.st_ino), name)
             facts.update(content=path.read_bytes(), mtime=info.st_mtime_ns, same_as=same_as)
     return found
+
+
+def timeless(picture):
+    """A portrait without its mtimes. An undo gives the present time to content that replaces other content."""
+    return {name: {**facts, "mtime": None} for name, facts in picture.items()}
