@@ -21,5 +21,5 @@ Invariants:
    again by any recovery of that wave, and a file is renamed aside to be checked and cut. What differs goes back, or
    stays where it is and is named.
 7. Slots are removed only after the store durably lists them as litter. No other file in a stage is ever removed.
-8. A step that is folded into an earlier one is never played. It is in effect exactly when that one is.
+8. A step that is coalesced into an earlier one is never played. It is in effect exactly when that one is.
 """

@@ -2,16 +2,18 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sentinel.engine.errands import checkpoint, reach
+from sentinel.protocol.holes import data_ranges
 
 _CHUNK = 1 << 20
+_ZEROS = bytes(_CHUNK)
 
 
 class Extent(NamedTuple):
-    """A stretch of a file."""
+    """A range of a file. Without a file it is a hole, which reads as zeros."""
 
     file: str
     offset: int
@@ -23,7 +25,11 @@ class Extent(NamedTuple):
         return os.open(self.file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
-        if start < self.size:
+        if not self.file:
+            for at in range(start, self.size, _CHUNK):
+                checkpoint()
+                yield _ZEROS[: self.size - at]
+        elif start < self.size:
             descriptor = self.open()
             try:
                 for at in range(start, self.size, _CHUNK):
@@ -34,6 +40,19 @@ class Extent(NamedTuple):
 
     def read(self) -> bytes:
         return b"".join(self.chunks())
+
+    def data_chunks(self) -> Iterator[tuple[int, bytes]]:
+        """Like `chunks`, but without the holes. Each comes with its offset in the extent."""
+        if not (self.file and self.size):
+            return
+        descriptor = self.open()
+        try:
+            for start, end in data_ranges(descriptor, self.offset, self.offset + self.size):
+                for at in range(start, end, _CHUNK):
+                    checkpoint()
+                    yield at - self.offset, os.pread(descriptor, min(_CHUNK, end - at), at)
+        finally:
+            os.close(descriptor)
 
 
 class Content:
@@ -92,9 +111,54 @@ class Content:
             self._sha256 = digest.hexdigest()
         return self._sha256
 
+    def sparse_digest(self) -> str:
+        """A hash that reads no holes. It leaves out blocks of zeros, so it is the same wherever the holes are."""
+        digest = hashlib.sha256(b"%d" % self.size)
+        for number, block in self._blocks():
+            if block != _ZEROS:
+                digest.update(number.to_bytes(8))
+                digest.update(block)
+        return digest.hexdigest()
+
+    def _blocks(self) -> Iterator[tuple[int, bytes | bytearray]]:
+        """The blocks that hold any data, by number. Each is padded with zeros to the full size."""
+        number, block = 0, bytearray()
+        for offset, data in self._data_chunks():
+            while data:
+                if offset // _CHUNK != number and block:
+                    yield number, block.ljust(_CHUNK, b"\0")
+                    block = bytearray()
+                number, within = divmod(offset, _CHUNK)
+                fitting, data = data[: _CHUNK - within], data[_CHUNK - within :]
+                offset += len(fitting)
+                if len(fitting) == _CHUNK:
+                    yield number, fitting
+                else:
+                    block += bytes(within - len(block)) + fitting
+        if block:
+            yield number, block.ljust(_CHUNK, b"\0")
+
+    def _data_chunks(self) -> Iterator[tuple[int, bytes]]:
+        start = 0
+        for piece in self.pieces:
+            if isinstance(piece, bytes):
+                yield from ((start + at, piece[at : at + _CHUNK]) for at in range(0, len(piece), _CHUNK))
+            else:
+                yield from ((start + at, data) for at, data in piece.data_chunks())
+            start += _size(piece)
+
 
 def _size(piece: bytes | Extent) -> int:
     return len(piece) if isinstance(piece, bytes) else piece.size
+
+
+def with_holes(data: Content, holes: Iterable[Sequence[int]]) -> Content:
+    """The content of a sparse file, from its data end to end and the offset and size of each hole."""
+    pieces, position, used = list[bytes | Extent](), 0, 0
+    for offset, size in holes:
+        pieces += [*data.part(used, used + offset - position).pieces, Extent("", 0, size)]
+        position, used = offset + size, used + offset - position
+    return Content(*pieces, *data.part(used).pieces)
 
 
 NOTHING = Content()

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import structlog
 
-from sentinel.engine.volumes import Mount, lineage, mount_table
+from sentinel.engine.volumes import Mount, mount_table, self_and_parents
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import timestamp
 from sentinel.protocol.text import show_path
@@ -34,7 +34,7 @@ class Hung(SentinelError):
 
 def on_the_way(path: str, table: Mapping[str, Mount]) -> list[Mount]:
     """The mounts that may hang a look at this path, outermost first."""
-    return [mount for above in lineage(path) if (mount := table.get(above)) and mount.may_hang][::-1]
+    return [mount for above in self_and_parents(path) if (mount := table.get(above)) and mount.may_hang][::-1]
 
 
 class Watch:

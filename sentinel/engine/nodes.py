@@ -1,6 +1,5 @@
 """Entries of the tree as a plan leaves them. A node reads the real tree only where it is asked to."""
 
-import errno
 import os
 import stat
 from collections import deque
@@ -11,6 +10,7 @@ from operator import attrgetter
 
 from sentinel.engine.content import NOTHING, Content, Extent
 from sentinel.engine.readings import Info, Readings
+from sentinel.engine.xattrs import Xattrs, after_chmod, read_carried
 from sentinel.protocol.locations import AREA_NAME
 
 _FOLDER_BYTES_A_MISS = 400  # listing so much of a folder costs about one failed lstat
@@ -44,6 +44,7 @@ class Inodes:
             node.twins = self._twins.setdefault((info.st_dev, info.st_ino), [])
             for twin in node.twins[:1]:
                 node.mode, node.length, node.tail, node.mtime = twin.mode, twin.length, twin.tail, twin.mtime
+                node.xattrs = twin.xattrs
             node.twins.append(node)
         return node
 
@@ -52,8 +53,8 @@ class Node:
     """Its content is the first `length` bytes of the real file at `origin`, then `tail`."""
 
     __slots__ = (
-        "default_mode", "info", "kind", "length", "lineage", "listing", "mode", "mtime", "name", "origin",
-        "readings", "real", "tail", "twins",
+        "default_mode", "group", "identity", "info", "kind", "length", "listing", "mode", "mtime", "name", "origin",
+        "readings", "real", "tail", "twins", "xattrs",
     )  # fmt: skip
 
     def __init__(
@@ -62,17 +63,27 @@ class Node:
         self.name = name
         self.mode = mode
         self.kind = _KINDS.get(mode & 0o170000, "special file")
-        self.origin = origin  # also lends its owner and xattrs
+        self.origin = origin  # also lends its owner, group and xattrs
         self.info = info
         self.readings = readings
         self.real = info is not None  # the very inode at `origin`, not a copy or a replacement of it
-        self.lineage = origin  # which entry this is to a person: it lasts through moves and edits
+        self.identity = origin  # which entry this is to a person: it lasts through moves and edits
         self.length = info.st_size if info else 0
         self.tail = NOTHING
-        self.mtime = info.st_mtime_ns if info else None  # None: whenever it is written
+        self.mtime = info.st_mtime_ns if info else None  # None: whenever it is written; see also times.py
+        self.group: int | None = None  # these two only where the plan has set them
+        self.xattrs: Xattrs | None = None
         self.default_mode = False  # the umask or a default ACL will decide
         self.listing: Listing | None = None
         self.twins: list[Node] | None = None
+
+    @property
+    def lineage(self) -> str:  # OLD NAME
+        return self.identity
+
+    @lineage.setter
+    def lineage(self, value: str) -> None:
+        self.identity = value
 
     @property
     def size(self) -> int:
@@ -81,6 +92,11 @@ class Node:
     @property
     def permissions(self) -> int:
         return stat.S_IMODE(self.mode)
+
+    @property
+    def wanted_group(self) -> int | None:
+        """The group that it should have once it is built. None leaves that to its folder."""
+        return self.info.st_gid if self.group is None and self.info else self.group
 
     @property
     def names(self) -> "list[Node]":
@@ -104,8 +120,12 @@ class Node:
             return self.tail.read()
         return os.fsencode(self.readings.ask(os.readlink, self.origin))
 
-    def xattr_names(self) -> list[str]:
-        return list_xattrs(self.origin) if self.origin else []
+    def carried_xattrs(self) -> dict[str, bytes]:
+        """Its user xattrs and ACLs at this point of the plan, apart from what a new entry will inherit."""
+        xattrs = self.xattrs
+        if xattrs is None:
+            xattrs = self.readings.ask(read_carried, self.origin) if self.readings and self.origin else {}
+        return after_chmod(xattrs, self.mode)
 
     def walk(self) -> "Entries":
         """Itself and all inside, each folder before its entries, by suffix: "", "/a", "/a/b"."""
@@ -117,8 +137,9 @@ class Node:
         twins: dict[int, list[Node]] = {}
         for suffix, node in self.walk():
             made = copies[suffix] = Node(node.name, node.mode, node.origin, node.info, node.readings)
-            made.real, made.lineage, made.default_mode = False, node.lineage, node.default_mode
+            made.real, made.identity, made.default_mode = False, node.identity, node.default_mode
             made.length, made.tail, made.mtime = node.length, node.tail, node.mtime
+            made.group, made.xattrs = node.group, node.xattrs
             made.listing = Listing() if node.listing else None
             if node.twins:
                 made.twins = twins.setdefault(id(node.twins), [])
@@ -225,12 +246,3 @@ class Listing:
                     self.get(name)
             self._inodes = None
         return sorted(self._entries.values(), key=attrgetter("name"))
-
-
-def list_xattrs(path: str) -> list[str]:
-    try:
-        return os.listxattr(path, follow_symlinks=False)
-    except OSError as error:
-        if error.errno != errno.ENOTSUP:
-            raise
-        return []

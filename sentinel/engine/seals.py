@@ -10,11 +10,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from sentinel.engine.nodes import Node
+from sentinel.engine.times import WriteOrder
 from sentinel.protocol.locations import AREA_NAME
 
 Seal = dict[str, str]  # by suffix, as in Node.walk
 
-HASHED_SIZE = 256 << 10  # a larger file is known by its size and mtime
+SMALL_SIZE = 256 << 10  # a larger file is hashed in a way that passes over its holes
 
 
 def sha256(node: Node, start: int = 0) -> str:
@@ -39,9 +40,9 @@ def parting_seal(node: Node) -> Seal:
 
 
 def _parting_stamp(node: Node) -> str:
-    if node.kind == "file" and node.real and node.mtime is not None:
+    if node.kind == "file" and node.real and _has_certain_time(node):
         return _outlines(node)[1]
-    if node.kind == "file" and node.size <= HASHED_SIZE:
+    if node.kind == "file" and node.size <= SMALL_SIZE:
         with suppress(PermissionError):
             return sha256(node)[:32]
     return _outlines(node)[0] if node.kind == "file" else _stamp(node)
@@ -67,20 +68,23 @@ def _stamp(node: Node) -> str:
         return f"link {os.fsdecode(node.link_text())}"
     if node.kind != "file":
         return node.kind
-    if node.size <= HASHED_SIZE:
-        with suppress(PermissionError):
-            return sha256(node)[:32]
-    return _outlines(node)[1]
+    with suppress(PermissionError):
+        return sha256(node)[:32] if node.size <= SMALL_SIZE else f"blocks {node.data().sparse_digest()[:32]}"
+    return _outlines(node)[1 if _has_certain_time(node) else 0]
+
+
+def _has_certain_time(node: Node) -> bool:
+    return node.mtime is not None and not isinstance(node.mtime, WriteOrder)
 
 
 def fingerprint(entries: Iterable[tuple[str, Node]]) -> str:
     digest = hashlib.sha256()
     for suffix, node in entries:
-        facts: tuple[object, ...] = (suffix, node.kind, node.lineage, node.tail.size)
+        facts: tuple[object, ...] = (suffix, node.kind, node.identity, node.tail.size)
         if node.info and node.kind != "folder" and (node.real or node.length):
             facts += (node.length, node.info.st_mtime_ns, node.info.st_ctime_ns)
             if node.info.st_ctime_ns % 10_000_000 == 0:  # a clock as coarse as FAT's misses quick edits
-                facts += (_stamp(node),)
+                facts += (_outlines(node)[1] if node.size > SMALL_SIZE else _stamp(node),)
         digest.update(ascii(facts).encode())
         if node.tail.pieces:
             for chunk in node.tail.chunks():

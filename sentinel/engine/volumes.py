@@ -48,7 +48,7 @@ def mount_table() -> Mapping[str, Mount]:
 
 
 def mount_of(path: str, table: Mapping[str, Mount]) -> Mount:
-    return next((table[above] for above in lineage(path) if above in table), Mount("/", "", 0, "/"))
+    return next((table[above] for above in self_and_parents(path) if above in table), Mount("/", "", 0, "/"))
 
 
 @lru_cache(maxsize=1)
@@ -64,7 +64,7 @@ class Mounts:
     def __init__(self, table: Mapping[str, Mount]) -> None:
         self.kinds = {point: mount.kind for point, mount in table.items()}
         self.foreign_devices = {mount.device for mount in table.values() if mount.kind not in NATIVE}
-        self.holders = {folder for point in self.kinds for folder in lineage(point)}
+        self.holders = {folder for point in self.kinds for folder in self_and_parents(point)}
 
 
 class Volume:
@@ -98,7 +98,7 @@ class Volume:
         """Choose the highest writable folder on the way to `folder`."""
         if self.area:
             return
-        way = [above for above in lineage(folder) if len(above) >= len(self.root)]
+        way = [above for above in self_and_parents(folder) if len(above) >= len(self.root)]
         base = next((above for above in reversed(way) if self._ask(_is_writable, above)), self.root)
         self.area = os.path.join(base, AREA_NAME)
 
@@ -147,7 +147,7 @@ def is_reachable(root: str) -> bool:
     return True
 
 
-def lineage(path: str) -> Iterator[str]:
+def self_and_parents(path: str) -> Iterator[str]:
     """The path, then each folder above it."""
     while path != "/":
         yield path
@@ -184,3 +184,6 @@ def _works(attempt: Callable[..., object], *arguments: object) -> bool:
             raise
         return False
     return True
+
+
+lineage = self_and_parents  # OLD NAME

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from sentinel.engine.actions.catalog import simulate
+from sentinel.engine.actions.catalog import chosen, simulate
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.script import Script
 from sentinel.engine.simulate.simulation import Simulation
@@ -96,10 +96,10 @@ class Checker:
         else:
             simulation.check_access = check_access
             if survey:
-                for index in sorted(set(range(len(requests))).difference(skip)):
+                for index in chosen(simulation, requests, skip):
                     survey.simulate(simulation, index)
             else:
-                simulate(simulation, enumerate(requests), skip)
+                simulate(simulation, ((index, requests[index]) for index in chosen(simulation, requests, skip)))
         outdated = {index: why for index, why in self._outdated(record, requests).items() if index not in skip}
         return simulation, simulation.conflicts | outdated | simulation.forbidden
 

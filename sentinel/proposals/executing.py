@@ -9,13 +9,14 @@ from typing import Any
 
 import structlog
 
+from sentinel.engine.content import Extent
 from sentinel.engine.errands import CalledOff, reach, uninterrupted
 from sentinel.engine.execute import litter, playback
 from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.execute.playback import Failure, Progress, Unwound
-from sentinel.engine.execute.staging import stage
+from sentinel.engine.execute.staging import require_intact, stage
 from sentinel.engine.hangs import Hung
 from sentinel.engine.seals import still_as_read
 from sentinel.engine.simulate.effects import Request
@@ -27,7 +28,8 @@ from sentinel.proposals.finishing import Applied, Finisher
 from sentinel.proposals.jobs import Job
 from sentinel.proposals.texts import written_texts
 from sentinel.protocol.locations import Locations
-from sentinel.protocol.text import show_path
+from sentinel.protocol.text import escape, show_path
+from sentinel.protocol.writers import writers
 from sentinel.store.content import Text
 from sentinel.store.database import StoreFailure
 from sentinel.store.logs import LogFailure
@@ -73,7 +75,7 @@ class Executor:
         try:
             prepared = self._prepare(record, work, requests, staged, progress, kernel)
             applied = Applied(requests, self._texts(record, work, requests), work.destroyed)
-            if problems := _changed_meanwhile(work):
+            if problems := _changed_meanwhile(work) or _being_written(record, work):
                 return self._insist(
                     record, job, lambda: self._finisher.stale(record, problems, staged, False), staged, kernel
                 )
@@ -109,6 +111,7 @@ class Executor:
         if any(each.seeds or os.path.dirname(each.folder) != self._area for each in staged):
             with self._store.database.transaction():  # a restart could not guess these places
                 self._store.proposals.put_staging(record.id, staged)
+        _require_sparse_content_intact(record, requests)
         stage(work, kernel, progress)
         journal = work.journal()
         playback.sync_all(journal, kernel, reached=0)
@@ -206,3 +209,33 @@ def _changed_meanwhile(work: Work) -> dict[int, str]:
         for node in nodes
         if not still_as_read(node)
     }
+
+
+def _being_written(record: Record, work: Work) -> dict[int, str]:
+    """A draft leaves out what a program was writing when it was proposed. Another may have begun since."""
+    if not record.body.draft:
+        return {}
+    overridden = set(record.body.draft.get("overridden", ()))
+    files = {
+        (node.info.st_dev, node.info.st_ino): (op, node.origin)
+        for op, nodes in work.witnesses
+        for node in nodes
+        if node.kind == "file" and node.info and node.origin not in overridden
+    }
+    problems = {}
+    if files:
+        for identity, process in writers({inode for _, inode in files}).items():
+            if identity in files:
+                op, path = files[identity]
+                problems[op] = f"{show_path(path)} is open for writing in {escape(process)}"
+    return problems
+
+
+def _require_sparse_content_intact(record: Record, requests: list[Request[Any]]) -> None:
+    """Staging checks other content as it copies it. This it copies in parts, which have no hash of their own."""
+    for index, request in enumerate(requests):
+        if "holes" in request.fields and isinstance(request.content, Extent):
+            try:
+                require_intact(request.content)
+            except OSError as error:
+                raise Failure(playback.describe(error, record.body.effects[index].path), index) from error

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sentinel.engine.execute.playback import Progress
 from sentinel.engine.hangs import on_the_way
-from sentinel.engine.volumes import Mount, lineage, mount_of, mount_table
+from sentinel.engine.volumes import Mount, mount_of, mount_table, self_and_parents
 from sentinel.store.records import Record, Rollback
 
 
@@ -17,7 +17,7 @@ class Claim:
     def __init__(self, paths: Iterable[str]) -> None:
         table = mount_table()
         self._names = {name for path in paths for name in _true_names(path, table)}
-        self._ways = {above for name in self._names for above in lineage(name)}
+        self._ways = {above for name in self._names for above in self_and_parents(name)}
 
     @classmethod
     def of(cls, record: Record) -> "Claim":

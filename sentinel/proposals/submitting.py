@@ -9,6 +9,7 @@ from sentinel.engine.actions.catalog import DEFINITIONS, simulate
 from sentinel.policy.settings import ClawRules, SettingsFile
 from sentinel.proposals.checking import Checker
 from sentinel.proposals.deciding import Decisions
+from sentinel.proposals.expecting import require_as_expected
 from sentinel.proposals.validation import ValidPlan, validate_plan
 from sentinel.protocol import json_steps
 from sentinel.protocol.errors import Conflict, NotPermitted, OverLimit, SentinelError
@@ -46,7 +47,8 @@ class Submissions:
 
     def submit(self, caller: Caller, sent: dict[str, Any], key: str | None, upload: Upload | None = None) -> Record:
         with self._pack(upload) as pack:
-            known_by = keyed(key, [sent, [each.sha256 for each in upload.extents]] if upload else sent)
+            same = {name: value for name, value in sent.items() if name != "umask"}  # a retry may run under another
+            known_by = keyed(key, [same, [each.sha256 for each in upload.extents]] if upload else same)
             plan = self._validate(caller, sent, upload)
             return self.original(plan.claw_id, known_by) or self._queue(caller, plan, pack, known_by)
 
@@ -127,7 +129,10 @@ class Submissions:
         proposer = "claw" if caller.proposer == "person" and plan.story is None else caller.proposer
         with self._logging_refusals(caller, plan):
             simulation = self._checker.begin(plan.claw_id, proposer, proposal_id, None)
-            simulate(simulation, enumerate(plan.requests)).raise_problems()
+            simulate(simulation, enumerate(plan.requests))
+            if plan.expect and not simulation.forbidden:
+                require_as_expected(plan.expect, simulation.judge)
+            simulation.raise_problems()
         mark_dangling(simulation)
         if queued:
             self._checker.latest.keep(proposal_id, (), simulation)
@@ -194,6 +199,9 @@ def _peer(caller: Caller) -> dict[str, Any]:
 
 def _only_makes_new_things(body: Body) -> bool:
     return not any(label.by_claw or label.irreversible for label in body.labels) and all(
-        DEFINITIONS[effect.verb].undone_by == "delete" and effect.kind != "link" and not effect.replaces
+        DEFINITIONS[effect.verb].undone_by == "delete"
+        and effect.link_text is None
+        and effect.kind != "link"
+        and not effect.replaces
         for effect in body.effects
     )

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import stat
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, get_args, get_type_hints
@@ -10,17 +11,41 @@ from pydantic import TypeAdapter
 
 from sentinel.engine.content import Extent
 from sentinel.engine.simulate.effects import Request
+from sentinel.engine.xattrs import ACLS, is_valid_acl
 from sentinel.protocol.actions import ACTIONS, ClawAction, Passage, Shape, normal_action
 from sentinel.protocol.errors import InvalidParams, OverLimit
-from sentinel.protocol.fields import absolute, as_bytes, check_name, explain, known_fields, path_text, unknown
+from sentinel.protocol.fields import (
+    absolute,
+    as_bytes,
+    check_name,
+    explain,
+    is_carried_xattr,
+    known_fields,
+    path_text,
+    unknown,
+)
 from sentinel.protocol.plan import DraftReport, Plan
 from sentinel.protocol.text import clip, escape
 from sentinel.store.records import Story
 
 _CONTENT = ("content", "content_base64", "content_upload", "content_file")
-_TARGET_FIELDS = frozenset(_CONTENT).union(ClawAction.__annotations__, *(shape.fields for shape in ACTIONS.values()))
-_PLAN_FIELDS, _PASSAGE_FIELDS = frozenset(Plan.__annotations__), frozenset(Passage.__annotations__)
+_CONTENT_FIELDS = (*_CONTENT, "holes")
+_MAKE_ENTRIES = {"create", "write", "append", "mkdir", "symlink", "link", "move", "copy"}  # if only parent folders
+_LARGEST_FILE = 1 << 62
+_TARGET_FIELDS = frozenset(_CONTENT_FIELDS).union(
+    ClawAction.__annotations__, *(shape.fields for shape in ACTIONS.values())
+)
+_PLAN_FIELDS = frozenset(Plan.__annotations__) | {"umask", "expect"}
+_PASSAGE_FIELDS = frozenset(Passage.__annotations__)
 _PLAN, _BY_CLAW, _PASSAGE = (TypeAdapter(shape).validator for shape in (Plan, ClawAction, Passage))
+
+
+class Expected(NamedTuple):
+    """What a plan's author saw at a path. Inode 0 means that nothing was there."""
+
+    path: str
+    inode: int
+    ctime_ns: int
 
 
 class ValidPlan(NamedTuple):
@@ -30,6 +55,7 @@ class ValidPlan(NamedTuple):
     description: str | None = None
     draft: DraftReport | None = None
     story: Story | None = None  # only a plan that Sentinel wrote has one
+    expect: Sequence[Expected] = ()
 
 
 def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[Extent] = ()) -> ValidPlan:
@@ -41,26 +67,49 @@ def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[
             )
     try:
         fields = known_fields(sent, _PLAN_FIELDS)
-        plan: Plan = _PLAN.validate_python(_outline(fields, "targets"), strict=True)
+        outline = {name: value for name, value in _outline(fields, "targets").items() if name != "expect"}
+        plan: Plan = _PLAN.validate_python(outline, strict=True)
         if not fields["targets"]:
             raise ValueError("targets: there must be at least one")
         check_name("claw_id", plan["claw_id"])
         check_name("operation_type", plan["operation_type"])
         if "cwd" in plan:
             plan["cwd"] = absolute("cwd", plan["cwd"], None)
+        umask = _umask(fields["umask"]) if "umask" in fields else None
+        expect = _expected(fields.get("expect", []), plan.get("cwd"), 2 * most_operations)
     except ValueError as error:
         raise InvalidParams(f"plan: {explain(error)}") from None
 
     requests, problems = [], {}
     for index, target in enumerate(fields["targets"]):
         try:
-            requests.append(_request(target, plan, uploads))
+            requests.append(_request(target, plan, uploads, umask))
         except ValueError as error:
             problems[index] = explain(error)
     fields["targets"].clear()
     if problems:
         raise InvalidParams.about(problems)
-    return ValidPlan(plan["claw_id"], plan["operation_type"], requests, plan.get("description"), plan.get("draft"))
+    description, draft = plan.get("description"), plan.get("draft")
+    return ValidPlan(plan["claw_id"], plan["operation_type"], requests, description, draft, expect=expect)
+
+
+def _umask(sent: object) -> int:
+    if not (isinstance(sent, str) and re.fullmatch("0?[0-7]{3}", sent)):
+        raise ValueError('umask: must be an octal string such as "022"')
+    return int(sent, 8) | stat.S_IWOTH  # only a mode, which the briefing warns of, can let everyone write
+
+
+def _expected(sent: object, cwd: str | None, most: int) -> list[Expected]:
+    if not isinstance(sent, list) or len(sent) > most:
+        raise ValueError(f"expect: must be a list of at most {most:,} entries")
+    expected = []
+    for each in sent:
+        match each:
+            case [str(path), int(inode), int(ctime_ns)]:
+                expected.append(Expected(absolute("expect", path, cwd), inode, ctime_ns))
+            case _:
+                raise ValueError(f"expect.{len(expected)}: must be [path, inode, ctime_ns]")
+    return expected
 
 
 def _outline(fields: dict[str, Any], members: str) -> dict[str, Any]:
@@ -70,7 +119,7 @@ def _outline(fields: dict[str, Any], members: str) -> dict[str, Any]:
     return {**fields, "executor": fields["executor"].lower()} if isinstance(fields.get("executor"), str) else fields
 
 
-def _request(sent: object, plan: Plan, uploads: Sequence[Extent]) -> Request[Any]:
+def _request(sent: object, plan: Plan, uploads: Sequence[Extent], umask: int | None) -> Request[Any]:
     given = known_fields(sent, _TARGET_FIELDS)
     outline = _outline(given, "edits")
     if not isinstance(name := given.get("action"), str):
@@ -82,6 +131,12 @@ def _request(sent: object, plan: Plan, uploads: Sequence[Extent]) -> Request[Any
     elif action in _CHECKS:
         fields = _CHECKS[action](given, outline, plan.get("cwd"))
         content = _content(fields, given, uploads) if "content" in ACTIONS[action].fields else None
+        if "holes" in given:
+            fields["holes"] = _holes(given["holes"], content)
+        if "mtime_ns" in fields and "written_ns" in fields:
+            raise ValueError("written_ns: cannot be given together with mtime_ns")
+        if umask is not None and action in _MAKE_ENTRIES:
+            fields["umask"] = umask
     else:
         hint = 'if the Claw performs it, set "executor": "claw"'
         raise ValueError(f"unknown action {unknown(name, frozenset(ACTIONS))}; {hint}")
@@ -105,7 +160,7 @@ class _Check:
     def __init__(self, shape: Shape) -> None:
         self._name = shape.names[0]
         self._required = shape.required
-        self._allowed = frozenset(shape.fields).union(_CONTENT if "content" in shape.fields else ())
+        self._allowed = frozenset(shape.fields).union(_CONTENT_FIELDS if "content" in shape.fields else ())
         self._validate = TypeAdapter(shape.type).validator.validate_python
         hints = get_type_hints(shape.type, include_extras=True)
         self._marked = {name: _MARKS[mark] for name, hint in hints.items() if (mark := _mark(hint))}
@@ -117,8 +172,10 @@ class _Check:
             if "path" not in given:
                 raise ValueError("path: Field required")
             missing = min(self._required - given.keys())
-            hint = '; if the Claw moves it by itself, set "executor": "claw"' * (missing == "destination")
-            raise ValueError(f"{missing}: {self._name} needs this field{hint * (self._name == 'move')}")
+            message = f"{missing}: {self._name} needs this field"
+            if self._name == "move":
+                message += '; if the Claw moves it by itself, set "executor": "claw"'
+            raise ValueError(message)
         if outline.get("executor", "sentinel") != "sentinel":
             raise ValueError("executor: Input should be 'sentinel' or 'claw'")
         fields: dict[str, Any] = self._validate({**outline, "action": self._name}, strict=True)
@@ -146,6 +203,46 @@ def _time(name: str, nanoseconds: int, _: str | None) -> int:
     if abs(nanoseconds) >= 1 << 63:
         raise ValueError(f"{name}: must be nanoseconds since 1970, in 64 bits")
     return nanoseconds
+
+
+def _group(name: str, gid: int, _: str | None) -> int:
+    if not 0 <= gid < 0xFFFFFFFF:
+        raise ValueError(f"{name}: must be the number of a group")
+    return gid
+
+
+def _xattrs(name: str, sent: dict[str, str], _: str | None) -> dict[str, str]:
+    xattrs = {}
+    for key, text in sent.items():
+        where = f'{name}: "{escape(clip(key, 60))}"'
+        if not is_carried_xattr(key) or key == "user." or "\0" in key or len(as_bytes(name, key)) > 255:
+            raise ValueError(f"{where} is not the name of a user.* xattr or of a POSIX ACL")
+        try:
+            value = base64.b64decode(text, validate=True)
+        except ValueError:
+            raise ValueError(f"{where} must have a value in base64") from None
+        if len(value) > 1 << 16:
+            raise ValueError(f"{where} is larger than 64 KiB")
+        if key in ACLS and not is_valid_acl(value):
+            raise ValueError(f"{where} is not an ACL as getxattr(2) gives it")
+        xattrs[path_text(name, key)] = text
+    return xattrs
+
+
+def _holes(sent: object, content: bytes | Extent | None) -> list[list[int]]:
+    """The content is the data between them, end to end."""
+    if not isinstance(sent, list) or not isinstance(content, Extent):
+        raise ValueError("holes: must be a list, and goes with content_upload")
+    end, data = 0, 0
+    for each in sent:
+        match each:
+            case [int(offset), int(size)] if end <= offset < offset + size < _LARGEST_FILE:
+                end, data = offset + size, data + offset - end
+            case _:
+                raise ValueError("holes: each must be [offset, size], and begin after the one before it")
+    if data > content.size:
+        raise ValueError("holes: they leave room for more data than was uploaded")
+    return sent
 
 
 def _encoding(name: str, text: str, _: str | None) -> str:
@@ -207,6 +304,8 @@ _MARKS: dict[str, Callable[[str, Any, str | None], object]] = {
     "mode": _matching("0?[0-7]{3,4}", 'an octal string such as "755"'),
     "sha256": _matching("[0-9a-f]{64}", "64 hexadecimal digits"),
     "time": _time,
+    "group": _group,
+    "xattrs": _xattrs,
     "encoding": _encoding,
     "passages": _some_passages,
 }

@@ -14,6 +14,8 @@ Mode = Annotated[str, "mode"]  # octal, such as "755"
 Sha256 = Annotated[str, "sha256"]
 Encoding = Annotated[str, "encoding"]  # one of Python's, such as "utf-16" or "cp1252"
 Time = Annotated[int, "time"]  # nanoseconds since 1970
+Group = Annotated[int, "group"]  # a gid
+Xattrs = Annotated[dict[str, str], "xattrs"]  # in base64: all of user.* and system.posix_acl_* that the entry will have
 
 
 class Passage(TypedDict):
@@ -47,18 +49,29 @@ class _Content(_Common, total=False):
     content_file: str
 
 
+class _Times(TypedDict, total=False):
+    """One of these at most. With neither, the entry gets the time at which the plan runs."""
+
+    mtime_ns: Time
+    written_ns: Time  # also gives it that time, but entries with a later written_ns come out newer
+
+
+class _Rights(TypedDict, total=False):
+    mode: Mode
+    group: Group
+    xattrs: Xattrs
+
+
 class Delete(_Common):
     """Removes a file, a link or a whole folder. It can be undone."""
 
     action: Literal["delete"]
 
 
-class Write(_Content):
+class Write(_Content, _Rights, _Times):
     """Creates or replaces a whole file."""
 
     action: Literal["write", "overwrite"]
-    mode: NotRequired[Mode]
-    mtime_ns: NotRequired[Time]
 
 
 class Edit(_Common):
@@ -84,28 +97,32 @@ class Copy(_Relocation):
     action: Literal["copy"]
 
 
-class Mkdir(_Common):
+class Mkdir(_Common, _Rights):
     """Makes a folder. An existing one is left as it is."""
 
     action: Literal["mkdir"]
-    mode: NotRequired[Mode]
     mtime_ns: NotRequired[Time]
 
 
-class Create(_Content):
+class Create(_Content, _Rights, _Times):
     """Makes a new file. Refused if the name exists."""
 
     action: Literal["create"]
-    mode: NotRequired[Mode]
-    mtime_ns: NotRequired[Time]
 
 
-class Symlink(_Common):
+class Symlink(_Common, _Times):
     """Makes a link at path, pointing to target."""
 
     action: Literal["symlink"]
     target: LinkText
-    mtime_ns: NotRequired[Time]
+
+
+class Link(_Common):
+    """Makes path a hard link to the file at source. A file at path needs overwrite."""
+
+    action: Literal["link"]
+    source: Path
+    overwrite: NotRequired[bool]
 
 
 class Append(_Content):
@@ -119,9 +136,17 @@ class Chmod(_Common):
 
     action: Literal["chmod"]
     mode: Mode
+    xattrs: NotRequired[Xattrs]
 
 
-Action = Delete | Write | Edit | Move | Copy | Mkdir | Create | Symlink | Append | Chmod  # in a briefing's order
+class Touch(_Common, _Times):
+    """Gives an existing entry the present time."""
+
+    action: Literal["touch"]
+
+
+# In a briefing's order.
+Action = Delete | Write | Edit | Move | Copy | Mkdir | Create | Symlink | Link | Append | Chmod | Touch
 
 Executor = Literal["sentinel", "claw"]
 
@@ -152,11 +177,15 @@ class Target(_Loose):
 
     action: Literal[
         "move", "rename", "copy", "create", "write", "overwrite", "append", "edit", "mkdir", "delete", "chmod",
-        "symlink", "import",
+        "symlink", "link", "touch", "import",
     ]  # fmt: skip
     content_file: NotRequired[str]
     encoding: NotRequired[str]
+    source: NotRequired[str]
     mtime_ns: NotRequired[int]
+    written_ns: NotRequired[int]
+    group: NotRequired[int]
+    xattrs: NotRequired[dict[str, str]]
     executor: NotRequired[Executor]
 
 

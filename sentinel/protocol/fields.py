@@ -9,6 +9,8 @@ from pydantic import ValidationError
 
 from sentinel.protocol.text import clip, escape
 
+ACCESS_ACL, DEFAULT_ACL = "system.posix_acl_access", "system.posix_acl_default"
+
 _MEANT = {"remove": "delete", "rm": "delete", "mv": "move", "cp": "copy", "source": "path", "to": "destination"}
 _LONGEST_NAME, _LONGEST_PATH = 200, 4095
 
@@ -63,7 +65,7 @@ def absolute(field: str, path: str, cwd: str | None) -> str:
     if path == "~" or path.startswith("~/"):
         return os.path.expanduser("~") + path[1:]
     if cwd is None:
-        unless = " unless the plan has a cwd" if field in ("path", "destination") else ""
+        unless = " unless the plan has a cwd" if field in ("path", "destination", "source") else ""
         raise ValueError(f'{field}: "{escape(clip(path, 60))}" must start with / or ~/{unless}')
     return f"{cwd}/{path}"
 
@@ -80,3 +82,8 @@ def as_bytes(field: str, text: str) -> bytes:
         return os.fsencode(text)
     except UnicodeEncodeError:
         raise ValueError(f"{field}: has a lone surrogate outside \\udc80-\\udcff") from None
+
+
+def is_carried_xattr(name: str) -> bool:
+    """Whether a plan can set it. The other namespaces belong to root or to a security module."""
+    return name.startswith("user.") or name in (ACCESS_ACL, DEFAULT_ACL)

@@ -42,7 +42,7 @@ def test_target_takes_every_action_and_field():
 def test_mypy_names_an_action_that_the_engine_lacks(scratch):
     shutil.copytree(ROOT / "sentinel", scratch / "sentinel")
     actions = scratch / "sentinel/protocol/actions.py"
-    added = 'class Touch(_Common):\n    action: Literal["touch"]\n\n\nAction = Touch | '
+    added = 'class Shred(_Common):\n    action: Literal["shred"]\n\n\nAction = Shred | '
     actions.write_text(actions.read_text().replace("\nAction = ", f"\n{added}"))
     said = mypy(scratch, "sentinel/engine/actions/catalog.py", path="")
-    assert re.findall(r"(?m)^(\S+):\d+: error.*Literal\['touch'\]", said) == ["sentinel/engine/actions/catalog.py"]
+    assert re.findall(r"(?m)^(\S+):\d+: error.*Literal\['shred'\]", said) == ["sentinel/engine/actions/catalog.py"]

@@ -7,7 +7,7 @@ from collections import Counter
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.store.database import Database
 
-READING = {"forget_folders", "lstat", "listdir", "opened"}
+READING = {"forget_folders", "lstat", "listdir", "getxattr", "opened"}
 CHANGING = sorted(name for name in vars(Kernel) if not name.startswith("_") and name not in READING)
 MODES = ("once", "from then on", "crash")
 

@@ -25,7 +25,7 @@ def outline(shop, proposal_id):
         proposals.record(proposal_id), proposals.requests(proposal_id)
     )
     built = [
-        (build.step.slot, build.nursery, suffix, node.mode, node.mtime, node.origin, node.length, node.tail.pieces)
+        (build.step.slot, build.build_folder, suffix, node.mode, node.mtime, node.origin, node.length, node.tail.pieces)
         for build in work.builds
         for suffix, node in build.node.walk()
     ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sentinel.protocol.errors import InvalidParams
+from sentinel.protocol.holes import data_ranges
 from sentinel.protocol.text import show_path
 
 _CHUNK = 1 << 20
@@ -14,8 +15,18 @@ _CHUNK = 1 << 20
 class Upload(NamedTuple):
     target: int
     path: str
-    size: int
+    length: int  # of the file
     mtime_ns: int
+    ranges: list[tuple[int, int]]  # the start and end of each part that is not a hole
+
+    @property
+    def size(self) -> int:
+        """Of what is sent."""
+        return sum(end - start for start, end in self.ranges)
+
+    def holes(self) -> list[list[int]]:
+        ends, starts = [0, *(end for _, end in self.ranges)], [*(start for start, _ in self.ranges), self.length]
+        return [[end, start - end] for end, start in zip(ends, starts, strict=True) if end < start]
 
 
 def take_files(params: Mapping[str, Any]) -> tuple[Mapping[str, Any], list[Upload]]:
@@ -36,8 +47,11 @@ def take_files(params: Mapping[str, Any]) -> tuple[Mapping[str, Any], list[Uploa
                     uploads.append(_measure(index, target[name], plan.get(names.get("cwd"))))
                 except ValueError as error:
                     problems[index] = f"content_file: {error}"
+                    continue
                 targets[index] = {**target, "content_upload": len(uploads) - 1}
                 del targets[index][name]
+                if holes := uploads[-1].holes():
+                    targets[index]["holes"] = holes
     if problems:
         raise InvalidParams.about(problems)
     return {**params, "plan": {**plan, names["targets"]: targets}}, uploads
@@ -50,11 +64,15 @@ def _measure(index: int, given: object, cwd: object) -> Upload:
     path = os.path.join(folder, os.path.expanduser(given))
     try:
         info = os.stat(path)
+        ranges = [(0, info.st_size)]
+        if stat.S_ISREG(info.st_mode) and info.st_blocks * 512 < info.st_size:
+            with open(path, "rb", buffering=0) as file:
+                ranges = list(data_ranges(file.fileno(), 0, info.st_size))
     except OSError as error:
         raise ValueError(f"{show_path(path)}: {error.strerror}") from None
     if not stat.S_ISREG(info.st_mode):
         raise ValueError(f"{show_path(path)} is not a regular file")
-    return Upload(index, path, info.st_size, info.st_mtime_ns)
+    return Upload(index, path, info.st_size, info.st_mtime_ns, ranges)
 
 
 def chunks(uploads: list[Upload]) -> Iterator[bytes]:
@@ -75,10 +93,13 @@ def _read(upload: Upload) -> Iterator[bytes]:
     try:
         file, left = os.open(upload.path, os.O_RDONLY | os.O_NONBLOCK), upload.size
         try:
-            while 0 < len(chunk := os.read(file, min(left + 1, _CHUNK))) <= left:
-                left -= len(chunk)
-                yield chunk
-            if not (left or chunk) and os.fstat(file).st_mtime_ns == upload.mtime_ns:
+            for start, end in upload.ranges:
+                while start < end and (chunk := os.pread(file, min(end - start, _CHUNK), start)):
+                    start, left = start + len(chunk), left - len(chunk)
+                    yield chunk
+            grown = os.pread(file, 1, upload.length)  # files in /proc have more than their size says
+            info = os.fstat(file)
+            if not (left or grown) and (info.st_size, info.st_mtime_ns) == (upload.length, upload.mtime_ns):
                 return
         finally:
             os.close(file)

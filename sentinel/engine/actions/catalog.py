@@ -1,9 +1,9 @@
 """Every action, and the one simulator that serves submission, staleness, skipping, diffs, undo and execution."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, assert_never, cast
 
-from sentinel.engine.actions import creating, moving, removing, restoring, rewriting, undo
+from sentinel.engine.actions import attributes, creating, linking, moving, removing, restoring, rewriting, undo
 from sentinel.engine.actions.definition import Definition
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import Simulation
@@ -35,7 +35,11 @@ def _define(fields: Action | OwnAction) -> Definition[Any]:
         case "append":
             return rewriting.APPEND
         case "chmod":
-            return rewriting.CHMOD
+            return attributes.CHMOD
+        case "touch":
+            return attributes.TOUCH
+        case "link":
+            return linking.LINK
         case "delete":
             return removing.DELETE
         case "purge":
@@ -51,14 +55,21 @@ DEFINITIONS = {name: _define(cast(Action, {"action": name})) for name in (*ACTIO
 DEFINITIONS["revert"] = undo.UNDO
 
 
-def simulate(
-    simulation: Simulation, requests: Iterable[tuple[int, Request[Any]]], skip: Collection[int] = ()
-) -> Simulation:
+def simulate(simulation: Simulation, requests: Iterable[tuple[int, Request[Any]]]) -> Simulation:
     for index, request in requests:
-        if index not in skip:
-            action = _hand_over if request.by_claw else DEFINITIONS[request.fields["action"]].simulate
-            simulation.attempt(index, request, action)
+        action = _hand_over if request.by_claw else DEFINITIONS[request.fields["action"]].simulate
+        simulation.attempt(index, request, action)
     return simulation
+
+
+def chosen(simulation: Simulation, requests: Sequence[Request[Any]], skip: Collection[int]) -> Iterator[int]:
+    """The indexes of the operations to simulate. In its turn, it notes what a skipped operation calls for."""
+    sources = attributes.skipped_sources(requests, skip)
+    for index in range(len(requests)):
+        if index not in skip:
+            yield index
+        elif index in sources:
+            attributes.touch_skipped_source(simulation, index, sources[index])
 
 
 def _hand_over(simulation: Simulation, request: Request[ClawAction]) -> None:

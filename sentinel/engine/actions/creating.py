@@ -2,17 +2,23 @@
 
 import os
 import stat
+from base64 import b64decode
+from collections.abc import Sequence
 from typing import Any
 
 from sentinel.engine.actions.definition import Definition
-from sentinel.engine.content import NOTHING, Content
-from sentinel.engine.simulate import checks
+from sentinel.engine.content import NOTHING, Content, with_holes
+from sentinel.engine.nodes import Node
+from sentinel.engine.simulate import checks, losses
 from sentinel.engine.simulate.effects import Effect, Request
-from sentinel.engine.simulate.script import lineage_if_appeared, new_node
+from sentinel.engine.simulate.script import identity_if_appeared, new_node
 from sentinel.engine.simulate.simulation import MAY_APPEAR, Simulation
-from sentinel.engine.simulate.tree import Spot
-from sentinel.protocol.actions import Append, Create, Mkdir, Symlink, Write
+from sentinel.engine.simulate.tree import Dentry
+from sentinel.engine.times import requested_time
+from sentinel.engine.xattrs import acl_mode
+from sentinel.protocol.actions import Create, Mkdir, Symlink
 from sentinel.protocol.errors import Conflict
+from sentinel.protocol.fields import ACCESS_ACL, DEFAULT_ACL
 from sentinel.protocol.text import show_path
 
 
@@ -21,52 +27,76 @@ def create(simulation: Simulation, request: Request[Create]) -> None:
 
 
 def symlink(simulation: Simulation, request: Request[Symlink]) -> None:
-    spot = simulation.locate(request.fields["path"], "fill")
-    make(simulation, request, spot, stat.S_IFLNK, Content(os.fsencode(request.fields["target"])))
+    dentry = simulation.locate(request.fields["path"], "fill")
+    make(simulation, request, dentry, stat.S_IFLNK, Content(os.fsencode(request.fields["target"])))
 
 
 def mkdir(simulation: Simulation, request: Request[Mkdir]) -> None:
-    spot = simulation.locate(request.fields["path"], "adjust", follow=checks.names_a_folder(request.fields["path"]))
-    if spot.node and spot.node.kind == "link":
-        spot = simulation.locate(request.fields["path"], "adjust", follow=True)
-        checks.existing(spot, "folder")
-    if spot.node and spot.node.listing:
-        mark = f"{spot.volume.identity}|"
-        simulation.declare(Effect("mkdir", spot.path, None, "folder", mark, mode=mode_of(request), exists=True))
+    dentry = simulation.locate(request.fields["path"], "adjust", follow=checks.names_a_folder(request.fields["path"]))
+    if dentry.node and dentry.node.kind == "link":
+        dentry = simulation.locate(request.fields["path"], "adjust", follow=True)
+        checks.existing(dentry, "folder")
+    if dentry.node and dentry.node.listing:
+        mark = f"{dentry.volume.identity}|"
+        simulation.declare(Effect("mkdir", dentry.path, None, "folder", mark, mode=mode_of(request), exists=True))
     else:
-        make(simulation, request, spot, stat.S_IFDIR)
+        make(simulation, request, dentry, stat.S_IFDIR)
 
 
-def make(simulation: Simulation, request: Request[Any], spot: Spot, kind: int, data: Content = NOTHING) -> None:
-    checks.free(spot)
+def make(simulation: Simulation, request: Request[Any], dentry: Dentry, kind: int, data: Content = NOTHING) -> None:
+    checks.free(dentry)
     if kind != stat.S_IFDIR and checks.names_a_folder(request.fields["path"]):
         raise Conflict(
-            f'a path that ends in "/" names a folder; for {show_path(spot.path)} leave the "/" out, or use mkdir'
+            f'a path that ends in "/" names a folder; for {show_path(dentry.path)} leave the "/" out, or use mkdir'
         )
-    simulation.expect(spot, request)
-    parents = simulation.prepare_to_fill(spot)
-    volume, mode = spot.parent.volume, mode_of(request)
+    simulation.expect(dentry, request)
+    parents = simulation.prepare_to_fill(dentry)
+    volume, mode = dentry.parent.volume, mode_of(request)
     node = new_node(kind, f"+{simulation.script.op}", data, mode)
-    node.mtime = request.fields.get("mtime_ns")
+    node.mtime = requested_time(request.fields)
+    node.group, node.xattrs = request.fields.get("group"), xattrs_of(request, node)
     if node.kind == "link":
-        checks.reproducible([("", node)], spot.path, volume, check_access=False)
+        checks.reproducible([("", node)], dentry.path, volume, check_access=False)
     verb = "create" if request.fields["action"] == "write" else request.fields["action"]
-    lost = ["modes and owners"] if mode is not None and not volume.traits.modes else ()
+    lost: Sequence[str] = ["modes and owners"] if mode is not None and not volume.traits.modes else ()
+    if node.xattrs or node.group is not None:
+        lost = losses.fit([("", node)], dentry)
+    if mode is not None:
+        mode = node.permissions
     shown_kind = MAY_APPEAR if verb == "append" else node.kind
     mark, link_text = f"{volume.identity}|", request.fields.get("target")
-    simulation.declare(Effect(verb, spot.path, None, shown_kind, mark, False, 0, 0, parents, lost, mode, link_text))
-    simulation.script.make_parents(spot)
+    simulation.declare(Effect(verb, dentry.path, None, shown_kind, mark, False, 0, 0, parents, lost, mode, link_text))
+    simulation.script.make_parents(dentry)
     if verb in ("append", "mkdir"):
-        node.lineage = lineage_if_appeared(spot)
-    simulation.script.place(spot, node)
+        node.identity = identity_if_appeared(dentry)
+    simulation.script.place(dentry, node)
 
 
-def content_of(request: Request[Create | Write | Append]) -> Content:
-    return Content(request.content or b"")
+def content_of(request: Request[Any]) -> Content:
+    data = Content(request.content or b"")
+    return (
+        with_holes(data, request.fields["holes"])
+        if "holes" in request.fields and "amended" not in request.fields
+        else data
+    )
+
+
+def xattrs_of(request: Request[Any], node: Node) -> dict[str, bytes] | None:
+    """Those that the request gives the node, if it says."""
+    if "xattrs" not in request.fields:
+        return None
+    if DEFAULT_ACL in request.fields["xattrs"] and not node.listing:
+        raise Conflict(f"{show_path(request.fields['path'])} is not a folder, so it can have no default ACL")
+    return {name: b64decode(value) for name, value in request.fields["xattrs"].items()}
 
 
 def mode_of(request: Request[Any]) -> int | None:
-    return int(request.fields["mode"], 8) if "mode" in request.fields else None
+    """An ACL holds a mode too. Where the request has both, its mode counts, as if a chmod came last."""
+    if "mode" in request.fields:
+        return int(request.fields["mode"], 8)
+    if ACCESS_ACL in request.fields.get("xattrs", ()):
+        return acl_mode(b64decode(request.fields["xattrs"][ACCESS_ACL]))
+    return None
 
 
 CREATE = Definition(create, "Create", undone_by="delete")

@@ -8,11 +8,11 @@ from sentinel.engine.actions.definition import Definition
 from sentinel.engine.actions.removing import discard, fill
 from sentinel.engine.nodes import Node
 from sentinel.engine.seals import fingerprint, parting_seal
-from sentinel.engine.simulate import cautions, checks
+from sentinel.engine.simulate import cautions, checks, losses
 from sentinel.engine.simulate.effects import Effect, Request, Use
 from sentinel.engine.simulate.script import weigh
 from sentinel.engine.simulate.simulation import Simulation
-from sentinel.engine.simulate.tree import Spot
+from sentinel.engine.simulate.tree import Dentry
 from sentinel.protocol.actions import Copy, Move
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.text import show_path
@@ -30,7 +30,7 @@ def move(simulation: Simulation, request: Request[Move]) -> None:
     victim = None if respelled else _victim(simulation, request, destination)
     if node.listing and simulation.check_access and not checks.is_own(node):
         checks.writable(source, node)
-    mark = f"{volume.identity}|{node.lineage}|{fingerprint([('', victim)]) if victim else ''}"
+    mark = f"{volume.identity}|{node.identity}|{fingerprint([('', victim)]) if victim else ''}"
     size = victim.size if victim else 0
     effect = Effect("move", source.path, destination.path, node.kind, mark, bool(victim), 0, size, parents)
     simulation.declare(effect._replace(cautions=cautions.of_replacing(victim, node)) if victim else effect)
@@ -51,7 +51,7 @@ def copy(simulation: Simulation, request: Request[Copy]) -> None:
     transfer(simulation, request, *_endpoints(simulation, request))
 
 
-def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[Spot, Spot, Node]:
+def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[Dentry, Dentry, Node]:
     use: Use = "fill" if request.fields["action"] == "copy" else "vacate"
     source = simulation.locate(request.fields["path"], use)
     wanted = request.fields["destination"]
@@ -70,16 +70,16 @@ def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[S
     return source, destination, node
 
 
-def _is_another_spelling(one: Spot, other: Spot) -> bool:
+def _is_another_spelling(one: Dentry, other: Dentry) -> bool:
     """A FUSE driver may number each spelling's inode apart. A folder of ext4 or f2fs can ignore case too."""
     here, there = one.node, other.node
     if not (here and there and here.real and there.real and here.info and there.info):
         return False
     same_inode = here.info.is_same_inode(there.info) and not here.twins
-    return here.origin == there.origin or (same_inode and one.volume is other.volume)
+    return (here.origin == there.origin and not here.twins) or (same_inode and one.volume is other.volume)
 
 
-def _is_seen_twice(one: Spot, other: Spot) -> bool:
+def _is_seen_twice(one: Dentry, other: Dentry) -> bool:
     """A FUSE or network mount may show a file that is here already. Only a fine clock can tell."""
     here, there = one.node and one.node.info, other.node and other.node.info
     if not (here and there) or one.volume is other.volume or (one.volume.native and other.volume.native):
@@ -88,19 +88,19 @@ def _is_seen_twice(one: Spot, other: Spot) -> bool:
     return same_times and one.name == other.name and here.st_ctime_ns % 10_000_000 != 0
 
 
-def _lies_inside(spot: Spot, folder: Node) -> bool:
-    while spot is not spot.parent:
-        spot = spot.parent
-        if spot.node and spot.node.listing is folder.listing:
+def _lies_inside(dentry: Dentry, folder: Node) -> bool:
+    while dentry is not dentry.parent:
+        dentry = dentry.parent
+        if dentry.node and dentry.node.listing is folder.listing:
             return True
     return False
 
 
-def _differ_only_in_case(one: Spot, other: Spot) -> bool:
+def _differ_only_in_case(one: Dentry, other: Dentry) -> bool:
     return one.parent.node is other.parent.node and one.name.upper() == other.name.upper()
 
 
-def _victim(simulation: Simulation, request: Request[Any], destination: Spot) -> Node | None:
+def _victim(simulation: Simulation, request: Request[Any], destination: Dentry) -> Node | None:
     if not destination.node:
         return None
     shown = show_path(destination.path)
@@ -111,7 +111,7 @@ def _victim(simulation: Simulation, request: Request[Any], destination: Spot) ->
     return simulation.prepare_to_vacate(destination)
 
 
-def transfer(simulation: Simulation, request: Request[Any], source: Spot, destination: Spot, node: Node) -> None:
+def transfer(simulation: Simulation, request: Request[Any], source: Dentry, destination: Dentry, node: Node) -> None:
     """A copy. For a move between volumes, the source then leaves the tree."""
     verb, script = request.fields["action"], simulation.script
     parents = simulation.prepare_to_fill(destination)
@@ -119,7 +119,7 @@ def transfer(simulation: Simulation, request: Request[Any], source: Spot, destin
     made = node.duplicate()
     entries, volume = made.walk(), destination.parent.volume
     checks.reproducible(entries, source.path, volume, check_access=simulation.check_access)
-    read = node.lineage if verb == "move" else fingerprint(node.walk())
+    read = node.identity if verb == "move" else fingerprint(node.walk())
     mark = f"{source.parent.volume.identity}{volume.identity}|{read}|{fingerprint(victim.walk()) if victim else ''}"
     size = (weigh(victim) if victim else 0) + (weigh(node) if verb == "move" else 0)
     path, to = (destination.path, None) if verb == "restore" else (source.path, destination.path)
@@ -132,12 +132,12 @@ def transfer(simulation: Simulation, request: Request[Any], source: Spot, destin
         checks.holds_no_area(victim.walk(), destination.path)
         effect = effect._replace(aged=any(entry.kind == "file" and entry.mtime for _, entry in entries))
     found = cautions.of_replacing(victim, node) if victim else ()
-    simulation.declare(effect._replace(losses=checks.losses(entries, destination), mode=modes, cautions=found))
+    simulation.declare(effect._replace(losses=losses.fit(entries, destination), mode=modes, cautions=found))
 
     simulation.witness(node.walk())
     if verb != "move":
         for _, entry in entries:
-            entry.lineage = f"+{script.op} {entry.lineage}"
+            entry.identity = f"+{script.op} {entry.identity}"
     script.make_parents(destination)
     fill(simulation, request, destination, made)
     if verb == "move":

@@ -10,7 +10,7 @@ from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.script import weigh
 from sentinel.engine.simulate.simulation import Simulation
-from sentinel.engine.simulate.tree import Spot
+from sentinel.engine.simulate.tree import Dentry
 from sentinel.protocol.actions import Delete
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.text import show_path
@@ -29,24 +29,24 @@ class Purge(TypedDict):
 
 
 def delete(simulation: Simulation, request: Request[Delete]) -> None:
-    spot = simulation.locate(request.fields["path"], "vacate")
-    simulation.judge_inside(checks.existing(spot), spot)
-    simulation.expect(spot, request)
-    node = simulation.prepare_to_vacate(spot)
-    if node.name != spot.name:  # the plan takes them for two, as when it writes "A" and then deletes "a"
-        other = show_path(f"{spot.parent.path}/{node.name}")
-        raise Conflict(f"{show_path(spot.path)} is {other} itself: this disk ignores case")
+    dentry = simulation.locate(request.fields["path"], "vacate")
+    simulation.judge_inside(checks.existing(dentry), dentry)
+    simulation.expect(dentry, request)
+    node = simulation.prepare_to_vacate(dentry)
+    if node.name != dentry.name:  # the plan takes them for two, as when it writes "A" and then deletes "a"
+        other = show_path(f"{dentry.parent.path}/{node.name}")
+        raise Conflict(f"{show_path(dentry.path)} is {other} itself: this disk ignores case")
     entries = node.walk()
     if node.listing:
-        checks.holds_no_area(entries, spot.path)
+        checks.holds_no_area(entries, dentry.path)
         if simulation.check_access:
-            checks.removable(entries, spot.path, for_good=request.irreversible)
-    mark, names = f"{spot.parent.volume.identity}|{fingerprint(entries)}", [entry.name for _, entry in entries]
+            checks.removable(entries, dentry.path, for_good=request.irreversible)
+    mark, names = f"{dentry.parent.volume.identity}|{fingerprint(entries)}", [entry.name for _, entry in entries]
     repository, inside = not _REPOSITORIES.isdisjoint(names), len(names) - 1
     simulation.declare(
-        Effect("delete", spot.path, None, node.kind, mark, False, inside, weigh(node), repository=repository)
+        Effect("delete", dentry.path, None, node.kind, mark, False, inside, weigh(node), repository=repository)
     )
-    discard(simulation, request, spot)
+    discard(simulation, request, dentry)
 
 
 def purge(simulation: Simulation, request: Request[Purge]) -> None:
@@ -83,27 +83,27 @@ def _has_successor(simulation: Simulation, path: str, entries: Entries) -> bool:
     return bool(simulation.script.tree.resolve(path).node)
 
 
-def discard(simulation: Simulation, request: Request[Any], spot: Spot) -> None:
-    node = checks.existing(spot)
+def discard(simulation: Simulation, request: Request[Any], dentry: Dentry) -> None:
+    node = checks.existing(dentry)
     simulation.witness(node.walk())
     if request.irreversible:
-        simulation.doom(spot, node)
-    simulation.script.displace(spot, sealed=parting_seal(node) if request.irreversible else None)
+        simulation.doom(dentry, node)
+    simulation.script.displace(dentry, sealed=parting_seal(node) if request.irreversible else None)
 
 
-def fill(simulation: Simulation, request: Request[Any], spot: Spot, node: Node) -> None:
-    if spot.node and not (node.listing or spot.node.listing):
-        simulation.witness([("", spot.node)])
+def fill(simulation: Simulation, request: Request[Any], dentry: Dentry, node: Node) -> None:
+    if dentry.node and not (node.listing or dentry.node.listing):
+        simulation.witness([("", dentry.node)])
         if request.irreversible and (request.fields["action"] not in ("edit", "append") or "amended" in request.fields):
-            simulation.doom(spot, spot.node)
+            simulation.doom(dentry, dentry.node)
         if request.fields["action"] in ("write", "edit"):
-            simulation.script.rewrite(spot, node, undoable=not request.irreversible)
+            simulation.script.rewrite(dentry, node, undoable=not request.irreversible)
         else:
-            simulation.script.replace(spot, node)
+            simulation.script.replace(dentry, node)
         return
-    if spot.node:
-        discard(simulation, request, spot)
-    simulation.script.place(spot, node)
+    if dentry.node:
+        discard(simulation, request, dentry)
+    simulation.script.place(dentry, node)
 
 
 DELETE = Definition(delete, "Delete", undone_by="restore", destructive=True)

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sentinel.engine.execute.steps import Step, dump_step, folded_into, load_step
-from sentinel.engine.volumes import lineage
+from sentinel.engine.execute.steps import Step, coalesced_into, dump_step, load_step
+from sentinel.engine.volumes import self_and_parents
 from sentinel.protocol.json_steps import Mapped
 
 # The names in a stage. Any other is someone's file, such as a sync client's "cursor.1 (conflicted copy)".
 SLOT = re.compile("[0-9]+")
 CURSOR = re.compile(r"cursor\.([0-9]+)")
-NURSERY = re.compile(r"nursery\.[0-9]+")
+BUILD_FOLDER = re.compile(r"nursery\.[0-9]+")
 
 
 class Stage(NamedTuple):
@@ -40,7 +40,7 @@ class Journal:
         """Each wave's number and the positions of the steps to play."""
         ends = [*self.waves[1:], len(self.steps)]
         return [
-            (number, [at for at in range(start, ends[number - 1]) if folded_into(self.steps[at]) is None])
+            (number, [at for at in range(start, ends[number - 1]) if coalesced_into(self.steps[at]) is None])
             for number, start in enumerate(self.waves, 1)
         ]
 
@@ -68,7 +68,7 @@ def _split_into_waves(stages: list[Stage], steps: list[Step]) -> list[int]:
             if name in changed or name in above:
                 return False
             if (parent := name.rpartition("/")[0] or "/") not in above:
-                folders = set(lineage(parent))
+                folders = set(self_and_parents(parent))
                 if not folders.isdisjoint(changed):
                     return False
                 above.update(folders)
@@ -76,7 +76,7 @@ def _split_into_waves(stages: list[Stage], steps: list[Step]) -> list[int]:
         return True
 
     for position, step in enumerate(steps):
-        if folded_into(step) is not None:
+        if coalesced_into(step) is not None:
             continue
         names = step.names() if stages[step.volume].native else None
         if not (names and step.volume == open_volume and claim(names)):

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sentinel.engine.linux import RENAME_EXCHANGE, RENAME_NOREPLACE, renameat2, syncfs
+from sentinel.engine.xattrs import read_xattr
 
 
 class Kernel:
@@ -59,6 +60,9 @@ class Kernel:
     def listdir(self, path: str) -> list[str]:
         with self.opened(path, os.O_RDONLY | os.O_DIRECTORY) as folder:
             return os.listdir(folder)
+
+    def getxattr(self, path: str, name: str) -> bytes | None:
+        return read_xattr(self._alias(path), name)
 
     @contextmanager
     def opened(self, path: str, flags: int = os.O_RDONLY) -> Iterator[int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from sentinel.engine.execute.areas import remove_if_empty, remove_if_unused
-from sentinel.engine.execute.journal import CURSOR, NURSERY, SLOT, Journal
+from sentinel.engine.execute.journal import BUILD_FOLDER, CURSOR, SLOT, Journal
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.steps import Append, SlotStep
 from sentinel.engine.simulate.work import Work
@@ -21,7 +21,7 @@ log = structlog.get_logger()
 class Litter(NamedTuple):
     root: str  # of its volume
     folder: str  # a stage, which goes too if that leaves it empty
-    names: list[str] | None  # None: every slot in it. Its cursor and nurseries go in any case.
+    names: list[str] | None  # None: every slot in it. Its cursor and build folders go in any case.
     seeds: list[str]  # empty folders that a crash may have left among the user's files
 
 
@@ -31,7 +31,7 @@ def of_staging(work: Work) -> list[Litter]:
 
 
 def _seeds(work: Work, volume: int) -> list[str]:
-    return [os.path.join(folder, work.detour_name) for folder, (on, _) in work.nurseries.items() if on == volume]
+    return [os.path.join(folder, work.detour_name) for folder, (on, _) in work.build_folders.items() if on == volume]
 
 
 def after_rollback(journal: Journal) -> list[Litter]:
@@ -77,7 +77,7 @@ def sweep(litter: Litter, kernel: Kernel, *, tidy_area: bool) -> bool:
             if CURSOR.fullmatch(name) or (SLOT.fullmatch(name) and (litter.names is None or name in listed)):
                 _remove(path, kernel)
             elif not SLOT.fullmatch(name):
-                if NURSERY.fullmatch(name):  # it stood among the user's files for an instant
+                if BUILD_FOLDER.fullmatch(name):  # it stood among the user's files for an instant
                     _remove(f"{path}/new", kernel)
                     remove_if_empty(path, kernel)
                 if kernel.lstat(path):

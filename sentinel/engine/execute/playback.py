@@ -5,11 +5,11 @@ import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from sentinel.engine.execute.inspection import find_cursor, operations_in_effect
 from sentinel.engine.execute.journal import Journal, Stage
 from sentinel.engine.execute.kernel import Kernel
-from sentinel.engine.execute.standing import find_cursor, survey
-from sentinel.engine.execute.steps import Append, Declined, InPlace, Move, Place, Step, Unsure, folded_into
-from sentinel.engine.volumes import lineage
+from sentinel.engine.execute.steps import Append, Declined, InPlace, Move, Place, Step, Unsure, coalesced_into
+from sentinel.engine.volumes import self_and_parents
 from sentinel.protocol.text import show_path
 
 
@@ -166,15 +166,15 @@ def unwind(
 
 
 def _add_held_up(unwound: Unwound, held_up: dict[int, str], journal: Journal, kernel: Kernel, reached: int) -> None:
-    """Those that may be in effect are stuck too, and so is whatever was folded into one that is."""
+    """Those that may be in effect are stuck too, and so is whatever was coalesced into one that is."""
     for step in journal.steps:
-        if (head := folded_into(step)) is not None:
+        if (head := coalesced_into(step)) is not None:
             op = journal.steps[head].op
             if op in unwound.reverted:
                 journal.intact.discard(step.op)
             if why := unwound.stuck.get(op) or held_up.get(op):
                 held_up.setdefault(step.op, why)
-    for op, stands in survey(journal, kernel, reached, held_up).items():
+    for op, stands in operations_in_effect(journal, kernel, reached, held_up).items():
         if stands is not False:
             unwound.stuck.setdefault(op, held_up[op])
 
@@ -183,7 +183,7 @@ def _require_in_place(step: Step, placed: Collection[str], kernel: Kernel) -> No
     """Something that the plan made, and that is missing from its folder, counts as removed: no harm is left."""
     if step.has_strayed(kernel):
         path = step.destination if isinstance(step, Move) else step.path
-        missing = [each for each in lineage(path) if each != "/" and not kernel.lstat(each)]
+        missing = [each for each in self_and_parents(path) if each != "/" and not kernel.lstat(each)]
         if not missing or missing[-1] not in placed:
             raise Unsure(f"{show_path(path)} has been moved or replaced by something else")
 

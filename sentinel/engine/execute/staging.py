@@ -3,7 +3,6 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice
 
@@ -13,29 +12,31 @@ from sentinel.engine.execute.journal import Stage
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.playback import Failure, Progress, describe
 from sentinel.engine.execute.steps import Exchange, InPlace, Place, Rewrite
-from sentinel.engine.nodes import Inodes, Node, list_xattrs
-from sentinel.engine.readings import Info
-from sentinel.engine.seals import HASHED_SIZE, seal
-from sentinel.engine.simulate.checks import keeps_xattrs
-from sentinel.engine.simulate.script import DEFAULT_ACL
+from sentinel.engine.nodes import Inodes, Node
+from sentinel.engine.seals import seal
+from sentinel.engine.simulate.owners import may_give, own_groups
 from sentinel.engine.simulate.work import Build, Work
+from sentinel.engine.times import WriteOrder, settle
+from sentinel.engine.xattrs import ACLS, after_chmod, list_xattrs
+from sentinel.protocol.fields import DEFAULT_ACL
+from sentinel.protocol.holes import data_ranges
 from sentinel.protocol.text import show_path
 
 _COPIED_AT_ONCE, _WRITTEN_WHOLE = 16 << 20, 1 << 20
-_ACLS = ("system.posix_acl_access", DEFAULT_ACL)
 
 
 def stage(work: Work, kernel: Kernel, progress: Progress) -> None:
     """Make each stage with its cursor, and fill the slots. Nothing is synced yet."""
     progress.bytes_total = sum(node.size for build in work.builds for _, node in build.node.walk())
+    _settle_times(work)
     path, op = "", None
     try:
         for each in work.stages:
             path = each.folder
             _make_stage(each, kernel)
-        for path, (_, nursery) in work.nurseries.items():
+        for path, (_, build_folder) in work.build_folders.items():
             kernel.mkdir(seed := os.path.join(path, work.detour_name))
-            kernel.rename(seed, nursery)
+            kernel.rename(seed, build_folder)
         with closing(_Stored()) as stored:
             for build in work.builds:
                 path, op = build.step.path, build.step.op
@@ -74,7 +75,7 @@ class _Stored:
             self.close()
             self._open[piece.file] = piece.open()
         data = os.pread(self._open[piece.file], piece.size, piece.offset)
-        _require_intact(piece, data)
+        require_intact(piece, data)
         return data
 
     def close(self) -> None:
@@ -91,10 +92,10 @@ class _Builder:
         self._traits = build.volume.traits
 
     def run(self) -> None:
-        step, top, nursery = self._build.step, self._build.node, self._build.nursery
-        if nursery:
-            self._make(f"{nursery}/new", top)
-            self._kernel.rename(f"{nursery}/new", step.slot)
+        step, top, build_folder = self._build.step, self._build.node, self._build.build_folder
+        if build_folder:
+            self._make(f"{build_folder}/new", top)
+            self._kernel.rename(f"{build_folder}/new", step.slot)
         else:
             self._make(step.slot, top)
 
@@ -112,8 +113,8 @@ class _Builder:
             self._finish(path, node, as_made := self._lstat(path))
 
         if not isinstance(step, InPlace | Rewrite):
-            small_new_file = not top.length and top.size <= HASHED_SIZE and top.mode & stat.S_IRUSR
-            known = len(made) == 1 and (top.listing or small_new_file)
+            readable_new_file = not top.length and top.mode & stat.S_IRUSR
+            known = len(made) == 1 and (top.listing or readable_new_file)
             step.seal = seal(top if known else Inodes().load(step.slot))
         if self._build.volume.native and isinstance(step, Exchange | Place):
             step.inode = as_made.st_ino  # the top came last
@@ -128,7 +129,10 @@ class _Builder:
             file = self._kernel.create(path)
             try:
                 for piece in node.data().pieces:
-                    if isinstance(piece, Extent) and (piece.size > _WRITTEN_WHOLE or not piece.sha256):
+                    if isinstance(piece, Extent) and not piece.file:  # a hole
+                        self._kernel.truncate(file, os.lseek(file, piece.size, os.SEEK_CUR))
+                        self._progress.bytes_done += piece.size
+                    elif isinstance(piece, Extent) and (piece.size > _WRITTEN_WHOLE or not piece.sha256):
                         self._copy_data(piece, file)
                     else:
                         data = piece if isinstance(piece, bytes) else self._stored.read(piece)
@@ -143,11 +147,12 @@ class _Builder:
 
     def _copy_data(self, piece: Extent, file: int) -> None:
         if piece.sha256:
-            _require_intact(piece, piece._replace(sha256=""))
+            require_intact(piece)
         done_before, copied_to = self._progress.bytes_done, piece.offset
         shift = os.lseek(file, 0, os.SEEK_CUR) - piece.offset
+        last = piece.offset + piece.size
         with self._kernel.opened(piece.file) as source:
-            for offset, end in _extents(source, piece.offset, last := piece.offset + piece.size):
+            for offset, end in data_ranges(source, piece.offset, last):
                 while offset < end:
                     self._stop_if_aborted()
                     length = min(end - offset, _COPIED_AT_ONCE)
@@ -163,49 +168,41 @@ class _Builder:
         self._progress.bytes_done = done_before + piece.size
 
     def _finish(self, path: str, node: Node, now: os.stat_result) -> None:
-        if self._traits.modes and (node.info or not node.default_mode or node.mode & stat.S_ISGID):
-            permissions = node.permissions
-            if node.info:
-                permissions &= ~self._copy_owner(path, node, node.info, now)
-                if self._copy_xattrs(path, node):  # an ACL is part of the mode
-                    now = self._lstat(path)
-            mode = stat.S_IMODE(now.st_mode)
-            if node.listing and not node.info:
-                # Setgid is inherited, as mkdir(1) would leave it.
-                permissions = (mode if node.default_mode else permissions) | node.mode & stat.S_ISGID
-            if node.kind != "link" and mode != permissions:
-                self._kernel.chmod(path, permissions)
+        if self._traits.modes:
+            now = self._set_owner(path, node, now)
+        if node.kind != "link" and self._set_xattrs(path, node):  # an ACL is part of the mode
+            now = self._lstat(path)
+        if (
+            node.kind != "link"
+            and self._traits.modes
+            and (mode := _mode_to_set(node, now)) != stat.S_IMODE(now.st_mode)
+        ):
+            self._kernel.chmod(path, mode)
         if node.mtime is not None:
             self._kernel.set_mtime(path, node.mtime)
 
-    def _copy_owner(self, path: str, node: Node, wanted: Info, now: os.stat_result) -> int:
-        """Returns the mode bits that must not pass to another owner or group."""
-        for uid, gid in ((wanted.st_uid, -1), (-1, wanted.st_gid)):  # one may be allowed without the other
-            if uid != now.st_uid and gid != now.st_gid:
-                try:
-                    self._kernel.chown(path, uid, gid)
-                except OSError as error:
-                    if error.errno not in (errno.EPERM, errno.EACCES, errno.EINVAL):  # else the briefing said so
-                        raise
-                now = self._lstat(path)
-        other_owner, other_group = now.st_uid != wanted.st_uid, now.st_gid != wanted.st_gid
-        return 0 if node.listing else other_owner * stat.S_ISUID | other_group * stat.S_ISGID
+    def _set_owner(self, path: str, node: Node, now: os.stat_result) -> os.stat_result:
+        owner, group = node.info.st_uid if node.info else None, node.wanted_group
+        # One may be allowed without the other. The briefing has named what is not.
+        if owner is not None and owner != now.st_uid and may_give("uid", owner):
+            self._kernel.chown(path, owner, -1)
+            now = self._lstat(path)
+        if group is not None and group != now.st_gid and (group in own_groups() or may_give("gid", group)):
+            self._kernel.chown(path, -1, group)
+            now = self._lstat(path)
+        return now
 
-    def _copy_xattrs(self, path: str, node: Node) -> bool:
-        """Returns whether there were any."""
-        names = [name for name in node.xattr_names() if self._build.volume.holds_xattr(name)]
-        if self._build.nursery or self._build.node.listing:
-            for inherited in set(list_xattrs(path)).intersection(_ACLS).difference(names):
+    def _set_xattrs(self, path: str, node: Node) -> bool:
+        """Returns whether anything was set."""
+        if node.xattrs is None and not node.info:  # a new entry keeps what it inherits
+            return False
+        wanted = after_chmod(node.xattrs or {}, node.mode)
+        if self._build.build_folder or self._build.node.listing:
+            for inherited in set(list_xattrs(path)).intersection(ACLS).difference(wanted):
                 self._kernel.removexattr(path, inherited)
-        for name in sorted(names, key=_ACLS.__contains__):  # last, as an ACL may take away the right to write
-            value = os.getxattr(node.origin, name, follow_symlinks=False)
-            try:
-                self._kernel.setxattr(path, name, value)
-            except OSError as error:
-                too_large = error.errno in (errno.ENOSPC, errno.E2BIG, errno.ERANGE) and _has_room(path)
-                if not (too_large or error.errno == errno.EINVAL) or keeps_xattrs(node, self._build.volume):
-                    raise  # else the briefing said so
-        return bool(names)
+        for name in sorted(wanted, key=ACLS.__contains__):  # last, as an ACL may take away the right to write
+            self._kernel.setxattr(path, name, wanted[name])
+        return bool(wanted)
 
     def _lstat(self, path: str) -> os.stat_result:
         return self._kernel.lstat(path) or os.lstat(path)  # the second raises
@@ -215,29 +212,28 @@ class _Builder:
             raise Failure(self._progress.abort)
 
 
-def _has_room(path: str) -> bool:
-    """For the largest xattr there can be, with plenty to spare."""
-    disk = os.statvfs(os.path.dirname(path))
-    return disk.f_bavail * disk.f_frsize > 1 << 20
+def _mode_to_set(node: Node, now: os.stat_result) -> int:
+    mode = stat.S_IMODE(now.st_mode) if node.default_mode else node.permissions
+    if node.listing:
+        return mode | node.mode & stat.S_ISGID  # it is inherited, as mkdir(1) would leave it
+    if node.info and now.st_uid != node.info.st_uid:  # these bits must not pass to another owner or group
+        mode &= ~stat.S_ISUID
+    if node.wanted_group not in (None, now.st_gid):
+        mode &= ~stat.S_ISGID
+    return mode
 
 
-def _require_intact(stored: Extent, found: bytes | Extent) -> None:
-    if Content(found).digest() != stored.sha256:
+def _settle_times(work: Work) -> None:
+    """Put a real time in the place of each `WriteOrder`."""
+    holders: list[tuple[object, str]] = [(step, name) for step in work.steps for name in step.time_fields]
+    holders += [(node, "mtime") for build in work.builds for _, node in build.node.walk()]
+    real_times = settle(getattr(holder, name) for holder, name in holders)
+    for holder, name in holders:
+        if isinstance(order := getattr(holder, name), WriteOrder):
+            setattr(holder, name, real_times[order])
+
+
+def require_intact(stored: Extent, found: bytes | None = None) -> None:
+    """Check stored content against its hash. Without `found`, it is read for that."""
+    if Content(stored._replace(sha256="") if found is None else found).digest() != stored.sha256:
         raise OSError(errno.EIO, "Its stored content is damaged")
-
-
-def _extents(source: int, end: int, length: int) -> Iterator[tuple[int, int]]:
-    """The stretches between holes, from `end` to `length`."""
-    info = os.fstat(source)
-    if info.st_blocks * 512 >= info.st_size or info.st_size < length:  # if it is too short, the copy will say so
-        yield end, length
-        return
-    while end < length:
-        try:
-            start = os.lseek(source, end, os.SEEK_DATA)
-        except OSError as error:
-            if error.errno != errno.ENXIO:
-                raise
-            return
-        end = os.lseek(source, start, os.SEEK_HOLE)
-        yield start, min(end, length)

@@ -3,13 +3,12 @@
 import os
 import re
 import stat
-from contextlib import suppress
 from itertools import islice
 
 from sentinel.engine.nodes import Entries, Node
-from sentinel.engine.simulate.owners import is_mapped, may_chown, names_the_unmapped, own_groups
-from sentinel.engine.simulate.script import missing_parents, nearest_real_folder
-from sentinel.engine.simulate.tree import Spot, Tree
+from sentinel.engine.simulate.owners import may_give
+from sentinel.engine.simulate.script import missing_parents
+from sentinel.engine.simulate.tree import Dentry, Tree
 from sentinel.engine.volumes import Volume
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.locations import AREA_NAME
@@ -19,33 +18,34 @@ _NOT_ON_FAT = re.compile(r'["*:<>?\\|\x00-\x1f\udc80-\udcff]')
 
 
 class Missing(Conflict):
-    def __init__(self, spot: Spot) -> None:
-        super().__init__(f"{show_path(spot.path)} does not exist")
-        self.spot = spot
+    def __init__(self, dentry: Dentry) -> None:
+        super().__init__(f"{show_path(dentry.path)} does not exist")
+        self.dentry = dentry
+        self.spot = dentry  # OLD NAME
 
 
 def names_a_folder(path: str) -> bool:
     return path.endswith(("/", "/."))
 
 
-def existing(spot: Spot, kind: str | None = None) -> Node:
-    if spot.obstacle or not spot.node:
-        raise Conflict(spot.obstacle) if spot.obstacle else Missing(spot)
-    if kind and spot.node.kind != kind:
-        raise Conflict(f"{show_path(spot.path)} is a {spot.node.kind}, not a {kind}")
-    return spot.node
+def existing(dentry: Dentry, kind: str | None = None) -> Node:
+    if dentry.obstacle or not dentry.node:
+        raise Conflict(dentry.obstacle) if dentry.obstacle else Missing(dentry)
+    if kind and dentry.node.kind != kind:
+        raise Conflict(f"{show_path(dentry.path)} is a {dentry.node.kind}, not a {kind}")
+    return dentry.node
 
 
-def free(spot: Spot) -> None:
-    if spot.node:
-        raise Conflict(f"{show_path(spot.path)} already exists")
+def free(dentry: Dentry) -> None:
+    if dentry.node:
+        raise Conflict(f"{show_path(dentry.path)} already exists")
 
 
-def open_parent(spot: Spot, *, check_access: bool) -> None:
+def open_parent(dentry: Dentry, *, check_access: bool) -> None:
     """Ready the nearest existing parent for a change to its entries."""
-    if spot.obstacle:
-        raise Conflict(spot.obstacle)
-    folder = spot.parent
+    if dentry.obstacle:
+        raise Conflict(dentry.obstacle)
+    folder = dentry.parent
     while not folder.node:
         folder = folder.parent
     if not folder.listing.open_for_change:
@@ -57,13 +57,13 @@ def open_parent(spot: Spot, *, check_access: bool) -> None:
         folder.listing.open_for_change = True
 
 
-def writable(spot: Spot, node: Node) -> None:
-    if spot.volume.read_only:
-        raise Conflict(f"{show_path(spot.path)} is on a read-only filesystem")
+def writable(dentry: Dentry, node: Node) -> None:
+    if dentry.volume.read_only:
+        raise Conflict(f"{show_path(dentry.path)} is on a read-only filesystem")
     needed = os.W_OK | os.X_OK if node.listing else os.W_OK
     untouched = node.real and node.info and node.mode == node.info.st_mode
     if not (os.access(node.origin, needed) if untouched else node.mode >> 6 & needed == needed):
-        raise Conflict(f"no permission to write to {show_path(spot.path)}")
+        raise Conflict(f"no permission to write to {show_path(dentry.path)}")
 
 
 def readable(file: Node, path: str) -> None:
@@ -74,15 +74,22 @@ def readable(file: Node, path: str) -> None:
 def is_own(node: Node) -> bool:
     if not (node.real and node.info) or node.info.st_uid == os.geteuid():
         return True
-    return may_chown() and is_mapped("uid", node.info.st_uid)
+    return may_give("uid", node.info.st_uid)
 
 
-def may_chmod(spot: Spot, node: Node) -> None:
-    spot.volume.settle_area(spot.path)
-    if spot.volume.read_only or not spot.volume.traits.modes:
-        raise Conflict(f"the filesystem of {show_path(spot.path)} is read-only, or has no modes")
+def may_chmod(dentry: Dentry, node: Node) -> None:
+    dentry.volume.settle_area(dentry.path)
+    if dentry.volume.read_only or not dentry.volume.traits.modes:
+        raise Conflict(f"the filesystem of {show_path(dentry.path)} is read-only, or has no modes")
     if not is_own(node):
-        raise Conflict(f"{show_path(spot.path)} belongs to someone else")
+        raise Conflict(f"{show_path(dentry.path)} belongs to someone else")
+
+
+def may_set_time(dentry: Dentry, node: Node) -> None:
+    if dentry.volume.read_only:
+        raise Conflict(f"{show_path(dentry.path)} is on a read-only filesystem")
+    if not is_own(node):
+        raise Conflict(f"{show_path(dentry.path)} belongs to someone else")
 
 
 def removable(entries: Entries, path: str, *, for_good: bool) -> None:
@@ -101,19 +108,19 @@ def holds_no_area(entries: Entries, path: str) -> None:
             raise NotPermitted(f"{show_path(path + suffix)} holds {AREA_NAME}, which is Sentinel's own")
 
 
-def not_a_mount(spot: Spot, tree: Tree) -> None:
-    if spot.path in tree.mounts.holders:
-        raise Conflict(f"{show_path(spot.path)} is, or holds, a mount point")
+def not_a_mount(dentry: Dentry, tree: Tree) -> None:
+    if dentry.path in tree.mounts.holders:
+        raise Conflict(f"{show_path(dentry.path)} is, or holds, a mount point")
 
 
-def nameable(spot: Spot) -> None:
+def nameable(dentry: Dentry) -> None:
     """Its name, and those of its missing parents, can be made on its volume."""
-    volume = spot.parent.volume
-    if len(spot.name) > 63 or not volume.native or not spot.parent.node:
-        for each in (*missing_parents(spot), spot):
+    volume = dentry.parent.volume
+    if len(dentry.name) > 63 or not volume.native or not dentry.parent.node:
+        for each in (*missing_parents(dentry), dentry):
             _name_fits(each.name, each.path, volume)
-    if len(spot.path) > 1000 and len(os.fsencode(spot.path)) >= 4096:
-        raise Conflict(f"{show_path(spot.path)} is too long a path")
+    if len(dentry.path) > 1000 and len(os.fsencode(dentry.path)) >= 4096:
+        raise Conflict(f"{show_path(dentry.path)} is too long a path")
 
 
 def _name_fits(name: str, path: str, volume: Volume) -> None:
@@ -139,37 +146,3 @@ def reproducible(entries: Entries, source: str, volume: Volume, *, check_access:
             if not traits.case_sensitive and suffix.upper() in spellings:
                 raise Conflict(f"{shown} differs from another name only in case, which the destination ignores")
             spellings.add(suffix.upper())
-
-
-def losses(entries: Entries, destination: Spot) -> list[str]:
-    """What a copy of these entries, or a replacement for one, will not have."""
-    volume, parent = destination.parent.volume, nearest_real_folder(destination)
-    groups = own_groups() | {parent.info.st_gid} if parent.info and parent.mode & stat.S_ISGID else own_groups()
-    lost = set() if volume.traits.modes else {"modes and owners"}
-    for _, node in entries:
-        if node.info and volume.traits.modes:
-            if node.info.st_uid != os.geteuid() and not (may_chown() and is_mapped("uid", node.info.st_uid)):
-                lost.add("the owner")
-            if node.info.st_gid not in groups and not (may_chown() and is_mapped("gid", node.info.st_gid)):
-                lost.add("the group")
-        if node.twins and node.info and node.info.st_nlink > (len(node.twins) if volume.traits.hard_links else 1):
-            lost.add("other hard links")
-        if not keeps_xattrs(node, volume):
-            lost.add("extended attributes (xattrs, ACLs)")
-    if not volume.traits.any_name:
-        lost.add("fractions of a second in times")
-    return sorted(lost)
-
-
-def keeps_xattrs(node: Node, volume: Volume) -> bool:
-    """Whether a copy on the volume is sure to have them all."""
-    size = 0
-    for name in node.xattr_names():
-        if not volume.holds_xattr(name) and name != "security.selinux":
-            return False
-        with suppress(PermissionError):
-            value = os.getxattr(node.origin, name, follow_symlinks=False)
-            if name.startswith("system.posix_acl_") and names_the_unmapped(value):
-                return False
-            size += len(name) + len(value) + 24  # with its header and padding
-    return not size or volume.has_room_for_xattrs(size, node.info.st_dev if node.info else 0)

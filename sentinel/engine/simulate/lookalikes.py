@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from sentinel.engine.errands import unless_hung
 from sentinel.engine.nodes import Listing
 from sentinel.engine.simulate.script import missing_parents
-from sentinel.engine.simulate.tree import Spot, Tree
+from sentinel.engine.simulate.tree import Dentry, Tree
 from sentinel.protocol.text import show_path
 
 _WITHOUT_WIDTH = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
@@ -19,13 +19,13 @@ class Lookalikes:
         self._tree = tree
         self._by_look: dict[Listing, dict[str, list[str]]] = {}  # a plan with one such miss often has thousands
 
-    def of(self, missing: Spot) -> list[str]:
+    def of(self, missing: Dentry) -> list[str]:
         way = [*missing_parents(missing), missing]
         with unless_hung():
-            return list(self._below(way[0].parent, [spot.name for spot in way]))
+            return list(self._below(way[0].parent, [dentry.name for dentry in way]))
         return []
 
-    def _below(self, folder: Spot, names: list[str]) -> Iterator[str]:
+    def _below(self, folder: Dentry, names: list[str]) -> Iterator[str]:
         if folder.node and not names:
             yield folder.path
         elif folder.node and (listing := folder.node.listing):

@@ -1,11 +1,10 @@
 """Which owners and groups this process can give a file, or name in its ACL."""
 
 import os
-import struct
 from functools import cache
 from typing import Literal
 
-_NAMED_USER, _NAMED_GROUP, _UNMAPPED = 2, 8, 0xFFFFFFFF
+IdKind = Literal["uid", "gid"]
 
 
 @cache
@@ -20,7 +19,7 @@ def may_chown() -> bool:
 
 
 @cache
-def is_mapped(kind: Literal["uid", "gid"], number: int) -> bool:
+def is_mapped(kind: IdKind, number: int) -> bool:
     """In a user namespace, a file may belong to someone who has no number there."""
     try:
         with open(f"/proc/self/{kind}_map") as ranges:
@@ -29,6 +28,6 @@ def is_mapped(kind: Literal["uid", "gid"], number: int) -> bool:
         return True
 
 
-def names_the_unmapped(acl: bytes) -> bool:
-    entries = struct.iter_unpack("<HHI", acl[4:])
-    return any(tag in (_NAMED_USER, _NAMED_GROUP) and number == _UNMAPPED for tag, _, number in entries)
+def may_give(kind: IdKind, number: int) -> bool:
+    """Whether it can give a file to an owner or group that is not its own."""
+    return may_chown() and is_mapped(kind, number)

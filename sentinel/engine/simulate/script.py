@@ -2,7 +2,8 @@
 
 import os
 import stat
-import time
+from base64 import b64encode
+from copy import copy
 
 from sentinel.engine.content import NOTHING, Content
 from sentinel.engine.execute.journal import Stage
@@ -11,25 +12,28 @@ from sentinel.engine.execute.steps import (
     Chmod,
     Displace,
     Exchange,
+    Link,
     Move,
     Place,
     Replace,
     Rewrite,
+    SetXattr,
     SlotStep,
     Step,
     Swap,
     Touch,
     Truncate,
 )
-from sentinel.engine.nodes import Listing, Node, list_xattrs
-from sentinel.engine.seals import HASHED_SIZE, Seal, content_seal, parting_seal, seal, sha256
-from sentinel.engine.simulate.folding import Chain, Leavings, can_fold
-from sentinel.engine.simulate.tree import Spot, Tree
+from sentinel.engine.nodes import Listing, Node
+from sentinel.engine.seals import Seal, content_seal, parting_seal, seal, sha256
+from sentinel.engine.simulate.coalescing import Chain, RemovedBytes, can_coalesce
+from sentinel.engine.simulate.tree import Dentry, Tree
 from sentinel.engine.simulate.work import Build
-from sentinel.engine.volumes import Volume, lineage
+from sentinel.engine.volumes import Volume, self_and_parents
+from sentinel.engine.xattrs import acl_mode, after_chmod, list_xattrs
+from sentinel.protocol.fields import ACCESS_ACL, DEFAULT_ACL
 from sentinel.protocol.locations import AREA_NAME
 
-DEFAULT_ACL = "system.posix_acl_default"
 VAST = 1 << 40  # a file of this size is likely to be mostly holes
 
 
@@ -37,15 +41,16 @@ class Script:
     def __init__(self, transaction_id: str, home_area: str) -> None:
         self.tree = Tree()
         self.op = 0  # the operation that new steps serve
+        self.umask: int | None = None  # of whoever asked for that operation; None is the daemon's own
         self.steps: list[Step] = []
         self.stages: list[Stage] = []
-        self.nurseries: dict[str, tuple[int, str]] = {}
+        self.build_folders: dict[str, tuple[int, str]] = {}
         self.detour_name = f"{AREA_NAME}-{transaction_id}"
         self._id = transaction_id
         self._volumes: dict[Volume, int] = {}
         self._builds: list[Build] = []
         self._chains: dict[Node, Chain] = {}
-        self._leavings: dict[int, tuple[Rewrite, Leavings, Volume]] = {}  # by chain's head
+        self._removed: dict[int, tuple[Rewrite, RemovedBytes, Volume]] = {}  # by chain's head
         self._last_chmod: dict[str, int] = {}  # of a folder: the step's position
         self._slot_count = 0
         home = self.tree.resolve(home_area)
@@ -54,21 +59,21 @@ class Script:
     @property
     def builds(self) -> list[Build]:
         return self._builds + [
-            Build(step, new_node(stat.S_IFREG, "", Content(*leavings.pieces), 0o600), volume, None)
-            for step, leavings, volume in self._leavings.values()
+            Build(step, new_node(stat.S_IFREG, "", Content(*removed.pieces), 0o600), volume, None)
+            for step, removed, volume in self._removed.values()
         ]
 
-    def needs_folder(self, spot: Spot) -> bool:
+    def needs_folder(self, dentry: Dentry) -> bool:
         """Whether the way to a stage, or to the store, leads through it."""
-        spot.volume.settle_area(spot.path)
-        areas = (self._home_area, spot.volume.area, *(stage.folder for stage in self.stages))
-        return any(spot.path in lineage(area) for area in areas)
+        dentry.volume.settle_area(dentry.path)
+        areas = (self._home_area, dentry.volume.area, *(stage.folder for stage in self.stages))
+        return any(dentry.path in self_and_parents(area) for area in areas)
 
-    def make_parents(self, spot: Spot) -> None:
-        for folder in missing_parents(spot):
-            self.place(folder, new_node(stat.S_IFDIR, lineage_if_appeared(folder)), implied=True)
+    def make_parents(self, dentry: Dentry) -> None:
+        for folder in missing_parents(dentry):
+            self.place(folder, new_node(stat.S_IFDIR, identity_if_appeared(folder)), implied=True)
 
-    def move(self, source: Spot, destination: Spot) -> None:
+    def move(self, source: Dentry, destination: Dentry) -> None:
         node = self.tree.remove(source)
         self.tree.put(destination, node)
         self._chains.pop(node, None)
@@ -78,138 +83,196 @@ class Script:
         else:
             self.steps.append(step)
 
-    def place(self, spot: Spot, node: Node, *, slot: str | None = None, implied: bool = False) -> None:
+    def place(self, dentry: Dentry, node: Node, *, slot: str | None = None, implied: bool = False) -> None:
         """Put a node at a free name: from `slot`, or else newly built."""
-        step = Place(self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot), implied=implied)
-        if node.listing and not node.info and spot.parent.node:
-            node.mode |= spot.parent.node.mode & stat.S_ISGID
-        self._bring(step, spot, node, built=slot is None)
-        self._rename_folder(step, node, step.slot, spot.path)
+        step = Place(self.op, self._volume_of(dentry), dentry.path, slot or self._new_slot(dentry), implied=implied)
+        if slot is None and not node.info:
+            self._inherit(dentry, node)
+        self._bring(step, dentry, node, built=slot is None)
+        self._rename_folder(step, node, step.slot, dentry.path)
 
-    def displace(self, spot: Spot, *, sealed: Seal | None = None, implied: bool = False) -> None:
-        node = self.tree.remove(spot)
-        step = Displace(self.op, self._volume_of(spot), spot.path, self._new_slot(spot), sealed or {}, implied=implied)
+    def link(self, source: Dentry, dentry: Dentry) -> Node:
+        """Give the file at `source` another name, which is free. Returns the node of that name."""
+        file = source.node
+        assert file
+        self._chains.pop(file, None)  # a later write must not reach the new name
+        file.twins = file.names
+        node = copy(file)
+        node.identity = f"+{self.op}"
+        file.twins.append(node)
+        slot = self._new_slot(dentry)
+        self.steps.append(Link(self.op, self._volume_of(dentry), source.path, slot))
+        self.place(dentry, node, slot=slot)
+        return node
+
+    def displace(self, dentry: Dentry, *, sealed: Seal | None = None, implied: bool = False) -> None:
+        node = self.tree.remove(dentry)
+        step = Displace(
+            self.op, self._volume_of(dentry), dentry.path, self._new_slot(dentry), sealed or {}, implied=implied
+        )
         step.displaced_bytes, step.mode = weigh(node), node.permissions if implied else None
-        self._rename_folder(step, node, spot.path, step.slot)
+        self._rename_folder(step, node, dentry.path, step.slot)
 
-    def replace(self, spot: Spot, node: Node, *, slot: str | None = None) -> None:
+    def replace(self, dentry: Dentry, node: Node, *, slot: str | None = None) -> None:
         """Like `place`, for a name that is taken. Neither entry is a folder."""
-        common = (self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot))
+        common = (self.op, self._volume_of(dentry), dentry.path, slot or self._new_slot(dentry))
         inode = node.info.st_ino if node.info else 0
-        native = spot.parent.volume.native
-        step = Exchange(*common, inode=inode) if native else Replace(*common, spare=self._new_slot(spot))
-        self._chains.pop(old := self.tree.remove(spot), None)
+        native = dentry.parent.volume.native
+        step = Exchange(*common, inode=inode) if native else Replace(*common, spare=self._new_slot(dentry))
+        self._chains.pop(old := self.tree.remove(dentry), None)
         step.displaced_bytes, step.outgoing = weigh(old), parting_seal(old)
-        step.mode = None if node.default_mode and self._nursery(spot) else node.permissions
-        self._bring(step, spot, node, built=slot is None)
+        step.mode = None if node.default_mode and self._build_folder(dentry) else node.permissions
+        self._bring(step, dentry, node, built=slot is None)
         self.steps.append(step)
 
-    def rewrite(self, spot: Spot, node: Node, *, undoable: bool = True) -> None:
+    def rewrite(self, dentry: Dentry, node: Node, *, undoable: bool = True) -> None:
         """Like `replace`, for the same file with other content. If an earlier step builds it, that builds this."""
-        old = spot.node
-        if not (old and (chain := self._chain_at(spot)) and self._may_fold(chain, spot, node) and can_fold(old, node)):
-            self.replace(spot, node)
+        old = dentry.node
+        if not (
+            old
+            and (chain := self._chain_at(dentry))
+            and self._may_coalesce(chain, dentry, node)
+            and can_coalesce(old, node)
+        ):
+            self.replace(dentry, node)
             return
         build = self._builds[chain.build]
         assert isinstance(build.step, Place | Swap)
-        step = Rewrite(self.op, build.step.volume, spot.path, build.step.slot, content_seal(node), 0, chain.head)
+        step = Rewrite(self.op, build.step.volume, dentry.path, build.step.slot, content_seal(node), 0, chain.head)
         step.mode_before, step.mtime_before = None if node.mode == old.mode else old.permissions, old.mtime
         if undoable:
-            if chain.head not in self._leavings:
-                step.slot = self._new_slot(spot)
-                self._leavings[chain.head] = step, Leavings(), build.volume
-            first, leavings, _ = self._leavings[chain.head]
-            size = leavings.size
-            step.slot, step.earlier = first.slot, leavings.add(old.data(), node.data())
-            step.displaced_bytes = leavings.size - size
+            if chain.head not in self._removed:
+                step.slot = self._new_slot(dentry)
+                self._removed[chain.head] = step, RemovedBytes(), build.volume
+            first, removed, _ = self._removed[chain.head]
+            size = removed.size
+            step.slot, step.earlier = first.slot, removed.add(old.data(), node.data())
+            step.displaced_bytes = removed.size - size
         else:
-            step.slot = self._new_slot(spot)  # which stays empty
+            step.slot = self._new_slot(dentry)  # which stays empty
 
         build.step.own_seal = build.step.own_seal or content_seal(build.node)
         while chain.since:
-            chain.since.pop().folded_into = chain.head
-        self._fix_mtimes(node)
+            chain.since.pop().coalesced_into = chain.head
         self._builds[chain.build] = build._replace(node=node.duplicate())
-        self._chains[node] = self._chains.pop(self.tree.remove(spot))
-        self.tree.put(spot, node)
+        self._chains[node] = self._chains.pop(self.tree.remove(dentry))
+        self.tree.put(dentry, node)
         self.steps.append(step)
 
-    def _chain_at(self, spot: Spot) -> Chain | None:
-        chain = self._chains.get(spot.node) if spot.node else None
-        return chain if chain and self.steps[chain.head].path == spot.path else None
+    def _chain_at(self, dentry: Dentry) -> Chain | None:
+        chain = self._chains.get(dentry.node) if dentry.node else None
+        return chain if chain and self.steps[chain.head].path == dentry.path else None
 
-    def _may_fold(self, chain: Chain, spot: Spot, node: Node) -> bool:
+    def _may_coalesce(self, chain: Chain, dentry: Dentry, node: Node) -> bool:
         """Content must not come in before its folder has been shut, nor lose the mode that a default ACL gives it."""
         build = self._builds[chain.build]
-        if build.nursery and build.node.default_mode and not node.default_mode:
+        if (node.xattrs, node.group) != (build.node.xattrs, build.node.group):  # a Rewrite does not record these
             return False
-        return all(self._last_chmod.get(folder, -1) < chain.head for folder in lineage(spot.parent.path))
+        if build.build_folder and build.node.default_mode and not node.default_mode:
+            return False
+        return all(self._last_chmod.get(folder, -1) < chain.head for folder in self_and_parents(dentry.parent.path))
 
-    def _change_in_place(self, step: Chmod | Append | Truncate, spot: Spot, node: Node) -> None:
-        if chain := self._chain_at(spot):
+    def _change_in_place(self, step: Chmod | Append | Truncate, dentry: Dentry, node: Node) -> None:
+        if chain := self._chain_at(dentry):
             chain.since.append(step)
         else:
             self._chains.pop(node, None)
         self.steps.append(step)
 
-    def chmod(self, spot: Spot, node: Node, permissions: int, *, implied: bool = False) -> None:
-        inode = _inode(node, spot.volume)
-        step = Chmod(self.op, self._stage_on(spot), spot.path, node.permissions, permissions, implied, inode)
-        self._change_in_place(step, spot, node)
+    def chmod(self, dentry: Dentry, node: Node, permissions: int, *, implied: bool = False) -> None:
+        inode = _inode(node, dentry.volume)
+        step = Chmod(self.op, self._stage_on(dentry), dentry.path, node.permissions, permissions, implied, inode)
+        self._change_in_place(step, dentry, node)
         for name in node.names:
             name.mode, name.default_mode = stat.S_IFMT(name.mode) | permissions, False
         if node.listing:
             node.listing.open_for_change = False
-            self._last_chmod[spot.path] = len(self.steps) - 1
+            self._last_chmod[dentry.path] = len(self.steps) - 1
 
-    def touch(self, spot: Spot, node: Node, mtime: int) -> None:
-        self.steps.append(Touch(self.op, self._stage_on(spot), spot.path, node.mtime or 0, mtime))
+    def touch(self, dentry: Dentry, node: Node, mtime: int) -> None:
+        """`mtime` may be a `WriteOrder`."""
+        self.steps.append(Touch(self.op, self._stage_on(dentry), dentry.path, node.mtime, mtime))
         self._chains.pop(node, None)
         for name in node.names:
             name.mtime = mtime
 
+    def set_xattr(self, dentry: Dentry, node: Node, name: str, value: bytes | None) -> None:
+        """None removes it. The mode stays as it is, and with it the mask of an ACL."""
+        before = node.carried_xattrs()
+        after = {other: before[other] for other in before if other != name}
+        if value is not None:
+            after = after_chmod({**after, name: value}, node.mode)
+        old, new = (b64encode(each[name]).decode() if name in each else None for each in (before, after))
+        self.steps.append(SetXattr(self.op, self._stage_on(dentry), dentry.path, name, old, new))
+        self._chains.pop(node, None)
+        for twin in node.names:
+            twin.xattrs = after
+        if node.listing:
+            self._last_chmod[dentry.path] = len(self.steps) - 1
+
     def append(
-        self, spot: Spot, node: Node, data: Content, *, slot: str | None = None, mtime: int | None = None
+        self, dentry: Dentry, node: Node, data: Content, *, slot: str | None = None, mtime: int | None = None
     ) -> None:
-        step = Append(self.op, self._volume_of(spot), spot.path, slot or self._new_slot(spot))
+        step = Append(self.op, self._volume_of(dentry), dentry.path, slot or self._new_slot(dentry))
         step.offset, step.mtime_before, step.mtime_after = node.size, node.mtime, mtime
-        self._change_in_place(step, spot, node)
-        self._keep_ending(step, spot, data, built=slot is None)
+        self._change_in_place(step, dentry, node)
+        self._keep_ending(step, dentry, data, built=slot is None)
         for name in node.names:
             name.tail, name.mtime = name.tail + data, mtime
 
-    def truncate(self, spot: Spot, node: Node, offset: int, mtime: int | None) -> str:
+    def truncate(self, dentry: Dentry, node: Node, offset: int, mtime: int | None) -> str:
         """Returns the slot of the ending."""
-        step = Truncate(self.op, self._volume_of(spot), spot.path, self._new_slot(spot))
+        step = Truncate(self.op, self._volume_of(dentry), dentry.path, self._new_slot(dentry))
         step.offset, step.mtime_before, step.mtime_after = offset, node.mtime, mtime
         step.displaced_bytes = node.size - offset
-        self._change_in_place(step, spot, node)
-        self._keep_ending(step, spot, node.data(offset), built=True)
+        self._change_in_place(step, dentry, node)
+        self._keep_ending(step, dentry, node.data(offset), built=True)
         for name in node.names:
             name.tail = name.tail.part(0, max(0, offset - name.length))
             name.length, name.mtime = min(offset, name.length), mtime
         return step.slot
 
-    def _keep_ending(self, step: SlotStep, spot: Spot, data: Content, *, built: bool) -> None:
+    def _keep_ending(self, step: SlotStep, dentry: Dentry, data: Content, *, built: bool) -> None:
         ending = new_node(stat.S_IFREG, "", data)
         step.seal = {"": sha256(ending)}
         if built:
-            self._builds.append(Build(step, ending, spot.parent.volume, None))
+            self._builds.append(Build(step, ending, dentry.parent.volume, None))
 
-    def _bring(self, step: SlotStep, spot: Spot, node: Node, *, built: bool) -> None:
+    def _bring(self, step: SlotStep, dentry: Dentry, node: Node, *, built: bool) -> None:
         if built:
-            self._fix_mtimes(node)
             if node.kind == "file":
                 self._chains[node] = Chain(len(self.steps), len(self._builds))
-            self._builds.append(Build(step, node.duplicate(), spot.parent.volume, self._nursery(spot)))
+            self._builds.append(Build(step, node.duplicate(), dentry.parent.volume, self._build_folder(dentry)))
         else:
             step.seal = seal(node)
-        self.tree.put(spot, node)
+        self.tree.put(dentry, node)
 
-    def _fix_mtimes(self, top: Node) -> None:
-        for _, node in top.walk():
-            if node.mtime is None and node.size > HASHED_SIZE:  # its seal will hold its mtime
-                node.mtime, self.tree.readings.complete = time.time_ns(), False
+    def _inherit(self, dentry: Dentry, node: Node) -> None:
+        """Give a new entry what its folder and the umask would, where staging would not see to that by itself."""
+        folder = dentry.parent.node
+        if not folder or node.kind == "link":
+            return
+        if node.listing:
+            node.mode |= folder.mode & stat.S_ISGID
+        if folder.mode & stat.S_ISGID and node.group is None:
+            node.group = folder.group
+        umask = _UMASK if self.umask is None else self.umask
+        if folder.xattrs is None:
+            if umask == _UMASK or self._has_default_acl(nearest_real_folder(dentry)):
+                return
+            default_acl = None
+        else:
+            default_acl = folder.xattrs.get(DEFAULT_ACL)
+            if node.xattrs is None:
+                names = [ACCESS_ACL, DEFAULT_ACL] if node.listing else [ACCESS_ACL]
+                node.xattrs = dict.fromkeys(names, default_acl) if default_acl else {}
+        if node.default_mode:
+            allowed = acl_mode(default_acl) if default_acl else ~umask
+            node.mode = node.mode & ~0o777 | (0o777 if node.listing else 0o666) & allowed
+            node.default_mode = False
+
+    def _has_default_acl(self, folder: Node) -> bool:
+        return DEFAULT_ACL in self.tree.readings.ask(list_xattrs, folder.origin)
 
     def _rename_folder(self, step: Step, node: Node, source: str, destination: str) -> None:
         """A folder that changes parents has its ".." rewritten, so it must be writable meanwhile."""
@@ -224,31 +287,34 @@ class Script:
         else:
             self.steps.append(step)
 
-    def _volume_of(self, spot: Spot) -> int:
-        return self._stage_on(spot.parent)
+    def _volume_of(self, dentry: Dentry) -> int:
+        return self._stage_on(dentry.parent)
 
-    def _stage_on(self, spot: Spot) -> int:
-        volume = spot.volume
+    def _stage_on(self, dentry: Dentry) -> int:
+        volume = dentry.volume
         if (index := self._volumes.get(volume)) is None:
             index = self._volumes[volume] = len(self.stages)
-            volume.settle_area(spot.path)
-            self.tree.mounts.holders.update(lineage(volume.root))  # a subvolume could otherwise be moved
+            volume.settle_area(dentry.path)
+            self.tree.mounts.holders.update(self_and_parents(volume.root))  # a subvolume could otherwise be moved
             self.stages.append(Stage(volume.root, f"{volume.area}/{self._id}", volume.native))
         return index
 
-    def _new_slot(self, spot: Spot) -> str:
+    def _new_slot(self, dentry: Dentry) -> str:
         self._slot_count += 1
-        return f"{self.stages[self._volume_of(spot)].folder}/{self._slot_count}"
+        return f"{self.stages[self._volume_of(dentry)].folder}/{self._slot_count}"
 
-    def _nursery(self, spot: Spot) -> str | None:
+    def _build_folder(self, dentry: Dentry) -> str | None:
         """Setgid and a default ACL pass only to entries made inside a folder, or inside one made there."""
-        folder = nearest_real_folder(spot)
-        if not (folder.mode & stat.S_ISGID or DEFAULT_ACL in self.tree.readings.ask(list_xattrs, folder.origin)):
+        folder = nearest_real_folder(dentry)
+        if not (folder.mode & stat.S_ISGID or self._has_default_acl(folder)):
             return None
-        if folder.origin not in self.nurseries:
-            volume = self._volume_of(spot)
-            self.nurseries[folder.origin] = volume, f"{self.stages[volume].folder}/nursery.{len(self.nurseries)}"
-        return self.nurseries[folder.origin][1]
+        if folder.origin not in self.build_folders:
+            volume = self._volume_of(dentry)
+            self.build_folders[folder.origin] = (
+                volume,
+                f"{self.stages[volume].folder}/nursery.{len(self.build_folders)}",
+            )
+        return self.build_folders[folder.origin][1]
 
 
 def _inode(node: Node, volume: Volume) -> int:
@@ -257,33 +323,34 @@ def _inode(node: Node, volume: Volume) -> int:
     return node.info.st_ino if node.real and node.info and lasting else 0
 
 
-def new_node(kind: int, descent: str, data: Content = NOTHING, permissions: int | None = None) -> Node:
+def new_node(kind: int, identity: str, data: Content = NOTHING, permissions: int | None = None) -> Node:
     default = 0o777 if kind == stat.S_IFLNK else (0o777 if kind == stat.S_IFDIR else 0o666) & ~_UMASK
     node = Node("", kind | (default if permissions is None else permissions))
-    node.lineage, node.tail, node.default_mode = descent, data, permissions is None
+    node.identity, node.tail, node.default_mode = identity, data, permissions is None
     node.listing = Listing() if kind == stat.S_IFDIR else None
     return node
 
 
-def lineage_if_appeared(spot: Spot) -> str:
+def identity_if_appeared(dentry: Dentry) -> str:
     """For a new entry that may just as well turn up by itself, unless the plan first clears its name."""
-    assert spot.parent.node
-    return f"{'+' * spot.parent.listing.was_vacated(spot.name)}{spot.parent.node.lineage.rstrip('/')}/{spot.name}"
+    assert dentry.parent.node
+    identity = f"{dentry.parent.node.identity.rstrip('/')}/{dentry.name}"
+    return f"+{identity}" if dentry.parent.listing.was_vacated(dentry.name) else identity
 
 
-def missing_parents(spot: Spot) -> list[Spot]:
+def missing_parents(dentry: Dentry) -> list[Dentry]:
     """Outermost first."""
-    missing: list[Spot] = []
-    while not (spot := spot.parent).node:
-        missing.insert(0, spot)
+    missing: list[Dentry] = []
+    while not (dentry := dentry.parent).node:
+        missing.insert(0, dentry)
     return missing
 
 
-def nearest_real_folder(spot: Spot) -> Node:
-    spot = spot.parent
-    while not (spot.node and spot.node.real):
-        spot = spot.parent
-    return spot.node
+def nearest_real_folder(dentry: Dentry) -> Node:
+    dentry = dentry.parent
+    while not (dentry.node and dentry.node.real):
+        dentry = dentry.parent
+    return dentry.node
 
 
 def weigh(node: Node) -> int:

@@ -11,7 +11,7 @@ from sentinel.engine.simulate.effects import Effect, Judge, Request, Use
 from sentinel.engine.simulate.lookalikes import Lookalikes, spelled_out
 from sentinel.engine.simulate.reversal import Reversal
 from sentinel.engine.simulate.script import Script, missing_parents
-from sentinel.engine.simulate.tree import Spot
+from sentinel.engine.simulate.tree import Dentry
 from sentinel.engine.simulate.work import Work
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.text import show_path
@@ -31,7 +31,9 @@ class Simulation:
         self.effects: dict[int, Effect] = {}
         self.conflicts: dict[int, str] = {}
         self.forbidden: dict[int, str] = {}
-        self.last_write: dict[str, int] = {}  # by lineage: the operation that gave a file all its content
+        self.last_write: dict[str, int] = {}  # by identity: the operation that gave a file all its content
+        # By the first name of a hard-linked file: the operation that replaced one name, and how many others remain.
+        self.left_behind: dict[Node, tuple[int, int]] = {}
         self.reversal = Reversal()
         self.check_access = briefed is None
         self.judge = judge
@@ -46,7 +48,7 @@ class Simulation:
         script.tree.readings.forget_files()  # the logs change all the time, and are no target
 
     def attempt(self, index: int, request: Request[Any], action: Callable[["Simulation", Any], None]) -> None:
-        self.script.op = index
+        self.script.op, self.script.umask = index, request.fields.get("umask")
         try:
             if request.by_claw or request.fields["action"] != "undo":  # an undo is judged by its paths alone
                 self.judge.admit_action(request.fields["action"])
@@ -54,7 +56,7 @@ class Simulation:
         except NotPermitted as refusal:
             self.forbidden[index] = refusal.message
         except checks.Missing as missing:
-            self.conflicts[index] = missing.message + self._offer(missing.spot)
+            self.conflicts[index] = missing.message + self._offer(missing.dentry)
         except Conflict as conflict:
             self.conflicts[index] = conflict.message
         except OSError as error:
@@ -62,7 +64,7 @@ class Simulation:
                 f"cannot read {show_path(error.filename or request.fields['path'])}: {error.strerror}"
             )
 
-    def _offer(self, missing: Spot) -> str:
+    def _offer(self, missing: Dentry) -> str:
         for path in self._lookalikes.of(missing):
             with suppress(NotPermitted):
                 self.judge.admit_path(path, "adjust")
@@ -82,48 +84,50 @@ class Simulation:
 
     def work(self) -> Work:
         script = self.script
-        staging = script.builds, script.nurseries, script.detour_name
+        staging = script.builds, script.build_folders, script.detour_name
         return Work(script.stages, script.steps, *staging, self._witnesses, self._doomed, self._destroyed)
 
     # For actions, in the order in which they need them
 
-    def locate(self, path: str, use: Use, *, follow: bool = False) -> Spot:
-        spot = self.locate_again(path, use, follow=follow)
-        folder = spot.parent
+    def locate(self, path: str, use: Use, *, follow: bool = False) -> Dentry:
+        dentry = self.locate_again(path, use, follow=follow)
+        folder = dentry.parent
         while not folder.node:
             folder = folder.parent
         if (listing := folder.node.listing) and listing.origin and listing.origin != folder.path:
-            self.judge.protect_own(listing.origin.rstrip("/") + spot.path[len(folder.path) :], use)
-        if spot.node and not spot.node.listing and checks.names_a_folder(path):
-            raise Conflict(f'{show_path(spot.path)} is a {spot.node.kind}, but a path that ends in "/" names a folder')
-        return spot
+            self.judge.protect_own(listing.origin.rstrip("/") + dentry.path[len(folder.path) :], use)
+        if dentry.node and not dentry.node.listing and checks.names_a_folder(path):
+            raise Conflict(
+                f'{show_path(dentry.path)} is a {dentry.node.kind}, but a path that ends in "/" names a folder'
+            )
+        return dentry
 
-    def locate_again(self, path: str, use: Use, *, follow: bool = False) -> Spot:
+    def locate_again(self, path: str, use: Use, *, follow: bool = False) -> Dentry:
         """For an undo, whose folders may well have their origin among Sentinel's own files."""
-        spot = self.script.tree.resolve(path, follow=follow)
-        self.judge.admit_path(spot.path, use)
-        return spot
+        dentry = self.script.tree.resolve(path, follow=follow)
+        self.judge.admit_path(dentry.path, use)
+        return dentry
 
-    def judge_inside(self, node: Node, *spots: Spot) -> None:
+    def judge_inside(self, node: Node, *dentries: Dentry) -> None:
         if node.listing and self.judge.looks_inside:
             for suffix, _ in node.walk():
-                for spot in spots:
-                    self.judge.admit_inside(spot.path + suffix)
+                for dentry in dentries:
+                    self.judge.admit_inside(dentry.path + suffix)
 
-    def expect(self, spot: Spot, request: Request[Any]) -> None:
-        if (expected := request.fields.get("expect_sha256")) and sha256(checks.existing(spot, "file")) != expected:
-            raise Conflict(f"{show_path(spot.path)} has changed since it was read: expect_sha256 does not match")
+    def expect(self, dentry: Dentry, request: Request[Any]) -> None:
+        if (expected := request.fields.get("expect_sha256")) and sha256(checks.existing(dentry, "file")) != expected:
+            raise Conflict(f"{show_path(dentry.path)} has changed since it was read: expect_sha256 does not match")
 
-    def prepare_to_fill(self, spot: Spot) -> Sequence[str]:
+    def prepare_to_fill(self, dentry: Dentry) -> Sequence[str]:
         """Check that something can be put there. Returns the parents that are missing."""
-        checks.open_parent(spot, check_access=self.check_access)
-        checks.nameable(spot)
-        return () if spot.parent.node else [folder.path for folder in missing_parents(spot)]
+        checks.open_parent(dentry, check_access=self.check_access)
+        checks.nameable(dentry)
+        return () if dentry.parent.node else [folder.path for folder in missing_parents(dentry)]
 
-    def prepare_to_vacate(self, spot: Spot) -> Node:
-        node = checks.existing(spot)
-        checks.not_a_mount(spot, self.script.tree)
-        checks.open_parent(spot, check_access=self.check_access)
+    def prepare_to_vacate(self, dentry: Dentry) -> Node:
+        node = checks.existing(dentry)
+        checks.not_a_mount(dentry, self.script.tree)
+        checks.open_parent(dentry, check_access=self.check_access)
         return node
 
     def witness(self, entries: Entries) -> None:
@@ -131,15 +135,15 @@ class Simulation:
             (self.script.op, [node for _, node in entries if node.info and (node.real or node.length)])
         )
 
-    def doom(self, spot: Spot, node: Node) -> None:
-        self.destroys(spot, entries := node.duplicate().walk())
+    def doom(self, dentry: Dentry, node: Node) -> None:
+        self.destroys(dentry, entries := node.duplicate().walk())
         for suffix, entry in entries:
             if entry.kind == "file":
                 next(entry.chunks(), None)  # the trail will need to read it
-            self._doomed.append((self.script.op, spot.path + suffix, entry))
+            self._doomed.append((self.script.op, dentry.path + suffix, entry))
 
-    def destroys(self, spot: Spot, entries: Entries) -> None:
-        root = spot.parent.volume.root
+    def destroys(self, dentry: Dentry, entries: Entries) -> None:
+        root = dentry.parent.volume.root
         self._destroyed += [(root, node.info.st_ino) for _, node in entries if node.info and node.kind == "file"]
 
     def declare(self, effect: Effect) -> None:

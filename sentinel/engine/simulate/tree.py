@@ -12,7 +12,7 @@ from sentinel.protocol.text import show_path
 _MOST_LINKS = 40
 
 
-class Spot:
+class Dentry:
     """A resolved path and what is there now.
 
     Trouble on the way is an `obstacle`, not an error, so that the gate can judge the path before anything
@@ -21,10 +21,10 @@ class Spot:
 
     __slots__ = ("name", "node", "obstacle", "parent", "path", "volume")
 
-    def __init__(self, path: str, name: str, parent: "Spot | None", volume: Volume) -> None:
+    def __init__(self, path: str, name: str, parent: "Dentry | None", volume: Volume) -> None:
         self.path = path
         self.name = name
-        self.parent: Spot = parent or self
+        self.parent: Dentry = parent or self
         self.volume = volume  # for a folder, that of its entries
         self.node: Node | None = None
         self.obstacle: str = parent.obstacle if parent else ""
@@ -40,13 +40,13 @@ class Tree:
         self.readings = Readings()
         self.mounts = Mounts(self.readings.ask(mount_table))
         self._volumes: dict[str, Volume] = {}
-        self._root = Spot("/", "", None, self._volume("/", self.mounts.kinds.get("/", "")))
+        self._root = Dentry("/", "", None, self._volume("/", self.mounts.kinds.get("/", "")))
         self._inodes = Inodes(self.mounts.foreign_devices, self.readings)
         self._root.node = self._inodes.load("/")
-        self._folders: dict[str, Spot] = {}
+        self._folders: dict[str, Dentry] = {}
         weakref.finalize(self, _untie, self._root, self._inodes)
 
-    def resolve(self, path: str, *, follow: bool = False) -> Spot:
+    def resolve(self, path: str, *, follow: bool = False) -> Dentry:
         """Links among the parents are always followed; one in the last component only if asked."""
         parent, _, name = path.rstrip("/").rpartition("/")
         if name in ("", ".", ".."):
@@ -58,19 +58,19 @@ class Tree:
                 self._folders[parent] = folder
         return self._walk(folder, name) if follow else self._child(folder, name, path)
 
-    def put(self, spot: Spot, node: Node) -> None:
-        spot.parent.listing.put(spot.name, node)
-        spot.node = node
+    def put(self, dentry: Dentry, node: Node) -> None:
+        dentry.parent.listing.put(dentry.name, node)
+        dentry.node = node
 
-    def remove(self, spot: Spot) -> Node:
-        node, spot.node = spot.node, None
+    def remove(self, dentry: Dentry) -> Node:
+        node, dentry.node = dentry.node, None
         assert node
-        spot.parent.listing.remove(spot.name)
+        dentry.parent.listing.remove(dentry.name)
         if node.kind != "file":
             self._folders.clear()
         return node
 
-    def _walk(self, here: Spot, path: str) -> Spot:
+    def _walk(self, here: Dentry, path: str) -> Dentry:
         ahead, links = path.split("/")[::-1], 0
         while ahead:
             name = ahead.pop()
@@ -89,40 +89,44 @@ class Tree:
                 here = self._root if text.startswith("/") else here.parent
         return here
 
-    def _above(self, here: Spot) -> Spot:
+    def _above(self, here: Dentry) -> Dentry:
         if here.node and here.node.listing:
             return here.parent
-        blocked = Spot(here.parent.path, here.parent.name, here.parent.parent, here.volume)
+        blocked = Dentry(here.parent.path, here.parent.name, here.parent.parent, here.volume)
         blocked.obstacle = here.obstacle or f"{show_path(here.path)} is not a folder"
         return blocked
 
-    def _child(self, folder: Spot, name: str, as_asked: str = "") -> Spot:
+    def _child(self, folder: Dentry, name: str, as_asked: str = "") -> Dentry:
         path = f"{folder.path}/{name}" if folder.name else f"/{name}"
-        spot = Spot(as_asked if as_asked == path else path, name, folder, folder.volume)  # one string will do for all
+        dentry = Dentry(
+            as_asked if as_asked == path else path, name, folder, folder.volume
+        )  # one string will do for all
         if not folder.node:
-            return spot
+            return dentry
         if not folder.node.listing:
-            spot.obstacle = f"{show_path(folder.path)} is not a folder"
-            return spot
+            dentry.obstacle = f"{show_path(folder.path)} is not a folder"
+            return dentry
         try:
-            node = spot.node = folder.node.listing.get(
-                name, spot.path if folder.path == folder.node.listing.origin else ""
+            node = dentry.node = folder.node.listing.get(
+                name, dentry.path if folder.path == folder.node.listing.origin else ""
             )
         except OSError as error:
-            spot.obstacle = f"cannot reach {show_path(spot.path)}: {error.strerror}"
-            return spot
+            dentry.obstacle = f"cannot reach {show_path(dentry.path)}: {error.strerror}"
+            return dentry
         if node and node.listing and node.real and node.info:
-            if spot.path in self.mounts.kinds:
-                spot.volume = self._volume(spot.path, self.mounts.kinds[spot.path])
+            if dentry.path in self.mounts.kinds:
+                dentry.volume = self._volume(dentry.path, self.mounts.kinds[dentry.path])
             elif folder.volume.kind == "btrfs" and node.info.st_ino == 256:  # the top of a subvolume
-                spot.volume = self._volume(node.origin, "btrfs")
-                if node.origin != spot.path:
-                    spot.obstacle = f"{show_path(spot.path)} is a subvolume that this plan has moved"
+                dentry.volume = self._volume(node.origin, "btrfs")
+                if node.origin != dentry.path:
+                    dentry.obstacle = f"{show_path(dentry.path)} is a subvolume that this plan has moved"
             elif self._is_fenced_off(node.origin, folder.volume):
-                spot.volume = self._volume(spot.path, folder.volume.kind, folder.volume)
-                if not (os.path.lexists(spot.path) and look(spot.path).is_same_inode(node.info)):
-                    spot.obstacle = f"{show_path(spot.path)} is an encrypted or project folder that this plan has moved"
-        return spot
+                dentry.volume = self._volume(dentry.path, folder.volume.kind, folder.volume)
+                if not (os.path.lexists(dentry.path) and look(dentry.path).is_same_inode(node.info)):
+                    dentry.obstacle = (
+                        f"{show_path(dentry.path)} is an encrypted or project folder that this plan has moved"
+                    )
+        return dentry
 
     def _is_fenced_off(self, real_folder: str, around: Volume) -> bool:
         return around.kind in FENCED and self.readings.ask(fence, real_folder) not in (None, around.fence)
@@ -131,7 +135,10 @@ class Tree:
         return self._volumes.setdefault(root, Volume(root, kind, within, self.readings.ask))
 
 
-def _untie(root: Spot, inodes: Inodes) -> None:
+def _untie(root: Dentry, inodes: Inodes) -> None:
     """Both lie on cycles, which would keep a large plan's nodes until the next full collection."""
     del root.parent
     inodes.forget()
+
+
+Spot = Dentry  # OLD NAME

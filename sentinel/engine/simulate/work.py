@@ -14,7 +14,7 @@ class Build(NamedTuple):
     step: SlotStep
     node: Node
     volume: Volume
-    nursery: str | None  # where to make it, so that it inherits what it would in place
+    build_folder: str | None  # where to make it, so that it inherits what it would in place
 
 
 class Work(NamedTuple):
@@ -23,7 +23,7 @@ class Work(NamedTuple):
     stages: list[Stage]
     steps: list[Step]
     builds: list[Build]
-    nurseries: dict[str, tuple[int, str]]  # real folder: its volume, and its nursery
+    build_folders: dict[str, tuple[int, str]]  # real folder: its volume, and its build folder
     detour_name: str  # for what must stand in a user's folder for an instant
     witnesses: list[tuple[int, list[Node]]]  # by operation: they must be as they were read when the steps start
     doomed: list[tuple[int, str, Node]]  # what irreversible operations destroy

@@ -24,6 +24,7 @@ class Step:
     path: str
 
     atomic: ClassVar[bool] = True  # when it fails, it has changed nothing
+    time_fields: ClassVar[tuple[str, ...]] = ()  # these may hold a WriteOrder until staging settles it
 
     def names(self) -> tuple[str, ...] | None:
         """The names that it changes, or None if it needs a wave to itself."""

@@ -1,12 +1,16 @@
-"""The steps that rename an entry, or change its mode."""
+"""The steps that rename an entry, or change its mode, time or xattrs."""
 
 import stat
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.steps.base import SlotStep, Step, Unsure, change_at
 from sentinel.engine.seals import Seal
+from sentinel.engine.xattrs import acl_after_chmod
+from sentinel.protocol.fields import ACCESS_ACL
 from sentinel.protocol.text import show_path
 
 
@@ -50,7 +54,7 @@ class Chmod(Step):
     after: int
     implied: bool = False  # no undo reverses it, as when it only lets a read-only folder be renamed
     inode: int = 0
-    folded_into: int | None = None
+    coalesced_into: int | None = None
     linked: Sequence[int] = ()
 
     def apply(self, kernel: Kernel) -> None:
@@ -80,16 +84,21 @@ class Chmod(Step):
 
 @dataclass(slots=True)
 class Touch(Step):
-    """Set a file's mtime."""
+    """Set an entry's mtime."""
 
-    before: int
+    before: int | None  # None for an entry that the plan has just written
     after: int
 
+    time_fields = ("before", "after")
+
     def apply(self, kernel: Kernel) -> None:
+        if info := kernel.lstat(self.path):
+            self.before = info.st_mtime_ns
         kernel.set_mtime(self.path, self.after)
 
     def revert(self, kernel: Kernel) -> bool:
-        if stands := self.stands(kernel):
+        stands = self.stands(kernel)
+        if stands and self.before is not None:
             kernel.set_mtime(self.path, self.before)
         return stands
 
@@ -100,6 +109,64 @@ class Touch(Step):
         """A clock as coarse as FAT's has rounded it."""
         rounded = mtime is not None and mtime % 10_000_000 == 0 and abs(mtime - self.after) < 2_000_000_000
         return rounded or mtime == self.after
+
+
+@dataclass(slots=True)
+class SetXattr(Step):
+    """Set or remove one xattr. It leaves the mode alone, since an ACL comes already fitted to the present mode."""
+
+    name: str
+    before: str | None  # in base64; None where there is no such xattr
+    after: str | None
+
+    def apply(self, kernel: Kernel) -> None:
+        value = kernel.getxattr(self.path, self.name)  # a new entry may have inherited an ACL
+        self.before = None if value is None else b64encode(value).decode()
+        if self.before != self.after:
+            self._set(kernel, self.after)
+
+    def revert(self, kernel: Kernel) -> bool:
+        if stands := self.stands(kernel) and self.before != self.after:
+            self._set(kernel, self.before)
+        return stands
+
+    def stands(self, kernel: Kernel) -> bool:
+        return bool(kernel.lstat(self.path)) and self.in_effect(kernel.getxattr(self.path, self.name))
+
+    def in_effect(self, value: bytes | None) -> bool:
+        """Whether this is the value that the step set. A chmod rewrites part of an ACL, which does not count."""
+        if value is None or self.after is None:
+            return value is None and self.after is None
+        if self.name == ACCESS_ACL:
+            return acl_after_chmod(value, 0) == acl_after_chmod(b64decode(self.after), 0)
+        return value == b64decode(self.after)
+
+    def _set(self, kernel: Kernel, value: str | None) -> None:
+        if value is None:
+            kernel.removexattr(self.path, self.name)
+        else:
+            kernel.setxattr(self.path, self.name, b64decode(value))
+
+
+@dataclass(slots=True)
+class Link(Step):
+    """Give the file at `path` another name in a slot, from where a `Place` brings it into the tree."""
+
+    slot: str
+
+    implied: ClassVar[bool] = True  # an undo has only that `Place` to reverse
+
+    def names(self) -> tuple[str, ...]:
+        return self.path, self.slot
+
+    def apply(self, kernel: Kernel) -> None:
+        kernel.link(self.path, self.slot)
+
+    def revert(self, kernel: Kernel) -> bool:
+        return False  # the slot is swept like any other
+
+    def stands(self, kernel: Kernel) -> bool:
+        return False
 
 
 @dataclass(slots=True)

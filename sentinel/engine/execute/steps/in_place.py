@@ -24,6 +24,7 @@ class InPlace(SlotStep):
     mtime_after: int | None = None
 
     atomic = False
+    time_fields = ("mtime_before", "mtime_after")
 
     def names(self) -> None:
         return None
@@ -91,7 +92,7 @@ class InPlace(SlotStep):
 @dataclass(slots=True)
 class Append(InPlace):
     mtime_left: int | None = None  # what the file had once this step had run
-    folded_into: int | None = None
+    coalesced_into: int | None = None
     linked: Sequence[int] = ()
 
     @property
@@ -136,7 +137,7 @@ class Append(InPlace):
 class Truncate(InPlace):
     """Undo an append."""
 
-    folded_into: int | None = None
+    coalesced_into: int | None = None
     linked: Sequence[int] = ()
 
     def apply(self, kernel: Kernel) -> None:

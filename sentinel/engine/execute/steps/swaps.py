@@ -135,12 +135,14 @@ class Replace(Swap):
 
 @dataclass(slots=True)
 class Rewrite(SlotStep):
-    """A write or an edit that is always folded. It records how to make the content from before it out of its own."""
+    """A write or an edit that is always coalesced. It records how to make the content from before it out of its own."""
 
-    folded_into: int = 0
+    coalesced_into: int = 0
     earlier: list[tuple[bool, int, int]] | None = None  # stretches: whether in the slot or the file, offset and size
     mode_before: int | None = None  # if it changed the mode
     mtime_before: int | None = None
+
+    time_fields = ("mtime_before",)
 
     @property
     def keeps(self) -> str | None:
