@@ -13,6 +13,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _STEP_NS = 1_000  # tools that hold times as floats or microseconds must see the difference too
+_SECOND_NS = 1_000_000_000
+_TICK_NS = 10_000_000  # the clock that dates files may lag by so much
 
 
 class WriteOrder(int):
@@ -31,6 +33,22 @@ def requested_time(fields: Mapping[str, Any]) -> int | None:
     if "written_ns" in fields:
         return WriteOrder(fields["written_ns"])
     return fields.get("mtime_ns")
+
+
+def next_safe_time(name: str, replaced_mtime: int) -> int:
+    """The earliest time for content that replaces other content of the same size.
+
+    The caches of Python, pytest and mypy know a source by its size and the whole second of its mtime. Within that
+    second they would take the new source for the old one.
+    """
+    second = replaced_mtime // _SECOND_NS
+    if name.endswith((".py", ".pyi")) and second == time.time_ns() // _SECOND_NS:
+        return (second + 1) * _SECOND_NS + _TICK_NS
+    return 0
+
+
+def wait_until(moment: int) -> None:
+    time.sleep(min(max(moment - time.time_ns(), 0), _SECOND_NS + _TICK_NS) / _SECOND_NS)
 
 
 def settle(times: Iterable[int | None]) -> dict[int, int]:

@@ -59,14 +59,19 @@ class Checker:
         return rules
 
     def begin(
-        self, claw_id: str, proposer: Proposer, transaction_id: str, briefed: Sequence[Effect] | None
+        self,
+        claw_id: str,
+        proposer: Proposer,
+        transaction_id: str,
+        briefed: Sequence[Effect] | None,
+        hidden: Collection[str] = (),
     ) -> Simulation:
         self.latest.drop(transaction_id)  # or the plan would be in memory twice
-        gate = self._gate(claw_id, proposer)
+        gate = self._gate(claw_id, proposer, hidden)
         return Simulation(Script(transaction_id, str(self._places.area)), gate, briefed)
 
-    def _gate(self, claw_id: str, proposer: Proposer) -> Gate:
-        return Gate(claw_id, self.rules(claw_id, proposer), self._places, self._store.versions.areas())
+    def _gate(self, claw_id: str, proposer: Proposer, hidden: Collection[str] = ()) -> Gate:
+        return Gate(claw_id, self.rules(claw_id, proposer), self._places, self._store.versions.areas(), hidden)
 
     def for_running(self, record: Record, requests: Sequence[Request[Any]]) -> tuple[Work, dict[int, str], bool]:
         """The approved work, its problems as in `recheck`, and whether the gate is among them."""

@@ -16,6 +16,7 @@ def require_as_expected(expected: Sequence[Expected], judge: Judge) -> None:
     simulation's fingerprints guard it.
     """
     tree, changed = Tree(), []
+    tree.hide(judge.hidden)
     for path, inode, ctime_ns in expected:
         dentry = tree.resolve(path)
         judge.admit_path(dentry.path, "adjust")  # the answer would tell of a file that the Claw may not see

@@ -7,13 +7,14 @@ from typing import Any
 
 from sentinel.engine.actions.catalog import DEFINITIONS, simulate
 from sentinel.policy.settings import ClawRules, SettingsFile
+from sentinel.proposals import evidence
 from sentinel.proposals.checking import Checker
 from sentinel.proposals.deciding import Decisions
 from sentinel.proposals.expecting import require_as_expected
 from sentinel.proposals.validation import ValidPlan, validate_plan
 from sentinel.protocol import json_steps
 from sentinel.protocol.errors import Conflict, NotPermitted, OverLimit, SentinelError
-from sentinel.protocol.messages import Header, timestamp
+from sentinel.protocol.messages import Briefing, Header, timestamp
 from sentinel.protocol.text import clip, escape
 from sentinel.review import quoting
 from sentinel.review.briefing import Subject, brief, summarise
@@ -21,7 +22,7 @@ from sentinel.review.grouping import main_path
 from sentinel.review.warnings import mark_dangling
 from sentinel.store.packs import Pack, Upload
 from sentinel.store.proposals import Key
-from sentinel.store.records import Body, Caller, Label, Outcome, Record
+from sentinel.store.records import Body, Caller, Label, Outcome, Proposer, Record
 from sentinel.store.store import Store
 
 
@@ -43,7 +44,7 @@ class Submissions:
 
     def preview(self, caller: Caller, sent: dict[str, Any], upload: Upload | None = None) -> str:
         with self._pack(upload) as pack:
-            return self._examine(caller, self._validate(caller, sent, upload), pack.owner).body.summary
+            return self._examine(caller, self._validate(caller, sent, upload), pack.owner)[0].body.summary
 
     def submit(self, caller: Caller, sent: dict[str, Any], key: str | None, upload: Upload | None = None) -> Record:
         with self._pack(upload) as pack:
@@ -96,8 +97,9 @@ class Submissions:
         inline = sum(len(request.content) for request in plan.requests if isinstance(request.content, bytes))
         self._store.content.promise(pack, inline, self._settings.current.limits.pending_content_bytes)
         plan = plan._replace(requests=pack.take_in(plan.requests))
-        record = self._examine(caller, plan, pack.owner, undoes, queued=True)
-        standing = plan.story is None and self._checker.rules(plan.claw_id, caller.proposer).mutation_default
+        record, briefing = self._examine(caller, plan, pack.owner, undoes, queued=True)
+        may_go_unasked = plan.story is None and not briefing["warnings"] and _only_makes_new_things(record.body)
+        goes_unasked = may_go_unasked and self._checker.rules(plan.claw_id, record.body.proposer).mutation_default
         pack.make_durable()
         with self._store.change():
             if original := self.original(plan.claw_id, key):  # the same call, made twice at once
@@ -105,15 +107,8 @@ class Submissions:
             self._require_room(plan.claw_id)
             self._store.content.hold(pack)
             self._store.proposals.add(record, plan.requests, key)
-            self._store.note(
-                "submission",
-                record.header,
-                operation_count=len(plan.requests),
-                digest=record.header["digest"],
-                summary=record.body.summary,
-                **_peer(caller),
-            )
-            if standing and _only_makes_new_things(record.body):
+            evidence.note_submission(self._store, record, caller)
+            if goes_unasked:
                 self._decisions.approve_by_default(record)
         return record
 
@@ -124,11 +119,11 @@ class Submissions:
 
     def _examine(
         self, caller: Caller, plan: ValidPlan, proposal_id: str, undoes: str | None = None, *, queued: bool = False
-    ) -> Record:
-        # A plan is the Claw's on whichever socket it arrives; only what Sentinel writes can be a person's.
-        proposer = "claw" if caller.proposer == "person" and plan.story is None else caller.proposer
+    ) -> tuple[Record, Briefing]:
+        proposer = _proposer(caller, plan)
+        trusted = caller.proposer == "person" and plan.draft is not None
         with self._logging_refusals(caller, plan):
-            simulation = self._checker.begin(plan.claw_id, proposer, proposal_id, None)
+            simulation = self._checker.begin(plan.claw_id, proposer, proposal_id, None, caller.hidden)
             simulate(simulation, enumerate(plan.requests))
             if plan.expect and not simulation.forbidden:
                 require_as_expected(plan.expect, simulation.judge)
@@ -138,7 +133,9 @@ class Submissions:
             self._checker.latest.keep(proposal_id, (), simulation)
         name = quoting.claw_name(plan.claw_id, self._checker.rules(plan.claw_id, proposer).name)
         briefing = brief(
-            Subject(name, proposer, undoes, self._settings.current.audit, plan.draft, story=plan.story),
+            Subject(
+                name, proposer, undoes, self._settings.current.audit, plan.draft, story=plan.story, trusted=trusted
+            ),
             plan.requests,
             simulation.effects,
         )
@@ -173,8 +170,9 @@ class Submissions:
             plan.description,
             plan.draft,
             story=plan.story,
+            trusted=trusted,
         )
-        return Record(header, body, Outcome(["pending"] * len(labels)))
+        return Record(header, body, Outcome(["pending"] * len(labels))), briefing
 
     @contextmanager
     def _logging_refusals(self, caller: Caller, plan: ValidPlan) -> Iterator[None]:
@@ -191,6 +189,16 @@ def keyed(key: str | None, sent: object) -> Key | None:
     return (
         None if key is None else Key(key, hashlib.sha256(json_steps.encode(sent, sort_keys=True).encode()).hexdigest())
     )
+
+
+def _proposer(caller: Caller, plan: ValidPlan) -> Proposer:
+    """A plan is the Claw's on whichever socket it arrives. Only what Sentinel writes can be a person's.
+
+    `sentinel try` sends a draft's plan on the approver's socket, on behalf of the command that it has confined.
+    """
+    if caller.proposer != "person" or plan.story is not None:
+        return caller.proposer
+    return "claw" if plan.draft is None else "confined"
 
 
 def _peer(caller: Caller) -> dict[str, Any]:

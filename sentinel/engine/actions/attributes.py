@@ -79,8 +79,7 @@ def touch(simulation: Simulation, request: Request[Touch]) -> None:
     if simulation.check_access:
         checks.may_set_time(dentry, node)
     simulation.declare(Effect("touch", dentry.path, None, node.kind, f"{dentry.volume.identity}|{node.identity}"))
-    mtime = requested_time(request.fields)
-    simulation.script.touch(dentry, node, NEWEST if mtime is None else mtime)
+    simulation.script.touch(dentry, node, requested_time(request.fields))
 
 
 def skipped_sources(requests: Sequence[Request[Any]], skip: Collection[int]) -> dict[int, str]:
@@ -107,7 +106,7 @@ def touch_skipped_source(simulation: Simulation, index: int, path: str) -> None:
         dentry = simulation.locate(path, "adjust", follow=True)
         checks.may_set_time(dentry, node := checks.existing(dentry, "file"))
         simulation.script.op = index
-        simulation.script.touch(dentry, node, NEWEST)
+        simulation.script.touch(dentry, node, NEWEST, implied=True)
 
 
 CHMOD = Definition(chmod, "Change the mode of", undone_by="revert")

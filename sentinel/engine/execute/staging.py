@@ -16,7 +16,7 @@ from sentinel.engine.nodes import Inodes, Node
 from sentinel.engine.seals import seal
 from sentinel.engine.simulate.owners import may_give, own_groups
 from sentinel.engine.simulate.work import Build, Work
-from sentinel.engine.times import WriteOrder, settle
+from sentinel.engine.times import WriteOrder, settle, wait_until
 from sentinel.engine.xattrs import ACLS, after_chmod, list_xattrs
 from sentinel.protocol.fields import DEFAULT_ACL
 from sentinel.protocol.holes import data_ranges
@@ -28,6 +28,7 @@ _COPIED_AT_ONCE, _WRITTEN_WHOLE = 16 << 20, 1 << 20
 def stage(work: Work, kernel: Kernel, progress: Progress) -> None:
     """Make each stage with its cursor, and fill the slots. Nothing is synced yet."""
     progress.bytes_total = sum(node.size for build in work.builds for _, node in build.node.walk())
+    wait_until(work.not_before)
     _settle_times(work)
     path, op = "", None
     try:

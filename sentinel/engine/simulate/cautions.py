@@ -58,5 +58,7 @@ def dangles(tree: Tree, path: str) -> bool:
     node = tree.resolve(path).node
     with suppress(OSError), unless_hung():  # the kernel would follow it into a hung mount unnoticed
         if node and node.kind == "link" and node.origin and not tree.resolve(path, follow=True).node:
-            return bool(Tree().resolve(node.origin, follow=True).node)
+            today = Tree()
+            today.hide(tree.hidden)
+            return bool(today.resolve(node.origin, follow=True).node)
     return False

@@ -1,6 +1,6 @@
 """What goes into a simulation, and what comes out for each operation."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from sentinel.engine.content import Extent
@@ -50,6 +50,7 @@ class Judge(Protocol):
 
     looks_inside: bool
     own_paths: Sequence[str]
+    hidden: Collection[str]  # resolved paths at which the simulation must not even look
 
     def admit_action(self, action: str) -> None: ...
 

@@ -29,6 +29,7 @@ from sentinel.engine.seals import Seal, content_seal, parting_seal, seal, sha256
 from sentinel.engine.simulate.coalescing import Chain, RemovedBytes, can_coalesce
 from sentinel.engine.simulate.tree import Dentry, Tree
 from sentinel.engine.simulate.work import Build
+from sentinel.engine.times import NEWEST, next_safe_time
 from sentinel.engine.volumes import Volume, self_and_parents
 from sentinel.engine.xattrs import acl_mode, after_chmod, list_xattrs
 from sentinel.protocol.fields import ACCESS_ACL, DEFAULT_ACL
@@ -45,6 +46,7 @@ class Script:
         self.steps: list[Step] = []
         self.stages: list[Stage] = []
         self.build_folders: dict[str, tuple[int, str]] = {}
+        self.not_before = 0  # the earliest time that new content may get
         self.detour_name = f"{AREA_NAME}-{transaction_id}"
         self._id = transaction_id
         self._volumes: dict[Volume, int] = {}
@@ -120,6 +122,8 @@ class Script:
         native = dentry.parent.volume.native
         step = Exchange(*common, inode=inode) if native else Replace(*common, spare=self._new_slot(dentry))
         self._chains.pop(old := self.tree.remove(dentry), None)
+        if old.info and old.info.st_size == node.size:
+            self.not_before = max(self.not_before, next_safe_time(dentry.name, old.info.st_mtime_ns))
         step.displaced_bytes, step.outgoing = weigh(old), parting_seal(old)
         step.mode = None if node.default_mode and self._build_folder(dentry) else node.permissions
         self._bring(step, dentry, node, built=slot is None)
@@ -189,9 +193,10 @@ class Script:
             node.listing.open_for_change = False
             self._last_chmod[dentry.path] = len(self.steps) - 1
 
-    def touch(self, dentry: Dentry, node: Node, mtime: int) -> None:
-        """`mtime` may be a `WriteOrder`."""
-        self.steps.append(Touch(self.op, self._stage_on(dentry), dentry.path, node.mtime, mtime))
+    def touch(self, dentry: Dentry, node: Node, mtime: int | None, *, implied: bool = False) -> None:
+        """`mtime` may be a `WriteOrder`. None is the time at which the plan runs."""
+        mtime = NEWEST if mtime is None else mtime
+        self.steps.append(Touch(self.op, self._stage_on(dentry), dentry.path, node.mtime, mtime, implied))
         self._chains.pop(node, None)
         for name in node.names:
             name.mtime = mtime

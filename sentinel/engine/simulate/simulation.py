@@ -46,6 +46,7 @@ class Simulation:
         for path in judge.own_paths:  # a bind mount shares their folders' listings, which keep the first origin
             script.tree.resolve(path)
         script.tree.readings.forget_files()  # the logs change all the time, and are no target
+        script.tree.hide(judge.hidden)
 
     def attempt(self, index: int, request: Request[Any], action: Callable[["Simulation", Any], None]) -> None:
         self.script.op, self.script.umask = index, request.fields.get("umask")
@@ -84,7 +85,7 @@ class Simulation:
 
     def work(self) -> Work:
         script = self.script
-        staging = script.builds, script.build_folders, script.detour_name
+        staging = script.builds, script.build_folders, script.detour_name, script.not_before
         return Work(script.stages, script.steps, *staging, self._witnesses, self._doomed, self._destroyed)
 
     # For actions, in the order in which they need them

@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from collections.abc import Collection
 
 from sentinel.engine.linux import fence
 from sentinel.engine.nodes import Inodes, Listing, Node
@@ -44,7 +45,13 @@ class Tree:
         self._inodes = Inodes(self.mounts.foreign_devices, self.readings)
         self._root.node = self._inodes.load("/")
         self._folders: dict[str, Dentry] = {}
+        self.hidden: Collection[str] = ()
         weakref.finalize(self, _untie, self._root, self._inodes)
+
+    def hide(self, paths: Collection[str]) -> None:
+        """From now on these resolve to an obstacle, whatever is there."""
+        self.hidden = paths
+        self._folders.clear()
 
     def resolve(self, path: str, *, follow: bool = False) -> Dentry:
         """Links among the parents are always followed; one in the last component only if asked."""
@@ -101,6 +108,9 @@ class Tree:
         dentry = Dentry(
             as_asked if as_asked == path else path, name, folder, folder.volume
         )  # one string will do for all
+        if path in self.hidden:
+            dentry.obstacle = f"{show_path(path)} is hidden"
+            return dentry
         if not folder.node:
             return dentry
         if not folder.node.listing:

@@ -88,8 +88,12 @@ class Touch(Step):
 
     before: int | None  # None for an entry that the plan has just written
     after: int
+    implied: bool = False  # no undo reverses it
 
     time_fields = ("before", "after")
+
+    def names(self) -> tuple[str, ...]:
+        return (self.path,)
 
     def apply(self, kernel: Kernel) -> None:
         if info := kernel.lstat(self.path):
@@ -216,7 +220,7 @@ class Displace(SlotStep):
 
     @property
     def keeps(self) -> str | None:
-        return None if self.implied else self.slot
+        return None if self.implied and not self.displaced_bytes else self.slot
 
     def apply(self, kernel: Kernel) -> None:
         kernel.rename(self.path, self.slot)
