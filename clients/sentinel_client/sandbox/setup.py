@@ -16,6 +16,7 @@ class Command:
     network: bool = False  # --network
     allow: Sequence[str] = ()  # --allow
     ports: Sequence[int] = ()  # --port
+    long_lived: bool = False  # a named draft's, which has a proxy even with no host yet, for `draft allow`
     variables: Mapping[str, str | None] = field(default_factory=dict)  # set on top of the usual ones; None unsets
     files: Mapping[Path, Path] = field(default_factory=dict)  # each place shows that file, read-only
 
