@@ -36,17 +36,23 @@ MakeSocket = Callable[[socket.AddressFamily], socket.socket]
 class Network:
     """Make it before the sandbox, `start` it before the command runs, and `close` it afterwards.
 
-    `tell` shows one line to the person. `variables` are for the command's environment, where None unsets one.
+    `tell` shows one line to the person, and `draft` is the name that `sentinel draft allow` takes.
+    `variables` are for the command's environment, where None unsets one.
     """
 
     def __init__(
-        self, places: Locations, command: Command, confinement: Confinement, tell: Callable[[str], None], draft: str = "NAME"
+        self,
+        places: Locations,
+        command: Command,
+        confinement: Confinement,
+        tell: Callable[[str], None],
+        draft: str | None = None,
     ) -> None:
         if command.network and (command.allow or command.ports):
             raise SentinelError("nothing was run: --network shares the whole network, so leave out --allow and --port")
         self._places, self._command, self._tell, self._draft = places, command, tell, draft
         self._patterns = [_pattern(host) for host in (*command.allow, *confinement["hosts"])]
-        self._has_proxy = not command.network and bool(self._patterns or command.long_lived)
+        self._has_proxy = not command.network and bool(self._patterns)
         self._journal = Journal(self._audit, tell)
         self._access = Access(self._journal, self._remedy)
         self._listeners = relay.Listeners()
@@ -124,7 +130,7 @@ class Network:
         return variables
 
     def _add(self, pattern: HostPattern) -> None:
-        """A program expects `localhost` to be its own, so a local service gets the same port on the private loopback."""
+        """Programs reach `localhost` without a proxy, so a local service gets its port on the private loopback."""
         with self._lock:
             if not pattern.subdomains and pattern.host in ("localhost", *LOOPBACK):
                 for port in set(pattern.ports) - self._local_ports:
@@ -161,14 +167,18 @@ class Network:
 
     def _remedy(self, endpoint: Endpoint) -> str:
         host = shlex.quote(endpoint.spelled())
-        if self._command.long_lived:
+        if self._draft:
             return f"Add --allow {host}, or outside the draft run: sentinel draft allow {self._draft} {host}"
         return f"Add --allow {host}"
 
     def _audit(self, report: NetworkReport) -> None:
         program = os.path.basename(self._command.argv[0])[:200]
         blocking.call(
-            self._places.approver_socket, "audit.network", claw_id=self._command.claw_id, program=program, network=report
+            self._places.approver_socket,
+            "audit.network",
+            claw_id=self._command.claw_id,
+            program=program,
+            network=report,
         )
 
 
@@ -228,5 +238,7 @@ def _cause(error: OSError) -> str:
 def _counts_failures(snmp: str) -> bool:
     """/proc/net/snmp has pairs of lines: names, and their values."""
     rows = [line.split() for line in snmp.splitlines()]
-    counters = (each for names, values in zip(rows[::2], rows[1::2], strict=True) for each in zip(names, values, strict=True))
+    counters = (
+        each for names, values in zip(rows[::2], rows[1::2], strict=True) for each in zip(names, values, strict=True)
+    )
     return any(name in _FAILURES and value != "0" for name, value in counters)

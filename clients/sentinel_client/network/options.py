@@ -7,23 +7,13 @@ import click
 from sentinel.protocol.hosts import check_host
 
 
-class _Host(click.ParamType):
-    name = "host"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        try:
-            return check_host(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
 def _absolute(_context: click.Context, _parameter: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
     if "" in paths:
         raise click.BadParameter("the path is empty")
     return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
 
 
-HOST = _Host()
+HOST = check_host  # click takes a function for a type, and shows its ValueError
 
 allow_option = click.option(
     "--allow",
