@@ -22,7 +22,7 @@ from sentinel.daemon.methods import Methods
 from sentinel.daemon.notifier import Notifier
 from sentinel.daemon.systemd import Manager
 from sentinel.daemon.working import Workers
-from sentinel.engine.execute.areas import hide_all_from_git, hide_instance_from_git
+from sentinel.engine.execute.areas import hide_instance_from_git
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.hangs import Watch
 from sentinel.policy.settings import Limits
@@ -44,6 +44,15 @@ _M_ARENA_MAX = -8
 
 
 def serve(places: Locations) -> None:
+    manager = Manager()
+    try:
+        _serve(places, manager)
+    except SentinelError:
+        manager.turn_clients_away()
+        raise
+
+
+def _serve(places: Locations, manager: Manager) -> None:
     if sys.getfilesystemencoding() != "utf-8":
         raise SentinelError("the daemon needs a UTF-8 locale; set PYTHONUTF8=1")
     _tune_process()
@@ -63,7 +72,7 @@ def serve(places: Locations) -> None:
             last_of_all.push(partial(_exit_if_hung, instance.watch))
             reserve.provide_for(instance.store.versions.count())
             try:
-                anyio.run(Daemon(instance, resources, starting.close).run)
+                anyio.run(Daemon(instance, manager, resources, starting.close).run)
             finally:
                 if not instance.runner.at_rest:  # a hung call may yet change a file, so the lock lasts until the exit
                     os.dup(lock)
@@ -137,11 +146,11 @@ def _instance_lock(places: Locations) -> Iterator[int]:
 
 
 class Daemon:
-    def __init__(self, instance: Instance, sockets: ExitStack, on_ready: Callable[[], None]) -> None:
+    def __init__(self, instance: Instance, manager: Manager, sockets: ExitStack, on_ready: Callable[[], None]) -> None:
         self._on_ready = on_ready
         self._instance = instance
         self._sockets = sockets
-        self._manager = Manager()
+        self._manager = manager
         self._settings_thread = anyio.CapacityLimiter(1)  # its own, so that no busy call delays the next message
         self._for_claws: Dispatcher
         instance.executor.still_working = self._manager.extend_timeout
@@ -161,7 +170,6 @@ class Daemon:
             tasks.start_soon(notifier.run)
             try:
                 await anyio.to_thread.run_sync(instance.recover)
-                hide_all_from_git(await anyio.to_thread.run_sync(instance.store.versions.areas))
                 if mistake := (await anyio.to_thread.run_sync(instance.settings.read))[1]:
                     log.error("the gate is shut until the settings are mended", mistake=mistake)
                 await confined.reopen()

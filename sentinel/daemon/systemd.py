@@ -15,8 +15,8 @@ class Manager:
         self._address = os.environ.pop("NOTIFY_SOCKET", "")
         self._extended_at = 0.0
         pid, number, _ = (os.environ.pop(f"LISTEN_{name}", "0") for name in ("PID", "FDS", "FDNAMES"))
-        passed = range(int(number)) if pid == str(os.getpid()) else ()
-        self.sockets = [socket.socket(fileno=_FIRST_PASSED_DESCRIPTOR + offset) for offset in passed]
+        passed = int(number) if pid == str(os.getpid()) else 0
+        self.sockets = [socket.socket(fileno=_FIRST_PASSED_DESCRIPTOR + offset) for offset in range(passed)]
         for each in self.sockets:
             each.set_inheritable(False)
 
@@ -25,8 +25,16 @@ class Manager:
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
                 manager.sendto(message.encode(), "\0" + self._address[1:] if self._address[0] == "@" else self._address)
 
+    def turn_clients_away(self) -> None:
+        """After a failed start. The manager keeps the sockets and tries for ever, so clients would hang on them."""
+        for each in self.sockets:
+            with suppress(OSError):  # until none is waiting
+                each.setblocking(False)
+                while True:
+                    each.accept()[0].close()
+
     def extend_timeout(self) -> None:
-        """A rollback must not be killed for taking longer than a start or a stop may."""
+        """A rollback must not be killed for taking longer than a stop may."""
         if time.monotonic() - self._extended_at > 5:
             self._extended_at = time.monotonic()
             self.tell("EXTEND_TIMEOUT_USEC=300000000")
