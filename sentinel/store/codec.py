@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sentinel.engine.content import Extent
-from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol import json_steps
 from sentinel.store.records import Body, Label, Outcome
@@ -13,13 +12,6 @@ from sentinel.store.records import Body, Label, Outcome
 Row = TypeVar("Row", Effect, Label)
 
 DEFLATED_FROM = 2_000  # rows; `json_steps` gives so many in several pieces
-
-# The columns of a bare list, which is how format 1 wrote each of these.
-_BARE: dict[type, str] = {
-    Effect: "verb path destination kind fingerprint replaces inside displaced_bytes parents losses mode link_text "
-    "repository exists",
-    Label: "action description by_claw irreversible root_index generation",
-}
 
 
 def to_column(part: object) -> str | bytes:
@@ -39,16 +31,10 @@ def dump_rows(kind: type[Row], rows: Sequence[Row]) -> dict[str, Any]:
 
 
 def load_rows(kind: type[Row], stored: Any) -> list[Row]:
-    columns, rows = (stored["columns"], stored["rows"]) if isinstance(stored, dict) else (_BARE[kind].split(), stored)
+    columns, rows = stored["columns"], stored["rows"]
     if tuple(columns) == kind._fields[: len(columns)]:
         return [kind(*row) for row in rows]
     return [kind(**dict(zip(columns, row, strict=True))) for row in rows]
-
-
-def load_litter(stored: Any) -> Litter:
-    if isinstance(stored, list):  # format 1
-        stored = dict(zip(("root", "folder", "names", "seeds"), stored, strict=True))
-    return Litter(**stored)
 
 
 def dump_requests(requests: Sequence[Request[Any]]) -> list[Any]:

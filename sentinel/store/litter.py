@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from sentinel.engine.execute.litter import Litter
-from sentinel.store import codec
 from sentinel.store.database import Database, StoreFailure, encode
 
 
@@ -19,7 +18,7 @@ class LitterList:
 
     def by_number(self) -> dict[int, Litter]:
         stored = {number: json.loads(value) for number, value in self._database.rows("SELECT * FROM litter")}
-        return {number: codec.load_litter(each) for number, each in stored.items()}
+        return {number: Litter(**each) for number, each in stored.items()}
 
     def strike_off(self, numbers: Iterable[int]) -> None:
         with suppress(StoreFailure), self._database.transaction(durable=False):

@@ -133,7 +133,7 @@ class Proposals:
         return Journal.load(stored) if stored else None
 
     def staging(self, proposal_id: str) -> list[Litter]:
-        return list(map(codec.load_litter, self._part(proposal_id, "staging") or ()))
+        return [Litter(**each) for each in self._part(proposal_id, "staging") or ()]
 
     def rollback(self, proposal_id: str) -> Rollback | None:
         stored = self._part(proposal_id, "rollback")
@@ -212,8 +212,8 @@ def name_command(header: Header, draft: DraftReport) -> None:
 def _path_rows(number: int, body: Body) -> list[tuple[bytes, int, bytes]]:
     by_folder: dict[str, list[str]] = defaultdict(list)
     for label, effect in zip(body.labels, body.effects, strict=True):
-        for path in () if label.by_claw else (effect.path, effect.destination):
-            if path:
+        for path in (effect.path, effect.destination):
+            if path and not label.by_claw:
                 folder, _, name = path.rpartition("/")
                 by_folder[folder].append(name)
     return [

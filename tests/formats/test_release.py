@@ -88,16 +88,19 @@ def test_its_pending_plans_run_as_briefed_or_go_stale(released):
     assert released.settle(stale)["state"] == "stale" and verified(released)
 
 
-def test_its_pending_undo_restore_and_purge_run(released):
+def test_its_pending_restore_and_purge_run_and_its_undo_can_be_asked_for_again(released):
     written, deleted = released.apply(target("write", "notes", content="new")), released.apply(target("delete", "old"))
+    undo = released.claw("proposal.undo", id=written["id"])
     waiting = [
-        released.claw("proposal.undo", id=written["id"]),
         released.approver("sentinel.restore", path=str(released.files / "old/one")),
         released.approver("sentinel.purge", ids=[deleted["id"]]),
     ]
     released.restart()
+    assert "ask for it again" in released.wait(undo)["reason"] and released.trail()[-1]["state"] == "stale"
     for proposal in waiting:
         released.commit(proposal, irreversible_phrase="delete permanently")
+    released.undo(written)
+    assert verified(released)
     assert [read(released.files)[name] for name in ("notes", "old/one")] == ["notes as it was\n", "old/one as it was\n"]
 
 
