@@ -1,21 +1,21 @@
-"""JSON-RPC 2.0 through jsonrpcserver, which is handed one decoded and checked call at a time."""
+"""JSON-RPC 2.0. jsonrpcserver runs the calls, batches and notifications; this module checks them and words errors."""
 
 import math
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, get_type_hints
 
-import anyio
 import structlog
 from pydantic import BaseModel, ValidationError
 
 from sentinel.daemon.connection import Connection
-from sentinel.daemon.framing import error_reply, out_of_memory
+from sentinel.daemon.framing import out_of_memory
 from sentinel.policy.settings import Limits
 from sentinel.protocol.errors import InvalidParams, InvalidRequest, OverLimit, SentinelError, UnknownMethod
 from sentinel.protocol.fields import explain
 from sentinel.protocol.json_steps import bulk
 from sentinel.protocol.text import clip, escape
+from sentinel.store.reserve import lacks_room
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import jsonrpcserver
@@ -24,49 +24,46 @@ log = structlog.get_logger()
 
 Method = Callable[[Connection, Any], Awaitable[object]]
 
+_REFUSE = "rpc.refuse"  # answers with the error that it is given; no client can name it
 _MOST_LISTED_IN_A_BATCH = 250_000  # operations and headers; its answers are all held until the last is there
+
+
+class _Message:
+    """What the calls of one message share."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.listed = 0  # operations and headers in the answers so far
 
 
 class Dispatcher:
     def __init__(self, methods: Mapping[str, Method]) -> None:
-        self._methods = {name: _adapt(name, method) for name, method in methods.items()}
+        self._known = frozenset(methods)
+        self._methods = {name: _adapt(name, method) for name, method in methods.items()} | {_REFUSE: _refuse}
 
     async def respond(self, connection: Connection, message: Any, limits: Limits) -> Any:
-        if not isinstance(message, list) or not message:
-            return await self._respond_to_one(connection, message)
-        if len(message) > limits.batch_calls:
+        if not (isinstance(message, list) and message):
+            checked: Any = self._checked(message)
+        elif len(message) <= limits.batch_calls:
+            checked = [self._checked(call) for call in message]
+        else:
             raise OverLimit(
                 f"{len(message):,} calls are over the limit of {limits.batch_calls:,} a batch (limits.batch_calls)"
             )
-        replies: list[Any] = [None] * len(message)
-        listed = 0
+        return await jsonrpcserver.async_dispatch_to_serializable(
+            "", self._methods, context=_Message(connection), deserializer=lambda _: checked, validator=lambda each: each
+        )
 
-        async def respond_to(position: int) -> None:
-            nonlocal listed
-            reply = await self._respond_to_one(connection, message[position])
-            if bulk(reply) and listed > _MOST_LISTED_IN_A_BATCH:
-                refusal = OverLimit("the call was made, but the batch has no room left for its answer")
-                reply = error_reply(refusal, reply["id"])
-            listed += bulk(reply)
-            replies[position] = reply
-
-        async with anyio.create_task_group() as calls:
-            for position in range(len(message)):
-                calls.start_soon(respond_to, position)
-        return [reply for reply in replies if reply] or None
-
-    async def _respond_to_one(self, connection: Connection, call: Any) -> Any:
+    def _checked(self, call: Any) -> dict[str, Any]:
+        """The call as jsonrpcserver gets it. Its own check would fail a whole batch for one member, and not say why."""
         if flaw := _flaw(call):
             usable_id = isinstance(call, dict) and _is_id(call.get("id"))
-            return error_reply(InvalidRequest(flaw), call.get("id") if usable_id else None)
-        if call["method"] not in self._methods:
+            return {"method": _REFUSE, "params": [InvalidRequest(flaw)], "id": call.get("id") if usable_id else None}
+        if call["method"] not in self._known:
             unknown = UnknownMethod(f'this socket has no method "{escape(clip(call["method"], 60))}"')
-            return error_reply(unknown, call["id"]) if "id" in call else None
+            return {**call, "method": _REFUSE, "params": [unknown]}
         # The params go as one argument, so that the method's model judges them, not its signature.
-        whole = {**call, "params": [call.get("params") or {}]}
-        return await jsonrpcserver.async_dispatch_to_serializable(
-            "", self._methods, context=connection, deserializer=lambda _: whole, validator=lambda request: request
-        )
+        return {**call, "params": [call.get("params") or {}]}
 
 
 def _flaw(call: object) -> str | None:
@@ -85,24 +82,42 @@ def _is_id(value: object) -> bool:
     return value is None or type(value) in (str, int) or (type(value) is float and math.isfinite(value))
 
 
-def _adapt(name: str, method: Method) -> Callable[[Connection, Any], Awaitable[Any]]:
+async def _refuse(message: _Message, error: SentinelError) -> Any:
+    return jsonrpcserver.Error(**error.to_wire())
+
+
+def _adapt(name: str, method: Method) -> Callable[[_Message, Any], Awaitable[Any]]:
     model: type[BaseModel] = get_type_hints(method)["params"]
 
-    async def call(connection: Connection, sent: Any) -> Any:
+    async def call(message: _Message, sent: Any) -> Any:
         try:
-            if isinstance(sent, list):
-                raise InvalidParams("params: must be named, in an object")
-            try:
-                params = model.model_validate(sent)
-            except ValidationError as error:
-                raise InvalidParams(explain(error)) from None
-            return jsonrpcserver.Success(await method(connection, params))
-        except SentinelError as error:
-            return jsonrpcserver.Error(**error.to_wire())
-        except MemoryError:
-            return jsonrpcserver.Error(**out_of_memory().to_wire())
-        except Exception:
-            log.exception("a call failed", method=name)
-            return jsonrpcserver.Error(**SentinelError("internal error; the daemon's log has the details").to_wire())
+            result = await method(message.connection, _validated(model, sent))
+            if listed := bulk(result):
+                if message.listed > _MOST_LISTED_IN_A_BATCH:
+                    raise OverLimit("the call was made, but the batch has no room left for its answer")
+                message.listed += listed
+            return jsonrpcserver.Success(result)
+        except Exception as error:
+            return await _refuse(message, _for_the_client(error, name))
 
     return call
+
+
+def _validated(model: type[BaseModel], sent: Any) -> BaseModel:
+    if isinstance(sent, list):
+        raise InvalidParams("params: must be named, in an object")
+    try:
+        return model.model_validate(sent)
+    except ValidationError as error:
+        raise InvalidParams(explain(error)) from None
+
+
+def _for_the_client(error: Exception, method: str) -> SentinelError:
+    if isinstance(error, SentinelError):
+        return error
+    if isinstance(error, MemoryError):
+        return out_of_memory()
+    log.exception("a call failed", method=method)
+    if lacks_room(error):
+        return SentinelError("Sentinel's own disk is full or over a quota. Free some room, or run `sentinel purge`.")
+    return SentinelError("internal error; the daemon's log has the details")
