@@ -23,6 +23,8 @@ from sentinel.protocol.text import short_id, show_path
 from sentinel.store import codec
 from sentinel.store.reading import read_only
 
+_AREA_PREFIX = ".sentinel-"  # of an area on another mount, whichever user made it
+
 
 class Kept(NamedTuple):
     owner: str
@@ -46,8 +48,9 @@ class Exported:
 def export(places: Locations, folder: Path) -> Exported:
     """Each proposal gets a folder, and more of them where it displaced one path twice."""
     with read_only(places) as store:
-        kept = list(_kept(store))
-        areas = {os.fsdecode(path) for (path,) in store.execute("SELECT path FROM areas")}
+        kept = list(_kept(store, os.path.realpath(places.area)))
+        stored = [os.fsdecode(path) for (path,) in store.execute("SELECT path FROM areas")]
+    areas = {_where_now(area, area, os.path.realpath(places.area)) for area in stored}
     home, real = os.path.realpath(places.home), os.path.realpath(folder)
     done = Exported(areas=sorted(area for area in areas if home not in lineage(area)))
     if not {home, *areas}.isdisjoint(lineage(real)):
@@ -70,19 +73,29 @@ def export(places: Locations, folder: Path) -> Exported:
     return done
 
 
-def _kept(store: sqlite3.Connection) -> Iterator[Kept]:
+def _where_now(path: str, area: str, own_area: str) -> str:
+    """The store has absolute paths, but a backup of the instance may lie anywhere. `path` is in `area`."""
+    return path if os.path.basename(area).startswith(_AREA_PREFIX) else own_area + path.removeprefix(area)
+
+
+def _kept(store: sqlite3.Connection, own_area: str) -> Iterator[Kept]:
+    def located(slot: str) -> str:
+        return _where_now(slot, os.path.dirname(os.path.dirname(slot)), own_area)
+
     listed = store.execute("SELECT owner, since, path, slot, successor NOT NULL FROM kept ORDER BY rowid").fetchall()
     unfinished = "SELECT id, created_at, value FROM proposals JOIN parts ON proposal = id AND name = 'journal'"
     journals = store.execute(f"{unfinished} WHERE busy OR state = 'rollback_failed'")
     for owner, since, path, slot, whole in listed:
-        yield Kept(owner, since, os.fsdecode(path), os.fsdecode(slot), "" if whole else "_parts")
+        yield Kept(owner, since, os.fsdecode(path), located(os.fsdecode(slot)), "" if whole else "_parts")
     known = {os.fsdecode(row[3]) for row in listed}
     for owner, since, stored in journals:  # cut off halfway: the user's files may be in any of its slots
         for step in Journal.load(codec.from_column(stored)).steps:
-            for slot in {step.slot, step.keeps, f"{step.slot}.aside"} - known if isinstance(step, SlotStep) else ():
-                if slot and os.path.lexists(slot):
+            if not isinstance(step, SlotStep):
+                continue
+            for slot in {step.slot, step.keeps, f"{step.slot}.aside"} - known:
+                if slot and os.path.lexists(located(slot)):
                     known.add(slot)
-                    yield Kept(owner, since, step.path, slot, "_unfinished")
+                    yield Kept(owner, since, step.path, located(slot), "_unfinished")
 
 
 class _Copier:
@@ -100,8 +113,10 @@ class _Copier:
                 start + path
             ):
                 break
-        os.makedirs(way[-1], exist_ok=True)
-        self._ways.update(way)
+        for folder in way:
+            if folder not in self._ways:
+                os.mkdir(folder, 0o700)  # the original may have been private, and its mode is not known here
+                self._ways.add(folder)
         return start + path
 
     def copy(self, slot: str, to: str, path: str) -> None:
