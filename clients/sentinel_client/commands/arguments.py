@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from datetime import UTC, date, datetime, timedelta
+import warnings
+from datetime import UTC, date, datetime, time, timedelta
 
 import click
 
@@ -19,6 +20,8 @@ _UNITS = {
     "d": "days", "day": "days", "w": "weeks", "week": "weeks",
 }  # fmt: skip
 _CANDIDATES_SHOWN = 5
+_PROBES = datetime(2000, 1, 3), datetime(2004, 3, 5)  # they differ in every part, the weekday included
+_CLOCK = re.compile(r"[0-9]:[0-9]|[0-9] ?[ap]m", re.IGNORECASE)
 
 
 def find_proposal(abbreviation: str | None, *, committed: bool = False) -> Header:
@@ -51,16 +54,16 @@ def _last_committed() -> Header:
     newest = _without_purges(call(socket, "proposal.list", state="committed")["proposals"])
     if not newest:
         raise UnknownProposal("no plan has run yet")
-    since = max(map(_ran_at, newest))
+    since = max(map(ran_at, newest))
     later = _without_purges(call(socket, "proposal.list", state="committed", ran_since=since)["proposals"])
-    return max([*newest, *later], key=_ran_at)
+    return max([*newest, *later], key=ran_at)
 
 
 def _without_purges(headers: list[Header]) -> list[Header]:
     return [each for each in headers if not ("by_person" in each and each["operation_type"] == "purge")]
 
 
-def _ran_at(header: Header) -> str:
+def ran_at(header: Header) -> str:
     return header.get("ran_at") or header["decided_at"] or header["created_at"]
 
 
@@ -96,17 +99,33 @@ def moment(text: str) -> str:
         try:
             return (datetime.now(UTC) - age(text)).isoformat()
         except click.BadParameter:
-            return datetime.fromisoformat(_with_date(text.strip())).astimezone(UTC).isoformat()
-    except (ValueError, OverflowError):
+            return _date_and_time(text.strip()).astimezone(UTC).isoformat()
+    except (ValueError, OverflowError, Warning):
         raise click.BadParameter(
             f'"{escape(text)}" is not a time such as 14:00, yesterday or "2025-01-31 14:00", '
             "or an age such as 15min or 7d"
         ) from None
 
 
-def _with_date(text: str) -> str:
-    found = re.fullmatch(r"(today|yesterday)? ?(?:([0-9]{1,2})((?::[0-9]{2}){1,2}))?", text.lower())
-    if not (found and text):
-        return text
-    day = date.today() - timedelta(days=found[1] == "yesterday")
-    return f"{day} {found[2] or '':0>2}{found[3] or ':00'}"
+def _date_and_time(text: str) -> datetime:
+    """dateutil guesses where a text is unclear. A wrong guess would undo the wrong plans, so those are refused."""
+    from dateutil import parser  # slow to import
+
+    today = datetime.combine(date.today(), time())
+    for word, day in (("today", today), ("yesterday", today - timedelta(days=1))):
+        text = re.sub(rf"\b{word} ?", f"{day:%Y-%m-%d} ", text, flags=re.IGNORECASE)
+    if re.search(r"(?i)(utc|gmt) ?[+-]", text):
+        raise ValueError("POSIX and people read this sign in opposite ways")
+
+    with warnings.catch_warnings(action="error"):  # of a zone that it does not know, and would ignore
+        found = parser.parse(text, default=today)
+        day_first = parser.parse(text, default=today, dayfirst=True)
+        # Read against two defaults, the parts that the text gives come out the same.
+        first, second = (parser.parse(text, default=default) for default in _PROBES)
+    has_date = (first.month, first.day) == (second.month, second.day)
+    has_only_time = (first.date(), second.date()) == tuple(map(datetime.date, _PROBES)) and _CLOCK.search(text)
+    if not (has_date or has_only_time):
+        raise ValueError("it names neither a day nor a time of day")
+    if found != day_first and not re.search(r"\b[0-9]{4}[-/.]?[0-9]", text):
+        raise click.BadParameter(f'"{escape(text)}" may be {found:%Y-%m-%d} or {day_first:%Y-%m-%d}; write it so')
+    return found
