@@ -56,6 +56,7 @@ class Listener:
     ) -> None:
         claw_id = binding.claw_id if binding else None
         hidden = frozenset(binding.hidden if binding else ())
+        readable = binding.readable if binding else None
         async with anyio.create_task_group() as clients:
             while True:
                 await anyio.wait_readable(self._socket)
@@ -76,9 +77,8 @@ class Listener:
                     client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
                 )
                 self._count(1)
-                clients.start_soon(
-                    self._serve_one, client, Caller(proposer, uid, pid, claw_id, hidden), respond, limits
-                )
+                caller = Caller(proposer, uid, pid, claw_id, hidden, readable)
+                clients.start_soon(self._serve_one, client, caller, respond, limits)
 
     async def _serve_one(self, client: socket.socket, caller: Caller, respond: Respond, limits: ReadLimits) -> None:
         try:

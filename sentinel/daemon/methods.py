@@ -1,7 +1,7 @@
 """The methods of the two sockets. Whatever touches the store or the files runs in a thread."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import anyio
@@ -39,10 +39,12 @@ from sentinel.protocol.messages import (
     Proposal,
     Result,
     Review,
+    Space,
 )
 from sentinel.store.confined import Binding
 from sentinel.store.records import Record
 from sentinel.store.segments import close_segment
+from sentinel.store.space import measure
 
 
 class Methods:
@@ -78,6 +80,7 @@ class Methods:
             "proposal.resolve": self.resolve,
             "sentinel.restore": self.restore,
             "sentinel.purge": self.purge,
+            "sentinel.space": self.space,
             "audit.close": self.close_audit,
             "audit.network": self.note_network,
             "claw.confine": self.confine,
@@ -217,7 +220,11 @@ class Methods:
         return await _proposal(client, self._instance.going_back.restore, client.caller, params)
 
     async def purge(self, client: Connection, params: p.Purge) -> Proposal:
+        await _reach(client, params.path)
         return await _proposal(client, self._with_reserve, self._instance.going_back.purge, client.caller, params)
+
+    async def space(self, client: Connection, params: p.Params) -> Space:
+        return await client.work(measure, self._instance.store, self._instance.places)
 
     async def close_audit(self, client: Connection, params: p.Params) -> dict[str, object]:
         path, segment = await client.work(close_segment, self._instance.store, self._instance.places, client.caller)
@@ -229,7 +236,9 @@ class Methods:
 
     async def confine(self, client: Connection, params: p.Confine) -> Confinement:
         rules = await client.work(self._instance.submissions.admit, client.caller, params.claw_id, params.folders or ())
-        binding = Binding(params.claw_id, tuple(sorted(set(map(os.path.normpath, params.hidden or ())))))
+        settings, _ = self._instance.settings.last_read
+        readable = None if params.readable is None else _in_order(params.readable)
+        binding = Binding(params.claw_id, _in_order(params.hidden or ()), readable)
         return Confinement(
             socket_folder=str(await self._confined.open(binding, client.caller.pid)),
             roots=rules.roots,
@@ -238,7 +247,8 @@ class Methods:
                 *await client.work(self._instance.store.versions.areas),
             ],
             hosts=rules.hosts,
-            hide=self._instance.settings.last_read[0].hidden_globs(rules),
+            hide=settings.hidden_globs(rules),
+            most_operations=settings.limits.plan_operations,
         )
 
     async def _admit_path(self, client: Connection, path: str | None, method: str) -> None:
@@ -252,6 +262,10 @@ async def _reach(client: Connection, path: str | None) -> None:
     """Resolving a path on a hung mount would hang where no errand notices."""
     if path:
         await client.work(reach, path)
+
+
+def _in_order(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(map(os.path.normpath, paths))))
 
 
 def _choice(params: p.Review) -> Choice:

@@ -11,7 +11,7 @@ import structlog
 from sentinel.policy.settings import Settings
 from sentinel.proposals.instance import Instance
 from sentinel.protocol.messages import Header
-from sentinel.protocol.text import count, short_id
+from sentinel.protocol.text import clip, count, quoted, short_id
 from sentinel.review import quoting
 
 log = structlog.get_logger()
@@ -56,7 +56,12 @@ class Notifier:
     async def _tell(self, headers: list[Header], settings: Settings) -> None:
         header = max(reversed(headers), key=lambda each: each["state"] == "rollback_failed")
         rules, command = settings.rules_for(header["claw_id"]), settings.notify.command
-        name = "you" if "by_person" in header else quoting.claw_name(header["claw_id"], rules.name if rules else None)
+        if "by_person" in header:
+            name = "you"
+        elif "command" in header:  # its arguments may be secret, and a notification may leave this machine
+            name = quoted(clip(header["claw_id"], 60))
+        else:
+            name = quoting.claw_name(header["claw_id"], rules.name if rules else None)
         if header["state"] == "pending":
             title = f"Sentinel: {count(max(self._instance.store.database.pending, 1), 'proposal')} waiting"
             where = f", {quoting.path(header['path'])}" if "path" in header else ""

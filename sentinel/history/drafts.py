@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sentinel.engine.actions.removing import Purge
 from sentinel.engine.execute.litter import Litter
+from sentinel.protocol.space import disk_usage
 
 
 def items(drafts: Path, before_ns: int, proposals: Collection[str] | None) -> Iterator[Purge]:
@@ -17,9 +18,7 @@ def items(drafts: Path, before_ns: int, proposals: Collection[str] | None) -> It
         with suppress(OSError, ValueError), _held(record.parent):
             facts = json.loads(record.read_bytes())
             if facts["ran_ns"] <= before_ns and (proposals is None or set(proposals) & set(facts["proposals"])):
-                size = sum(
-                    os.lstat(f"{top}/{name}").st_size for top, _, names in os.walk(record.parent) for name in names
-                )
+                size = disk_usage(record.parent)
                 yield Purge(
                     action="purge", path=str(record.parent), slot="", size=size, owner="", draft=facts["ran_ns"]
                 )

@@ -1,44 +1,82 @@
-"""Purge: the plan that destroys what is kept for undo."""
+"""Purge: the plan that destroys what is kept for undo.
+
+It has one operation for each kept item. An item is all that one proposal keeps of one path: the version that it
+displaced there, the text that it wrote, and the person's amendments. Drafts and old records are items too.
+"""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from sentinel.engine.actions.removing import Purge
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
-from sentinel.history import drafts
+from sentinel.engine.volumes import lineage
+from sentinel.history import drafts, versions
 from sentinel.history.reach import held_by_undos, overtaken, resolve_first
 from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.messages import timestamp
-from sentinel.protocol.text import escape
+from sentinel.protocol.text import escape, show_path
 from sentinel.store import states
 from sentinel.store.store import Store
 
 
-def plan(store: Store, wish: params.Purge) -> list[Request[Purge]]:
-    ids, older_than_days = wish.ids, wish.older_than_days
-    for proposal_id in ids or ():
-        states.require(store.proposals.header(proposal_id), "committed")
+def plan(store: Store, asked: params.Purge) -> list[Request[Purge]]:
+    moment = datetime.now(UTC) - timedelta(days=asked.older_than_days or 0)
+    before = timestamp(moment)
     held = held_by_undos(store)
-    if undo := next((held[owner] for owner in ids or () if owner in held), None):
-        raise Conflict(resolve_first(undo))
-    before = timestamp(moment := datetime.now(UTC) - timedelta(days=older_than_days or 0))
-    owners = [owner for owner in store.versions.owners(before, ids) if owner not in held]
-    items = [item for owner in owners for item in _items(store, owner)]
-    items += drafts.items(store.drafts, int(moment.timestamp() * 1e9), ids)
-    if wish.history and (records := [each for each in store.runs.finished_before(before) if each not in held]):
+    amended = [owner for owner in store.amendments.owners(before) if asked.ids is None or owner in asked.ids]
+    for proposal_id in asked.ids or ():
+        if proposal_id not in amended:
+            states.require(store.proposals.header(proposal_id), "committed")
+        if proposal_id in held:
+            raise Conflict(resolve_first(held[proposal_id]))
+
+    owners = dict.fromkeys([*store.versions.owners(before, asked.ids), *amended])
+    items = [item for owner in owners if owner not in held for item in _items(store, owner)]
+    if asked.path:
+        items = _holding(store, asked.path, items)
+    else:
+        items += drafts.items(store.drafts, int(moment.timestamp() * 1e9), asked.ids)
+    if asked.history and (records := [each for each in store.runs.finished_before(before) if each not in held]):
         items.append(Purge(action="purge", path=store.path, slot="", size=0, owner="", records=records))
     if not items:
         raise Conflict("nothing that is kept for undo matches, so there is nothing to purge")
     return [Request(item, irreversible=True) for item in items]
 
 
+def remarks(store: Store, asked: params.Purge, requests: Sequence[Request[Purge]]) -> list[str]:
+    """For the briefing of a purge by path: where it takes more than that path, and where it does not look."""
+    if not asked.path:
+        return []
+    names = _names(asked.path)
+    paths = dict.fromkeys(request.fields["path"] for request in requests)
+    told = [
+        f"{show_path(path)} was kept as one folder, so all of it goes with {show_path(asked.path)}"
+        for path in paths
+        if any(name.startswith(f"{path}/") for name in names)
+    ]
+    if any(store.drafts.glob("[!.]*")):
+        told.append("Drafts may hold copies too, and stay: see `sentinel draft list`")
+    return told
+
+
+def _names(path: str) -> set[str]:
+    return {*versions.former_names(path), os.path.realpath(path)}
+
+
+def _holding(store: Store, path: str, items: Sequence[Purge]) -> list[Purge]:
+    """The items at or inside the path, and the kept folders that have it inside."""
+    names = _names(path)
+    slots = {found.version.slot for found in versions.of(store, path)}
+    return [item for item in items if item["slot"] in slots or not names.isdisjoint(lineage(item["path"]))]
+
+
 def _items(store: Store, owner: str) -> list[Purge]:
-    """The text that a plan wrote to a path goes with the version that it displaced there, if there is one."""
-    written = Counter[str]()
+    """What a plan wrote to a path goes with the version that it displaced there, if there is one."""
+    written = store.amendments.sizes(owner)
     for text in store.content.texts_of(owner):
         written[text.path] += text.content.size
     found = [(each.path, each.slot, each.size + written.pop(each.path, 0)) for each in store.versions.of(owner)]
@@ -71,7 +109,9 @@ def release(store: Store, items: Sequence[Purge]) -> list[Litter]:
             if version.slot in slots:
                 names[version.root, os.path.dirname(version.slot)].append(os.path.basename(version.slot))
     store.versions.release(slots)
-    store.content.wipe_at((item["path"], item["owner"]) for item in items if item["owner"])
+    places = [(item["path"], item["owner"]) for item in items if item["owner"]]
+    store.content.wipe_at(places)
+    store.amendments.wipe_at(places)
     store.runs.forget([each for item in items for each in item.get("records", ())])
     of_drafts = [litter for item in items if "draft" in item for litter in drafts.release(item)]
     return [Litter(root, folder, each, []) for (root, folder), each in names.items()] + of_drafts

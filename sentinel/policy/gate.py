@@ -74,9 +74,16 @@ def _spellings(path: str, link_text: Callable[[str], str | None] = _link_text) -
 
 class Gate:
     def __init__(
-        self, claw_id: str, rules: ClawRules, places: Locations, areas: Iterable[str], hidden: Collection[str] = ()
+        self,
+        claw_id: str,
+        rules: ClawRules,
+        places: Locations,
+        areas: Iterable[str],
+        hidden: Collection[str] = (),
+        readable: Collection[str] | None = None,
     ) -> None:
-        """`hidden` has the resolved paths that the proposer's sandbox hides."""
+        """`hidden` has the resolved paths that the proposer's sandbox hides, and `readable` all that it shows."""
+        self._readable = None if readable is None else tuple(map(_as_prefix, readable))
         self.hidden: Collection[str] = frozenset(hidden)
         self._table = f"claws.{escape(claw_id)}"
         self._actions = rules.actions
@@ -111,6 +118,11 @@ class Gate:
             raise NotPermitted(f"{show_path(path)} is outside {self._table}.roots")
         if self._deny:
             self.admit_inside(path)
+
+    def admit_reading(self, path: str) -> None:
+        """For a file whose content would shape the answer, as in an edit or a check of its hash."""
+        if self._readable is not None and not f"{path}/".startswith(self._readable):
+            raise NotPermitted(f"{show_path(path)} is hidden from this command, which cannot act on its content")
 
     def admit_folder(self, folder: str) -> None:
         """One in which something may be proposed. It may be larger than a root."""

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 
 from sentinel.protocol.actions import normal_action
 from sentinel.protocol.fields import absolute, explain
+from sentinel.protocol.keys import lower_keys
 from sentinel.protocol.text import escape, show_path
 
 Positive = Annotated[int, Field(gt=0)]
@@ -18,13 +19,7 @@ NotNegative = Annotated[int, Field(ge=0)]
 
 
 def _lower_keys(table: Any) -> Any:
-    if not isinstance(table, dict):
-        return table
-    lowered = {key.lower(): value for key, value in table.items()}
-    if len(lowered) < len(table):
-        twice = sorted(key for key in table if sum(key.lower() == other.lower() for other in table) > 1)
-        raise ValueError(f"{' and '.join(twice)} differ only in letter case")
-    return lowered
+    return lower_keys(table) if isinstance(table, dict) else table
 
 
 def _pattern(pattern: str) -> str:

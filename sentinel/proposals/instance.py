@@ -55,3 +55,4 @@ class Instance:
         table = mount_table()
         self.watch.used |= {mount for area in self.store.versions.areas() for mount in on_the_way(area, table)}
         self.runner.recover()
+        self.store.database.forget_old_pages()  # the last daemon may have ended right after a purge

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from sentinel.protocol.messages import Problem
+from sentinel.protocol.text import and_more
 
 
 class SentinelError(Exception):
@@ -20,7 +21,7 @@ class SentinelError(Exception):
     def about(cls, problems: Mapping[int, str]) -> "SentinelError":
         """An error about targets, by index. Its message tells the first."""
         listed = [Problem(index=index, message=message) for index, message in sorted(problems.items())]
-        more = f" (and {len(listed) - 1:,} more)" if len(listed) > 1 else ""
+        more = f" ({and_more(len(listed) - 1)})" if len(listed) > 1 else ""
         return cls(f"target {listed[0]['index']}: {listed[0]['message']}{more}", listed)
 
     def to_wire(self) -> dict[str, Any]:

@@ -203,6 +203,14 @@ class DaemonStatus(TypedDict):
     store_full: bool  # while it is, no new plan is taken
 
 
+class Space(TypedDict):
+    """Room on disk, in bytes, as `du` counts it."""
+
+    kept: int  # displaced files on every mount that answers, and the content of plans
+    records: int  # the store, the logs and the trail's segments
+    reserve: int
+
+
 class FileChange(TypedDict):
     path: str
     destination: NotRequired[str]
@@ -228,3 +236,4 @@ class Confinement(TypedDict):
     hidden: list[str]  # Sentinel's own files and folders, resolved
     hosts: list[str]  # that the settings allow this Claw to reach
     hide: list[str]  # globs from the settings, with braces expanded
+    most_operations: int  # in one plan

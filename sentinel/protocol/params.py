@@ -187,6 +187,7 @@ class Confine(Params):
     claw_id: Name
     folders: Many[Path] | None = None
     hidden: Many[Path] | None = None
+    readable: Many[Path] | None = None
 
 
 class NetworkUse(Params):

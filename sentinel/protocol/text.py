@@ -14,6 +14,7 @@ T = TypeVar("T")
 _INVISIBLE = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+_AND_MORE = "and {} more"
 _TIME = "%Y-%m-%d %H:%M:%S"
 # Not inside quotes, where a name with spaces always stands: a name must be shown as it is.
 _SHOWN_TIME = re.compile(r'"(?:\\.|[^"\\\n])*"|(?<=\s)\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [+-]\d{4}\b')
@@ -99,10 +100,10 @@ def count(number: int, noun: str) -> str:
 
 
 def and_more(number: int) -> str:
-    return f"and {number:,} more"
+    return _AND_MORE.format(f"{number:,}")
 
 
-def first_few(items: Collection[T], most: int, show: Callable[[T], str] = str, more: str = "and {} more") -> list[str]:
+def first_few(items: Collection[T], most: int, show: Callable[[T], str] = str, more: str = _AND_MORE) -> list[str]:
     """Show the first items of a list, then one entry that counts the rest. For lists of lines.
 
     `first_few("abcde", 2)` is `["a", "b", "and 3 more"]`.

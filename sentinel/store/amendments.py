@@ -53,7 +53,7 @@ class Amendments:
 
     def sizes(self, owner: str) -> Counter[str]:
         """By path."""
-        sql = "SELECT path, sum(size) FROM amendments WHERE owner = ? GROUP BY path"
+        sql = "SELECT path, sum(size) FROM amendments WHERE owner = ? AND size GROUP BY path"
         return Counter({os.fsdecode(path): size for path, size in self._database.rows(sql, owner)})
 
     def owners(self, before: str) -> list[str]:

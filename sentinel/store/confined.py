@@ -12,6 +12,7 @@ class Binding(NamedTuple):
 
     claw_id: str
     hidden: tuple[str, ...]  # sorted
+    readable: tuple[str, ...] | None  # where the sandbox shows only these
 
 
 class Bindings:
@@ -21,12 +22,14 @@ class Bindings:
     def load(self) -> dict[Binding, set[str]]:
         """Each binding, with the processes that asked for it."""
         users: dict[Binding, set[str]] = {}
-        for claw, hidden, process in self._database.rows("SELECT claw, hidden, process FROM confined"):
-            users.setdefault(Binding(json.loads(claw), tuple(json.loads(hidden))), set()).add(process)
+        for stored, process in self._database.rows("SELECT binding, process FROM confined"):
+            claw_id, hidden, readable = json.loads(stored)
+            binding = Binding(claw_id, tuple(hidden), None if readable is None else tuple(readable))
+            users.setdefault(binding, set()).add(process)
         return users
 
     def save(self, users: Mapping[Binding, Collection[str]]) -> None:
-        rows = [(encode(each.claw_id), encode(each.hidden), process) for each in users for process in users[each]]
+        rows = [(encode(binding), process) for binding in users for process in users[binding]]
         with self._database.transaction(durable=False):  # no process outlives a power cut
             self._database.run("DELETE FROM confined")
-            self._database.run_many("INSERT INTO confined VALUES (?, ?, ?)", rows)
+            self._database.run_many("INSERT INTO confined VALUES (?, ?)", rows)

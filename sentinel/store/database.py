@@ -18,6 +18,7 @@ from sentinel.protocol.text import show_path
 FORMAT = 3
 # A failure ends the transaction anyway. Told so, SQLite does not journal each row that fires a trigger.
 INSERT_MANY = "INSERT OR ROLLBACK INTO"
+_SECONDS_BETWEEN_CHECKPOINTS = 0.25
 _HEADROOM = 256 << 10
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -77,6 +78,8 @@ class Database:
         self.lock = threading.RLock()
         self.pending = self.retained_bytes = 0  # as of the last commit; reading them needs no lock
         self._after_commit: list[Callable[[], None]] = []
+        self._closed = False
+        self._retry = threading.Timer(0, self.forget_old_pages)  # of a checkpoint; this one never starts
         self._folder = path.parent.resolve()
         self._on_btrfs = mount_of(str(self._folder), mount_table()).kind == "btrfs"
         # Look before SQLite does: merely closing a connection may rewrite the file.
@@ -94,6 +97,8 @@ class Database:
 
     def close(self) -> None:
         with self.lock:
+            self._closed = True
+            self._retry.cancel()
             self._connection.close()
 
     def rows(self, sql: str, *parameters: object) -> list[Any]:
@@ -151,9 +156,27 @@ class Database:
         self._after_commit.append(callback)
 
     def forget_old_pages(self) -> None:
-        """The write-ahead log still holds what has been deleted."""
-        with suppress(StoreFailure):
-            self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Empty the write-ahead log, which still holds what has been deleted.
+
+        SQLite cannot do that while another process reads the store, so it is tried again until it works.
+        """
+        with self.lock:
+            self._retry.cancel()
+            if not (self._closed or self._checkpoint()):
+                self._retry = threading.Timer(_SECONDS_BETWEEN_CHECKPOINTS, self.forget_old_pages)
+                self._retry.daemon = True
+                self._retry.start()
+
+    def _checkpoint(self) -> bool:
+        """Does not wait for a reader, since every call would wait behind the lock."""
+        patience = self.value("PRAGMA busy_timeout")
+        self.rows("PRAGMA busy_timeout = 0")
+        try:
+            return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")  # the first column means "busy"
+        except StoreFailure:
+            return False
+        finally:
+            self.rows(f"PRAGMA busy_timeout = {patience}")
 
     def count(self) -> None:
         self.pending = self.value("SELECT count(*) FROM proposals WHERE state = 'pending'")

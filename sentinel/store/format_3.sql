@@ -1,8 +1,8 @@
 -- What format 3 adds to format 2. `migrations.py` also rewrites the parts that were still in format 1's shapes.
 
--- Each confined socket, once for every process that asked for it. `hidden` is a JSON list of paths.
+-- Each confined socket, once for every process that asked for it. `binding` is JSON: [claw, hidden, readable].
 DROP TABLE confined;
-CREATE TABLE confined (claw TEXT NOT NULL, hidden TEXT NOT NULL, process TEXT NOT NULL);
+CREATE TABLE confined (binding TEXT NOT NULL, process TEXT NOT NULL);
 
 -- A person's amendment of one operation, whatever the verdict. `hunks` is its other params, as JSON.
 CREATE TABLE amendments (

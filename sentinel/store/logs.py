@@ -21,6 +21,7 @@ from sentinel.store.database import Database
 from sentinel.store.reserve import Reserve
 
 SEQ = re.compile(rb'\{"seq":(\d+),')
+_IGNORED = b"/mutation-approval.jsonl\n/mutation-rollback.jsonl\n"
 _HASH_FIELD = b',"hash":"'
 _HASH_ENDING = len(_HASH_FIELD) + 64 + len(b'"}\n')
 
@@ -81,6 +82,8 @@ class Log:
     def _open_and_level(self) -> None:
         try:
             self._path.parent.mkdir(exist_ok=True)
+            if self._written is None:
+                _hide_from_git(self._path.parent)
             file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
             try:
                 self._level(file)
@@ -131,6 +134,15 @@ class Log:
         if not size:
             for folder in (self._path.parent, self._path.parent.parent):
                 sync_folder(folder)
+
+
+def _hide_from_git(folder: Path) -> None:
+    """The home may be a repository. Other programs keep logs in this folder too, so only ours are named."""
+    with suppress(OSError), open(folder / ".gitignore", "a+b") as file:
+        file.seek(0)
+        rules = file.read()
+        if _IGNORED not in rules:
+            file.write(b"\n" + _IGNORED if rules else _IGNORED + b"/.gitignore\n")
 
 
 def _read_tail(file: int, size: int) -> tuple[int, bytes]:

@@ -19,6 +19,7 @@ class Caller(NamedTuple):
     pid: int
     claw_id: str | None = None  # the only one that a confined caller may be
     hidden: frozenset[str] = frozenset()  # the resolved paths that a confined caller's sandbox hides
+    readable: tuple[str, ...] | None = None  # if that sandbox shows only some paths, those
 
 
 class Label(NamedTuple):
@@ -30,7 +31,7 @@ class Label(NamedTuple):
     irreversible: bool
     root_index: int | None = None  # for an undo: the operation of the first proposal that it goes back to,
     generation: int = 0  # and how many undos lie between, this one included
-    root: str | None = None  # the id of that first proposal. Format 1 has it in the column `family`.
+    root: str | None = None  # the id of that first proposal
 
     @classmethod
     def of(cls, request: Request[Any]) -> "Label":

@@ -32,7 +32,10 @@ class Runs:
 
     def forget(self, ids: Collection[str]) -> None:
         """Oldest first. One that still keeps something stays, and so does an undo of one that stays."""
-        keeps = "SELECT 1 FROM kept WHERE owner = ?1 UNION SELECT 1 FROM texts WHERE owner = ?1"
+        keeps = (
+            "SELECT 1 FROM kept WHERE owner = ?1 UNION SELECT 1 FROM texts WHERE owner = ?1 "
+            "UNION SELECT 1 FROM amendments WHERE owner = ?1 AND size"
+        )
         root_stays = "SELECT 1 FROM undos JOIN proposals ON id = root WHERE undo = ?1"
         numbers = []
         for each in ids:
@@ -45,6 +48,7 @@ class Runs:
                         self._database.run("INSERT INTO forgotten VALUES (?)", ran_at)
                 self._database.run("DELETE FROM proposals WHERE id = ?", each)
                 self._database.run("DELETE FROM parts WHERE proposal = ?", each)
+                self._database.run("DELETE FROM amendments WHERE owner = ?", each)
                 self._database.run("DELETE FROM undos WHERE undo = ?", each)
         self._database.run(f"DELETE FROM paths WHERE proposal {_AMONG}", encode(numbers))
         self._database.run("DELETE FROM forgotten WHERE ran_at < (SELECT max(ran_at) FROM forgotten)")

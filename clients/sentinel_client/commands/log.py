@@ -5,13 +5,15 @@ from itertools import islice
 import click
 
 from sentinel.protocol.messages import Header, Operation
-from sentinel.protocol.text import short_id
+from sentinel.protocol.text import and_more, clip, quoted, short_id, shorten_home
 from sentinel_client.commands import display
+from sentinel_client.commands.arguments import ran_at
 from sentinel_client.commands.common import home_option, json_option, locations
 from sentinel_client.commands.filters import filter_options, relation_to
 from sentinel_client.sdk.blocking import call
 
 _PAGE = 1_000
+_COMMAND_WIDTH = 60
 _OPERATIONS_SHOWN = 5
 
 
@@ -64,17 +66,18 @@ def _lines(headers: list[Header], operations: dict[str, list[Operation]], *, by_
     rows = [
         (
             short_id(header["id"]),
-            display.local_time((by_run and header.get("ran_at", header["decided_at"])) or header["created_at"]),
+            display.local_time(ran_at(header) if by_run else header["created_at"]),
             display.proposer(header),
             display.cell(header["operation_type"]),
             str(header["operation_count"]),
             header["state"],
             display.decider(header),
-            display.undone(header),
+            _remark(header),
         )
         for header in headers
     ]
-    names = "ID", "RAN" if by_run else "PROPOSED", "CLAW", "TYPE", "OPS", "STATE", "DECIDED BY", ""
+    last = "COMMAND" if any("command" in header for header in headers) else ""
+    names = "ID", "RAN" if by_run else "PROPOSED", "CLAW", "TYPE", "OPS", "STATE", "DECIDED BY", last
     titles, *lines = display.table([names, *rows])
     yield titles
     for header, line in zip(headers, lines, strict=True):
@@ -82,4 +85,15 @@ def _lines(headers: list[Header], operations: dict[str, list[Operation]], *, by_
         own = operations.get(header["id"], [])
         yield from display.operation_lines(own[:_OPERATIONS_SHOWN], "  ")
         if len(own) > _OPERATIONS_SHOWN:
-            yield f"  and {len(own) - _OPERATIONS_SHOWN:,} more"
+            yield f"  {and_more(len(own) - _OPERATIONS_SHOWN)}"
+
+
+def _remark(header: Header) -> str:
+    """What ran and where, and whether it has been taken back."""
+    parts = []
+    if "command" in header:
+        ran = quoted(clip(header["command"], _COMMAND_WIDTH), None)
+        parts.append(f"{ran} in {quoted(shorten_home(header['cwd']))}" if "cwd" in header else ran)
+    if undone := display.undone(header):
+        parts.append(undone)
+    return ", ".join(parts)

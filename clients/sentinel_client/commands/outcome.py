@@ -12,7 +12,7 @@ import click
 
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, OverLimit, WrongState
 from sentinel.protocol.messages import Event, Proposal, State
-from sentinel.protocol.text import and_more, count, escape, short_id, show_path, show_size
+from sentinel.protocol.text import and_more, count, escape, in_local_time, short_id, show_path, show_size
 from sentinel_client.commands import display
 from sentinel_client.commands.asking import ask_here
 from sentinel_client.commands.common import INTERRUPTED, explain, locations
@@ -125,7 +125,7 @@ def _headline(proposal: Proposal) -> str:
 def _outcome(proposal: Proposal) -> list[str]:
     lines = [_headline(proposal)]
     if proposal["reason"]:
-        lines.append(f"Reason: {escape(proposal['reason'])}")
+        lines.append(f"Reason: {in_local_time(escape(proposal['reason']))}")
     statuses = Counter(operation["status"] for operation in proposal["operations"])
     if len(statuses) > 1:
         lines.append(", ".join(f"{number:,} {status.replace('_', ' ')}" for status, number in statuses.items()))

@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from sentinel.protocol.errors import SentinelError
-from sentinel.protocol.text import clip, count, escape, quoted, short_id, shorten_home, show_size, show_time
+from sentinel.protocol.text import and_more, clip, count, escape, listed, quoted, short_id, shorten_home, show_size
 from sentinel_client.commands import display
 from sentinel_client.commands.filters import relation_to
 
 Record = dict[str, Any]
 
-_OPERATIONS_SHOWN = 10
+_OPERATIONS_SHOWN = _HOSTS_SHOWN = 10
 _RAN = ("committed", "awaiting_claw", "rollback_failed")
 
 
@@ -34,8 +34,10 @@ def select(read: Callable[[], Iterable[bytes]], wanted: Mapping[str, str | None]
         in_time = _between(record["timestamp"], wanted["since"], wanted["until"])
         if of_them and in_time and wanted["claw_id"] in (None, record.get("claw_id")):
             found.append(record)
-    more = 0 < limit < len(found)
-    return Selection(list(found)[more:], more, unread)
+    has_more = 0 < limit < len(found)
+    if has_more:
+        found.popleft()
+    return Selection(list(found), has_more, unread)
 
 
 def _parse(lines: Iterable[bytes]) -> Iterator[Record]:
@@ -86,7 +88,7 @@ def lines(records: Sequence[Record], path: str | None) -> Iterator[str]:
     rows = [
         (
             str(each["seq"]),
-            show_time(each["timestamp"]),
+            display.local_time(each["timestamp"], "%Y-%m-%d %H:%M:%S"),
             short_id(each.get("proposal_id", "-")),
             _claw(each),
             _words(each),
@@ -103,7 +105,7 @@ def lines(records: Sequence[Record], path: str | None) -> Iterator[str]:
             paths = " -> ".join(quoted(shorten_home(name)) for name in (each["path"], each.get("destination")) if name)
             yield f"  {each['index']}  {each['decision'].lower()}  {display.cell(each['action'])}  {paths}"
         if len(operations) > _OPERATIONS_SHOWN:
-            yield f"  and {len(operations) - _OPERATIONS_SHOWN:,} more"
+            yield f"  {and_more(len(operations) - _OPERATIONS_SHOWN)}"
 
 
 def _claw(record: Record) -> str:
@@ -117,9 +119,13 @@ def _words(record: Record) -> str:
         case "submission":
             kind, how = display.cell(record["operation_type"]), "confined" if record.get("confined") else "not confined"
             about = kind if record.get("by_person") else f"{kind}, {how}"
+            if programs := [each["program"] for each in record.get("commands", ())]:
+                about += f", ran {listed(dict.fromkeys(programs), 3, display.cell)}"
             return f"proposed {count(record['operation_count'], 'change')} ({about})"
         case "amendment":
             how = "edited" if record["edited"] else f"{count(len(record['skipped_hunks']), 'hunk')} left out"
+            if record.get("skipped_mode"):
+                how += ", mode left as it was"
             return f"amended operation {record['index']}, {quoted(shorten_home(record['path']))}: {how}"
         case "decision":
             phrases = (record.get(name) for name in ("user_phrase", "irreversible_phrase"))
@@ -138,7 +144,18 @@ def _words(record: Record) -> str:
             return f"the Claw reported {done:,} of {count(len(record['results']), 'operation')} done"
         case "resolution":
             return f"{display.user_name(record['approver_uid'])} chose {record['outcome']}"
+        case "network":
+            return _network(record)
         case "segment":
             return f"{display.user_name(record['uid'])} closed records {record['first']:,} to {record['last']:,}"
         case event:
             return escape(event)
+
+
+def _network(record: Record) -> str:
+    facts = ["had the whole network"] if record["open"] else []
+    if record["reached"]:
+        facts.append(f"reached {listed(record['reached'], _HOSTS_SHOWN, quoted)}")
+    if record["refused"]:
+        facts.append(f"was refused {listed(record['refused'], _HOSTS_SHOWN, quoted)}")
+    return f"{display.cell(record['program'])} {'; '.join(facts) or 'reached no host'}"

@@ -4,12 +4,13 @@ from sentinel.protocol.text import short_id
 from sentinel_client.commands import display
 from sentinel_client.commands.arguments import find_proposal
 from sentinel_client.commands.common import home_option, json_option, locations
+from sentinel_client.commands.completion import complete_ids
 from sentinel_client.commands.outcome import refusals
 from sentinel_client.sdk.blocking import call
 
 
 @click.command("withdraw", epilog="Exits 0 withdrawn; 1 error; 2 usage; 4 no longer pending.")
-@click.argument("proposal_id", metavar="ID")
+@click.argument("proposal_id", metavar="ID", shell_complete=complete_ids)
 @json_option
 @home_option
 def command(proposal_id: str, as_json: bool) -> None:
