@@ -13,7 +13,9 @@ from contextlib import nullcontext, suppress
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import escape
-from sentinel_client.sandbox import entry, namespaces, streams
+from sentinel_client.sandbox import entry, namespaces, old_terminal
+from sentinel_client.sandbox import old_streams as streams
+from sentinel_client.sandbox.bubblewrap import supervision_problem as supervision_problem
 from sentinel_client.sandbox.terminal import PrivateTerminal
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
@@ -50,6 +52,7 @@ class Sandbox:
         descriptors: Sequence[int] = (),
     ) -> None:
         (info, info_end), (ready, ready_end) = os.pipe(), os.pipe()
+        terminal = terminal and old_terminal.PrivateTerminal.if_wanted()  # type: ignore
         given = [terminal.stands_for(each) if terminal else None for each in (_STDIN, _STDOUT, _STDERR)]
         with tempfile.TemporaryFile() as file:  # bubblewrap takes only so many arguments
             words = os.dup(file.fileno())

@@ -1,4 +1,4 @@
-"""A terminal of the command's own. Keys are copied to it, and what it shows is copied back."""
+"""A terminal of the command's own. Keys are copied to it, and what it shows is copied back through a filter."""
 
 import codecs
 import os
@@ -6,34 +6,21 @@ import re
 import select
 import signal
 import termios
+import time
 import tty
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from threading import Thread
+from threading import Lock, Thread
+from typing import Any
 
 from sentinel_client.sandbox import streams
+from sentinel_client.sandbox.keys import Key
+from sentinel_client.sandbox.screen import Screen
+from sentinel_client.sandbox.streams import STDERR, STDIN, STDOUT
 
-_STDIN, _STDOUT, _STDERR = 0, 1, 2
 _SECONDS_OF_QUIET = 0.1
-_LONGEST_SEQUENCE = 1 << 16
-
-_SEQUENCE = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[]PX^_][^\x07\x18\x1a\x1b]*(?:\x07|\x1b\\)"
-    r"|\x1b(?![]\[PX^_])[ -/]*[0-~]|[\x05\x1b\x80-\x9f]"
-)
-_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[]PX^_][^\x07\x18\x1a\x1b]*\x1b?|[ -/]*)\Z")
-# Drawing, modes, titles, links, and questions whose answers are only numbers. So not the clipboard, the palette, the
-# printer, what a multiplexer would pass on, or a question whose answer the command could have written.
-_HARMLESS = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-hj-su-x]|\[(?:1[468]|2[23](?:;\d)*)t|[ -/]*[0-OQ-WY`-jn-~]"
-    r"|\](?:[0128];[^\x00-\x1f\x80-\x9f]*|1[01];\?)(?:\x07|\x1b\\))"
-)
-_MODE = re.compile(r"\x1b\[\?([\d;]+)([hl])")
-_OTHER_SCREEN = {"47", "1047", "1049"}
-# Plain visible text over the whole screen, and keys and the mouse as a shell expects them.
-_RESET = "\x1b<\x1b7\x1b[r\x1b[?6;69l\x1b8\x1b[0m\x1b(B\x0f\x1b[4l\x1b[?7;25h"
-_RESET += "\x1b>\x1b[?1;9;1000;1002;1003;1004;1006;2004;2026l"
-_KEY_PROTOCOLS = {"u": "\x1b[<99u", "m": "\x1b[>4m"}
+_MOST_TYPED_AHEAD = 1 << 20
+_CUT_OFF = re.compile(rb"\x1b\[[\d;:]*\Z")
 
 
 def is_ours(descriptor: int) -> bool:
@@ -45,103 +32,152 @@ def is_ours(descriptor: int) -> bool:
 
 
 class PrivateTerminal:
+    """Output is copied by a thread. Keys are copied by whoever calls `copy_keys_until`."""
+
     @classmethod
     def if_wanted(cls) -> "PrivateTerminal | None":
-        screen = next((each for each in (_STDOUT, _STDERR) if os.isatty(each)), _STDIN if is_ours(_STDIN) else None)
-        return None if screen is None else cls(screen)
+        display = next((each for each in (STDOUT, STDERR) if os.isatty(each)), STDIN if is_ours(STDIN) else None)
+        return None if display is None else cls(display)
 
-    def __init__(self, screen: int) -> None:
-        self._screen = screen
+    def __init__(self, display: int) -> None:
+        self._display = display
         # A script that comes through a pipe asks its questions on /dev/tty.
-        self._keyboard = _STDIN if os.isatty(_STDIN) else _STDOUT
-        self._keys = is_ours(self._keyboard)
-        self._outside, self._inside = os.openpty()
-        self._styled = False
-        self._to_reset: dict[str, str] = {}
-        settings = termios.tcgetattr(screen)
-        if not (self._keys and screen == _STDOUT):  # the real terminal goes on translating line ends
+        self._keyboard = STDIN if os.isatty(STDIN) else STDOUT
+        self._has_keys = is_ours(self._keyboard)
+        self._outside, self.inside = os.openpty()
+        self._screen = Screen()
+        self._drawing = Lock()  # of the display, and of the screen's state
+        self._typed = b""  # what the command's terminal has not yet taken
+        self._unsaid: list[str] = []
+        self._usual_settings: list[Any] | None = None  # while the keyboard is raw
+        settings = termios.tcgetattr(display)
+        if not (self._has_keys and display == STDOUT):  # the real terminal goes on translating line ends
             settings[tty.OFLAG] &= ~termios.OPOST
-        termios.tcsetattr(self._inside, termios.TCSANOW, settings)
+        termios.tcsetattr(self.inside, termios.TCSANOW, settings)
+        os.set_blocking(self._outside, False)
         self._resize()
 
-    def stands_for(self, descriptor: int) -> int | None:
-        return self._inside if os.isatty(descriptor) and (self._keys or descriptor != _STDIN) else None
-
-    def last_words(self) -> bytes:
-        """What was written to it by a sandbox that failed to start."""
-        return os.read(self._outside, 4096) if select.select([self._outside], [], [], 0)[0] else b""
+    def stands_for(self, descriptor: int) -> bool:
+        return os.isatty(descriptor) and (self._has_keys or descriptor != STDIN)
 
     @contextmanager
     def connected(self) -> Iterator[None]:
-        """The block must not end before every process on this terminal has."""
-        os.close(self._inside)
-        signal.signal(signal.SIGWINCH, self._resize)
-        self._resize()
-        (stopped, stop), shower = os.pipe(), Thread(target=self._show, daemon=True)
-        with self._raw():
-            typist = Thread(target=self._type, args=(stopped,), daemon=True)
-            typist.start()
-            shower.start()
-            try:
-                yield
-            finally:
-                os.close(stop)
-                shower.join()
-                typist.join(_SECONDS_OF_QUIET)
-                signal.signal(signal.SIGWINCH, signal.SIG_DFL)
-
-    @contextmanager
-    def _raw(self) -> Iterator[None]:
-        if not self._keys:
-            yield
-            return
-        before = termios.tcgetattr(self._keyboard)
-        tty.setraw(self._keyboard, termios.TCSANOW)
-        if self._screen != _STDOUT:  # the next program of a pipeline writes here too
-            raw = termios.tcgetattr(self._keyboard)
-            raw[tty.OFLAG] = before[tty.OFLAG]
-            termios.tcsetattr(self._keyboard, termios.TCSANOW, raw)
+        """What the command shows until the end of the block reaches the display."""
+        stopped, stop = os.pipe()
+        shower = Thread(target=self._show, args=(stopped,), daemon=True)
+        self._take()
+        shower.start()
         try:
             yield
         finally:
+            os.close(stop)
+            shower.join()
+            self._give_back()
+            for descriptor in (stopped, self.inside, self._outside):
+                os.close(descriptor)
+
+    @contextmanager
+    def given_back(self) -> Iterator[None]:
+        """During the block the command can neither draw nor read keys. Afterwards it is redrawn."""
+        with self._drawing:
+            self._give_back()
+            self._write("\r\n")
+            try:
+                yield
+            finally:
+                self._take()
+                self._write(self._screen.come_back())
+        # Many programs redraw only if the size has really changed.
+        rows, columns = termios.tcgetwinsize(self._outside)
+        termios.tcsetwinsize(self._outside, (rows, max(1, columns - 1)))
+        time.sleep(_SECONDS_OF_QUIET)
+        self._resize()
+
+    def say(self, text: str) -> None:
+        """Show a line of Sentinel's own. It waits while it would disturb a program that draws the screen itself."""
+        self._unsaid.append(text)
+        if self._drawing.acquire(timeout=_SECONDS_OF_QUIET):
+            try:
+                self._say_if_calm()
+            finally:
+                self._drawing.release()
+
+    def copy_keys_until(self, descriptor: int, key: Key | None, seconds: float | None = None) -> bool:
+        """Until the descriptor is readable, or the time is up. Returns True at once if the key is pressed."""
+        while True:
+            readers = [descriptor]
+            if self._has_keys and len(self._typed) < _MOST_TYPED_AHEAD:
+                readers.append(self._keyboard)
+            readable, writable, _ = select.select(readers, [self._outside] if self._typed else [], [], seconds)
+            if writable:
+                self._pass_keys_on()
+            if self._keyboard in readable:
+                keys = self._read_keys()
+                pressed_at = key.find(keys) if key else None
+                self._typed += keys[:pressed_at]
+                self._pass_keys_on()
+                if pressed_at is not None:
+                    return True
+            if descriptor in readable or seconds is not None:
+                return False
+
+    def _read_keys(self) -> bytes:
+        keys = b""
+        with suppress(OSError):
+            keys = os.read(self._keyboard, 4096)
+            if _CUT_OFF.search(keys) and select.select([self._keyboard], [], [], _SECONDS_OF_QUIET)[0]:
+                keys += os.read(self._keyboard, 4096)
+        self._has_keys = bool(keys)  # or else it has hung up
+        return keys
+
+    def _pass_keys_on(self) -> None:
+        with suppress(BlockingIOError):
+            self._typed = self._typed[os.write(self._outside, self._typed) :]
+
+    def _take(self) -> None:
+        signal.signal(signal.SIGWINCH, self._resize)
+        self._resize()
+        if not self._has_keys:
+            return
+        with suppress(termios.error):
+            self._usual_settings = usual = termios.tcgetattr(self._keyboard)
+            tty.setraw(self._keyboard, termios.TCSANOW)
+            if self._display != STDOUT:  # the next program of a pipeline writes here too
+                raw = termios.tcgetattr(self._keyboard)
+                raw[tty.OFLAG] = usual[tty.OFLAG]
+                termios.tcsetattr(self._keyboard, termios.TCSANOW, raw)
+
+    def _give_back(self) -> None:
+        signal.signal(signal.SIGWINCH, signal.SIG_DFL)
+        self._write(self._screen.leave())
+        if self._usual_settings:
             with suppress(OSError, termios.error):
                 # The terminal may still be answering the command, and no shell must take that for typing.
-                while self._styled and select.select([self._keyboard], [], [], _SECONDS_OF_QUIET)[0]:
+                while self._screen.styled and select.select([self._keyboard], [], [], _SECONDS_OF_QUIET)[0]:
                     if not os.read(self._keyboard, 4096):
                         break
-                termios.tcsetattr(self._keyboard, termios.TCSAFLUSH, before)
+                termios.tcsetattr(self._keyboard, termios.TCSAFLUSH, self._usual_settings)
+            self._usual_settings = None
+        self._say_all()
 
     def _resize(self, *_: object) -> None:
         with suppress(termios.error):
-            termios.tcsetwinsize(self._outside, termios.tcgetwinsize(self._screen))
+            termios.tcsetwinsize(self._outside, termios.tcgetwinsize(self._display))
 
-    def _type(self, stopped: int) -> None:
-        with suppress(OSError):
-            while self._keys and stopped not in select.select([self._keyboard, stopped], [], [])[0]:
-                if not (keys := os.read(self._keyboard, 4096)):
-                    return
-                streams.write([keys], self._outside)
+    def _show(self, stopped: int) -> None:
+        for text in codecs.iterdecode(streams.chunks(self._outside, stopped), "utf-8", "replace"):
+            with self._drawing:
+                self._write(self._screen.filter(text))
+                self._say_if_calm()
 
-    def _show(self) -> None:
-        held = ""
-        with suppress(OSError):  # EIO: nothing has the terminal open any more
-            for text in codecs.iterdecode(streams.chunks(self._outside), "utf-8", "replace"):
-                text, held = held + text, ""
-                if unfinished := _UNFINISHED.search(text, max(0, len(text) - _LONGEST_SEQUENCE)):
-                    text, held = text[: unfinished.start()], unfinished[0]
-                self._styled |= "\x0e" in text
-                with suppress(OSError):  # the command must not block on a screen that has gone
-                    streams.write([_SEQUENCE.sub(self._screened, text).encode()], self._screen)
-        if self._styled:
-            with suppress(OSError):
-                streams.write([("".join(self._to_reset.values()) + _RESET).encode()], self._screen)
+    def _say_if_calm(self) -> None:
+        if self._unsaid and not self._screen.alternate and termios.tcgetattr(self.inside)[tty.LFLAG] & termios.ICANON:
+            self._say_all()
 
-    def _screened(self, found: re.Match[str]) -> str:
-        if not _HARMLESS.fullmatch(sequence := found[0]):
-            return ""
-        self._styled = True
-        if (mode := _MODE.fullmatch(sequence)) and _OTHER_SCREEN.intersection(mode[1].split(";")):
-            self._to_reset["screen"] = "\x1b[?1049l" if mode[2] == "h" else ""
-        elif sequence.startswith("\x1b[>") and sequence[-1] in _KEY_PROTOCOLS:
-            self._to_reset[sequence[-1]] = _KEY_PROTOCOLS[sequence[-1]]
-        return sequence
+    def _say_all(self) -> None:
+        while self._unsaid:
+            self._write(self._unsaid.pop(0).replace("\n", "\r\n") + "\r\n")
+
+    def _write(self, text: str) -> None:
+        with suppress(OSError):  # the command must not block on a display that has gone
+            streams.write([text.encode(errors="replace")], self._display)

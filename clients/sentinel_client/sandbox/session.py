@@ -1,0 +1,117 @@
+"""Running a command in a sandbox, from making the sandbox to the end of its last process."""
+
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.messages import Confinement
+from sentinel.protocol.text import escape, listed
+from sentinel_client.network import Network
+from sentinel_client.sandbox import bubblewrap, control, environment, keys, repair
+from sentinel_client.sandbox.attending import Attendant
+from sentinel_client.sandbox.bubblewrap import Sandbox
+from sentinel_client.sandbox.setup import Command, Ending, Storage
+from sentinel_client.sandbox.supervisor import wire
+from sentinel_client.sandbox.view import View
+
+SECONDS_FOR_JOBS = 5
+_SECONDS_UNSAID, _SECONDS_BETWEEN_LOOKS = 1, 0.02
+
+
+def run(
+    places: Locations,
+    confinement: Confinement,
+    command: Command,
+    storage: Storage | None,
+    *,
+    on_start: Callable[[Callable[[str], None]], None] | None = None,
+    on_key: Callable[[], None] | None = None,
+    key: str | None = None,
+) -> Ending:
+    """Call it on the main thread. Without `storage` it is `sentinel run`.
+
+    `on_start` is called once the command runs, with a function that shows the person a line without disturbing the
+    command. `on_key` is called with the terminal given back, each time that the person presses `key`.
+    """
+    bubblewrap.find_bubblewrap()
+    review_key = keys.parse_key(key) if on_key else None
+    attendant = Attendant(command.argv, drafted=storage is not None)
+    with ExitStack() as stack:
+        network = Network(places, command, confinement, attendant.say, storage.name if storage else None)
+        stack.callback(network.close)
+        if storage:
+            repair.repair(storage.folder)
+        view = stack.enter_context(closing(View(places, confinement, command, storage)))
+        if storage:
+            stack.callback(repair.repair, storage.folder)
+        sandbox = stack.enter_context(closing(_make_sandbox(view, command, storage)))
+        network.start(sandbox.make_socket, sandbox.pid)
+
+        confined = environment.changed(view.environment(), {**network.variables, **command.variables})
+        variables = environment.with_your_locale(confined)
+        if storage:
+            variables = environment.with_git_settings(variables)
+            stack.enter_context(control.serving(storage.folder, partial(_answer, sandbox, network, confined)))
+            if problem := bubblewrap.supervision_problem():
+                print(f"Warning: {problem}", file=sys.stderr)
+        with sandbox.connect() as connection, attendant.running(connection, variables):
+            if on_start:
+                on_start(attendant.say)
+            attendant.wait(review_key, on_key)
+            left = _end(sandbox, attendant, SECONDS_FOR_JOBS if storage else 0)
+    if attendant.code:
+        for advice in filter(None, (view.advice(), network.advice())):
+            attendant.say(advice)
+    return Ending(attendant.code, left["names"], left["writing"], network.report())
+
+
+def _make_sandbox(view: View, command: Command, storage: Storage | None) -> Sandbox:
+    settings: wire.Message = {}
+    files = []
+    with ExitStack() as stack:
+        if storage:
+            settings = {"overlaid": list(map(str, storage.overlaid)), "copies": list(map(str, storage.copies))}
+            files.append(stack.enter_context(open(storage.folder / "log", "ab")).fileno())
+            files.append(stack.enter_context(open(repair.journal_of(storage.folder), "wb")).fileno())
+        with view.starting():
+            shared_network = ["--share-net"] if command.network else []
+            sandbox = Sandbox([*shared_network, *view.arguments()], view.mount, settings, files)
+            view.started(sandbox.process.pid)
+    return sandbox
+
+
+def _end(sandbox: Sandbox, attendant: Attendant, seconds: float) -> wire.Message:
+    """Give background jobs some time, and then end them. Returns their names, and what they were writing."""
+    began, said = time.monotonic(), False
+    with suppress(ConnectionError):
+        while (waited := time.monotonic() - began) < seconds and not attendant.out_of_time:
+            if not (names := sandbox.ask("jobs")["names"]):
+                break
+            if waited > _SECONDS_UNSAID and not said:
+                attendant.say(f"Waiting up to {seconds} seconds for background jobs: {listed(names, 3, escape)}")
+                said = True
+            attendant.pause(_SECONDS_BETWEEN_LOOKS)
+        return sandbox.ask("end")
+    attendant.code = attendant.code or 1
+    attendant.say("Error: the sandbox was killed.")
+    return {"names": [], "writing": []}
+
+
+def _answer(
+    sandbox: Sandbox, network: Network, variables: dict[str, str], request: wire.Message
+) -> tuple[wire.Message, socket.socket | None]:
+    match request["ask"]:
+        case "supervisor":
+            return {"variables": variables, "changes": environment.differences(variables)}, sandbox.connect()
+        case "allow":
+            network.allow(request["host"])
+            return {}, None
+        case "network":
+            return dict(network.report()), None
+    raise SentinelError(f"process {os.getpid()}, which runs that draft, is of another version of Sentinel")

@@ -1,0 +1,276 @@
+"""What the supervisor does before each held call goes on: it makes up for the overlay, and writes the log.
+
+A record of the log is three words, each ended by a zero byte. Paths are absolute and resolved.
+
+    rename SOURCE DESTINATION     exchange A B     link SOURCE NEW
+    across SOURCE DESTINATION     a rename from one mount to another, which fails; mv then copies and removes
+    standin PATH                  an empty file is there in place of one that cannot be read, so that it can be moved
+    touch PATH                    its modification time was set to the present
+    copy PATH                     the supervisor put a copy there, which lacks the original's owner, group or ACL
+"""
+
+import errno
+import os
+import stat
+from contextlib import suppress
+from threading import Lock
+
+from . import kernel, processes, rebuilding
+from .calls import UNCHANGED_ID, Call, Done, Place, Refusal
+from .rebuilding import NOBODY, Rebuilder
+
+_NO_REPLACE, _EXCHANGE = 1, 2
+_AT_SYMLINK_FOLLOW = 0x400
+_UTIME_NOW = (1 << 30) - 1
+_UID, _GID = os.geteuid(), os.getegid()
+_USE_A_COPY = "A named draft (--draft NAME) has no such limit in the drafted folders."
+
+
+class Handlers:
+    """`overlaid` are the drafted folders behind an overlay. In `copies` every call works as it is."""
+
+    def __init__(self, overlaid: list[str], copies: list[str], log: int, journal: int) -> None:
+        self.lock = Lock()
+        self._overlaid = tuple(f"{folder}/" for folder in overlaid)
+        self._copies = tuple(f"{folder}/" for folder in copies)
+        self._log_file = log
+        self._rebuilder = Rebuilder(journal, self._log)
+        self._hard_links: dict[int, list[str]] | None = None
+        self._copying_another_owner = 0  # the thread whose last chown named another owner
+        self._by_kind = {
+            "rename": self._rename,
+            "link": self._link,
+            "open": self._open,
+            "write": self._write,
+            "change": self._change,
+            "times": self._set_times,
+            "chown": self._chown,
+        }
+
+    def handle(self, call: Call) -> None:
+        with self.lock:
+            self._by_kind[call.kind](call)
+
+    def _log(self, kind: str, first: str, second: str) -> None:
+        if first:
+            os.write(self._log_file, os.fsencode(f"{kind}\0{first}\0{second}\0"))
+
+    def _open(self, call: Call) -> None:
+        flags = call.arguments["f"] if "f" in call.arguments else call.read("h", "Q")[0]
+        if flags & (os.O_ACCMODE | os.O_TRUNC) and not flags & os.O_EXCL:
+            self._write(call)
+
+    def _write(self, call: Call) -> None:
+        path = call.subject()
+        try:
+            info = os.stat(path)
+        except FileNotFoundError:
+            return
+        if stat.S_ISREG(info.st_mode) and _is_unusual(info) and os.access(path, os.W_OK):
+            self._prepare(call, call.place(path, follow=True), info)
+
+    def _change(self, call: Call) -> None:
+        """Before a change of mode, xattrs or times."""
+        path = call.subject()
+        follow = call.follows_links or call.names_descriptor()
+        info = os.stat(path, follow_symlinks=follow)
+        if _is_unusual(info) and not stat.S_ISDIR(info.st_mode) and _may_change(path, info):
+            place = call.place(path, follow=follow)
+            if self._prepare(call, place, info) and call.names_descriptor():
+                call.reopen_descriptor(place)
+
+    def _set_times(self, call: Call) -> None:
+        self._change(call)
+        if not call.arguments["t"] or ("a" in call.arguments and call.read("t", "4q")[3] == _UTIME_NOW):
+            path = call.subject()
+            place = call.place(path, follow=call.follows_links or call.names_descriptor())
+            if _may_change(place.short_path, place.stat()):
+                call.require_valid()
+                self._log("touch", place.path(), "")
+
+    def _chown(self, call: Call) -> None:
+        """The sandbox knows one group. The kernel answers EINVAL for any other, which `cp -a` ignores."""
+        owner = call.arguments["u"] & UNCHANGED_ID
+        retries = self._copying_another_owner == call.pid
+        self._copying_another_owner = 0
+        if owner not in (_UID, UNCHANGED_ID):  # this fails outside too, and programs then try the group alone
+            self._copying_another_owner = call.pid
+        elif not retries and NOBODY in os.getgroups():
+            raise Refusal(
+                errno.ENOTSUP,
+                "In a draft a file can be given no group but your primary one. Copy without the group "
+                "(cp -a --no-preserve=ownership, rsync -a --no-g), and change it after the landing.",
+                if_failed=True,
+            )
+
+    def _link(self, call: Call) -> None:
+        follow = bool(call.arguments.get("f", 0) & _AT_SYMLINK_FOLLOW) or call.names_descriptor()
+        source, new = call.place(call.subject(), follow=follow), call.place(call.new_name())
+        info, path = source.stat(), source.path()
+        if stat.S_ISDIR(info.st_mode) or new.find() or not _can_write_in(new) or not _on_one_mount(source, new):
+            return
+        call.require_valid()
+        if not path.startswith(self._copies):
+            self._prepare(call, source, info)
+            if _is_git_cloning(call, path):
+                self._rebuilder.link_with_old_number(source, new)
+                self._log("link", path, new.path())
+                raise Done
+            with suppress(PermissionError):  # its folder is read-only
+                self._rebuilder.make_linkable(source)
+        self._log("link", path, new.path())
+
+    def _rename(self, call: Call) -> None:
+        flags = call.arguments.get("f", 0)
+        source, destination = call.place(call.subject()), call.place(call.new_name())
+        moved, replaced = source.stat(), destination.find()
+        old, new = source.path(), destination.path()
+        if not _would_succeed(source, moved, destination, replaced, flags) or (old and new.startswith(f"{old}/")):
+            return
+        call.require_valid()
+        if old.rpartition("/")[0] != new.rpartition("/")[0] and not _on_one_mount(source, destination):
+            if stat.S_ISDIR(moved.st_mode):  # mv would copy it, and then remove it
+                _require_unused(old)
+            self._log("across", old, new)
+            return
+        if not old.startswith(self._copies):
+            self._prepare_to_move(source, moved)
+            if flags & _EXCHANGE and replaced:
+                self._prepare_to_move(destination, replaced)
+        if new:
+            self._log("exchange" if flags & _EXCHANGE else "rename", old, new)
+
+    def _prepare_to_move(self, place: Place, info: os.stat_result) -> None:
+        try:
+            if not stat.S_ISDIR(info.st_mode):
+                self._prepare_file_to_move(place, info)
+            elif not self._rebuilder.can_move(place):
+                _require_unused(place.path())
+                self._rebuilder.make_movable(place, self._prepare_file_to_move)
+        except OSError as error:
+            # Never EXDEV, after which mv would copy what it can and remove it.
+            number = error.errno or errno.EIO
+            cause, remedy = error.strerror, ""
+            if number in (errno.EOVERFLOW, errno.EPERM, errno.EACCES):
+                number, cause, remedy = errno.EACCES, "it is or holds something of another owner or group", _USE_A_COPY
+            raise Refusal(number, f"{place.path()} could not be renamed in the draft: {cause}. {remedy}") from None
+
+    def _prepare_file_to_move(self, place: Place, info: os.stat_result) -> None:
+        if not _is_unusual(info):
+            return
+        if _can_be_copied(place, info) or not rebuilding.is_foreign(place, info):
+            self._prepare_file(place, info)
+        else:
+            self._rebuilder.make_stand_in(place, info)
+
+    def _prepare(self, call: Call, place: Place, info: os.stat_result) -> bool:
+        call.require_valid()
+        if place.path().startswith(self._copies) or not os.path.samestat(info, place.stat()):
+            return False
+        return self._prepare_file(place, info)
+
+    def _prepare_file(self, place: Place, info: os.stat_result) -> bool:
+        """Let a file be copied up, together with its other names. Returns whether it was replaced by a copy."""
+        if not _is_unusual(info):
+            return False
+        replaced = rebuilding.is_foreign(place, info)
+        if replaced:
+            self._rebuilder.make_own(place, info)
+        if info.st_nlink > 1 and place.path().startswith(self._overlaid):
+            rebuilding.set_times(place, info)  # copies it up, which parts it from its other names
+            if not os.path.samestat(info, place.stat()):
+                self._relink(place, info)
+        return replaced
+
+    def _relink(self, place: Place, before: os.stat_result) -> None:
+        if self._hard_links is None:
+            self._hard_links = _names_by_inode(self._overlaid)
+        for path in self._hard_links.pop(before.st_ino, []):
+            folder, _, name = path.rpartition("/")
+            with suppress(OSError):
+                other = Place(os.open(folder, os.O_PATH), name)
+                try:
+                    if os.path.samestat(other.stat(), before):
+                        self._rebuilder.replace_by_link(place, other)
+                finally:
+                    os.close(other.folder)
+
+
+def _is_unusual(info: os.stat_result) -> bool:
+    """False for nearly every file, for which a plain copy-up is right."""
+    return info.st_nlink > 1 or info.st_uid != _UID or info.st_gid != _GID or NOBODY in (_UID, _GID)
+
+
+def _can_be_copied(place: Place, info: os.stat_result) -> bool:
+    if stat.S_ISREG(info.st_mode):
+        return os.access(place.name, os.R_OK, dir_fd=place.folder)
+    return stat.S_ISLNK(info.st_mode) or stat.S_ISFIFO(info.st_mode)
+
+
+def _may_change(path: str, info: os.stat_result) -> bool:
+    return info.st_uid == _UID or os.access(path, os.W_OK)
+
+
+def _can_write_in(place: Place) -> bool:
+    return os.access(".", os.W_OK | os.X_OK, dir_fd=place.folder)
+
+
+def _on_one_mount(first: Place, second: Place) -> bool:
+    """The kernel compares the mounts before it looks at the names, so a rename that cannot succeed tells."""
+    try:
+        os.rename(".", ".", src_dir_fd=first.folder, dst_dir_fd=second.folder)
+    except OSError as error:
+        return error.errno != errno.EXDEV
+    return True
+
+
+def _would_succeed(
+    source: Place, moved: os.stat_result, destination: Place, replaced: os.stat_result | None, flags: int
+) -> bool:
+    """The checks of rename(2). A rename that fails must change nothing, and must not be in the log."""
+    if {source.name, destination.name} & {"", ".", ".."} or not (_can_write_in(source) and _can_write_in(destination)):
+        return False
+    if moved.st_uid != _UID:
+        folder = os.fstat(source.folder)
+        if folder.st_mode & stat.S_ISVTX and folder.st_uid != _UID:
+            return False
+    is_folder = stat.S_ISDIR(moved.st_mode)
+    changes_parent = is_folder and not os.path.sameopenfile(source.folder, destination.folder)
+    if changes_parent and not os.access(source.name, os.W_OK, dir_fd=source.folder):  # its entry ".." must change
+        return False
+    if replaced is None:
+        return not flags & _EXCHANGE
+    if flags & _NO_REPLACE or os.path.samestat(moved, replaced):
+        return False
+    if flags & _EXCHANGE:
+        return True
+    if is_folder != stat.S_ISDIR(replaced.st_mode):
+        return False
+    return not (is_folder and os.listdir(destination.short_path))
+
+
+def _require_unused(folder: str) -> None:
+    """A process would stay behind in the old folder, and find it empty."""
+    if folder and (user := processes.user_of(folder)):
+        raise Refusal(
+            errno.EBUSY, f"{folder} could not be renamed in the draft, because {user.name} is in it. {_USE_A_COPY}"
+        )
+
+
+def _is_git_cloning(call: Call, path: str) -> bool:
+    """`git clone` gives up unless each link that it makes shows the inode number that the object had just before."""
+    return "/objects/" in path and "/tmp_" not in path and kernel.status_of(call.pid)["Name"] == "git"
+
+
+def _names_by_inode(folders: tuple[str, ...]) -> dict[int, list[str]]:
+    """The files in these folders that have more than one name."""
+    names: dict[int, list[str]] = {}
+    pending = list(folders)
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                elif (info := entry.stat(follow_symlinks=False)).st_nlink > 1:
+                    names.setdefault(info.st_ino, []).append(entry.path)
+    return names
