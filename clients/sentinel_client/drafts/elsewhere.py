@@ -14,8 +14,8 @@ from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import count, quoted, shorten_home
 from sentinel_client.drafts.store import InUse, remove_tree, walk
 from sentinel_client.sandbox import namespaces
-from sentinel_client.sandbox.overlays import Layer
-from sentinel_client.sandbox.view import scratch_places
+from sentinel_client.sandbox.old_overlays import Layer
+from sentinel_client.sandbox.old_view import scratch_places
 
 _MOST_NAMED = 8
 _SHARED_BY_PROGRAMS = {".cache", ".config", ".local", ".local/share", ".local/state", ".local/lib"}

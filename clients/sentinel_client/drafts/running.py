@@ -19,7 +19,7 @@ from sentinel_client.drafts.store import Draft, now_ns, remove_tree
 from sentinel_client.sandbox import entry, git, namespaces, programs, streams, supervisor
 from sentinel_client.sandbox.launch import Sandbox, bubblewrap
 from sentinel_client.sandbox.terminal import PrivateTerminal
-from sentinel_client.sandbox.view import View
+from sentinel_client.sandbox.old_view import View
 
 _GET_FLAGS, _ENCRYPTED = 0x8008_6601, 0x800
 # They name sockets that are out of reach, and a program that finds them set would wait or fail.

@@ -1,164 +1,327 @@
-"""The tree of files that a confined Claw sees: an empty root, with an allowlist mounted on it read-only."""
+"""What shows at each place of a sandbox. This only decides: view.py mounts it.
+
+A layout is a table of parts. Each path shows what the nearest part at or above it shows. Under `try`:
+
+    /                    READ_ONLY
+    /home/me             DRAFTED
+    /home/me/.ssh        CLOSED_FOLDER
+    /home/me/.ssh/config READ_ONLY       (from --read)
+    /mnt                 CLOSED_FOLDER
+
+`run` has the same table, but it starts from an EMPTY root and has nothing DRAFTED.
+"""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 
+from sentinel.git.folders import git_folders, object_folders, read_text
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.protocol.messages import Confinement
+from sentinel.protocol.mounts import Mount, mount_of, mount_table
 from sentinel.protocol.text import show_path
-from sentinel_client.sandbox import namespaces
-from sentinel_client.sandbox.hazards import desktop_places, hazards
+from sentinel_client.sandbox import hiding, programs, secrets
+from sentinel_client.sandbox.overlays import Mask
+from sentinel_client.sandbox.setup import Command
 
-_ROOT, _PROC, _DEV, _TMP = map(Path, ("/", "/proc", "/dev", "/tmp"))
+ROOT = Path("/")
+KERNEL_FOLDERS = tuple(map(Path, ("/proc", "/dev", "/sys")))
+PRIVATE_TMP = Path("/run/sentinel/tmp")
+# An overlay would keep a removable disk from being unmounted, and would wait for a server that is away.
+_DISK_FOLDERS = ("/mnt", "/media", "/run/media", "/snap", "/boot")
+_REMOTE = ("autofs", "nfs", "cifs", "smb", "ceph", "afs", "fuse.")
 
 
 class Kind(Enum):
-    EXPOSED = auto()
-    SCRATCH = auto()
-    BLANK = auto()
-    SOCKET = auto()
-    PROCESSES = auto()
-    DEVICES = auto()
+    READ_ONLY = auto()  # the real file or folder
+    DRAFTED = auto()  # the real folder; writes go to the draft's layer
+    COPIED = auto()  # the draft's private copy of the real folder
+    LASTING = auto()  # the real folder; writes go to the Claw's own layer
+    SCRATCH = auto()  # empty and writable, in memory
+    TEMPORARY = auto()  # the draft's $TMPDIR
+    EMPTY = auto()  # read-only, with nothing but the ways to the parts inside it
+    CLOSED_FOLDER = auto()  # can be neither listed nor changed
+    CLOSED_FILE = auto()  # can be neither read nor changed
+    WRITE_ONLY = auto()  # a history, which a shell may add to in memory
+    SOCKET = auto()  # the folder with the Claw's own socket
+    SUPPLIED = auto()  # a file or folder of Sentinel's choosing, read-only
+
+
+WRITABLE = (Kind.DRAFTED, Kind.COPIED, Kind.LASTING)
+REAL = (Kind.READ_ONLY, *WRITABLE)
+CLOSED = (Kind.CLOSED_FOLDER, Kind.CLOSED_FILE, Kind.WRITE_ONLY)
+
+
+def hidden_paths(
+    places: Locations, confinement: Confinement, command: Command, folders: Collection[Path] = ()
+) -> set[Path]:
+    """What is hidden from a command that drafts these folders. Resolved, and some may not exist yet."""
+    return Layout(places, confinement, command, folders).hidden_paths()
 
 
 class Layout:
-    """Each resolved path shows what the nearest mount at or above it shows."""
+    """`drafted` has the resolved folders that were asked for, `copied` among them. It is None under `run`."""
 
     def __init__(
-        self, places: Locations, confinement: Confinement, programs: Iterable[Path], data: Collection[Path]
+        self,
+        places: Locations,
+        confinement: Confinement,
+        command: Command,
+        drafted: Collection[Path] | None,
+        *,
+        copied: Collection[Path] = (),
+        lasting: bool = False,
     ) -> None:
-        self._socket_source = confinement["socket_folder"]
-        self._own = set(map(Path, confinement["hidden"]))
-        self._mounts = {_PROC: Kind.PROCESSES, _DEV: Kind.DEVICES}
-        self._links: dict[Path, str] = {}
-        self._cwd = Path.cwd()
-
-        for path in programs:
-            self._expose(path)
-        exposed = {resolved for path in data if (resolved := self._expose(path))}
-        self._mounts.setdefault(self._follow(_TMP), Kind.SCRATCH)
-        home = self._follow(Path.home())
-        if home != _ROOT and not any(map(home.is_relative_to, exposed)):
-            self._mounts[home] = Kind.SCRATCH
-
+        self.parts: dict[Path, Kind] = {}
+        self.links: dict[Path, str] = {}  # those on the way to a part, with their text
+        self.masks: dict[Path, Mask] = {}
+        self.table = mount_table()
+        self.cwd = Path.cwd()
+        self.home, self.tmp = self._follow(Path.home()), self._follow(Path("/tmp"))
         self.socket_folder = self._follow(places.private)
-        self._mounts[self.socket_folder] = Kind.SOCKET
-        for folder in (places.audit_log.parent, places.settings.parent):
-            self._expose_all_but_own(self._follow(folder))
-        for path in sorted([*self._own, *(place for place in desktop_places() if place not in exposed)]):
-            self._hide(path)
-        for top in [path for path in self._mounts if any(map(path.is_relative_to, exposed)) and self._shows(path)]:
-            for path in hazards(top, self._own, set(map(str, self._mounts))):
-                self._hide(path)
 
-    @property
-    def writable(self) -> list[Path]:
-        return [path for path, kind in self._mounts.items() if kind in (Kind.SCRATCH, Kind.DEVICES)]
+        readable = {self._follow(Path(path).absolute()) for path in command.readable}
+        self.folders = self._roots(confinement, readable) if drafted is None else set(drafted)
+        self.named = readable | self.folders
+        own = {path for path in map(Path, confinement["hidden"]) if path.name == AREA_NAME or not path.is_symlink()}
+        for path in self.named:
+            _refuse_own(path, own)
 
-    @property
-    def temporary_folder(self) -> Path:
-        return _TMP if self._mounts[_TMP.resolve()] is Kind.SCRATCH else _DEV / "shm"
+        if drafted is None:
+            self._lay_out_reading()
+        else:
+            self._lay_out_drafting(copied, lasting)
+        self.remote = self._close_disks()
+        self._hide(self._secrets(confinement, command), own)
+        self._show_named(readable)
+        self._show_needed(command, drafting=drafted is not None)
+        self._drop_needless_parts()
+        self._keep_work_trees()
+        self.supplied = {Path(os.path.realpath(place)): file for place, file in command.files.items()}
+        self.parts |= dict.fromkeys(self.supplied, Kind.SUPPLIED)
+        for place, source in self.supplied.items():
+            if not os.path.lexists(place):  # the mask is its mount point, so none is made in the draft
+                self.masks[place] = Mask.FOLDER if source.is_dir() else Mask.FILE
 
-    def prepare(self) -> None:
-        """What is best done ahead of bubblewrap, in namespaces of one's own."""
-        namespaces.enter()
-        for path, kind in sorted(self._mounts.items()):
-            if kind is Kind.EXPOSED and path.is_dir() and (path == _ROOT or not self._shows(path.parent)):
-                namespaces.freeze_mounts(path)
-        for path in self._plain_blanks():
-            with suppress(FileNotFoundError):
-                if path.is_dir():
-                    namespaces.mount_memory(path)
-                else:
-                    namespaces.bind(os.devnull, path)
+    def part_at(self, path: Path) -> Path:
+        return next(each for each in (path, *path.parents) if each in self.parts)
 
-    def _plain_blanks(self) -> set[Path]:
-        """There may be more of these than bubblewrap takes arguments."""
-        holders = {folder for path in (*self._mounts, *self._links, self._cwd / "_") for folder in path.parents}
-        blanks = (path for path, kind in self._mounts.items() if kind is Kind.BLANK and path not in holders)
-        return {
-            path for path in blanks if self._shows(path.parent) and not Path(self._socket_source).is_relative_to(path)
-        }
+    def kind_at(self, path: Path) -> Kind:
+        part = self.part_at(path)
+        kind = self.parts[part]
+        if kind is Kind.LASTING and part == self.home != path and not path.relative_to(part).parts[0].startswith("."):
+            return Kind.DRAFTED  # only the home's dot-entries are the Claw's own
+        return kind
 
-    def arguments(self, *, prepared: bool) -> Iterator[str]:
-        """For bubblewrap. Sorted, every folder comes before what is inside it."""
-        sealed = [] if _ROOT in self._mounts else [_ROOT]
-        done = self._plain_blanks() if prepared else set()
-        for path, kind in sorted(each for each in self._mounts.items() if each[0] not in done):
-            match kind:
-                # A needless mount would go on showing a file or folder after it was replaced.
-                case Kind.EXPOSED if path == _ROOT or not self._shows(path.parent):
-                    yield from ("--ro-bind", str(path), str(path))
-                case Kind.SOCKET:
-                    yield from ("--ro-bind", self._socket_source, str(path))
-                case Kind.BLANK if not path.is_dir():
-                    yield from ("--ro-bind", os.devnull, str(path))
-                case Kind.BLANK | Kind.SCRATCH:
-                    yield from ("--tmpfs", str(path))
-                case Kind.PROCESSES:
-                    yield from ("--proc", str(path))
-                case Kind.DEVICES:
-                    yield from ("--dev", str(path))
-            if kind in (Kind.BLANK, Kind.PROCESSES):
-                sealed.append(path)
-        for path, text in self._links.items():
-            if self._kind(path) in (None, Kind.SCRATCH, Kind.BLANK):
-                yield from ("--symlink", text, str(path))
-        # Relative paths must mean the same to the Claw and the daemon, even where the folder is not exposed.
-        yield from ("--dir", str(self._cwd), "--chdir", str(self._cwd))
-        for path in sealed:
-            yield from ("--remount-ro", str(path))
-
-    def _kind(self, path: Path) -> Kind | None:
-        return next((self._mounts[each] for each in (path, *path.parents) if each in self._mounts), None)
-
-    def _shows(self, path: Path) -> bool:
-        return self._kind(path) is Kind.EXPOSED
+    def hidden_paths(self) -> set[Path]:
+        """A hidden folder in which something is shown is replaced by its other entries."""
+        shown = {path for path, kind in self.parts.items() if kind in REAL}
+        ways = {folder for path in shown for folder in path.parents}
+        queue = [*self._hidden, *(path for path, kind in self.parts.items() if kind in CLOSED)]
+        found = set()
+        while queue:
+            path = queue.pop()
+            if path in shown:
+                continue
+            if path in ways:
+                with suppress(OSError):
+                    queue += path.iterdir()
+            else:
+                found.add(path)
+        return found
 
     def _follow(self, path: Path) -> Path:
-        return follow(path, self._links)
+        """Resolve a path, and note each link on the way so that it leads to the same place inside."""
+        for step in (*path.parents, path):
+            if os.path.islink(step):
+                link = Path(os.path.realpath(step.parent), step.name)
+                if link not in self.links:
+                    self.links[link] = os.readlink(link)
+                    self._follow(link.parent / self.links[link])
+        return Path(os.path.realpath(path))
 
-    def _expose(self, path: Path) -> Path | None:
-        if not os.path.exists(path):
-            return None
-        resolved = self._follow(path)
-        refuse_own(resolved, (*self._own, _PROC))
-        self._mounts[resolved] = Kind.EXPOSED
-        return resolved
+    def _roots(self, confinement: Confinement, readable: Collection[Path]) -> set[Path]:
+        """What `run` shows: the Claw's roots, and the repositories of those that are linked work trees."""
+        roots = [str(self.cwd)] if confinement["roots"] is None else confinement["roots"]
+        found = {self._follow(Path(root)) for root in roots if os.path.exists(root)}
+        linked = [folder for folder in (*found, *readable) if os.path.isfile(folder / ".git")]
+        return found.union(*map(git_folders, linked))
 
-    def _expose_all_but_own(self, folder: Path) -> None:
-        """A mask on a file falls off when the file is replaced, and none can be put on a file that is yet to come."""
-        if not self._shows(folder):
-            return
-        folder.mkdir(0o700, exist_ok=True)
-        self._mounts[folder] = Kind.BLANK
-        for entry in set(folder.iterdir()) - self._own:
-            if entry.is_symlink():
-                self._links[entry] = os.readlink(entry)
-            elif entry.name != AREA_NAME and (entry.is_dir() or entry.is_file()):
-                self._mounts[entry] = Kind.EXPOSED
+    def _lay_out_reading(self) -> None:
+        self.parts = {self.tmp: Kind.SCRATCH, self.home: Kind.SCRATCH, ROOT: Kind.EMPTY, PRIVATE_TMP: Kind.SCRATCH}
+        if within(self.home, self.named):
+            self.parts[self.home] = Kind.READ_ONLY
+        self.parts |= dict.fromkeys(self.named, Kind.READ_ONLY)
 
-    def _hide(self, path: Path) -> None:
-        if self._shows(path) and os.path.exists(path) and not path.is_symlink():
-            self._mounts[path] = Kind.BLANK
+    def _lay_out_drafting(self, copied: Collection[Path], lasting: bool) -> None:
+        self.parts = {ROOT: Kind.READ_ONLY, PRIVATE_TMP: Kind.TEMPORARY}
+        for place in (self.home, self.tmp, self._follow(Path("/var/tmp"))):
+            if place != ROOT and place.is_dir():
+                is_own = lasting and place in (self.home, self.tmp) and not within(place, self.folders)
+                self.parts[place] = Kind.LASTING if is_own else Kind.DRAFTED
+        for folder in sorted(self.folders):
+            if folder in copied:
+                self.parts[folder] = Kind.COPIED
+            elif os.path.isdir(folder):
+                self.parts[folder] = Kind.DRAFTED
+            elif self.kind_at(folder) not in (Kind.DRAFTED, Kind.COPIED):
+                holder = next(filter(os.path.isdir, folder.parents))
+                if holder == ROOT:
+                    raise SentinelError(f"nothing was run: make {show_path(str(folder))} first, as / is not drafted")
+                self.parts[holder] = Kind.DRAFTED
+
+    def _close_disks(self) -> set[Path]:
+        """Returns the network and FUSE mounts that are closed. A look at one of them might never return."""
+        self.parts.setdefault(Path("/run"), Kind.EMPTY)
+        for folder in filter(os.path.isdir, _DISK_FOLDERS):
+            self.parts.setdefault(self._follow(Path(folder)), Kind.CLOSED_FOLDER)
+        folders = self.folders - {ROOT}
+        if self.parts[ROOT] is Kind.READ_ONLY:
+            folders -= {self.home, self.tmp}
+        remote = set()
+        for mount in self.table.values():
+            place = Path(mount.point)
+            is_wanted = mount.kind != "autofs" and within(place, folders)
+            if _is_remote(mount) and place not in self.parts and not is_wanted and not within(place, KERNEL_FOLDERS):
+                remote.add(place)
+        self.parts |= dict.fromkeys(remote, Kind.CLOSED_FOLDER)
+        return remote
+
+    def _secrets(self, confinement: Confinement, command: Command) -> dict[Path, Kind]:
+        """Each path that is to be hidden, and what stands in for it if it is a file."""
+        asked = hiding.named_by_option(command.hide)
+        if both := asked & self.named:
+            raise SentinelError(f"nothing was run: {show_path(str(min(both)))} cannot be both shown and hidden")
+        asked |= hiding.matching(confinement["hide"], self.named, {*self.remote, self.socket_folder, *KERNEL_FOLDERS})
+        for path in asked:
+            if path == ROOT or within(path, KERNEL_FOLDERS):
+                raise SentinelError(f"nothing was run: {show_path(str(path))} cannot be hidden")
+        agents = (command.claw_id, os.path.basename(command.argv[0]))
+        found = dict.fromkeys(secrets.histories(), Kind.WRITE_ONLY)
+        found |= dict.fromkeys(secrets.stores(agents, self.named) | asked, Kind.CLOSED_FILE)
+        return {path: kind for path, kind in found.items() if path not in self.named}
+
+    def _hide(self, private: Mapping[Path, Kind], own: Collection[Path]) -> None:
+        """A mask hides a name in an overlay, whatever is made there later. A closed part makes its use fail."""
+        self._hidden = set[Path]()
+        for path in (*own, *self._areas()):
+            self._hidden.update(self._every_path_of(path))
+        self.masks = dict.fromkeys(self._hidden, Mask.ABSENT)
+        for path, kind in private.items():
+            for each in self._every_path_of(path):
+                self._hidden.add(each)
+                if self._is_closed_disk(each) or not os.path.exists(each):
+                    self.masks[each] = Mask.ABSENT
+                elif os.path.isdir(each):
+                    self.masks[each], self.parts[each] = Mask.FOLDER, Kind.CLOSED_FOLDER
+                else:
+                    self.masks[each], self.parts[each] = Mask.FILE, kind
+        for place in _desktop_folders():
+            if os.path.isdir(place) and place not in self.named and not within(place, KERNEL_FOLDERS):
+                self._hidden.add(place)
+                self.masks[place], self.parts[place] = Mask.FOLDER, Kind.SCRATCH
+        self.masks[self.socket_folder], self.parts[self.socket_folder] = Mask.FOLDER, Kind.SOCKET
+
+    def _areas(self) -> Iterator[Path]:
+        """Where the daemon may yet make a folder of its own: at the top of a mount, or on the way to a target."""
+        folders = {Path(mount.point) for mount in self.table.values() if not _is_remote(mount)}
+        folders.update(each for path in (*self.folders, self.home) for each in (path, *path.parents))
+        for folder in folders:
+            if not within(folder, KERNEL_FOLDERS) and not self._is_closed_disk(folder) and os.access(folder, os.W_OK):
+                yield folder / AREA_NAME
+
+    def _is_closed_disk(self, path: Path) -> bool:
+        return self.part_at(path) in self.remote
+
+    def _every_path_of(self, path: Path) -> Iterator[Path]:
+        """A filesystem may be mounted at several places."""
+        yield path
+        holder = mount_of(str(path), self.table)
+        for mount in self.table.values():
+            if mount.device == holder.device and mount != holder:
+                inner = Path(holder.root) / path.relative_to(holder.point)
+                if inner.is_relative_to(mount.root):
+                    other = Path(mount.point) / inner.relative_to(mount.root)
+                    if mount_of(str(other), self.table) == mount and other not in self.named:
+                        yield other
+
+    def _show_named(self, readable: set[Path]) -> None:
+        for path in sorted(readable):
+            if self.kind_at(path) not in REAL:
+                self.parts[path] = Kind.READ_ONLY
+
+    def _show_needed(self, command: Command, *, drafting: bool) -> None:
+        """What a command cannot do without shows even on a closed disk, but never in a hidden store."""
+        needed = list(programs.needed_to_run(command.argv[0]))
+        self._repositories = {each for folder in (self.cwd, *self.folders) for each in git_folders(folder)}
+        for repository in self._repositories:
+            if self.kind_at(repository) in REAL:
+                needed += [folder for folder in object_folders(repository) if folder.name == "objects"]
+        on_path = []
+        if drafting:
+            needed.append(self.cwd)
+            on_path = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
+        self.optional = set[Path]()  # these are left out if they cannot be mounted
+        for spelling in filter(os.path.exists, (*needed, *on_path)):
+            path = self._follow(spelling)
+            if self.kind_at(path) not in REAL and not within(path, self._hidden):
+                self.parts[path] = Kind.READ_ONLY
+                if spelling not in needed:
+                    self.optional.add(path)
+
+    def _drop_needless_parts(self) -> None:
+        """Fewer mounts start sooner, and a rename works only within one."""
+        for path, kind in sorted(self.parts.items())[1:]:
+            del self.parts[path]
+            above = self.kind_at(path)
+            if kind is Kind.DRAFTED:
+                is_needed = above not in (Kind.DRAFTED, Kind.COPIED)
+            elif kind is Kind.READ_ONLY:
+                is_needed = above is not Kind.READ_ONLY or within(path, self.masks)
+            elif kind in CLOSED or path in self._hidden:
+                is_needed = above in REAL or (self.parts[ROOT] is not Kind.EMPTY and above not in CLOSED)
+            else:
+                is_needed = True
+            if kind is Kind.WRITE_ONLY and above not in WRITABLE:
+                kind = Kind.CLOSED_FILE
+            if is_needed or kind is Kind.SOCKET:
+                self.parts[path] = kind
+
+    def _keep_work_trees(self) -> None:
+        """`git worktree prune` and `git gc` unregister a work tree unless they can see that its `.git` exists."""
+        for repository in self._repositories:
+            for record in repository.glob("worktrees/*/gitdir"):
+                pointer = Path(os.path.normpath(record.parent / read_text(record).strip().replace("\0", "")))
+                if pointer.name != ".git":
+                    continue
+                if not self._is_closed_disk(pointer):
+                    if not os.path.lexists(pointer):
+                        continue
+                    pointer = self._follow(pointer)
+                if self.kind_at(pointer) in (Kind.CLOSED_FOLDER, Kind.EMPTY, Kind.SCRATCH):
+                    self.parts.setdefault(pointer, Kind.CLOSED_FILE)
 
 
-def follow(path: Path, links: dict[Path, str]) -> Path:
-    """Resolve a path, and note each link on the way so that it leads to the same place inside."""
-    for step in (*path.parents, path):
-        if os.path.islink(step):
-            link = Path(os.path.realpath(step.parent), step.name)
-            if link not in links:
-                links[link] = os.readlink(link)
-                follow(link.parent / links[link], links)
-    return Path(os.path.realpath(path))
+def within(path: Path, folders: Collection[Path]) -> bool:
+    """Whether the path is one of the folders, or lies in one."""
+    return any(each in folders for each in (path, *path.parents))
 
 
-def refuse_own(resolved: Path, own: Iterable[Path]) -> None:
-    forbidden = AREA_NAME in resolved.parts or any(map(resolved.is_relative_to, own))
-    if forbidden or resolved == _DEV or not (resolved.is_dir() or resolved.is_file()):
-        raise SentinelError(f"{show_path(str(resolved))} cannot be exposed to a confined Claw")
+def _is_remote(mount: Mount) -> bool:
+    return f"{mount.kind}.".startswith(_REMOTE)
+
+
+def _desktop_folders() -> list[Path]:
+    """Folders in which a desktop keeps its sockets. The command gets empty ones, for servers of its own."""
+    tmux = f"{os.environ.get('TMUX_TMPDIR', '/tmp')}/tmux-{os.getuid()}"
+    places = ["/tmp/.X11-unix", "/tmp/.ICE-unix", tmux, os.environ.get("XDG_RUNTIME_DIR")]
+    return [Path(os.path.realpath(place)) for place in places if place]
+
+
+def _refuse_own(path: Path, own: Collection[Path]) -> None:
+    is_special = os.path.exists(path) and not (path.is_dir() or path.is_file())
+    if AREA_NAME in path.parts or within(path, {*own, *KERNEL_FOLDERS}) or is_special:
+        raise SentinelError(f"{show_path(str(path))} cannot be exposed to a confined Claw")

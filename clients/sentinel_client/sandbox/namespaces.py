@@ -14,7 +14,8 @@ from sentinel.protocol.text import show_path
 
 _NEW_MOUNTS, _NEW_USERS = 0x2_0000, 0x1000_0000
 _BIND, _RECURSIVE, _PRIVATE, _SLAVE = 1 << 12, 1 << 14, 1 << 18, 1 << 19
-_MOUNT_SETATTR, _AT_FDCWD, _READ_ONLY, _DETACH = 442, -100, 1, 2
+_FSCONFIG, _FSPICK, _MOUNT_SETATTR = 431, 433, 442
+_AT_FDCWD, _READ_ONLY, _DETACH, _RECONFIGURE = -100, 1, 2, 7
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -87,21 +88,31 @@ def mount_overlay(at: str | Path, lowers: list[Path], upper: tuple[Path, Path] |
         names = [f"/proc/self/fd/{each}" for each in opened]
         options = f"userxattr,lowerdir={':'.join(names[: len(lowers)])}"
         if upper:
-            options += f",upperdir={names[-2]},workdir={names[-1]},index=off{',volatile' * volatile}"
+            options += f",upperdir={names[-2]},workdir={names[-1]},index=off"
+            if volatile:
+                options += ",volatile"
         _mount("overlay", at, "overlay", options=options)
     finally:
         for each in opened:
             os.close(each)
 
 
-def bind(source: str | Path, at: str | Path) -> None:
-    _mount(source, at, flags=_BIND | _RECURSIVE)
+def bind(source: str | Path, at: str | Path, *, recursive: bool = True) -> None:
+    _mount(source, at, flags=_BIND | _RECURSIVE if recursive else _BIND)
+
+
+def refresh(overlay: str | Path) -> None:
+    """Make an overlay forget the names that it has looked up, except those in use, by an empty reconfiguration."""
+    picked = system_call(_FSPICK, _AT_FDCWD, os.fsencode(overlay), 0)
+    try:
+        system_call(_FSCONFIG, picked, _RECONFIGURE, None, None, 0)
+    finally:
+        os.close(picked)
 
 
 def make_read_only(place: str | Path) -> None:
     change = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
-    number, start, flags, size = map(ctypes.c_long, (_MOUNT_SETATTR, _AT_FDCWD, 0, len(change)))
-    _check(_libc.syscall(number, start, os.fsencode(place), flags, change, size), place)
+    system_call(_MOUNT_SETATTR, _AT_FDCWD, os.fsencode(place), 0, change, len(change))
 
 
 def freeze_mounts(folder: Path) -> None:
@@ -121,6 +132,13 @@ def sync_filesystem(folder: Path) -> None:
         _check(_libc.syncfs(descriptor), folder)
     finally:
         os.close(descriptor)
+
+
+def system_call(number: int, *arguments: bytes | int | None) -> int:
+    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments))
+    result: int = _libc.syscall(*words)
+    _check(result)
+    return result
 
 
 def _mount(source: str | Path, at: str | Path, kind: str = "", flags: int = 0, options: str = "") -> None:
@@ -145,7 +163,7 @@ def user_namespace_remedy(settings: Path = Path("/proc/sys")) -> str:
 
 def user_namespace_problem() -> str | None:
     """The remedy, if this user cannot make a user namespace and mount in it."""
-    return None if _succeeds(enter) else user_namespace_remedy()
+    return None if succeeds(enter) else user_namespace_remedy()
 
 
 def overlay_problem(folder: Path) -> str | None:
@@ -160,7 +178,7 @@ def overlay_problem(folder: Path) -> str | None:
             enter()
             mount_overlay(lower, [lower], (upper, work), volatile=True)
 
-        if _succeeds(attempt):
+        if succeeds(attempt):
             return None
     return user_namespace_problem() or (
         f"No overlay can keep its changes in {show_path(str(folder))}. That needs Linux 5.12 or later, and a local "
@@ -168,7 +186,8 @@ def overlay_problem(folder: Path) -> str | None:
     )
 
 
-def _succeeds(attempt: Callable[[], None]) -> bool:
+def succeeds(attempt: Callable[[], None]) -> bool:
+    """Try something in a child process, which may enter namespaces."""
     if not (child := os.fork()):
         try:
             attempt()

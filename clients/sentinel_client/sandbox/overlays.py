@@ -1,49 +1,88 @@
-"""Showing a folder through overlays, in a mount namespace of one's own.
+"""Showing a folder through overlays.
 
 Nothing that is done through an overlay reaches the folder, and a socket or FIFO in it leads nowhere. So a folder
 need not be searched before it is shown, however large it is.
+
+The work has two steps. `Overlays.plan` runs outside the user namespace, because only there can an ACL or a group that
+names somebody else be copied. `Overlays.mount` runs inside it.
 """
 
 import itertools
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator, Mapping
+import subprocess
+import tempfile
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 
+from sentinel.protocol.encryption import ENCRYPTING_FILESYSTEMS
 from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.mounts import Mount, mount_of, mount_table
 from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import namespaces
+from sentinel_client.sandbox.bubblewrap import supervision_problem
 
 _WITHOUT_SOCKETS = ("vfat", "exfat", "msdos", "iso9660", "udf")
-_MOST_TEMPORARY = 200
-_MOST_COPIED_ENTRIES, _MOST_COPIED_BYTES, _LARGEST_COPIED_FILE = 20_000, 256 << 20, 1 << 20
+_KNOWN_TO_SERVE = ("ext2", "ext3", "ext4", "xfs", "btrfs", "tmpfs")
+_MOST_TEMPORARY = 500  # entries of a folder such as /tmp that are shown one by one; each costs a mount
+_LARGEST_COPIED_FILE = 1 << 20
+_ACLS = ("system.posix_acl_access", "system.posix_acl_default")
 
 
-@dataclass(frozen=True)
+class Mask(Enum):
+    """What an overlay shows in place of a hidden name."""
+
+    ABSENT = auto()
+    FILE = auto()
+    FOLDER = auto()
+
+
 class Layer:
     """Where overlays keep their changes. Each change lies at its own absolute path, below `upper`."""
 
-    folder: Path
-    volatile: bool = True  # nothing is synced, not even when a program asks for it
-
-    @property
-    def upper(self) -> str:
-        return f"{self.folder}/upper"
+    def __init__(self, folder: Path, volatile: bool = True) -> None:
+        self.folder = folder
+        self.upper = f"{folder}/upper"
+        self.volatile = volatile  # nothing is synced, not even when a program asks for it
+        self._made: dict[str, object] = {}
 
     def make_folder(self, real: Path) -> Path | None:
-        """Do as a copy-up does. None if the layer has replaced that folder, or one above it."""
-        Path(self.upper).mkdir(0o700, parents=True, exist_ok=True)
+        """Copy a folder up, without its entries. Returns None if the layer has replaced it, or one above it.
+
+        Call this outside the user namespace.
+        """
+        os.makedirs(self.upper, 0o700, exist_ok=True)
         for each in [*reversed(real.parents), real][1:]:
-            copy = Path(f"{self.upper}{each}")
+            copy = f"{self.upper}{each}"
             if not os.path.lexists(copy):
-                copy.mkdir()
-                _copy_attributes(each, copy)
-            elif copy.is_symlink() or not copy.is_dir() or is_opaque(str(copy)):
+                parent = os.stat(os.path.dirname(copy))
+                _copy_folder(each, copy)
+                os.utime(os.path.dirname(copy), ns=(parent.st_atime_ns, parent.st_mtime_ns))
+                self._made[copy] = _attributes(copy)
+            elif os.path.islink(copy) or not os.path.isdir(copy) or is_opaque(copy):
                 return None
         return Path(f"{self.upper}{real}")
+
+    def remove_unused_folders(self) -> None:
+        """Take back what `make_folder` made in vain, or it would outlive later changes to the real folders."""
+        unchanged = []
+        for copy, attributes in self._made.items():
+            with suppress(OSError):
+                if os.path.realpath(copy) == copy and _attributes(copy) == attributes:
+                    unchanged.append(copy)
+        for copy in sorted(unchanged, reverse=True):
+            with suppress(OSError):  # it holds a change
+                parent = os.stat(os.path.dirname(copy))
+                os.rmdir(copy)
+                os.utime(os.path.dirname(copy), ns=(parent.st_atime_ns, parent.st_mtime_ns))
+
+    def clear_work(self) -> None:
+        """Remove the work folders of earlier overlays. None may be mounted."""
+        remove_tree(self.folder / "work")
 
 
 def is_opaque(folder: str) -> bool:
@@ -54,154 +93,211 @@ def is_opaque(folder: str) -> bool:
         return False
 
 
-class Overlays:
-    """`hidden` says of each path whether an empty one stands in for it. `stage` is an empty folder in memory."""
+def remove_tree(path: Path) -> None:
+    """Remove a file or a tree of any depth, even with folders that cannot be entered."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        subprocess.run(["chmod", "-R", "u+rwX", path], stderr=subprocess.DEVNULL)
+        subprocess.run(["rm", "-rf", path], stderr=subprocess.DEVNULL)
+    else:
+        path.unlink(missing_ok=True)
 
-    def __init__(self, stage: Path, hidden: Mapping[Path, bool]) -> None:
+
+def can_overlay(folder: Path) -> bool:
+    """Whether one overlay can show all of a resolved folder. If not, it must be drafted as a copy."""
+
+    table = mount_table()
+    if supervision_problem() or any(point.startswith(f"{folder}/") for point in table):
+        return False
+    if mount_of(str(folder), table).kind in _KNOWN_TO_SERVE or not folder.is_dir():
+        return True
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def attempt() -> None:
+            namespaces.enter()
+            namespaces.mount_memory(scratch)
+            namespaces.mount_overlay(scratch, [Path(scratch), folder], None, volatile=False)
+
+        return namespaces.succeeds(attempt) or bool(namespaces.user_namespace_problem())
+
+
+@dataclass
+class Plan:
+    """How one folder is shown. Without a layer it is read-only.
+
+    The kernel lays no overlay over a folder that has a mount somewhere inside. Such a folder is `split`: a stand-in
+    takes its place, and each of its entries is shown by itself.
+    """
+
+    real: Path
+    layer: Layer | None
+    split: bool = False
+    folders: list["Plan"] = field(default_factory=list)
+    copied: list[Path] = field(default_factory=list)  # links, and small files that can be written
+    bound: list[Path] = field(default_factory=list)  # other files, read-only
+    closed: dict[Path, Mask] = field(default_factory=dict)
+
+
+class Overlays:
+    """`stage` is where a folder in memory will be mounted. The folders in `wanted` must be writable."""
+
+    def __init__(
+        self, stage: Path, table: Mapping[str, Mount], masks: Mapping[Path, Mask], wanted: Collection[Path]
+    ) -> None:
         self._stage = stage
-        self._hidden = hidden
-        self._kinds = {
-            mount.place: mount.kind for mount in namespaces.mounts() if not mount.place.is_relative_to(stage)
-        }
-        self._holders = {folder for place in self._kinds for folder in place.parents}
+        self._table = table
+        self._masks = {str(path): mask for path, mask in masks.items()}
+        self._holders = {folder for point in table for folder in Path(point).parents}
+        self._wanted = {each for path in wanted for each in (path, *path.parents)}
         self._numbers = itertools.count()
-        self._nothing = self.new_folder()
 
     def new_folder(self) -> Path:
-        (folder := self._stage / str(next(self._numbers))).mkdir(0o755)
+        folder = self._stage / str(next(self._numbers))
+        folder.mkdir()
+        folder.chmod(0o755)
         return folder
 
-    def show(self, real: Path, layer: Layer | None = None, skip: Collection[Path] = (), *, whole: bool = False) -> Path:
-        """Returns the place at which it is mounted. Without a layer it is read-only.
-
-        The folders in `skip` are not looked at, and may be left empty.
-        With `whole`, all of it must be writable, and in one piece.
-        """
-        at = self.new_folder()
-        if not whole:
-            self._show(real, at, layer, skip)
-        elif inside := next((place for place in self._kinds if real in place.parents), None):
-            cause = f"{show_path(str(inside))} is a mount inside it"
-            remedy = "Unmount that, or name with --in the folders beside it that the command is to change."
-            self._overlay(real, self._copy(real, f"{cause}. {remedy}"), at, layer)
-        else:
-            try:
-                self._overlay(real, real, at, layer)
-            except SentinelError as error:
-                self._overlay(real, self._copy(real, error.message), at, layer)
-        return at
-
-    def show_file(self, real: Path) -> Path:
-        (at := self.new_folder() / "file").touch()
-        bind_read_only(real, at)
-        return at
-
-    def _show(self, real: Path, at: Path, layer: Layer | None, skip: Collection[Path]) -> None:
-        if real not in self._holders and real.is_dir():
-            return self._overlay(real, real, at, layer)
-        # The kernel refuses a folder with a mount inside. Its entries stand in for it, each shown by itself.
-        stand_in, pieces = self.new_folder(), []
-        entries = _entries(real, skip)
-        for entry in [each for each in skip if each.parent == real != each and (each in self._kinds or each.is_dir())]:
-            (stand_in / entry.name).mkdir()
-            pieces += [entry] * bool(layer)
-        if real.stat().st_mode & stat.S_ISVTX:  # such as /tmp, where there may be thousands
-            entries = [(entry, info) for entry, info in entries if info.st_uid == os.geteuid()][:_MOST_TEMPORARY]
-        for entry, info in entries:
-            with suppress(OSError):
-                if self._stand_in(entry, info, stand_in / entry.name):
-                    pieces.append(entry)
-        self._overlay(real, stand_in, at, layer)
-        for piece in pieces:
-            try:
-                self._show_piece(piece, at / piece.name, layer, skip)
-            except (OSError, SentinelError):  # it stays empty, and must not be taken for being so
+    def plan(self, real: Path, layer: Layer | None, skip: Collection[Path]) -> Plan:
+        """What is in `skip` is not looked at. The caller must cover it, or it stays closed."""
+        if layer and not layer.make_folder(real):
+            layer = None
+        plan = Plan(real, layer, split=real in self._holders)
+        if plan.split:
+            self._plan_entries(plan, skip)
+        elif layer:
+            # A copy-up would take these folders from a layer of masks, which can hold no ACL and no other group.
+            for folder in {each for path in self._masks_in(real) for each in path.parents if real in each.parents}:
                 with suppress(OSError):
-                    bind_read_only(stand_in / piece.name, at / piece.name)
-        return None
+                    if os.stat(folder).st_gid != os.getegid() or os.listxattr(folder):
+                        layer.make_folder(folder)
+        return plan
 
-    def _show_piece(self, real: Path, at: Path, layer: Layer | None, skip: Collection[Path]) -> None:
-        if real in skip:
-            raise SentinelError("it is not to be looked at")
-        if not real.is_dir():
-            if not (layer and os.path.lexists(f"{layer.upper}{real}")):
-                bind_read_only(real, at)
-        elif not layer or layer.make_folder(real):
-            self._show(real, at, layer, skip)
+    def _plan_entries(self, plan: Plan, skip: Collection[Path]) -> None:
+        entries = {}
+        with suppress(OSError):
+            for entry in plan.real.iterdir():
+                if entry in skip and str(entry) not in self._masks:
+                    plan.closed[entry] = Mask.FOLDER if str(entry) in self._table or entry.is_dir() else Mask.FILE
+                elif str(entry) not in self._masks:
+                    with suppress(OSError):
+                        entries[entry] = entry.lstat()
+        order = sorted(entries, key=lambda entry: (entry not in self._wanted, -entries[entry].st_mtime_ns))
+        most = _MOST_TEMPORARY if plan.real.stat().st_mode & stat.S_ISVTX else len(order)
+        for number, entry in enumerate(order):
+            info = entries[entry]
+            if stat.S_ISLNK(info.st_mode):
+                plan.copied.append(entry)
+            elif stat.S_ISDIR(info.st_mode):
+                if number >= most or not os.access(entry, os.X_OK):
+                    plan.closed[entry] = Mask.FOLDER
+                else:
+                    with suppress(FileNotFoundError):
+                        self._plan_folder(plan, entry, info, skip)
+            elif stat.S_ISREG(info.st_mode):
+                if number >= most:
+                    plan.closed[entry] = Mask.FILE
+                elif plan.layer and _can_be_copied(entry, info):
+                    plan.copied.append(entry)
+                else:
+                    plan.bound.append(entry)
 
-    def _stand_in(self, real: Path, info: os.stat_result, copy: Path) -> bool:
-        """Returns whether the copy is still empty, and is to be filled."""
-        if stat.S_ISDIR(info.st_mode):
-            copy.mkdir(stat.S_IMODE(info.st_mode))
-        elif stat.S_ISREG(info.st_mode) and (info.st_size > _LARGEST_COPIED_FILE or not os.access(real, os.W_OK)):
-            copy.touch()
-        else:
-            if real not in self._hidden and (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)):
-                shutil.copy2(real, copy, follow_symlinks=False)
-            return False
-        return real not in self._hidden
+    def _plan_folder(self, plan: Plan, folder: Path, info: os.stat_result, skip: Collection[Path]) -> None:
+        layer = plan.layer
+        if layer and folder not in self._wanted:
+            is_others = info.st_uid != os.geteuid() and not os.access(folder, os.W_OK)
+            if is_others or mount_of(str(folder), self._table).kind in ENCRYPTING_FILESYSTEMS:
+                layer = None
+        if not layer or layer.make_folder(folder):  # otherwise the layer has its own entry there
+            plan.folders.append(self.plan(folder, layer, skip))
 
-    def _copy(self, real: Path, why: str) -> Path:
-        """In memory, for a folder that no overlay takes as it is."""
-        found = list(itertools.islice(self._walk(real), _MOST_COPIED_ENTRIES + 1))
-        if len(found) > _MOST_COPIED_ENTRIES or sum(info.st_size for _, info in found) > _MOST_COPIED_BYTES:
-            raise SentinelError(f"{show_path(str(real))} is too large to be drafted as a copy, and {why}")
-        top = self.new_folder()
-        for entry, info in found:
-            if stat.S_ISDIR(info.st_mode):
-                (top / entry.relative_to(real)).mkdir()
-            elif stat.S_ISLNK(info.st_mode) or (stat.S_ISREG(info.st_mode) and os.access(entry, os.R_OK)):
-                shutil.copy2(entry, top / entry.relative_to(real), follow_symlinks=False)
-        for entry, info in found:
-            if stat.S_ISDIR(info.st_mode):
-                _copy_attributes(entry, top / entry.relative_to(real))
-        return top
-
-    def _walk(self, folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
-        for entry, info in _entries(folder):
-            if entry not in self._hidden:
-                yield entry, info
-                if stat.S_ISDIR(info.st_mode):
-                    yield from self._walk(entry)
+    def mount(self, plan: Plan, at: Path | None = None) -> Path:
+        """Returns the place at which it is mounted."""
+        at = at or self.new_folder()
+        if not plan.split:
+            self._overlay(plan.real, plan.real, at, plan.layer)
+            return at
+        stand_in = self.new_folder()
+        blanks = plan.closed | dict.fromkeys(plan.bound, Mask.FILE) | {each.real: Mask.FOLDER for each in plan.folders}
+        for entry, mask in blanks.items():
+            _make_blank(stand_in / entry.name, mask)
+        for entry in plan.copied:
+            with suppress(OSError):
+                shutil.copy2(entry, stand_in / entry.name, follow_symlinks=False)
+        self._overlay(plan.real, stand_in, at, plan.layer)
+        for entry in plan.bound:
+            if not (plan.layer and os.path.lexists(f"{plan.layer.upper}{entry}")):
+                with suppress(OSError):
+                    bind_read_only(entry, at / entry.name)
+        for folder in plan.folders:
+            try:
+                self.mount(folder, at / folder.real.name)
+            except (OSError, SentinelError):
+                if folder.layer and folder.real in self._wanted:
+                    raise
+                with suppress(OSError):
+                    bind_read_only(stand_in / folder.real.name, at / folder.real.name)
+        return at
 
     def _overlay(self, real: Path, lower: Path, at: Path, layer: Layer | None) -> None:
         upper = None
-        if layer and (changes := layer.make_folder(real)):
-            (work := layer.folder / "work" / os.urandom(8).hex()).mkdir(parents=True)
-            upper = changes, work
-        masks = self._masks(real) or [self._nothing] * (not upper)  # an overlay needs two layers
+        if layer:
+            work = layer.folder / "work" / os.urandom(8).hex()
+            work.mkdir(parents=True)
+            upper = Path(f"{layer.upper}{real}"), work
         try:
-            namespaces.mount_overlay(at, [*masks, lower], upper, volatile=bool(layer and layer.volatile))
+            namespaces.mount_overlay(
+                at, [*self._mask_layers(real), lower], upper, volatile=bool(layer and layer.volatile)
+            )
         except OSError as error:
-            kind = next(self._kinds[each] for each in (real, *real.parents) if each in self._kinds)
-            if layer or kind not in _WITHOUT_SOCKETS or any(map(os.listdir, masks)):
+            kind = mount_of(str(real), self._table).kind
+            is_harmless = kind in _WITHOUT_SOCKETS and not any(map(os.path.lexists, self._masks_in(real)))
+            if not is_harmless or (layer and real in self._wanted):
                 raise SentinelError(
                     f"no overlay can be laid over {show_path(str(real))}, which is on {kind} ({error.strerror}). "
                     "Work on a copy of it on a local Linux filesystem."
                 ) from None
             bind_read_only(real, at)
 
-    def _masks(self, real: Path) -> list[Path]:
-        """Layers that hide by name, so also what is made or replaced later: stand-ins, above whiteouts."""
-        inside = sorted(path for path in self._hidden if str(path).startswith(f"{real}/".replace("//", "/")))
-        if not inside:
-            return []
-        stand_ins, whiteouts = self.new_folder(), self.new_folder()
-        for path in inside:
-            if not self._hidden.keys().isdisjoint(path.parents[: len(path.parts) - len(real.parts) - 1]):
+    def _masks_in(self, real: Path) -> dict[Path, Mask]:
+        """The outermost masks below a folder."""
+        prefix = f"{real}/".replace("//", "/")
+        found, last = {}, "\0"
+        for path in sorted(f"{path}/" for path in self._masks if path.startswith(prefix)):
+            if not path.startswith(last):
+                found[Path(path)], last = self._masks[path[:-1]], path
+        return found
+
+    def _mask_layers(self, real: Path) -> list[Path]:
+        """Two lower layers that hide by name, so also what is made or replaced later: blanks, above whiteouts."""
+        blanks, whiteouts = self.new_folder(), self.new_folder()
+        ways = {real}
+        for path, mask in self._masks_in(real).items():
+            hidden = self._name_to_hide(real, path)
+            if not hidden:
                 continue
-            while not os.path.lexists(path.parent):
-                path = path.parent
-            name = path.relative_to(real)
-            for top in (stand_ins, whiteouts):
-                (top / name.parent).mkdir(parents=True, exist_ok=True)
+            for top, folder in ((whiteouts, hidden.parent), (blanks, (hidden if mask is Mask.ABSENT else path).parent)):
+                os.makedirs(top / folder.relative_to(real), exist_ok=True)
+            ways.update(hidden.parents[: len(hidden.parts) - len(real.parts)])
             with suppress(FileExistsError):
-                os.mknod(whiteouts / name, stat.S_IFCHR)
-            if self._hidden.get(path) and os.path.exists(path):
-                (stand_ins / name).mkdir(0o700) if path.is_dir() else (stand_ins / name).touch(0o600)
-        for folder, _, _ in os.walk(stand_ins):
-            _copy_attributes(real / Path(folder).relative_to(stand_ins), Path(folder))
-        return [stand_ins, whiteouts]
+                os.mknod(whiteouts / hidden.relative_to(real), stat.S_IFCHR)
+            if mask is not Mask.ABSENT:
+                _make_blank(blanks / path.relative_to(real), mask)
+        for folder in ways:
+            with suppress(OSError):
+                info, way = folder.stat(), blanks / folder.relative_to(real)
+                way.chmod(stat.S_IMODE(info.st_mode))
+                os.utime(way, ns=(info.st_atime_ns, info.st_mtime_ns))
+        return [blanks, whiteouts]
+
+    def _name_to_hide(self, real: Path, path: Path) -> Path | None:
+        """The path, or the first folder on its way that does not exist. None if this overlay does not show it."""
+        for folder in reversed(path.parents[: len(path.parts) - len(real.parts) - 1]):
+            if str(folder) in self._table:
+                return None
+            if not os.path.lexists(folder):
+                return folder
+            if os.path.islink(folder) or not os.access(f"{folder}/.", os.X_OK):
+                return None
+        return path
 
 
 def bind_read_only(real: Path, at: Path) -> None:
@@ -209,21 +305,52 @@ def bind_read_only(real: Path, at: Path) -> None:
     namespaces.make_read_only(at)
 
 
-def _entries(folder: Path, skip: Collection[Path] = ()) -> list[tuple[Path, os.stat_result]]:
-    """The latest changed first."""
-    found = []
-    with suppress(OSError):
-        for entry in set(folder.iterdir()).difference(skip):
-            with suppress(OSError):
-                found.append((entry, entry.lstat()))
-    return sorted(found, key=lambda each: -each[1].st_mtime_ns)
+def _make_blank(path: Path, mask: Mask) -> None:
+    if mask is Mask.FOLDER:
+        path.mkdir(0)
+    else:
+        path.touch(0)
 
 
-def _copy_attributes(real: Path, copy: Path) -> None:
-    with suppress(OSError):
-        info = real.stat()
-        copy.chmod(stat.S_IMODE(info.st_mode))
-        os.utime(copy, ns=(info.st_atime_ns, info.st_mtime_ns))
-        for name in os.listxattr(real):
-            if not name.startswith("user.overlay."):
-                os.setxattr(copy, name, os.getxattr(real, name))
+def _can_be_copied(file: Path, info: os.stat_result) -> bool:
+    """Whether a copy in memory can stand in for it. Such a copy would lose an ACL."""
+    try:
+        has_acl = _ACLS[0] in os.listxattr(file)
+    except OSError:
+        has_acl = False
+    return info.st_size <= _LARGEST_COPIED_FILE and os.access(file, os.R_OK | os.W_OK) and not has_acl
+
+
+def _copy_folder(real: Path, copy: str) -> None:
+    """Make an empty folder with the same group, xattrs, ACLs, mode and times."""
+    info, xattrs = real.stat(), _xattrs(real)
+    os.mkdir(copy, 0o700)
+    with suppress(OSError):  # we are no member of that group
+        os.chown(copy, -1, info.st_gid)
+    for name in _xattrs(copy):  # inherited from the folder above
+        os.removexattr(copy, name)
+    try:
+        for name, value in xattrs.items():
+            os.setxattr(copy, name, value)
+    except OSError as error:
+        os.rmdir(copy)
+        cause = f"the ACL or the xattrs of {show_path(str(real))} cannot be kept in a draft ({error.strerror})"
+        raise SentinelError(f"{cause}. Set STARLIGHT_HOME to a folder on the same filesystem.") from None
+    os.chmod(copy, stat.S_IMODE(info.st_mode))
+    os.utime(copy, ns=(info.st_atime_ns, info.st_mtime_ns))
+
+
+def _xattrs(path: str | Path) -> dict[str, bytes]:
+    """The ACLs and the user's xattrs, less an overlay's own."""
+    found = {}
+    with suppress(OSError):  # the filesystem has none
+        for name in os.listxattr(path):
+            if name in _ACLS or (name.startswith("user.") and not name.startswith("user.overlay.")):
+                with suppress(PermissionError):  # the user's xattrs are as readable as the folder is
+                    found[name] = os.getxattr(path, name)
+    return found
+
+
+def _attributes(folder: str) -> object:
+    info = os.lstat(folder)
+    return info.st_ino, info.st_mode, info.st_gid, info.st_mtime_ns, _xattrs(folder), is_opaque(folder)

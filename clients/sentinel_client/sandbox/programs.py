@@ -1,5 +1,6 @@
 """What must be readable for programs to run: the system, Sentinel's commands and the Claw's interpreter."""
 
+import glob
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ import sentinel_client
 _SYSTEM = ("/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _NAME_SERVERS = "/etc/resolv.conf"  # often a link into /run
 _MOST_INTERPRETERS = 4
+_INCLUDE = re.compile(r"^[ \t]*include[ \t=]+(.+)", re.IGNORECASE | re.MULTILINE)
 
 
 def commands_folder() -> Path:
@@ -64,3 +66,21 @@ def _python_at(prefix: Path) -> Iterator[Path]:
     """Never the whole prefix, which may be ~/.local or a project."""
     if os.path.exists(prefix / "pyvenv.cfg") or any(prefix.glob("lib*/python3*/os.py")):
         yield from (prefix / name for name in ("bin", "lib", "lib64", "pyvenv.cfg", "ssl"))  # conda's certificates
+
+
+def ssh_settings() -> set[Path]:
+    """The files of root's that ssh's settings include, resolved.
+
+    In a user namespace they look like nobody's, and ssh refuses them with "Bad owner". The sandbox shows copies.
+    """
+    found = set[Path]()
+    queue = [Path("/etc/ssh/ssh_config"), Path.home() / ".ssh/config"]
+    while queue:
+        with suppress(OSError):
+            file = queue.pop()
+            if file.is_file() and (resolved := file.resolve()) not in found:
+                lines = _INCLUDE.findall(file.read_text(errors="replace"))
+                found.add(resolved)
+                for word in " ".join(lines).replace('"', "").split():
+                    queue += map(Path, glob.glob(os.path.join(file.parent, os.path.expanduser(word))))
+    return {file for file in found if file.stat().st_uid == 0 != os.geteuid()}

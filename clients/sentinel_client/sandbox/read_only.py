@@ -11,8 +11,8 @@ from sentinel.protocol.messages import Confinement
 from sentinel.protocol.text import escape, show_path
 from sentinel_client.sandbox import entry, git, namespaces, programs
 from sentinel_client.sandbox.launch import Sandbox, bubblewrap
-from sentinel_client.sandbox.layout import Layout
 from sentinel_client.sandbox.mount_watch import MountWatch
+from sentinel_client.sandbox.old_layout import Layout
 from sentinel_client.sdk import blocking
 
 _HARMLESS_VARIABLES = ("USER", "LOGNAME", "LANG", "LANGUAGE", "TERM", "TZ", "NO_COLOR", "PYTHONUTF8")

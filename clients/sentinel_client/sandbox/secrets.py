@@ -1,35 +1,139 @@
-"""Well-known places in which programs keep keys, passwords and cookies."""
+"""Well-known places in which programs keep keys, passwords, cookies and what you typed.
 
+The settings of package managers, such as ~/.npmrc, are not listed: an installer cannot work without them.
+"""
+
+import itertools
 import os
 import pwd
+from collections import deque
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_IN_HOME = """
-    .ssh .gnupg .pki .password-store .netrc .git-credentials .pgpass .my.cnf .pypirc .vault-token .Xauthority
-    .aws .azure .kube .oci .boto .s3cfg .docker/config.json .terraform.d/credentials.tfrc.json
-    .cargo/credentials .cargo/credentials.toml .gem/credentials
-    .mozilla .thunderbird .librewolf .var/app snap/firefox snap/chromium snap/thunderbird snap/brave
-""".split()  # noqa: SIM905
-_IN_CONFIG = """
-    gcloud doctl hcloud gh/hosts.yml glab-cli git/credentials rclone op sops age containers/auth.json
-    google-chrome google-chrome-beta google-chrome-unstable chromium BraveSoftware microsoft-edge vivaldi opera
-    mozilla Bitwarden 1Password keepassxc Signal
-""".split()  # noqa: SIM905
-_IN_DATA = ["keyrings", "kwalletd", "pki"]
-_VARIABLES = ("GNUPGHOME", "PASSWORD_STORE_DIR", "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR", "XAUTHORITY")
+# "~" is the home. A variable stands for its value, and for its default too if it has one below.
+_KEYS = """
+    ~/.ssh ~/.gnupg $GNUPGHOME ~/.pki $XDG_DATA_HOME/pki ~/.Xauthority $XAUTHORITY ~/.ICEauthority
+    ~/.password-store $PASSWORD_STORE_DIR $XDG_DATA_HOME/gopass ~/.passage $XDG_CONFIG_HOME/op
+    $XDG_DATA_HOME/keyrings $XDG_DATA_HOME/kwalletd $XDG_DATA_HOME/python_keyring ~/.ecryptfs
+    $XDG_CONFIG_HOME/sops $SOPS_AGE_KEY_FILE $XDG_CONFIG_HOME/age ~/.vault-token $KRB5CCNAME /tmp/krb5cc_UID
+    ~/.netrc $NETRC ~/.authinfo ~/.git-credentials $XDG_CONFIG_HOME/git/credentials ~/.subversion/auth
+    $XDG_CONFIG_HOME/gh/hosts.yml $GH_CONFIG_DIR/hosts.yml $XDG_CONFIG_HOME/hub
+    $XDG_CONFIG_HOME/glab-cli $GLAB_CONFIG_DIR
+    ~/.pgpass $PGPASSFILE ~/.my.cnf ~/.mylogin.cnf
+    ~/.aws $AWS_SHARED_CREDENTIALS_FILE $AWS_CONFIG_FILE $AWS_WEB_IDENTITY_TOKEN_FILE
+    ~/.boto $BOTO_CONFIG ~/.s3cfg $S3CMD_CONFIG ~/.azure $AZURE_CONFIG_DIR ~/.oci $OCI_CLI_CONFIG_FILE
+    $XDG_CONFIG_HOME/gcloud $CLOUDSDK_CONFIG $GOOGLE_APPLICATION_CREDENTIALS
+    $XDG_CONFIG_HOME/doctl $XDG_CONFIG_HOME/hcloud $HCLOUD_CONFIG $XDG_CONFIG_HOME/rclone $RCLONE_CONFIG ~/.rclone.conf
+    ~/.kube $KUBECONFIG ~/.docker/config.json $DOCKER_CONFIG/config.json
+    $XDG_CONFIG_HOME/containers/auth.json $REGISTRY_AUTH_FILE
+    ~/.terraform.d/credentials.tfrc.json ~/.pulumi/credentials.json
+    ~/.cargo/credentials ~/.cargo/credentials.toml $CARGO_HOME/credentials $CARGO_HOME/credentials.toml
+    ~/.pypirc ~/.gem/credentials $XDG_DATA_HOME/gem/credentials
+    $XDG_CACHE_HOME/huggingface/token $XDG_CACHE_HOME/huggingface/stored_tokens $HF_HOME/token $HF_HOME/stored_tokens
+"""
+# These are large, and their links lead to themes and to your downloads, so the links are not followed.
+_PROFILES = """
+    ~/.mozilla ~/.thunderbird ~/.librewolf ~/.var/app ~/snap/firefox ~/snap/chromium ~/snap/thunderbird ~/snap/brave
+    $XDG_CONFIG_HOME/google-chrome $XDG_CONFIG_HOME/google-chrome-beta $XDG_CONFIG_HOME/google-chrome-unstable
+    $XDG_CONFIG_HOME/chromium $XDG_CONFIG_HOME/BraveSoftware $XDG_CONFIG_HOME/microsoft-edge $XDG_CONFIG_HOME/vivaldi
+    $XDG_CONFIG_HOME/opera $XDG_CONFIG_HOME/mozilla $XDG_CONFIG_HOME/Signal
+    $XDG_CONFIG_HOME/Bitwarden $XDG_CONFIG_HOME/1Password $XDG_CONFIG_HOME/keepassxc
+"""
+_HISTORIES = """
+    $HISTFILE ~/.bash_history ~/.sh_history ~/.ash_history ~/.history ~/.zsh_history ~/.zhistory ~/.histfile
+    $ZDOTDIR/.zsh_history $ZDOTDIR/.zhistory $XDG_STATE_HOME/bash/history $XDG_STATE_HOME/zsh/history
+    $XDG_DATA_HOME/fish/fish_history $XDG_DATA_HOME/atuin $XDG_DATA_HOME/mcfly
+    $XDG_CONFIG_HOME/nushell/history.txt $XDG_CONFIG_HOME/nushell/history.sqlite3
+    ~/.python_history $PYTHON_HISTORY ~/.node_repl_history $NODE_REPL_HISTORY ~/.irb_history
+    ~/.psql_history $PSQL_HISTORY ~/.mysql_history $MYSQL_HISTFILE ~/.sqlite_history ~/.rediscli_history
+"""
+_LOGINS = {
+    "claude": """~/.claude/.credentials.json ~/.claude.json ~/.claude.json.backup ~/.claude/backups
+        $CLAUDE_CONFIG_DIR/.credentials.json $CLAUDE_CONFIG_DIR/.claude.json $CLAUDE_CONFIG_DIR/backups""",
+    "codex": "~/.codex/auth.json ~/.codex/.credentials.json $CODEX_HOME/auth.json $CODEX_HOME/.credentials.json",
+    "gemini": """~/.gemini/oauth_creds.json ~/.gemini/gemini-credentials.json ~/.gemini/mcp-oauth-tokens.json
+        ~/.gemini/.env $GEMINI_CLI_HOME/.gemini/oauth_creds.json $GEMINI_CLI_HOME/.gemini/gemini-credentials.json
+        $GEMINI_CLI_HOME/.gemini/mcp-oauth-tokens.json $GEMINI_CLI_HOME/.gemini/.env""",
+    "copilot": "$XDG_CONFIG_HOME/github-copilot ~/.copilot/config.json",
+    "opencode": "$XDG_DATA_HOME/opencode/auth.json",
+    "qwen": "~/.qwen/oauth_creds.json",
+}
+# Only root can read these.
+_SYSTEM = """
+    /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/krb5.keytab /etc/ssl/private /etc/wireguard
+    /etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key /etc/ssh/ssh_host_ed25519_key
+    /etc/NetworkManager/system-connections
+"""
+_DEFAULTS = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_CACHE_HOME": ".cache",
+}
+_MOST_ENTRIES = 5_000  # of one store, when it is searched for links
+_PUBLIC = ("/usr/", "/etc/", "/opt/", "/nix/store/", "/dev/", "/proc/", "/sys/")
 
 
-def secret_stores() -> set[Path]:
-    """Those that exist, resolved."""
+def stores(agents: Collection[str], named: Collection[Path]) -> set[Path]:
+    """The secret stores, resolved, whether they exist or not, with the targets of the links in them.
+
+    The logins of `agents` are left out, and so are the stores in `named`.
+    """
+    logins = " ".join(places for agent, places in _LOGINS.items() if agent not in agents)
+    keys = _expand(f"{_KEYS} {logins}").difference(named)
+    targets = {target for store in keys for target in _link_targets(store)}
+    system = {Path(os.path.realpath(path)) for path in _SYSTEM.split() if os.access(path, os.R_OK)}
+    return (keys | targets | system | _expand(_PROFILES)).difference(named)
+
+
+def histories() -> set[Path]:
+    """The histories of shells and other prompts, resolved, whether they exist or not."""
+    return _expand(_HISTORIES)
+
+
+def _expand(table: str) -> set[Path]:
     homes = {str(Path.home())}
     with suppress(KeyError):
         homes.add(pwd.getpwuid(os.getuid()).pw_dir)
-    groups = (
-        (homes, _IN_HOME),
-        ({os.environ.get("XDG_CONFIG_HOME"), *(f"{home}/.config" for home in homes)}, _IN_CONFIG),
-        ({os.environ.get("XDG_DATA_HOME"), *(f"{home}/.local/share" for home in homes)}, _IN_DATA),
-    )
-    paths = [f"{folder}/{name}" for folders, names in groups for folder in folders if folder for name in names]
-    paths += filter(None, map(os.environ.get, _VARIABLES))
-    return {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
+    found = set()
+    for place in table.replace("UID", str(os.getuid())).split():
+        start, slash, rest = place.partition("/")
+        for folder in _values(start, homes):
+            found.add(os.path.realpath(folder + slash + rest))
+    return {Path(path) for path in found if _can_be_hidden(path)}
+
+
+def _values(start: str, homes: Collection[str]) -> list[str]:
+    if start == "~":
+        return list(homes)
+    if not start.startswith("$"):
+        return [start]
+    name = start[1:]
+    value = os.path.expanduser(os.environ.get(name, "").removeprefix("FILE:"))
+    values = value.split(os.pathsep) if name == "KUBECONFIG" else [value]
+    if name in _DEFAULTS:
+        values += [f"{home}/{_DEFAULTS[name]}" for home in homes]
+    return [each for each in values if each]
+
+
+def _can_be_hidden(path: str) -> bool:
+    """People set HISTFILE to /dev/null, and a variable or a link may name the whole home."""
+    folder = f"{path.rstrip('/')}/"
+    return not folder.startswith(("/dev/", "/proc/", "/sys/")) and not f"{Path.home()}/".startswith(folder)
+
+
+def _link_targets(store: Path) -> Iterator[Path]:
+    """Such as the key on a synced disk that ~/.ssh/id_ed25519 leads to. The system's own files stay readable."""
+    folders, budget = deque([str(store)]), _MOST_ENTRIES
+    while folders and budget > 0:
+        with suppress(OSError), os.scandir(folders.popleft()) as entries:
+            for entry in itertools.islice(entries, budget):
+                budget -= 1
+                if entry.is_symlink():
+                    target = os.path.realpath(entry.path)
+                    if _can_be_hidden(target) and not f"{target}/".startswith(_PUBLIC):
+                        yield Path(target)
+                        folders.append(target)
+                elif entry.is_dir() and entry.name not in (".git", "cache"):
+                    folders.append(entry.path)

@@ -1,0 +1,194 @@
+"""What lasts for a Claw that is named with `--claw`: its writes in /tmp, and in the dot-entries of the home.
+
+They are two overlay layers. Runs of one Claw at the same time share one mount of each, so that they share files and
+locks as they would natively. A later run joins the namespaces of one that still lives.
+
+The home's other folders belong to each run's draft, and are mounted on top. A new name at the top of the home cannot
+be sorted beforehand: `~/notes.txt` goes into the Claw's layer as `~/.login` does. So it is handed over to the draft
+when its run has ended.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import stat
+import subprocess
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.text import escape, show_path
+from sentinel_client.sandbox import namespaces
+from sentinel_client.sandbox.overlays import Layer, remove_tree
+
+_CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
+
+
+class ClawHome:
+    def __init__(self, places: Locations, claw_id: str) -> None:
+        is_plain = re.fullmatch(r"\w[\w.+-]{0,59}", claw_id)
+        name = claw_id if is_plain else hashlib.sha256(os.fsencode(claw_id)).hexdigest()[:16]
+        self.folder = places.private.resolve() / "homes" / name
+        self._home = Path.home().resolve()
+        self.layers = {
+            Path("/tmp").resolve(): Layer(self.folder / "tmp", volatile=False),
+            self._home: Layer(self.folder / "home", volatile=False),
+        }
+        self._top = Path(f"{self.layers[self._home].upper}{self._home}")
+        self._runs = self.folder / "runs"  # a file for each run, which that run keeps locked
+        self._settled = self.folder / "settled.json"  # entries that no draft is to get, with their change times
+        self._presence: int | None = None
+
+    def written(self, since_ns: int) -> Iterator[tuple[str, str]]:
+        """The real path and the stored path of each file, link or deletion that the Claw has made since then."""
+        for place, layer in self.layers.items():
+            for top in _entries(Path(f"{layer.upper}{place}")):
+                if place != self._home or top.name.startswith("."):
+                    for stored, info in _walk(top):
+                        if info.st_ctime_ns >= since_ns and not stat.S_ISDIR(info.st_mode):
+                            yield stored.removeprefix(layer.upper), stored
+
+    def forget(self) -> None:
+        if self.folder.exists():
+            with self._turn():
+                if self._hand_over():
+                    raise SentinelError("that Claw is running, so its files are in use")
+                remove_tree(self.folder)
+
+    def hand_over(self) -> None:
+        """Give the draft of each ended run what it wrote at the top of the home. Needed only after a kill."""
+        if self._runs.exists():
+            with self._turn():
+                self._hand_over()
+
+    @contextmanager
+    def starting(self) -> Iterator[list[int]]:
+        """Gives the namespaces of a run that lives, if there is one. Call `announce` before the block ends."""
+        self._runs.mkdir(0o700, parents=True, exist_ok=True)
+        with self._turn(), ExitStack() as cleanup:
+            joined = self._join(cleanup)
+            if not joined:
+                for layer in self.layers.values():
+                    layer.clear_work()
+            self._since_ns = time.clock_gettime_ns(_CLOCK_OF_FILES)
+            self._before = set(self._strays())
+            yield joined
+
+    def announce(self, pid: int, draft: Path, covered: Collection[str]) -> None:
+        """`covered` has the names at the top of the home on which this run has mounted its draft's entries."""
+        self._presence = os.open(self._runs / str(pid), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        fcntl.flock(self._presence, fcntl.LOCK_EX)
+        run = {"draft": str(draft), "since_ns": self._since_ns, "covered": list(covered)}
+        os.write(self._presence, json.dumps(run).encode())
+        mount_points = [entry for entry in self._strays() if entry.name in covered and entry not in self._before]
+        if mount_points:
+            settled = _load(self._settled) | {entry.name: _last_change(entry) for entry in mount_points}
+            self._settled.write_text(json.dumps(settled))
+
+    def leave(self) -> None:
+        if self._presence is not None:
+            os.close(self._presence)
+            self._presence = None
+            self.hand_over()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        lock = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+    def _join(self, cleanup: ExitStack) -> list[int]:
+        while living := self._hand_over():
+            for run in living:
+                with suppress(OSError):
+                    return namespaces.of_process(int(run.name), cleanup)
+            with living[0].open() as presence:  # it is ending, and its mounts are about to go
+                fcntl.flock(presence, fcntl.LOCK_SH)
+        return []
+
+    def _strays(self) -> list[Path]:
+        """What the layer has at the top of the home, besides dot-entries."""
+        return [entry for entry in _entries(self._top) if not entry.name.startswith(".")]
+
+    def _hand_over(self) -> list[Path]:
+        """Returns the runs that live. While there is one, entries are only copied: a mounted layer must not change."""
+        runs = {run: _is_locked(run) for run in _entries(self._runs)}
+        living = [run for run, is_locked in runs.items() if is_locked]
+        if len(living) == len(runs):
+            return living
+        settled = _load(self._settled)
+        for run in (run for run, is_locked in runs.items() if not is_locked):
+            facts = _load(run)
+            for entry in self._strays():
+                changed_ns = _last_change(entry)
+                is_new = facts and changed_ns >= facts["since_ns"] and changed_ns != settled.get(entry.name)
+                if is_new and entry.name not in facts["covered"]:
+                    self._give(entry, Path(facts["draft"]), move=not living)
+                    settled[entry.name] = changed_ns
+            self._settled.write_text(json.dumps(settled))
+            run.unlink()
+        if not living:
+            for entry in self._strays():
+                if settled.get(entry.name) == _last_change(entry):
+                    remove_tree(entry)
+            self._settled.unlink()
+        return living
+
+    def _give(self, entry: Path, draft: Path, *, move: bool) -> None:
+        folder = draft.is_dir() and Layer(draft).make_folder(self._home)
+        if not folder:
+            return  # the draft has been discarded
+        remove_tree(folder / entry.name)
+        words = ["mv"] if move else ["cp", "-a"]
+        ended = subprocess.run([*words, "-T", entry, folder / entry.name], capture_output=True, errors="replace")
+        if ended.returncode:
+            name = show_path(str(self._home / entry.name))
+            raise SentinelError(f"{name} could not be put into the draft: {escape(ended.stderr.strip())}")
+
+
+def _is_locked(run: Path) -> bool:
+    with run.open() as presence:
+        try:
+            fcntl.flock(presence, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def _load(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []
+
+
+def _walk(top: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """An entry and all that is in it. No link is followed."""
+    paths = [str(top)]
+    while paths:
+        path = paths.pop()
+        with suppress(OSError):
+            info = os.lstat(path)
+            yield path, info
+            if stat.S_ISDIR(info.st_mode):
+                paths += [f"{path}/{name}" for name in os.listdir(path)]
+
+
+def _last_change(entry: Path) -> int:
+    return max((info.st_ctime_ns for _, info in _walk(entry)), default=0)
