@@ -31,6 +31,7 @@ _PARTS: dict[Part, str] = {
     r"|BISECT_[A-Z_]+|(?:rebase-merge|rebase-apply|sequencer)(?:/.*)?)",
 }
 _PART = re.compile("|".join(f"(?P<{part}>{pattern})" for part, pattern in _PARTS.items()), re.DOTALL)
+_START_OF_NAME = re.compile(r"/(?=(?:objects|refs|reftable|logs|info|worktrees|rebase-\w+|sequencer)/|[^/]+\Z)")
 _MOST_ALTERNATES = 16
 
 
@@ -48,7 +49,7 @@ def checkout_of(name: str) -> str:
 
 def holder_of(path: str) -> tuple[str, str] | None:
     """The git folder that a path lies in, and its name there. One that is not called .git must be on the disk."""
-    for found in reversed([*re.finditer(r"/(?=objects/|refs/|logs/|worktrees/|[^/]+\Z)", path)]):
+    for found in reversed([*_START_OF_NAME.finditer(path)]):
         folder, name = path[: found.start()], path[found.end() :]
         if folder.endswith("/.git") or (part_of(name) != "other" and is_repository(Path(folder))):
             return folder, name

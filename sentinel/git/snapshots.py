@@ -42,7 +42,7 @@ def take(root: Path, inside: str = "", *, logs: bool = True) -> Snapshot:
         for name, info, folder in walk(top, wanted):
             if stat.S_ISREG(info.st_mode):
                 with suppress(FileNotFoundError):
-                    snapshot.files[name] = _read(folder, name)
+                    snapshot.files[name] = read(folder, name)
             elif not stat.S_ISDIR(info.st_mode) and name != "config":
                 snapshot.odd.append(name)
             snapshot.seen[name] = info
@@ -94,7 +94,7 @@ def walk(folder: int, wanted: Callable[[str], bool], prefix: str = "") -> Iterat
                 os.close(below)
 
 
-def _read(folder: int, name: str) -> bytes:
+def read(folder: int, name: str) -> bytes:
     with open(os.open(os.path.basename(name), _NOFOLLOW, dir_fd=folder), "rb") as file:
         if os.fstat(file.fileno()).st_size > _LARGEST:
             raise GitError(f"{name} is too large")

@@ -41,8 +41,8 @@ def ignored(top: Path, names: Collection[str]) -> set[str]:
         options = ["-c", f"core.excludesFile={copy.git_folder / 'ignore'}"]
         options += ["-c", f"core.ignoreCase={settings.last('core.ignorecase') or 'false'}"]
         # Git refuses the whole list if one name leads through a link.
-        links = {name for name in _folders_of(names) if os.path.islink(top / name)}
-        asked = (f"./{name}" for name in names if not links or links.isdisjoint(_folders_of([name])))
+        links = {name for name in folders_of(names) if os.path.islink(top / name)}
+        asked = (f"./{name}" for name in names if not links or links.isdisjoint(folders_of([name])))
         arguments = (*options, "check-ignore", "--no-index", "--stdin", "-z")
         found = copy.git(*arguments, checkout=checkout, stdin=nul_ended(asked), codes=(0, 1), top=top, seconds=_SECONDS)
         return {name.removeprefix("./") for name in split_at_nul(found)}
@@ -64,10 +64,10 @@ def refresh_index(top: Path) -> None:
 
 
 def with_folders(names: Collection[str]) -> set[str]:
-    return {*names, *_folders_of(names)}
+    return {*names, *folders_of(names)}
 
 
-def _folders_of(names: Iterable[str]) -> set[str]:
+def folders_of(names: Iterable[str]) -> set[str]:
     folders = set()
     for name in names:
         while (name := name.rpartition("/")[0]) and name not in folders:

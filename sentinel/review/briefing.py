@@ -10,7 +10,7 @@ from sentinel.policy.settings import Audit
 from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
 from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.text import clip, count, escape, short_id, show_size
-from sentinel.review import drafts, going_back, quoting
+from sentinel.review import drafts, going_back, quoting, repositories
 from sentinel.review.grouping import things
 from sentinel.review.rows import rows
 from sentinel.review.warnings import warnings
@@ -72,7 +72,12 @@ def brief(
         which = "this" if len(irreversible) == len(effects) else count(len(irreversible), "change")
         reversibility = f"No ({which} cannot be undone)"
     draft, report = subject.draft, subject.report or DraftReport(commands=[])
-    groups = rows(requests, effects, folding=bool(draft or subject.undoes), folders=report.get("folders", ()))
+    reports = repositories.reports_of(draft, subject.trusted, subject.story)
+    git = repositories.tell(reports, subject.report, requests, effects, amended)
+    folding, is_own = bool(draft or subject.undoes or reports), bool(subject.report or subject.story)
+    groups = rows(
+        requests, effects, folding=folding, folders=report.get("folders", ()), repositories=reports if is_own else None
+    )
     folded = {index for row in groups if "folded" in row for index in row["indexes"]}
     unfolded = {index: effect for index, effect in effects.items() if index not in folded}
     briefing = Briefing(
@@ -80,12 +85,14 @@ def brief(
         description=escape(clip(subject.description, 1000)) if subject.description else None,
         groups=groups,
         notes=[
+            *git.notes,
             *_cautions(unfolded),
             *(drafts.notes(draft, trusted=subject.trusted, named=subject.actor) if draft else ()),
             *_notes(requests, effects),
             _proposer(subject),
         ],
         warnings=[
+            *git.warnings,
             *warnings(requests, effects, report.get("search_path", ())),
             *(drafts.warnings(draft, trusted=subject.trusted) if draft else ()),
         ],

@@ -1,54 +1,59 @@
-"""What git ignores, by the rules that are on the disk now. So a plan cannot bring its own."""
+"""What git ignores and tracks, by the rules and the index that are on the disk now. So a plan cannot bring its own."""
 
 import os
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-_LARGEST_RULES = 1 << 18
-
-Rules = list[tuple[str, "GitIgnoreSpec"]]  # each with its folder, the nearest first
+from sentinel.git import work_trees
+from sentinel.git.folders import own_folder
+from sentinel.merge.entries import ancestors, parent_of
 
 
-class Ignored:
+class WorkTrees:
+    """Asks git about many paths at once, with one question to each work tree."""
+
     def __init__(self) -> None:
-        self._folders: dict[str, tuple[str | None, Rules]] = {"": (None, [])}
+        self._tops: dict[str, str | None] = {"": None}
 
-    def outermost(self, path: str, *, folder: bool) -> str | None:
-        """The ignored folder that holds it, or itself if only it is ignored."""
-        holder, rules = self._inside(path.rpartition("/")[0])
-        if holder:
-            return holder
-        for top, spec in rules:
-            if (verdict := spec.check_file(path[len(top) + 1 :] + "/" * folder).include) is not None:
-                return path if verdict else None
-        return None
+    def ignored(self, paths: Mapping[str, bool]) -> dict[str, str]:
+        """For each path that a rule covers, the outermost ignored folder above it, or else itself.
 
-    def holder(self, path: str) -> str | None:
-        """The ignored folder that holds it."""
-        return self._inside(path.rpartition("/")[0])[0]
+        `paths` tells which are folders.
+        """
+        found = {}
+        for top, some in self._by_top(paths).items():
+            folders = {*work_trees.folders_of(some), *(name for name in some if paths[f"{top}/{name}"])}
+            # Git must be told that what is not there yet is a folder.
+            asked = {
+                f"{name}/" if name in folders and not os.path.isdir(f"{top}/{name}") else name
+                for name in {*some, *folders}
+            }
+            covered = {name.rstrip("/") for name in work_trees.ignored(Path(top), asked)}
+            for name in covered.intersection(some):
+                outermost = next(each for each in reversed([name, *ancestors(name)]) if each in covered)
+                found[f"{top}/{name}"] = f"{top}/{outermost}"
+        return found
 
-    def _inside(self, folder: str) -> tuple[str | None, Rules]:
-        unknown, above = [], folder
-        while above not in self._folders:
-            unknown.append(above)
-            above = above.rpartition("/")[0]
+    def tracked(self, paths: Collection[str]) -> set[str]:
+        by_top = self._by_top(paths)
+        return {f"{top}/{name}" for top, some in by_top.items() for name in work_trees.tracked(Path(top), some)}
+
+    def _by_top(self, paths: Collection[str]) -> dict[str, list[str]]:
+        by_top = defaultdict(list)
+        for path in paths:
+            if top := self._top(parent_of(path)):
+                by_top[top].append(path.removeprefix(f"{top}/"))
+        return by_top
+
+    def _top(self, folder: str) -> str | None:
+        unknown = []
+        while folder not in self._tops:
+            unknown.append(folder)
+            folder = parent_of(folder)
+        top = self._tops[folder]
         for each in reversed(unknown):
-            if os.path.lexists(f"{each}/.git"):  # the rules from above end at a repository
-                holder, rules = None, _read(each, ".git/info/exclude")
-            else:
-                holder, rules = self.outermost(each, folder=True), self._folders[each.rpartition("/")[0]][1]
-            self._folders[each] = holder, [] if holder else _read(each, ".gitignore") + rules
-        return self._folders[folder]
-
-
-def _read(folder: str, name: str) -> Rules:
-    with suppress(OSError, ValueError):
-        with open(os.open(f"{folder}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            lines = (file.read(_LARGEST_RULES) or b"").decode("utf-8-sig", "surrogateescape").splitlines()
-        from pathspec import GitIgnoreSpec
-
-        return [(folder, GitIgnoreSpec.from_lines(lines))]
-    return []
+            if os.path.lexists(f"{each}/.git") and own_folder(Path(each)):
+                top = each
+            self._tops[each] = top
+        return top

@@ -7,25 +7,32 @@ from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol.messages import Group
 from sentinel.protocol.text import listed
 from sentinel.review import quoting
-from sentinel.review.folds import fold
+from sentinel.review.folds import Reports, fold
 from sentinel.review.grouping import group
 from sentinel.review.trees import new_trees
 
 
 def rows(
-    requests: Sequence[Request[Any]], effects: Mapping[int, Effect], *, folding: bool, folders: Sequence[str] = ()
+    requests: Sequence[Request[Any]],
+    effects: Mapping[int, Effect],
+    *,
+    folding: bool,
+    folders: Sequence[str] = (),
+    repositories: Reports = None,
 ) -> list[Group]:
     """With `folding`, by-products get a row for each kind. What reaches outside `folders` comes last, and is marked."""
     outside = {index: effect for index, effect in effects.items() if folders and _is_outside(effect, folders)}
     inside = {index: effect for index, effect in effects.items() if index not in outside}
-    outer_rows = _rows(requests, outside, folding)
+    outer_rows = _rows(requests, outside, folding, repositories)
     for row in outer_rows:
         row["outside"] = listed(folders, 3, lambda folder: quoting.path(folder, folder=True))
-    return [*_rows(requests, inside, folding), *outer_rows]
+    return [*_rows(requests, inside, folding, repositories), *outer_rows]
 
 
-def _rows(requests: Sequence[Request[Any]], effects: Mapping[int, Effect], folding: bool) -> list[Group]:
-    folded, unfolded = fold(requests, effects) if folding and effects else ([], effects)
+def _rows(
+    requests: Sequence[Request[Any]], effects: Mapping[int, Effect], folding: bool, repositories: Reports
+) -> list[Group]:
+    folded, unfolded = fold(requests, effects, repositories) if folding and effects else ([], effects)
     trees = new_trees(requests, unfolded)
     in_trees = {index for row in trees for index in row["indexes"]}
     rest = {index: effect for index, effect in unfolded.items() if index not in in_trees}

@@ -1,0 +1,56 @@
+"""The last look at a repository before an approved plan changes it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from sentinel.git import snapshots
+from sentinel.git.commits import Graph
+from sentinel.git.folders import object_folders
+from sentinel.git.running import GitError
+from sentinel.git.scratch import Objects, scratch
+from sentinel.git.state import State, read
+from sentinel.git.wording import ref_name
+from sentinel.protocol.repositories import RepositoryReport
+from sentinel.protocol.text import escape, show_path
+
+
+def obstacle(report: RepositoryReport, paths: Iterable[str]) -> str | None:
+    """Why the plan no longer fits, if it does not. `paths` are those of its files that hold refs and indexes.
+
+    That those files are unchanged is not enough: a ref can be made in packed-refs, and an object can be pruned.
+    """
+    if lock := next(filter(os.path.lexists, (f"{path}.lock" for path in paths)), None):
+        return f"git is at work there, and holds {show_path(lock)}"
+    if "needs" not in report:
+        return None
+    folder = Path(report["folder"])
+    try:
+        snapshot = snapshots.take(folder, logs=False)
+        with scratch(snapshot, [*map(Objects, object_folders(folder))]) as copy:
+            now = read(copy, snapshot)
+            if len(Graph(copy).present(report["needs"])) < len(report["needs"]):
+                return "git has since pruned objects that this rests on"
+    except (GitError, OSError) as error:
+        return f"the repository cannot be read: {escape(str(error))}"
+    return f"{ref_name(moved)} has been changed since" if (moved := _moved(report, now)) else None
+
+
+def _moved(report: RepositoryReport, now: State) -> str | None:
+    changed = {each["name"]: each["values"][0] for each in report.get("refs", []) if "refs/" in each["name"]}
+    for name, value in changed.items():
+        if now.refs.get(name, "") != value:
+            return name
+    heads = {change["prefix"]: change for change in report.get("checkouts", [])}
+    for prefix, checkout in now.checkouts.items():
+        if not (change := heads.get(prefix)):
+            if checkout.branch in changed:  # you have checked it out since
+                return f"{prefix}HEAD"
+        elif (checkout.head, checkout.commit) != (change["head"][0], change["commit"][0]):
+            return f"{prefix}HEAD"
+        elif (
+            change["head"][1] not in [f"ref: {name}" for name in changed]
+            and now.resolve(change["head"][1]) != change["commit"][1]
+        ):
+            return change["head"][1].removeprefix("ref: ")
+    return None

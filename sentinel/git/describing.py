@@ -1,0 +1,91 @@
+"""The facts for a briefing: what it means for a repository to go from one state to another."""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from sentinel.git.commits import Commit, Graph
+from sentinel.git.folders import top_of
+from sentinel.git.state import BRANCHES, SYMBOLIC, Checkout, State
+from sentinel.protocol.repositories import CheckoutChange, Commits, RefChange, RepositoryReport
+
+NO_CHECKOUT = Checkout("", "", {}, {})
+
+_SUBJECTS = 8
+_MOST_DESCRIBED = 20  # branches whose new commits are listed. Losses are looked for on all.
+
+
+def describe(graph: Graph, folder: Path, old: State, new: State) -> RepositoryReport:
+    report = RepositoryReport(folder=str(folder), refs=[*_refs(graph, old, new)], checkouts=[])
+    kept = new.tips(BRANCHES, "refs/tags/", "refs/remotes/") | {entry[0] for entry in new.stash}
+    # A remote's branch is a copy of what is elsewhere, so one that goes is no loss.
+    moved = [each for each in report["refs"] if not each["name"].startswith("refs/remotes/") and _id(each["values"][0])]
+    dropped_stash = [entry for entry in old.stash if entry not in new.stash]
+    lost = graph.between(kept, [*(each["values"][0] for each in moved), *(entry[0] for entry in dropped_stash)])
+    for change in moved:
+        tip = change["values"][0]
+        if lost and change["name"].startswith("refs/tags/"):
+            tip = graph.commit_of(tip)
+        also_kept = [change["values"][1]] if not change["name"].startswith((BRANCHES, "refs/tags/")) else []
+        if tip in lost and not graph.is_held(tip, also_kept):
+            change["lost"] = _commits(_reached(tip, lost))
+    if new.stash != old.stash:
+        report["stash"] = [old.stash, new.stash]
+    if gone := [lost[entry[0]] for entry in dropped_stash if entry[0] in lost]:
+        report["stash_lost"] = _commits(gone)
+    for prefix, checkout in new.checkouts.items():
+        if checkout != (before := old.checkouts.get(prefix, NO_CHECKOUT)):
+            report["checkouts"].append(_checkout(graph, prefix, before, checkout))
+            if top := top_of(folder, prefix):
+                report["checkouts"][-1]["top"] = str(top)
+    return report
+
+
+def _refs(graph: Graph, old: State, new: State) -> Iterator[RefChange]:
+    before, after = ({**state.refs, **_detached(state)} for state in (old, new))
+    current = {each.branch for each in new.checkouts.values()}
+    described = 0
+    for name in sorted(
+        {name for name, _ in before.items() ^ after.items()}, key=lambda name: (name not in current, name)
+    ):
+        change = RefChange(name=name, values=[before.get(name, ""), after.get(name, "")])
+        was, now = map(_id, change["values"])
+        if now and (name.startswith(BRANCHES) or "refs/" not in name):
+            described += 1
+            if described <= _MOST_DESCRIBED and (gained := graph.between([was] if was else old.tips(), [now])):
+                change["gained"] = _commits(gained.values())
+        if name.startswith(BRANCHES) and after.get(name) and (dropped := graph.between([now], [was])):
+            change["dropped"] = _commits(dropped.values())
+        yield change
+
+
+def _detached(state: State) -> dict[str, str]:
+    return {f"{prefix}HEAD": each.commit for prefix, each in state.checkouts.items() if not each.branch}
+
+
+def _checkout(graph: Graph, prefix: str, old: Checkout, new: Checkout) -> CheckoutChange:
+    change = CheckoutChange(prefix=prefix, head=[old.head, new.head], commit=[old.commit, new.commit])
+    paths = sorted({path for path, _ in old.index.items() ^ new.index.items()})
+    change["index"] = {path: [old.index.get(path, ""), new.index.get(path, "")] for path in paths}
+    committed = graph.changes(old.commit, new.commit)
+    change["committed"] = sorted(committed)
+    change["staged"] = [path for path in paths if committed.get(path) != new.index.get(path, "")]
+    if old.progress != new.progress:
+        change["progress"] = [old.progress, new.progress]
+    return change
+
+
+def _reached(tip: str, commits: Mapping[str, Commit]) -> list[Commit]:
+    reached, waiting = set(), [tip]
+    while waiting:
+        if (commit := waiting.pop()) in commits and commit not in reached:
+            reached.add(commit)
+            waiting += commits[commit].parents
+    return [commit for name, commit in commits.items() if name in reached]
+
+
+def _commits(commits: Collection[Commit]) -> Commits:
+    return Commits(count=len(commits), subjects=[commit.subject for commit in commits][:_SUBJECTS])
+
+
+def _id(value: str) -> str:
+    return "" if value.startswith(SYMBOLIC) else value

@@ -1,0 +1,131 @@
+"""Bringing objects from one repository to another.
+
+No file of the source's is copied. Git packs the objects that the target lacks and unpacks them again, which computes
+each name from its content. So a draft cannot pass off one object as another, and its repacking stays behind.
+"""
+
+import os
+import re
+import shutil
+import stat
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sentinel.git import snapshots
+from sentinel.git.commits import Graph
+from sentinel.git.folders import part_of
+from sentinel.git.running import GitError
+from sentinel.git.scratch import Objects, Scratch
+
+_MOST_LOOSE, _LARGEST_LOOSE = 100, 32 << 20  # objects, as in git's fetch.unpackLimit, and their bytes
+_ID = re.compile(r"[0-9a-f]{40,64}")
+
+
+@dataclass
+class Wanted:
+    """What the result refers to."""
+
+    tips: set[str]  # with all that they lead to
+    had: set[str]  # the target's tips, whose history it has
+    indexes: list[str] = field(default_factory=list)  # the checkouts whose index changes
+    if_there: set[str] = field(default_factory=set)  # as tips, but the source may lack them too
+    loose: set[str] = field(default_factory=set)  # objects that the source wrote, whether or not anything uses them
+
+
+def listing(objects: Objects) -> dict[str, os.stat_result]:
+    """The files that hold objects, by their names in the folder."""
+    found = {}
+    with suppress(FileNotFoundError), snapshots.opened(*objects) as folder:
+        for name, info, _ in snapshots.walk(folder, lambda name: part_of(f"objects/{name}") == "objects"):
+            if stat.S_ISREG(info.st_mode):
+                found[name] = info
+            elif not (stat.S_ISDIR(info.st_mode) or stat.S_ISCHR(info.st_mode)):  # an overlay's whiteout is a device
+                raise GitError(f"objects/{name} is a link or a special file")
+    return found
+
+
+def held_in(scratch: Scratch, objects: Objects, names: Collection[str]) -> Iterator[str]:
+    """The ids of the objects in some of those files."""
+    for name in names:
+        if _ID.fullmatch(loose := name.replace("/", "")):
+            yield loose
+        elif name.endswith(".idx"):
+            with snapshots.opened(objects.root, os.path.join(objects.inside, "pack")) as folder:
+                index = snapshots.read(folder, name)
+            yield from _ID.findall(scratch.git("show-index", stdin=index).decode())
+
+
+def reachable(scratch: Scratch, wanted: Wanted, *, partial: bool) -> tuple[set[str], set[str]]:
+    """What the tips lead to, as far as the commits that the target had, and what the indexes name.
+
+    Raises GitError if an object is missing, as only a partial clone's may be.
+    """
+    options = ["--objects", "--no-object-names", *(["--missing=allow-any"] if partial else [])]
+    history: set[str] = set()
+    if wanted.tips:
+        given = [*wanted.tips, *(f"^{tip}" for tip in wanted.had)]
+        history = {
+            *wanted.tips,
+            *(line.lstrip("-") for line in scratch.lines("rev-list", *options, "--boundary", "--stdin", given=given)),
+        }
+    indexed: set[str] = set()
+    for prefix in wanted.indexes:
+        indexed.update(scratch.lines("rev-list", "--single-worktree", *options, "--indexed-objects", checkout=prefix))
+    return history, indexed
+
+
+def transfer(
+    scratch: Scratch, wanted: Wanted, target: Sequence[Objects], keep: Path, *, partial: bool, promised: bool
+) -> tuple[dict[str, Path], set[str]]:
+    """Returns the new files, which are put in `keep`, and the target's own objects that the result rests on.
+
+    The scratch repository borrows from both sides at first. Afterwards it has only what the target will have.
+    """
+    graph, both = Graph(scratch), scratch.borrowed
+    wanted.tips |= graph.present(wanted.if_there).keys()
+    wanted.had = set(graph.present(wanted.had))
+    history, indexed = reachable(scratch, wanted, partial=partial)
+    # The blobs that the merge of the index wrote are the source's from here on.
+    merged = scratch.objects.rename(scratch.folder / "merged")
+    (scratch.objects / "pack").mkdir(parents=True)
+    scratch.borrowed = list(target)
+    asked = history | indexed | wanted.loose
+    missing = asked - graph.present(asked).keys()
+    scratch.borrowed = [*both, Objects(merged)]
+    missing = set(graph.present(missing))
+    if missing:
+        name = scratch.lines("pack-objects", "-q", "--delta-base-offset", str(scratch.folder / "new"), given=missing)[0]
+        scratch.borrowed = list(target)
+        _take_in(scratch, name, loose=len(missing) < _MOST_LOOSE and not promised)
+        if promised:
+            (scratch.objects / f"pack/pack-{name}.promisor").touch()
+    scratch.borrowed = [*target, Objects(keep)]
+    shutil.move(scratch.objects, keep)
+    (scratch.objects / "pack").mkdir(parents=True)
+    reachable(scratch, wanted, partial=partial)
+    # A pack comes before its index, by which git finds it.
+    names = sorted(listing(Objects(keep)), key=lambda name: (name.endswith(".idx"), name))
+    return {name: keep / name for name in names}, set(graph.present(history - missing))
+
+
+def _take_in(scratch: Scratch, name: str, *, loose: bool) -> None:
+    pack = scratch.folder / f"new-{name}.pack"
+    if loose and pack.stat().st_size < _LARGEST_LOOSE:
+        scratch.git("unpack-objects", "-q", stdin=pack.read_bytes())
+    else:
+        scratch.git("index-pack", str(pack.rename(scratch.objects / f"pack/pack-{name}.pack")))
+
+
+def copy(objects: Objects, name: str, keep: Path) -> Path:
+    """One file as it is, for want of git."""
+    (keep / name).parent.mkdir(parents=True, exist_ok=True)
+    with snapshots.opened(objects.root, os.path.dirname(os.path.join(objects.inside, name))) as folder:
+        (keep / name).write_bytes(snapshots.read(folder, name))
+    return keep / name
+
+
+def is_partial(folders: Sequence[Objects]) -> bool:
+    """Whether it is a partial clone, which fetches the objects that it lacks when it needs them."""
+    return any(next((each.path / "pack").glob("*.promisor"), None) for each in folders)

@@ -1,0 +1,132 @@
+"""What a repository's refs, stash and indexes hold, however they are stored. Git does the reading."""
+
+import base64
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sentinel.git.folders import checkout_of, part_of
+from sentinel.git.running import GitError
+from sentinel.git.scratch import Scratch, checkouts
+from sentinel.git.snapshots import Snapshot
+
+SYMBOLIC = "ref: "
+BRANCHES = "refs/heads/"
+STASH = "refs/stash"
+FLAGS = {"assume-unchanged": 0x8000, "intent-to-add": 1 << 29, "skip-worktree": 1 << 30}
+
+_ENTRY = re.compile(r"(\d+ \w+ \d)\t([^\0]*)\0(?:.*\n){4}.*flags: (\w+)\n")
+_OWN_REFS = ("refs/bisect", "refs/worktree", "refs/rewritten")  # each work tree has its own
+
+Index = dict[str, str]  # by path: "MODE ID STAGE FLAG...". The stages of an unmerged path are joined by commas.
+
+
+@dataclass
+class Checkout:
+    """One work tree's part. The times in its index are left out, so a refresh is no change."""
+
+    head: str
+    commit: str  # "" on a branch that has none yet
+    index: Index
+    progress: dict[str, str]  # the files of a merge or rebase that is under way, in base64
+
+    @property
+    def branch(self) -> str | None:
+        return self.head.removeprefix(SYMBOLIC) if self.head.startswith(SYMBOLIC) else None
+
+    @property
+    def position(self) -> tuple[str, str, dict[str, str]]:
+        return self.head, self.commit, self.progress
+
+
+@dataclass
+class State:
+    refs: dict[str, str] = field(default_factory=dict)  # each is an id, or "ref: NAME"
+    stash: list[list[str]] = field(default_factory=list)  # id, time and message, newest first
+    shallow: list[str] = field(default_factory=list)
+    checkouts: dict[str, Checkout] = field(default_factory=dict)  # by prefix
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "State":
+        return cls(
+            **{**stored, "checkouts": {prefix: Checkout(**each) for prefix, each in stored["checkouts"].items()}}
+        )
+
+    def copy(self) -> "State":
+        """A checkout is replaced and never changed, so those are shared."""
+        return State(dict(self.refs), list(self.stash), list(self.shallow), dict(self.checkouts))
+
+    def resolve(self, value: str) -> str:
+        for _ in range(5):  # as deep as git goes
+            if value.startswith(SYMBOLIC):
+                value = self.refs.get(value.removeprefix(SYMBOLIC), "")
+        return "" if value.startswith(SYMBOLIC) else value
+
+    def tips(self, *kinds: str) -> set[str]:
+        """The ids of the refs whose names begin so. With none given, of all refs, the stash and each HEAD."""
+        values = {value for name, value in self.refs.items() if name.startswith(kinds or "")}
+        if not kinds:
+            values |= {*(entry[0] for entry in self.stash), *(each.commit for each in self.checkouts.values())}
+        return {value for value in values if value and not value.startswith(SYMBOLIC)}
+
+
+def read(scratch: Scratch, snapshot: Snapshot, known: dict[bytes, Index] | None = None) -> State:
+    """`known` holds the indexes that have been read, by their bytes."""
+    known = {} if known is None else known
+    state = State(_refs(scratch, ""), shallow=sorted(os.fsdecode(snapshot.files.get("shallow", b"")).split()))
+    if tip := state.refs.pop(STASH, None):
+        state.stash = _stash(scratch, tip)
+    for prefix in checkouts(snapshot):
+        if prefix and any(name.startswith((f"{prefix}refs/", f"{prefix}reftable/")) for name in snapshot.files):
+            state.refs |= {prefix + name: value for name, value in _refs(scratch, prefix, *_OWN_REFS).items()}
+        head = _head(scratch, snapshot, prefix)
+        if (data := snapshot.files.get(f"{prefix}index")) is not None and data not in known:
+            known[data] = _index(scratch, prefix)
+        progress = {
+            name.removeprefix(prefix): base64.b64encode(content).decode()
+            for name, content in snapshot.files.items()
+            if checkout_of(name) == prefix and part_of(name) == "progress"
+        }
+        state.checkouts[prefix] = Checkout(head, state.resolve(head), {} if data is None else known[data], progress)
+    return state
+
+
+def _refs(scratch: Scratch, prefix: str, *patterns: str) -> dict[str, str]:
+    lines = scratch.lines("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *patterns, checkout=prefix)
+    fields = (line.split(" ") for line in lines)
+    return {name: SYMBOLIC + target if target else value for name, value, target in fields}
+
+
+def _head(scratch: Scratch, snapshot: Snapshot, prefix: str) -> str:
+    if not scratch.is_reftable:
+        head = os.fsdecode(snapshot.files[f"{prefix}HEAD"]).strip()
+    elif branch := scratch.git("symbolic-ref", "-q", "--no-recurse", "HEAD", checkout=prefix, codes=(0, 1)):
+        head = SYMBOLIC + os.fsdecode(branch).strip()
+    else:
+        head = scratch.lines("rev-parse", "HEAD", checkout=prefix)[0]
+    if not re.fullmatch(r"ref: refs/[^\0- ]+|[0-9a-f]{40,64}", head):
+        raise GitError("its HEAD is damaged")
+    return head
+
+
+def _stash(scratch: Scratch, tip: str) -> list[list[str]]:
+    """A base's stash may have been pruned by now. Its tip still tells it from any other."""
+    output = scratch.git("log", "-g", "--date=raw", "--format=%H %gd %gs", STASH, "--", codes=(0, 128))
+    entries = re.findall(r"^(\w+) \S*@\{(\d+ \S+)\} (.*)$", os.fsdecode(output), re.MULTILINE)
+    stash = [list(entry) for entry in entries]
+    return stash if stash and stash[0][0] == tip else [[tip, "0 +0000", "stash"], *stash]
+
+
+def _index(scratch: Scratch, prefix: str) -> Index:
+    """Only --debug shows all the flags."""
+    listing = os.fsdecode(scratch.git("ls-files", "--stage", "--debug", "-z", checkout=prefix))
+    entries = _ENTRY.findall(listing)
+    if len(entries) != listing.count("\0"):
+        raise GitError("this version of git lists an index in an unknown way")
+    index: Index = {}
+    for entry, path, flags in entries:
+        if flags != "0":
+            entry = " ".join([entry, *(name for name, bit in FLAGS.items() if int(flags, 16) & bit)])
+        index[path] = f"{index[path]},{entry}" if path in index else entry
+    return index

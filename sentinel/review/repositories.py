@@ -1,0 +1,167 @@
+"""Repositories in a proposal: what the briefing says of them, and which of their operations need each other.
+
+A report counts only if Sentinel wrote it: `sentinel try` for a draft, and the daemon for an undo or a restore.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.git import checking, wording
+from sentinel.git.folders import STATE, holder_of, part_of, top_of
+from sentinel.git.work_trees import refresh_index
+from sentinel.protocol.plan import DraftReport
+from sentinel.protocol.repositories import RepositoryReport
+from sentinel.review import quoting
+from sentinel.store.records import Story
+
+
+class Words(NamedTuple):
+    notes: list[str]
+    warnings: list[str]
+
+
+class _Operations(NamedTuple):
+    """Those of one repository, by index."""
+
+    state: list[int]
+    objects: list[int]
+
+
+def reports_of(draft: DraftReport | None, trusted: bool, story: Story | None) -> list[RepositoryReport]:
+    told: Mapping[str, Any] = (draft if trusted else story) or {}
+    return list(told.get("repositories", []))
+
+
+def dependent(
+    reports: Sequence[RepositoryReport], effects: Sequence[Effect], skipped: Collection[int], amended: Collection[int]
+) -> dict[int, str]:
+    """The objects land together or not at all. So do the refs and indexes, and only with the objects."""
+    problems: dict[int, str] = {}
+    for report in reports:
+        state, objects = _operations(report, enumerate(effect.path for effect in effects))
+        for needed, needing, what in ((state, state, "refs and index"), (objects, state + objects, "objects")):
+            if any(index in skipped or index in amended for index in needed):
+                why = f"the repository {wording.place(report)} needs all of its {what} as they were proposed"
+                problems |= {index: why for index in needing if index not in skipped}
+    return problems
+
+
+def stale(reports: Sequence[RepositoryReport], effects: Sequence[Effect], skipped: Collection[int]) -> dict[int, str]:
+    problems = {}
+    for report in reports:
+        chosen = ((index, effect.path) for index, effect in enumerate(effects) if index not in skipped)
+        state = _operations(report, chosen).state
+        if state and (why := checking.obstacle(report, (effects[index].path for index in state))):
+            problems[state[0]] = f"in the repository {wording.place(report)}, {why}"
+    return problems
+
+
+def refresh(reports: Sequence[RepositoryReport]) -> None:
+    """After a plan has run. Only now are the times and inodes of its files known."""
+    for report in reports:
+        for checkout in report.get("checkouts", []):
+            if top := top_of(Path(report["folder"]), checkout["prefix"]) or checkout.get("top"):
+                refresh_index(Path(top))
+
+
+def newly_tracked(reports: Sequence[RepositoryReport]) -> set[str]:
+    paths: set[str] = set()
+    for report in reports:
+        for checkout in report.get("checkouts", []):
+            top = checkout.get("top", report["folder"].removesuffix("/.git"))
+            paths.update(f"{top}/{path}" for path, (_, entry) in checkout.get("index", {}).items() if entry)
+    return paths
+
+
+def tell(
+    reports: Sequence[RepositoryReport],
+    draft: DraftReport | None,
+    requests: Sequence[Request[Any]],
+    effects: Mapping[int, Effect],
+    amended: Collection[int],
+) -> Words:
+    """`draft` is the trusted report of the draft that the plan came from. `effects` holds what is not skipped."""
+    words = Words([], [*_unexamined(reports, requests, effects)])
+    for report in reports:
+        state = _operations(report, enumerate(request.fields["path"] for request in requests)).state
+        is_plain = len(reports) == 1 and (
+            not draft or report["folder"].removesuffix("/.git") in draft.get("folders", ())
+        )
+        lead = "Git: " if is_plain else f"Git, in {wording.place(report)}: "
+        if state and effects.keys().isdisjoint(state):
+            words.notes.append(f"{lead}the refs and the index stay as they are, as their changes are skipped")
+            continue
+        notes = [*wording.changes(report), *wording.cleanup(report)]
+        warnings = [*wording.losses(report)]
+        if draft:
+            warnings += [
+                *wording.left_out(report),
+                *_still_held(report, _not_landing(draft, requests, effects, amended)),
+            ]
+        else:
+            notes += wording.history_left(report.get("unmerged", []))
+        words.notes.extend(lead + line for line in notes)
+        words.warnings.extend(lead + line for line in warnings)
+    return words
+
+
+def _operations(report: RepositoryReport, paths: Iterable[tuple[int, str]]) -> _Operations:
+    found = _Operations([], [])
+    folder, objects = f"{report['folder']}/", f"{report.get('objects', report['folder'] + '/objects')}/"
+    for index, path in paths:
+        if f"{path}/".startswith(objects):
+            found.objects.append(index)
+        elif path.startswith(folder) and part_of(path.removeprefix(folder)) in ("refs", "index", "progress"):
+            found.state.append(index)
+    return found
+
+
+def _not_landing(
+    draft: DraftReport, requests: Sequence[Request[Any]], effects: Mapping[int, Effect], amended: Collection[int]
+) -> set[str]:
+    """The paths that do not end up as the draft has them."""
+    paths = {*draft.get("conflicts", ()), *draft.get("in_use", ())}
+    paths.update(*draft.get("lost", {}).values())
+    for index, request in enumerate(requests):
+        if index not in effects or index in amended:
+            paths.update(filter(None, (request.fields["path"], request.fields.get("destination"))))
+    return paths
+
+
+def _still_held(report: RepositoryReport, paths: Collection[str]) -> Iterator[str]:
+    if not paths:
+        return
+    for checkout in report.get("checkouts", []):
+        top = checkout.get("top", report["folder"].removesuffix("/.git"))
+        for names, holder in (
+            (checkout.get("committed", []), "a commit that lands"),
+            (checkout.get("staged", []), "the index"),
+        ):
+            files = (Path(top, name) for name in names)
+            if held := [str(file) for file in files if any(str(each) in paths for each in (file, *file.parents))]:
+                yield f"{holder} still holds what you skip, amend or leave out: {quoting.some_paths(held, 10)}"
+
+
+def _unexamined(
+    reports: Sequence[RepositoryReport], requests: Sequence[Request[Any]], effects: Mapping[int, Effect]
+) -> Iterator[str]:
+    """A plan that writes into a git folder with no report can lose anything there."""
+    examined = tuple(f"{report['folder']}/" for report in reports)
+    made = tuple(
+        f"{effect.path}/"
+        for effect in effects.values()
+        if effect.verb == "mkdir" and effect.path.endswith("/.git") and not effect.exists
+    )
+    paths = []
+    for index, effect in effects.items():
+        if effect.verb == "purge" or requests[index].fields["action"] == "undo":
+            continue
+        for path in filter(None, (effect.path, effect.destination)):
+            if not path.startswith(examined + made) and (found := holder_of(path)):
+                part = part_of(found[1])
+                if (part in STATE and part != "note") or (part == "objects" and effect.verb not in ("create", "mkdir")):
+                    paths.append(path)
+    if paths:
+        yield f"git's own files are changed unexamined, which can lose commits: {quoting.some_paths(paths, 3)}"
