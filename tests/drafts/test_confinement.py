@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from sentinel_client.sandbox import entry
 from tests.drafts.support import actions, attempt, command, proposed, queued, trying
 from tests.sandbox.support import USER, needs_landlock, needs_sandbox
 from tests.sandbox.test_sockets import listening
@@ -58,7 +57,7 @@ def test_a_script_can_come_from_a_process_substitution_and_no_other_descriptor_g
     assert (ran.returncode, ran.stdout) == (0, "ran\n")
 
 
-@needs_landlock(entry.GUARDS_ABSTRACT_SOCKETS)
+@needs_landlock
 def test_no_socket_leads_out_but_the_claws_own(project):
     sockets = [f"{project.files}/in", f"{project.home}/beside", f"@{project.home}"]
     with listening(sockets[0]), listening(sockets[1]), listening(f"\0{project.home}"):

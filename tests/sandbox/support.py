@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from sentinel_client.sandbox import entry
+from sentinel_client.sandbox.abstract_sockets import LANDLOCK_NEEDED, landlock_version
 from tests.support.instance import AS_A_USER, BIN
 
 
@@ -19,10 +19,7 @@ def _sandbox_works():
 # The kernel lets root into a user namespace only if it has kept this one capability.
 USER = [*AS_A_USER[:-1], "--bounding-set=-all,+setfcap"] if AS_A_USER else []
 needs_sandbox = pytest.mark.skipif(not _sandbox_works(), reason="needs bubblewrap and user namespaces")
-
-
-def needs_landlock(version):
-    return pytest.mark.skipif(entry.landlock_version() < version, reason=f"needs version {version} of Landlock")
+needs_landlock = pytest.mark.skipif(landlock_version() < LANDLOCK_NEEDED, reason="needs Landlock of Linux 6.12")
 
 
 def confined(*argv, claw="tidy", options=()):

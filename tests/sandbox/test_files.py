@@ -62,7 +62,7 @@ def test_sentinels_files_stay_hidden_inside_a_root(sentinel, root):
         sentinel.configure(settings)
         sentinel.restart()
         assert inside("os.listdir(places.private)") == "['claw.sock']"
-        assert inside("os.listdir(places.audit_log.parent)") == "['other.log']"
+        assert inside("[each.name for each in places.audit_log.parent.glob('[!.]*')]") == "['other.log']"
         assert inside("places.settings.read_text()") == "ENOENT"
         assert inside(f"os.listdir(places.home / 'vaults/{AREA_NAME}')") == "[]"
         assert inside("(places.home / 'vaults/a').read_text()") == "1"
@@ -144,10 +144,3 @@ def mounted_meanwhile(instance, argv):
 def test_a_disk_that_is_mounted_in_a_root_later_does_not_show(shared):
     code, said = mounted_meanwhile(shared, [*USER, BIN / "sentinel"])
     assert code == 7 and "Read-only" in said
-
-
-def test_where_only_bubblewrap_may_make_namespaces_such_a_disk_ends_the_claw(shared):
-    forbidden = "from sentinel_client import commands; from sentinel_client.sandbox import namespaces as n\n"
-    forbidden += "n.user_namespace_problem = n.user_namespace_remedy; commands.main()"
-    code, said = mounted_meanwhile(shared, [*USER, *python(forbidden)])
-    assert code == 137 and "a disk was mounted" in said

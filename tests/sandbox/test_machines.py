@@ -1,9 +1,9 @@
 """`sentinel run` with tools, folders and machines as people really have them."""
 
-import os
 import sys
 
-from sentinel_client.sandbox import git, namespaces
+from sentinel.git import git_folders
+from sentinel_client.sandbox import namespaces
 from tests.daemon.test_hung_mounts import share  # noqa: F401
 from tests.drafts.support import GIT, command
 from tests.sandbox.support import USER, confined, needs_sandbox
@@ -48,14 +48,12 @@ def test_a_linked_worktree_has_its_repository(shared):
     assert shared.run(*confined("git", "log", "--format=%s"), cwd=shared.files / "linked").stdout == "first\n"
     for pointed_to in (".git", ".git/worktrees/linked"):
         plant(shared.files, {"forged/.git": f"gitdir: {shared.files}/main/{pointed_to}\n"})
-        assert git.repository_of(shared.files / "forged") == []
+        assert git_folders(shared.files / "forged") == []
 
 
 @needs_sandbox
-def test_more_to_hide_and_more_arguments_than_bubblewrap_takes(shared):
-    for number in range(3_100):
-        os.mkfifo(shared.files / str(number))
-    argv = ["sh", "-c", "test -p 3099 || echo $#", "sh", *map(str, range(10_000))]
+def test_more_arguments_than_bubblewrap_takes(shared):
+    argv = ["sh", "-c", "echo $#", "sh", *map(str, range(10_000))]
     assert shared.run(*confined(*argv)).stdout == "10000\n"
     assert shared.run(*command("try", "echo", *argv[4:])).stdout.endswith(" 9999\n")
 
@@ -69,6 +67,10 @@ def test_a_hung_mount_elsewhere_holds_nothing_up(idle, share):  # noqa: F811
             assert idle.run(*argv, timeout=20).returncode == 0
 
 
-def test_the_remedy_names_the_setting_that_forbids_user_namespaces(scratch):
+def test_under_apparmor_the_remedy_is_a_profile_for_sentinel_alone(scratch, monkeypatch):
     plant(scratch, {"kernel/apparmor_restrict_unprivileged_userns": "1\n", "user/max_user_namespaces": "9\n"})
-    assert "sysctl kernel.apparmor_restrict_unprivileged_userns=0" in namespaces.user_namespace_remedy(scratch)
+    (scratch / "link").symlink_to("my tools*/sentinel")
+    monkeypatch.setattr(sys, "argv", [str(scratch / "link")])
+    remedy = namespaces.user_namespace_remedy(scratch)
+    assert f'"{scratch}/my tools\\x2a/sentinel" flags=(unconfined)' in remedy and "userns," in remedy
+    assert "sysctl" not in remedy

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from sentinel_client.sandbox import entry
 from tests.sandbox.support import confined, needs_landlock, needs_sandbox, session
 from tests.support.instance import target
 
@@ -45,17 +44,16 @@ def test_the_claw_works_through_a_restart(sentinel):
         assert inside(SUBMIT.format("other")) == "-32003"
 
 
-def test_sockets_and_fifos_are_masked_inside_a_root_and_absent_outside(sentinel):
-    os.mkfifo(sentinel.files / "fifo")
-    (sentinel.files / "unlisted").mkdir()
-    os.mkfifo(sentinel.files / "unlisted/fifo")
-    (sentinel.files / "unlisted").chmod(0o100)
-    with listening(f"{sentinel.files}/in"), listening(f"{sentinel.home}/out"), session(sentinel) as inside:
-        assert inside("Path('in').is_socket()") == "False"
-        assert inside("connect('in')") != "connected"
+def test_sockets_and_fifos_lead_nowhere_inside_a_root_and_are_absent_outside(shared):
+    with listening(f"{shared.files}/in"), listening(f"{shared.home}/out"), session(shared) as inside:
+        assert inside("connect('in')") == "ECONNREFUSED"
         assert inside("connect('../out')") == "ENOENT"
-        assert inside("os.open('fifo', os.O_RDWR)") == "EACCES"
-        assert inside("os.open('unlisted/fifo', os.O_RDWR)") == "ENOENT"
+        os.mkfifo(shared.files / "fifo")
+        with open(shared.files / "fifo", "r+b", buffering=0) as fifo:
+            fifo.write(b"yours")
+            assert inside("os.read(os.open('fifo', os.O_RDONLY | os.O_NONBLOCK), 9)") == "b''"
+            inside("os.write(os.open('fifo', os.O_RDWR), b'theirs')")
+            assert fifo.read(9) == b"yours"
 
 
 def test_the_desktops_folders_stay_empty(sentinel):
@@ -66,10 +64,9 @@ def test_the_desktops_folders_stay_empty(sentinel):
         assert inside("connect('runtime/bus')") == "ENOENT"
 
 
-@needs_landlock(entry.GUARDS_NAMED_SOCKETS)
 def test_a_socket_that_appears_later_is_closed_but_the_claws_own_is_not(shared):
     with session(shared) as inside, listening(f"{shared.files}/late"):
-        assert inside("connect('late')") == "EACCES"
+        assert inside("connect('late')") == "ECONNREFUSED"
         assert inside("(own := socket.create_server('/tmp/own', family=socket.AF_UNIX)) and connect('/tmp/own')") == (
             "connected"
         )
@@ -83,7 +80,7 @@ def test_the_network_is_off_unless_asked_for(shared, options, expected):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [([], "ECONNREFUSED"), pytest.param(["--network"], "EPERM", marks=needs_landlock(entry.GUARDS_ABSTRACT_SOCKETS))],
+    [([], "ECONNREFUSED"), pytest.param(["--network"], "EPERM", marks=needs_landlock)],
 )
 def test_abstract_sockets_are_closed(sentinel, options, expected):
     with listening(f"\0{sentinel.home}") as address, session(sentinel, options=options) as inside:

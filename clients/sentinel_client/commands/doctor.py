@@ -3,17 +3,23 @@ import sys
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
 from sentinel_client.commands import display
 from sentinel_client.commands.common import home_option, locations
 from sentinel_client.sdk.flows import current_folder
 
 
+def _any_folder(_context: click.Context, _parameter: click.Parameter, incomplete: str) -> list[CompletionItem]:
+    return [CompletionItem(incomplete, type="dir")]
+
+
+# click.Path would look at each folder, and hang with its mount.
 @click.command("doctor")
-@click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, readable=False, path_type=Path))
+@click.argument("folders", nargs=-1, type=Path, shell_complete=_any_folder)
 @home_option
 def command(folders: tuple[Path, ...]) -> None:
-    """Check what Sentinel needs of this machine, and give the remedy for each lack.
+    """Check what Sentinel needs of this machine, and give the remedy for each problem.
 
     It checks the daemon, the service, the kernel, user namespaces, bubblewrap, overlays, and the filesystems of the
     instance and of FOLDERS (by default, your home and the current folder). It needs no daemon, and exits 1 if a check
@@ -25,7 +31,7 @@ def command(folders: tuple[Path, ...]) -> None:
       sentinel doctor /mnt/photos
     """
     from sentinel_client.machine import daemon_checks, sandbox_checks, system_checks
-    from sentinel_client.sandbox.entry import landlock_version
+    from sentinel_client.sandbox.abstract_sockets import landlock_version
 
     places = locations()
     looked_at = [each.absolute() for each in folders or (Path.home(), Path(current_folder() or Path.home()))]
@@ -41,7 +47,8 @@ def command(folders: tuple[Path, ...]) -> None:
     width, failed = max(map(len, checks)), False
     for name, findings in checks.items():
         for level, fact, remedy in findings:
-            lines = [f"{level:4}  {name:{width}}  {fact}", f"{'':4}  {'':{width}}  {remedy}"]
-            display.print_lines(lines if remedy else lines[:1])
+            indent = " " * (width + 8)
+            remedy_lines = [indent + line for line in remedy.splitlines()]
+            display.print_lines([f"{level:4}  {name:{width}}  {fact}", *remedy_lines])
             failed |= level == "FAIL"
     sys.exit(int(failed))

@@ -39,10 +39,10 @@ def daemon(places: Locations) -> Iterator[Finding]:
     if mistake := status["settings_error"]:
         remedy = f"Mend {show_path(str(places.settings))}. No restart is needed."
         yield Finding("FAIL", f"every plan is refused: {escape(mistake)}", remedy)
-    if status.get("store_full"):  # an older daemon tells neither this nor the next
+    if status["store_full"]:
         remedy = "Free some room, or run `sentinel purge`. No restart is needed."
         yield Finding("FAIL", "every new plan is refused: its disk is full or over a quota", remedy)
-    for mount in status.get("hung_mounts", ()):
+    for mount in status["hung_mounts"]:
         remedy = "Bring its server back, or end it. Plans on other disks go on meanwhile."
         yield Finding("warn", f"the disk at {show_path(mount['path'])} does not answer", remedy)
 
@@ -58,14 +58,14 @@ def service(places: Locations, program: str) -> Iterator[Finding]:
         yield Finding("warn", "not installed, so nothing starts the daemon at login", f"Run {_INSTALL}.")
         return
     try:
-        lacks = list(_lacks(places, program))
+        problems = list(_problems(places, program))
     except SentinelError as error:
-        lacks = [Finding("warn", "it cannot be checked", error.message)]
-    yield from lacks or [Finding("ok", f"installed in {show_path(str(folder))}, and starts at each login")]
+        problems = [Finding("warn", "it cannot be checked", error.message)]
+    yield from problems or [Finding("ok", f"installed in {show_path(str(folder))}, and starts at each login")]
 
 
-def _lacks(places: Locations, program: str) -> Iterator[Finding]:
-    if systemd.show(SOCKET, "Listen").count(f"{places.claw_socket} (Stream)") == 0:
+def _problems(places: Locations, program: str) -> Iterator[Finding]:
+    if f"{places.claw_socket} (Stream)" not in systemd.show(SOCKET, "Listen"):
         remedy = f"Give --home if you meant that one. {_INSTALL} moves the service to this one."
         yield Finding("warn", "it serves another instance", remedy)
         return

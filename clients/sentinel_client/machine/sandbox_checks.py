@@ -7,14 +7,15 @@ from pathlib import Path
 
 from sentinel.protocol.text import escape, show_path
 from sentinel_client.machine.findings import Finding
-from sentinel_client.sandbox import launch, namespaces
+from sentinel_client.sandbox import namespaces
+from sentinel_client.sandbox.bubblewrap import supervision_problem
 
 _NEEDS_NAMESPACES = "Allow user namespaces first."
 
 
 def user_namespaces() -> Iterator[Finding]:
     if remedy := namespaces.user_namespace_problem():
-        yield Finding("FAIL", "none can be made, and `sentinel try` needs one", remedy)
+        yield Finding("FAIL", "none can be made, and `sentinel run` and `sentinel try` need one", remedy)
     else:
         yield Finding("ok", "you can make one, and mount in it")
 
@@ -24,7 +25,7 @@ def bubblewrap() -> Iterator[Finding]:
         remedy = "Install the bubblewrap package, as with `sudo apt install bubblewrap`."
         yield Finding("FAIL", "no `bwrap` is on PATH, and `sentinel run` and `sentinel try` need it", remedy)
         return
-    probe = [*launch.bubblewrap(network=False), "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ""]
+    probe = ["bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ""]
     ended = subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     if ended.returncode == 0:
         yield Finding("ok", "it can make a sandbox")
@@ -44,3 +45,5 @@ def overlays(folder: Path) -> Iterator[Finding]:
         yield Finding("FAIL", "none can be mounted, and `sentinel try` needs them", remedy)
     else:
         yield Finding("ok", "the instance can keep drafts")
+    if problem := supervision_problem():
+        yield Finding("warn", problem, "Run Sentinel outside the program or container that has that listener.")

@@ -3,20 +3,20 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sentinel.protocol.locations import Locations
+from sentinel.protocol.mounts import mount_of, mount_table
 from sentinel.protocol.text import escape, show_path, show_size
 from sentinel_client.machine.findings import Finding
-from sentinel_client.sandbox import entry, namespaces
+from sentinel_client.sandbox import abstract_sockets
 
 _HONEST_SYNCFS = (5, 17)
-_LANDLOCK_GUARDS = {
-    entry.GUARDS_WRITING: "FIFOs made later in a root",
-    entry.GUARDS_ABSTRACT_SOCKETS: "abstract sockets under --network",
-    entry.GUARDS_NAMED_SOCKETS: "sockets made later in a root",
-}
+_SECONDS_TO_ANSWER = 5
+_RESOLVE = "import os, sys; os.chdir(sys.argv[1]); os.statvfs('.'); os.write(1, os.getcwdb())"
 _LEAST_ROOM = 64 << 20
 _MOVE = "Keep what matters on ext4, XFS or Btrfs, or keep a backup."
 _NO_JOURNAL = "has no journal, so a power cut can leave a plan half applied"
@@ -27,26 +27,35 @@ def kernel(release: str, landlock: int) -> Iterator[Finding]:
         yield Finding("warn", f"Linux {escape(release)} can hide a disk's write errors", "Upgrade to 5.17 or later.")
     else:
         yield Finding("ok", f"Linux {escape(release)}")
-    if unguarded := [what for version, what in _LANDLOCK_GUARDS.items() if landlock < version]:
-        remedy = "Upgrade the kernel" if landlock else "Add landlock to the kernel's lsm= list, or upgrade it"
+    if landlock < abstract_sockets.LANDLOCK_NEEDED:
+        remedy = "Upgrade to Linux 6.12" if landlock else "Add landlock to the kernel's lsm= list, on Linux 6.12"
         fact = f"Landlock ABI {landlock}" if landlock else "no Landlock"
         yield Finding(
             "warn",
-            f"{fact}: a confined Claw can reach {', '.join(unguarded)}",
-            f"{remedy}. Until then, keep live sockets out of a Claw's folders, and avoid --network on a desktop.",
+            f"{fact}: --network opens abstract sockets, and is refused while a desktop listens on one",
+            f"{remedy} or later. Until then, use --allow.",
         )
     else:
-        yield Finding("ok", f"Landlock ABI {landlock}, with every guard that the sandbox uses")
+        yield Finding("ok", f"Landlock ABI {landlock}, which closes abstract sockets under --network")
 
 
 def filesystems(places: Locations, folders: Sequence[Path]) -> Iterator[Finding]:
     """One finding for each filesystem that holds the instance or one of the folders."""
     instance = nearest_folder(places.private)
-    held: dict[tuple[str, str], list[str]] = {}
+    held: dict[tuple[str, int], list[str]] = {}
     for name, folder in {places.home: instance, **{each: each for each in folders}}.items():
-        held.setdefault(_filesystem_of(folder), []).append(show_path(str(name)))
+        shown = show_path(str(name))
+        try:
+            mount = mount_of(_resolve(folder), mount_table())
+        except subprocess.TimeoutExpired:
+            remedy = "Bring its server back, or unmount it."
+            yield Finding("FAIL", f"the disk of {shown} has not answered in {_SECONDS_TO_ANSWER} seconds", remedy)
+        except NotADirectoryError:
+            yield Finding("FAIL", f"{shown} does not exist, or is no folder that you can enter", "Check its name.")
+        else:
+            held.setdefault((mount.kind, mount.device), []).append(shown)
     for (kind, device), names in held.items():
-        level, fact, remedy = _guarantee(kind, device)
+        level, fact, remedy = _guarantee(kind, f"{os.major(device)}:{os.minor(device)}")
         yield Finding(level, f"{escape(kind)} ({', '.join(names)}) {fact}", remedy)
     if not os.access(instance, os.W_OK | os.X_OK):
         remedy = "Mend its owner and mode, or set STARLIGHT_HOME to a folder of yours."
@@ -61,11 +70,17 @@ def nearest_folder(path: Path) -> Path:
     return next(each for each in (path, *path.parents) if os.path.isdir(each))
 
 
-def _filesystem_of(folder: Path) -> tuple[str, str]:
-    """Its type, and its device as MAJOR:MINOR."""
-    mounts = {mount.place: (mount.kind, mount.device.decode()) for mount in namespaces.mounts()}
-    real = folder.resolve()
-    return next((mounts[each] for each in (real, *real.parents) if each in mounts), ("unknown", ""))
+def _resolve(folder: Path) -> str:
+    """Another process looks, because one that waits for a hung mount may be unable even to exit."""
+    argv = [sys.executable, "-IS", "-c", _RESOLVE, str(folder)]
+    looking = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    try:
+        resolved = looking.communicate(timeout=_SECONDS_TO_ANSWER)[0]
+    finally:
+        looking.kill()
+    if not resolved:
+        raise NotADirectoryError(folder)
+    return os.fsdecode(resolved)
 
 
 def _guarantee(kind: str, device: str) -> Finding:

@@ -1,8 +1,9 @@
-"""What the person has asked to hide: the paths of `--hide`, and the patterns of the settings."""
+"""Finding what is to be hidden besides the known stores: `--hide`, the patterns of the settings, and hard links."""
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+import stat
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,19 +41,35 @@ def matching(patterns: Sequence[str], folders: Collection[Path], skip: Collectio
             found += glob.glob(glob.escape(starts[-1]) + pattern.removeprefix("**/"), flags=glob.DOTGLOB)
     if anywhere:
         expression = re.compile("|".join(glob.translate(anywhere, flags=flags)[0]))
-        for folder in folders:
-            found += _search(folder, expression, set(map(str, skip)))
+        found += _search(folders, skip, lambda entry: bool(expression.match(entry.path)))
     return {Path(os.path.realpath(path)) for path in found}
 
 
-def _search(top: Path, expression: re.Pattern[str], skip: Collection[str]) -> Iterator[str]:
-    folders = [str(top)]
+def other_names(files: Collection[Path], folders: Collection[Path], skip: Collection[Path]) -> set[Path]:
+    """The hard links to these files in `folders`, which are searched only if one of the files has any."""
+    devices = {}
+    for file in files:
+        with suppress(OSError):
+            info = os.lstat(file)
+            if stat.S_ISREG(info.st_mode) and info.st_nlink > 1:
+                devices[info.st_ino] = info.st_dev
+
+    def is_one_of_them(entry: os.DirEntry[str]) -> bool:
+        return entry.inode() in devices and entry.stat(follow_symlinks=False).st_dev == devices[entry.inode()]
+
+    return set(map(Path, _search(folders, skip, is_one_of_them))) if devices else set()
+
+
+def _search(
+    tops: Collection[Path], skip: Collection[Path], is_wanted: Callable[[os.DirEntry[str]], bool]
+) -> Iterator[str]:
+    folders, skipped = list(map(str, tops)), set(map(str, skip))
     while folders:
         with suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in entries:
-                if expression.match(entry.path):
+                if is_wanted(entry):
                     yield entry.path
-                elif entry.path not in skip and entry.is_dir(follow_symlinks=False):
+                elif entry.path not in skipped and entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
 
 

@@ -95,7 +95,7 @@ class Layout:
         else:
             self._lay_out_drafting(copied, lasting)
         self.remote = self._close_disks()
-        self._hide(self._secrets(confinement, command), own)
+        self._hide(self._secrets(confinement, command, own), own)
         self._show_named(readable)
         self._show_needed(command, drafting=drafted is not None)
         self._drop_needless_parts()
@@ -190,18 +190,21 @@ class Layout:
         self.parts |= dict.fromkeys(remote, Kind.CLOSED_FOLDER)
         return remote
 
-    def _secrets(self, confinement: Confinement, command: Command) -> dict[Path, Kind]:
+    def _secrets(self, confinement: Confinement, command: Command, own: set[Path]) -> dict[Path, Kind]:
         """Each path that is to be hidden, and what stands in for it if it is a file."""
         asked = hiding.named_by_option(command.hide)
         if both := asked & self.named:
             raise SentinelError(f"nothing was run: {show_path(str(min(both)))} cannot be both shown and hidden")
-        asked |= hiding.matching(confinement["hide"], self.named, {*self.remote, self.socket_folder, *KERNEL_FOLDERS})
+        skip = {*self.remote, self.socket_folder, *KERNEL_FOLDERS}
+        asked |= hiding.matching(confinement["hide"], self.named, skip)
         for path in asked:
             if path == ROOT or within(path, KERNEL_FOLDERS):
                 raise SentinelError(f"nothing was run: {show_path(str(path))} cannot be hidden")
         agents = (command.claw_id, os.path.basename(command.argv[0]))
         found = dict.fromkeys(secrets.histories(), Kind.WRITE_ONLY)
         found |= dict.fromkeys(secrets.stores(agents, self.named) | asked, Kind.CLOSED_FILE)
+        files = [path for path in (*found, *own) if path.name != AREA_NAME and not self._is_closed_disk(path)]
+        found |= dict.fromkeys(hiding.other_names(files, self.named, skip).difference(files), Kind.CLOSED_FILE)
         return {path: kind for path, kind in found.items() if path not in self.named}
 
     def _hide(self, private: Mapping[Path, Kind], own: Collection[Path]) -> None:

@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+import re
 import struct
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -21,12 +23,6 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 # A setting in /proc/sys, the value with which it forbids user namespaces, and the remedy.
 _SWITCHES = (
-    (
-        "kernel/apparmor_restrict_unprivileged_userns",
-        "1",
-        "AppArmor forbids user namespaces here. Allow them with "
-        "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`",
-    ),
     (
         "kernel/unprivileged_userns_clone",
         "0",
@@ -152,12 +148,30 @@ def _check(result: int, about: str | Path | None = None) -> None:
 
 def user_namespace_remedy(settings: Path = Path("/proc/sys")) -> str:
     for name, forbidding, remedy in _SWITCHES:
-        with suppress(OSError):
-            if (settings / name).read_text().strip() == forbidding:
-                return f"{remedy}, and keep that setting in a file in /etc/sysctl.d."
+        if _setting(settings / name) == forbidding:
+            return f"{remedy}, and keep that setting in a file in /etc/sysctl.d."
+    if _setting(settings / "kernel/apparmor_restrict_unprivileged_userns") == "1":
+        return _apparmor_remedy(os.path.realpath(sys.argv[0]))
+    return "It needs user namespaces that ordinary users may create. A container's settings may forbid them."
+
+
+def _setting(file: Path) -> str | None:
+    with suppress(OSError):
+        return file.read_text().strip()
+    return None
+
+
+def _apparmor_remedy(program: str) -> str:
+    """A profile attaches to the resolved path of the script that was run, and its children inherit it."""
+    pattern = re.sub(rb"[^\w/. +-]", lambda found: b"\\x%02x" % found[0][0], os.fsencode(program)).decode()
     return (
-        "It needs user namespaces that ordinary users may create. A container's settings may forbid them, or AppArmor: "
-        "see the sysctl kernel.apparmor_restrict_unprivileged_userns."
+        "AppArmor forbids user namespaces here. To let only Sentinel make them, put this in /etc/apparmor.d/sentinel:\n"
+        "  abi <abi/4.0>,\n"
+        "  include <tunables/global>\n"
+        f'  profile sentinel "{pattern}" flags=(unconfined) {{\n'
+        "    userns,\n"
+        "  }\n"
+        "Then run `sudo apparmor_parser -r /etc/apparmor.d/sentinel`."
     )
 
 
