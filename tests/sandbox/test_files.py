@@ -55,7 +55,7 @@ def test_no_roots_at_all_expose_nothing(shared):
 def test_sentinels_files_stay_hidden_inside_a_root(sentinel, root):
     settings = f'[claws.tidy]\nroots = ["{root}"]'
     sentinel.configure(settings)
-    plant(sentinel.places.home, {"vaults/a": "1", "logs/other.log": "2", f"vaults/{AREA_NAME}/kept": "3"})
+    plant(sentinel.places.home, {"vaults/a": "1", "logs/other.log": "2"})
     sentinel.apply(target("mkdir", sentinel.places.home / "made"))
     with session(sentinel) as inside:
         sentinel.places.settings.unlink()
@@ -64,7 +64,9 @@ def test_sentinels_files_stay_hidden_inside_a_root(sentinel, root):
         assert inside("os.listdir(places.private)") == "['claw.sock']"
         assert inside("[each.name for each in places.audit_log.parent.glob('[!.]*')]") == "['other.log']"
         assert inside("places.settings.read_text()") == "ENOENT"
-        assert inside(f"os.listdir(places.home / 'vaults/{AREA_NAME}')") == "[]"
+        area = os.path.normpath(f"{sentinel.home}{root[1:]}/{AREA_NAME}")
+        os.mkdir(area)
+        assert inside(f"os.listdir({area!r})") == "ENOENT"
         assert inside("(places.home / 'vaults/a').read_text()") == "1"
         assert inside("open(places.settings, 'w')") == "EROFS"
 

@@ -55,5 +55,7 @@ def command(
     places = locations()
     confinement = blocking.call(places.approver_socket, "claw.confine", claw_id=claw_id)
     passed = {name: os.environ[name] for name in variables if name in os.environ and name not in _SET_BY_THE_SANDBOX}
-    confined = Command(argv, claw_id, readable, hide, network, allow, ports, passed)
+    confined = Command(
+        argv, claw_id, readable=readable, hide=hide, network=network, allow=allow, ports=ports, variables=passed
+    )
     raise SystemExit(session.run(places, confinement, confined, None).code)
