@@ -8,6 +8,7 @@ from typing import Any
 
 from sentinel.protocol.actions import ACTIONS, normal_action
 from sentinel.protocol.errors import InvalidParams
+from sentinel.protocol.keys import lower_keys
 from sentinel.protocol.text import escape
 from sentinel_client.mcp_server.schemas import Schema
 
@@ -36,11 +37,10 @@ def as_meant(value: Any, schema: Schema, place: str = "") -> Any:
 
 def _plain(fields: dict[str, Any]) -> dict[str, Any]:
     """The fields as the daemon will read them: names in any letter case, and null as left out."""
-    given = {name: value for name, value in fields.items() if value is not None}
-    lowered = {name.lower(): value for name, value in given.items()}
-    if len(lowered) < len(given):
-        raise InvalidParams("a field is given twice, in different letter case")
-    return lowered
+    try:
+        return lower_keys({name: value for name, value in fields.items() if value is not None})
+    except ValueError as error:
+        raise InvalidParams(str(error)) from None
 
 
 def without_blanks(target: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sentinel.protocol.actions import ACTIONS, SYNONYMS, Action, Shape
 Schema = dict[str, Any]
 
 # Sentinel performs every action here. A model that fills in every field would date its files to 1970.
-_NOT_OFFERED = {"executor", "mtime_ns"}
+_NOT_OFFERED = {"executor", "mtime_ns", "written_ns", "group", "xattrs"}
 
 
 @cache
