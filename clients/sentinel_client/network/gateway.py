@@ -52,7 +52,7 @@ class Network:
             raise SentinelError("nothing was run: --network shares the whole network, so leave out --allow and --port")
         self._places, self._command, self._tell, self._draft = places, command, tell, draft
         self._patterns = [_pattern(host) for host in (*command.allow, *confinement["hosts"])]
-        self._has_proxy = not command.network and bool(self._patterns)
+        self._has_proxy = not command.network and bool(self._patterns or command.long_lived)
         self._journal = Journal(self._audit, tell)
         self._access = Access(self._journal, self._remedy)
         self._listeners = relay.Listeners()
