@@ -25,7 +25,13 @@ async def test_the_tools_are_listed_without_a_daemon_and_calls_say_how_to_start_
     offered = schema["properties"]["targets"]["items"]
     assert sorted(offered["required"]) == ["action", "path"]
     for name, shape in ACTIONS.items():
-        assert shape.fields.keys() - offered["properties"].keys() <= {"executor", "mtime_ns", "written_ns", "group", "xattrs"}
+        assert shape.fields.keys() - offered["properties"].keys() <= {
+            "executor",
+            "mtime_ns",
+            "written_ns",
+            "group",
+            "xattrs",
+        }
         assert (
             name in offered["properties"]["action"]["enum"] and f"\n- {name}(" in tools["propose_changes"].description
         )

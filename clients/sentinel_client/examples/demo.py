@@ -111,7 +111,7 @@ def targets() -> Iterator[Target]:
 
 
 def reclaim(home: Path, places: Locations) -> Proposal:
-    """The Claw. Sentinel moves the files; the imports are the Claw's own work, done once they are approved."""
+    """Act as the Claw. Sentinel moves the files, and the Claw does the imports itself once they are approved."""
 
     def entry(target: Target) -> Path:
         return home / "vault" / f"{Path(target['path']).name}.md"
@@ -130,7 +130,7 @@ def reclaim(home: Path, places: Locations) -> Proposal:
 
 @contextmanager
 def answering(claw: Claw, proposal: Proposal, places: Locations) -> Iterator[None]:
-    """The person. If they give no answer, the proposal is withdrawn, since it would wait for ever."""
+    """Let the person answer. If they give no answer, withdraw the proposal, which would otherwise wait for ever."""
     if not on_a_terminal():
         print(
             f"\n{proposal['summary']}\n(There is no terminal, so the answer is read from standard input.)", flush=True

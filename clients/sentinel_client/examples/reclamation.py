@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sentinel_client import Claw, SentinelError, Target
 
-SHELVES = {
+FOLDERS = {
     "image": "Pictures",
     "audio": "Music",
     "video": "Videos",
@@ -18,9 +18,9 @@ SHELVES = {
 }
 
 
-def shelf_for(file: Path) -> str:
+def folder_for(file: Path) -> str:
     kind = mimetypes.guess_type(file)[0] or ""
-    return SHELVES.get(kind) or SHELVES.get(kind.partition("/")[0], "Other")
+    return FOLDERS.get(kind) or FOLDERS.get(kind.partition("/")[0], "Other")
 
 
 def sha256(file: Path) -> str:
@@ -35,16 +35,16 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def plan(folder: Path) -> Iterator[Target]:
-    shelved = [file for shelf in sorted({*SHELVES.values(), "Other"}) for file in files_in(folder / shelf)]
-    originals = {sha256(file): file for file in shelved}
-    taken = set(shelved)
+    already_sorted = [file for name in sorted({*FOLDERS.values(), "Other"}) for file in files_in(folder / name)]
+    originals = {sha256(file): file for file in already_sorted}
+    taken = set(already_sorted)
     for file in files_in(folder):
         digest = sha256(file)
         if digest in originals and file.stat().st_size:
             why = f"a copy of {originals[digest].name}"
             yield Target(action="delete", path=str(file), expect_sha256=digest, description=why)
             continue
-        place, number = folder / shelf_for(file) / file.name, 1
+        place, number = folder / folder_for(file) / file.name, 1
         while place in taken or place.exists():
             number += 1
             place = place.with_name(f"{file.stem}-{number}{file.suffix}")

@@ -1,7 +1,8 @@
-"""The Claw behind the tools.
+"""Carries out the tools by calling the daemon.
 
-A request's key is made of the request itself and of the proposal that the same request made before. So a retry
-finds the original in the daemon, even from a new server, and only a request that is meant anew gets a new key.
+Hosts repeat a call after a timeout, and that must not make a second proposal. So each request is sent with an
+idempotency key: a hash of the request, plus the id of the last proposal that the same request made. A retry has the
+same key and finds its proposal, even from a new server. Once the model knows the outcome, the key moves on.
 """
 
 import hashlib
@@ -25,9 +26,9 @@ from sentinel_client.sdk.wire import DaemonUnavailable
 _UNDER_WAY = ("pending", "executing", "awaiting_claw")
 _CHANGED_NOTHING = ("denied", "withdrawn", "stale", "rolled_back")
 _LONGEST_RETRY = timedelta(days=1)
-_SECONDS_FOR_LAST_LOOK = 5
+_SECONDS_FOR_LAST_QUERY = 5
 
-Told = dict[str, Any]
+ToolResult = dict[str, Any]
 
 
 class Agent:
@@ -35,14 +36,14 @@ class Agent:
         self._socket = socket_path
         self._claw_id = claw_id
         self._cwd = flows.current_folder()  # by name: a plan may move or delete the folder itself
-        self._behind_us: set[str] = set()  # proposals whose request, if it comes again, is meant anew
+        self._reported: set[str] = set()  # if the request for one of these comes again, it makes a new proposal
 
-    async def preview(self, arguments: Preview) -> Told:
+    async def preview(self, arguments: Preview) -> ToolResult:
         submission = await Submission.of(self._claw_id, self._cwd, arguments)
         with submission.explaining_conflicts():
             return dict(await asynchronous.call(self._socket, "proposal.preview", plan=submission.plan))
 
-    async def propose(self, arguments: Propose) -> Told:
+    async def propose(self, arguments: Propose) -> ToolResult:
         submission = await Submission.of(self._claw_id, self._cwd, arguments)
         with submission.explaining_conflicts():
             params = {"plan": submission.plan}
@@ -50,7 +51,7 @@ class Agent:
                 "proposal.submit", params, arguments.wait_seconds, await submission.file_digests()
             )
 
-    async def undo(self, arguments: Undo) -> Told:
+    async def undo(self, arguments: Undo) -> ToolResult:
         for each in filter(None, [arguments.id, *(arguments.ids or ())]):
             await self._get(each)
         given = {name: value for name, value in arguments.model_dump(exclude={"wait_seconds"}).items() if value}
@@ -61,26 +62,26 @@ class Agent:
             params["path"] = files.absolute(arguments.path, self._cwd)
         return await self._request("proposal.undo", params, arguments.wait_seconds)
 
-    async def changes(self, arguments: ById) -> Told:
+    async def changes(self, arguments: ById) -> ToolResult:
         await self._get(arguments.id)
         answer = await asynchronous.call(self._socket, "proposal.changes", id=arguments.id)
         return results.listing("files", answer["files"])
 
-    async def versions(self, arguments: Versions) -> Told:
+    async def versions(self, arguments: Versions) -> ToolResult:
         path = files.absolute(arguments.path, self._cwd)
         answer = await asynchronous.call(self._socket, "sentinel.versions", path=path, claw_id=self._claw_id)
         return results.listing("versions", answer["versions"])
 
-    async def wait(self, arguments: Wait) -> Told:
+    async def wait(self, arguments: Wait) -> ToolResult:
         return await self._follow(await self._get(arguments.id), arguments.wait_seconds)
 
-    async def withdraw(self, arguments: ById) -> Told:
+    async def withdraw(self, arguments: ById) -> ToolResult:
         proposal = await self._get(arguments.id)
         if proposal["state"] != "withdrawn":
             proposal = await asynchronous.call(self._socket, "proposal.withdraw", id=arguments.id)
-        return self._tell(proposal)
+        return self._report(proposal)
 
-    async def hash(self, arguments: Hash) -> Told:
+    async def hash(self, arguments: Hash) -> ToolResult:
         found = []
         for path in arguments.paths:
             try:
@@ -97,7 +98,7 @@ class Agent:
 
     async def _request(
         self, method: str, params: dict[str, Any], wait_seconds: float, digests: Sequence[str] = ()
-    ) -> Told:
+    ) -> ToolResult:
         request = hashlib.sha256("".join([json.dumps(params, sort_keys=True), *digests]).encode()).hexdigest()
         previous = "first"
         while True:
@@ -105,26 +106,27 @@ class Agent:
             if proposal["state"] in _UNDER_WAY:
                 return await self._follow(proposal, wait_seconds)
             previous = proposal["id"]
-            if previous not in self._behind_us and not _long_past(proposal):
-                self._behind_us.add(previous)
+            if previous not in self._reported and not _is_too_old_to_retry(proposal):
+                self._reported.add(previous)
                 return results.earlier_outcome(proposal)
 
-    async def _follow(self, proposal: Proposal, seconds: float) -> Told:
-        """Whatever holds things up, the id is told before the call's deadline."""
+    async def _follow(self, proposal: Proposal, seconds: float) -> ToolResult:
+        """Wait for the outcome. If the wait or the daemon takes too long, return the last known state with its id."""
         deadline = anyio.current_effective_deadline()
-        with anyio.CancelScope(deadline=min(anyio.current_time() + seconds, deadline - _SECONDS_FOR_LAST_LOOK)):
-            return self._tell(await asynchronous.run(self._socket, flows.wait(proposal["id"], None)))
+        with anyio.CancelScope(deadline=min(anyio.current_time() + seconds, deadline - _SECONDS_FOR_LAST_QUERY)):
+            return self._report(await asynchronous.run(self._socket, flows.wait(proposal["id"], None)))
         with anyio.CancelScope(deadline=deadline - 1), suppress(DaemonUnavailable):
             proposal = await self._get(proposal["id"])
-        return self._tell(proposal)
+        return self._report(proposal)
 
-    def _tell(self, proposal: Proposal) -> Told:
-        # A host may have dropped this answer unseen, so what changed files is repeated only after a warning.
+    def _report(self, proposal: Proposal) -> ToolResult:
+        # The host may lose this answer. A request that changed files is therefore not marked here, and its
+        # first repeat returns the earlier outcome and runs nothing.
         if proposal["state"] in _CHANGED_NOTHING:
-            self._behind_us.add(proposal["id"])
+            self._reported.add(proposal["id"])
         return results.outcome(proposal)
 
 
-def _long_past(proposal: Proposal) -> bool:
+def _is_too_old_to_retry(proposal: Proposal) -> bool:
     ended = datetime.fromisoformat(proposal.get("decided_at") or proposal["created_at"])
     return datetime.now(UTC) - ended > _LONGEST_RETRY

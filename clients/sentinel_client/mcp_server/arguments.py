@@ -30,15 +30,15 @@ class Arguments(BaseModel):
     @classmethod
     def of(cls, sent: dict[str, Any]) -> Self:
         try:
-            return cls.model_validate(cls.as_meant({name: sent[name] for name in sent if name not in _FOR_THE_HOST}))
+            return cls.model_validate(cls.repaired({name: sent[name] for name in sent if name not in _FOR_THE_HOST}))
         except ValidationError as error:
             mistakes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             raise InvalidParams("; ".join(mistakes)) from None
 
     @classmethod
-    def as_meant(cls, sent: dict[str, Any]) -> dict[str, Any]:
-        meant: dict[str, Any] = leniency.as_meant(sent, cls.input_schema())
-        return meant
+    def repaired(cls, sent: dict[str, Any]) -> dict[str, Any]:
+        arguments: dict[str, Any] = leniency.repaired(sent, cls.input_schema())
+        return arguments
 
     @classmethod
     def input_schema(cls) -> Schema:

@@ -1,4 +1,4 @@
-"""What models send in place of what a schema asks for, where it has only one meaning.
+"""Repairs the mistakes that models often make in arguments, where only one meaning is possible.
 
 Some send a list as a string of JSON. Others fill in every field, and give an empty value where they mean none.
 """
@@ -18,24 +18,24 @@ CONTENT_FIELDS = {*_INLINE_CONTENT, "content_file"}
 _ALL_FIELDS = {name for shape in ACTIONS.values() for name in shape.fields}
 
 
-def as_meant(value: Any, schema: Schema, place: str = "") -> Any:
-    """The value as it should have been sent. What is wrong in any other way is left for validation to name."""
+def repaired(value: Any, schema: Schema, place: str = "") -> Any:
+    """Return the value as the schema wants it. Any other mistake is left for validation to report."""
     if isinstance(value, str) and schema.get("type") in _CONTAINERS:
         value = _decoded(value, _CONTAINERS[schema["type"]], place)
     if isinstance(value, list) and "items" in schema:
-        return [as_meant(each, schema["items"], f"{place}.{index}") for index, each in enumerate(value)]
+        return [repaired(each, schema["items"], f"{place}.{index}") for index, each in enumerate(value)]
     if isinstance(value, dict) and "properties" in schema:
-        properties, fields = schema["properties"], _plain(value)
+        properties, fields = schema["properties"], _normalized(value)
         optional = properties.keys() - schema.get("required", ()) - set(_INLINE_CONTENT)
         return {
-            name: as_meant(each, properties.get(name, {}), f"{place}.{name}".lstrip("."))
+            name: repaired(each, properties.get(name, {}), f"{place}.{name}".lstrip("."))
             for name, each in fields.items()
             if not (each == "" and name in optional)
         }
     return value
 
 
-def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+def _normalized(fields: dict[str, Any]) -> dict[str, Any]:
     """The fields as the daemon will read them: names in any letter case, and null as left out."""
     try:
         return lower_keys({name: value for name, value in fields.items() if value is not None})
@@ -44,7 +44,7 @@ def _plain(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def without_blanks(target: dict[str, Any]) -> dict[str, Any]:
-    """Without the blank fields of other actions. Empty content counts only if there is no other content."""
+    """Remove empty fields that belong to other actions. Empty content stays only if there is no other content."""
     if (shape := ACTIONS.get(normal_action(str(target.get("action"))))) is None:
         return target
     unused = _ALL_FIELDS - shape.fields.keys()

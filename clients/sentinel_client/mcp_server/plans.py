@@ -1,4 +1,4 @@
-"""From a model's arguments to a plan. The daemon checks the plan; these are the further rules for models."""
+"""Turns a model's arguments into a plan. The daemon checks the plan, and this adds the stricter rules for models."""
 
 import json
 from collections.abc import Iterator
@@ -60,10 +60,10 @@ class Submission:
             raise InvalidParams(f"{show_path(plan_file)} is not JSON: {escape(str(error))}") from None
         if not isinstance(stored, dict):
             raise InvalidParams(f'{show_path(plan_file)} must hold an object with "targets"')
-        return cls(claw_id, {"cwd": cwd} | Preview.as_meant(stored) | fields)
+        return cls(claw_id, {"cwd": cwd} | Preview.repaired(stored) | fields)
 
     async def file_digests(self) -> list[str]:
-        """Of each `content_file`: with other content in them, the same call is another request."""
+        """Hash each `content_file`. The same call with other content in those files is a new request."""
         _, named = await anyio.to_thread.run_sync(uploads.take_files, {"plan": self.plan})
         return [await files.sha256(each.path, None) for each in named]
 

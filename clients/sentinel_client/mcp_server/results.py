@@ -29,28 +29,29 @@ _AMENDED = "The person amended some operations, so those files are not as you pr
 
 def outcome(proposal: Proposal) -> dict[str, Any]:
     operations = proposal["operations"]
-    told: dict[str, Any] = {
+    result: dict[str, Any] = {
         "id": proposal["id"],
         "state": proposal["state"],
         "counts": dict(Counter(operation["status"] for operation in operations)),
     }
     if reason := proposal.get("reason"):
-        told["reason"] = _text(reason, 2000)
+        result["reason"] = _text(reason, 2000)
     for name, statuses in _LISTED.items():
         if listed := [operation for operation in operations if operation["status"] in statuses]:
-            told[name] = list(map(_operation, listed[:_MOST_LISTED]))
+            result[name] = list(map(_operation, listed[:_MOST_LISTED]))
     advice = [_ADVICE[proposal["state"]]]
     if noted := [operation for operation in operations if "note" in operation]:
-        told |= {"note_count": len(noted), "notes": _notes(noted)}
+        result |= {"note_count": len(noted), "notes": _notes(noted)}
         advice.append(_NOTED)
     if amended := [operation for operation in operations if "amended" in operation]:
-        told |= {"amended_count": len(amended), "amended": list(map(_operation, amended[:_MOST_LISTED]))}
-        advice += [_AMENDED] if any(operation["status"] == "done" for operation in amended) else []
-    return {**told, "advice": " ".join(advice)}
+        result |= {"amended_count": len(amended), "amended": list(map(_operation, amended[:_MOST_LISTED]))}
+        if any(operation["status"] == "done" for operation in amended):
+            advice.append(_AMENDED)
+    return {**result, "advice": " ".join(advice)}
 
 
 def _notes(noted: list[Operation]) -> list[dict[str, Any]]:
-    """One note may be on thousands of operations, and must not crowd out the person's other words."""
+    """List the first few noted operations, and then one for each further note: a note may be on thousands."""
     first_with = {operation["note"]: operation for operation in reversed(noted)}
     listed = [each for place, each in enumerate(noted) if place < _MOST_LISTED or first_with[each["note"]] is each]
     return [{**_operation(each), "note": escape(each["note"])} for each in listed[:_MOST_IN_FULL]]
@@ -73,11 +74,13 @@ def earlier_outcome(proposal: Proposal) -> dict[str, Any]:
 
 
 def refusal(error: SentinelError) -> dict[str, Any]:
-    told: dict[str, Any] = {"error": _text(error.message, 1000)}
+    result: dict[str, Any] = {"error": _text(error.message, 1000)}
     if error.problems:
-        told["problem_count"] = len(error.problems)
-        told["problems"] = [{**each, "message": _text(each["message"], 400)} for each in error.problems[:_MOST_LISTED]]
-    return told
+        result["problem_count"] = len(error.problems)
+        result["problems"] = [
+            {**each, "message": _text(each["message"], 400)} for each in error.problems[:_MOST_LISTED]
+        ]
+    return result
 
 
 def _operation(operation: Operation) -> dict[str, Any]:

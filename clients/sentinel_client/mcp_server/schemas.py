@@ -29,7 +29,7 @@ def target() -> Schema:
 
 
 def list_of_actions() -> str:
-    return "\n".join(f"- {name}({_own_fields(shape)}): {_told(shape)}" for name, shape in ACTIONS.items())
+    return "\n".join(f"- {name}({_own_fields(shape)}): {_description(shape)}" for name, shape in ACTIONS.items())
 
 
 def _own_fields(shape: Shape) -> str:
@@ -38,12 +38,12 @@ def _own_fields(shape: Shape) -> str:
     return ", ".join(name if name in shape.required else f"{name}?" for name in own)
 
 
-def _told(shape: Shape) -> str:
+def _description(shape: Shape) -> str:
     return " ".join(str(inspect.getdoc(shape.type)).split())
 
 
 def simplified(schema: Schema, definitions: Schema) -> Schema:
-    """Without references and unions with null, which some models' interfaces do not take."""
+    """Inline references and drop unions with null, because some models' interfaces take neither."""
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]]
     schema = schema.get("anyOf", [{}])[0] | schema

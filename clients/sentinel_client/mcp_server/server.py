@@ -1,4 +1,4 @@
-"""The tools on the official package's stdio server."""
+"""Serves the tools on standard input and output, with the official `mcp` package."""
 
 import json
 
@@ -12,7 +12,7 @@ from sentinel import __version__
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel_client.mcp_server import results
-from sentinel_client.mcp_server.agent import Agent, Told
+from sentinel_client.mcp_server.agent import Agent, ToolResult
 from sentinel_client.mcp_server.tools import INSTRUCTIONS, TOOLS, Tool
 
 _LONGEST_CALL = 50  # seconds; many hosts give up at 60
@@ -52,13 +52,13 @@ async def _list_tools(_: ServerRequestContext, __: types.PaginatedRequestParams 
     )
 
 
-async def _run(agent: Agent, tool: Tool, sent: dict[str, object]) -> Told:
+async def _run(agent: Agent, tool: Tool, sent: dict[str, object]) -> ToolResult:
     arguments = tool.arguments.of(sent)
     with anyio.move_on_after(_LONGEST_CALL):
         return await tool.run(agent, arguments)
     raise SentinelError("this is taking long. Repeat the same call: it will not make a second proposal.")
 
 
-def _result(told: Told, *, is_error: bool) -> types.CallToolResult:
-    text = types.TextContent(type="text", text=json.dumps(told, ensure_ascii=False))
-    return types.CallToolResult(content=[text], structured_content=told, is_error=is_error)
+def _result(result: ToolResult, *, is_error: bool) -> types.CallToolResult:
+    text = types.TextContent(type="text", text=json.dumps(result, ensure_ascii=False))
+    return types.CallToolResult(content=[text], structured_content=result, is_error=is_error)

@@ -1,4 +1,4 @@
-"""A host waits while the server starts, and nearly all of that is the import of the mcp package."""
+"""Speeds up the import of the mcp package, which is most of the time that a host waits for the server to start."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """The package defines hundreds of pydantic models. They all last, and this server uses a few."""
+    """The package defines hundreds of pydantic models. None becomes garbage, and this server uses only a few."""
     gc.disable()
     from pydantic import BaseModel
 

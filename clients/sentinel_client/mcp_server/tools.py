@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from sentinel_client.mcp_server import arguments, schemas
-from sentinel_client.mcp_server.agent import Agent, Told
+from sentinel_client.mcp_server.agent import Agent, ToolResult
 
 INSTRUCTIONS = (
     "Make every change to the person's files with propose_changes. Sentinel shows them the plan and applies it, "
@@ -26,7 +26,7 @@ replaces a file needs expect_sha256, from hash_files. Give targets a short descr
 
 class Tool(NamedTuple):
     arguments: type[arguments.Arguments]
-    run: Callable[[Agent, Any], Awaitable[Told]]
+    run: Callable[[Agent, Any], Awaitable[ToolResult]]
     read_only: bool
     description: str
 
