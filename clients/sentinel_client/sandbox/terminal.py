@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from threading import Lock, Thread
 from typing import Any
 
+from sentinel.protocol.text import escape
 from sentinel_client.sandbox import streams
 from sentinel_client.sandbox.keys import Key
 from sentinel_client.sandbox.screen import Screen
@@ -99,6 +100,8 @@ class PrivateTerminal:
         if self._drawing.acquire(timeout=_SECONDS_OF_QUIET):
             try:
                 self._say_if_calm()
+                if self._unsaid:  # a notification, where the terminal has them, and the bell
+                    self._write(f"\x1b]9;Sentinel: {escape(text)}\x07\x07")
             finally:
                 self._drawing.release()
 

@@ -8,6 +8,7 @@ import ctypes
 import fcntl
 import os
 import select
+import signal
 import stat
 import struct
 from collections.abc import Callable
@@ -39,7 +40,7 @@ class Signature(NamedTuple):
 
 
 # d: a descriptor, of the folder if a path follows; p: a path; l: a path that may name a link itself; D and P: the same
-# for the new name; f: flags; a: flags that begin with AT_; t: times; h: struct open_how; u and g: owner and group.
+# for the new name; f: flags; a: flags that begin with AT_; t: times; h: a struct; u and g: owner and group; s: a signal.
 # Then the call's number on x86-64, and in the table that newer architectures share.
 _CALLS: dict[str, tuple[Signature, int, int | None]] = {
     "rename": (Signature("rename", "lP"), 82, None),
@@ -72,7 +73,13 @@ _CALLS: dict[str, tuple[Signature, int, int | None]] = {
     "fchown": (Signature("chown", "dug"), 93, 55),
     "lchown": (Signature("chown", "lug"), 94, None),
     "fchownat": (Signature("chown", "dpuga"), 260, 54),
+    "rt_sigaction": (Signature("sigaction", "sh"), 13, None),
 }
+# The signals that a program gets in the course of its work. The others mostly end it.
+_ROUTINE_SIGNALS = (
+    *(signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF, signal.SIGCHLD, signal.SIGWINCH),
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGIO, signal.SIGHUP),
+)
 
 
 def _signatures() -> dict[int, Signature]:
@@ -100,6 +107,11 @@ def _rule(signature: Signature) -> list[Instruction]:
     if signature.kind == "open" and "f" in signature.arguments:  # only to write to a file that may exist
         flags = kernel.load_argument(signature.arguments.index("f"))
         return [flags, (IF_ANY_BIT, 2, 0, os.O_EXCL), (IF_ANY_BIT, 0, 1, os.O_ACCMODE | os.O_TRUNC), hold, allow]
+    if signature.kind == "sigaction":  # only to set the action for one of those signals
+        count = len(_ROUTINE_SIGNALS)
+        signals = [(IF_EQUAL, count - index, 0, number) for index, number in enumerate(_ROUTINE_SIGNALS)]
+        action = [kernel.load_argument(1), (IF_EQUAL, 1, 0, 0), hold, allow]
+        return [kernel.load_argument(0), *signals, allow, *action]
     if signature.kind == "chown":  # only to another owner or group
         rule = []
         for letter, own in (("u", os.geteuid()), ("g", os.getegid())):

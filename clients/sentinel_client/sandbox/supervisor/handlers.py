@@ -18,6 +18,7 @@ from threading import Lock
 from . import kernel, processes, rebuilding
 from .calls import UNCHANGED_ID, Call, Done, Place, Refusal
 from .rebuilding import NOBODY, Rebuilder
+from .restarting import Restarter
 
 _NO_REPLACE, _EXCHANGE = 1, 2
 _AT_SYMLINK_FOLLOW = 0x400
@@ -30,6 +31,7 @@ class Handlers:
     """`overlaid` are the drafted folders behind an overlay. In `copies` every call works as it is."""
 
     def __init__(self, overlaid: list[str], copies: list[str], log: int, journal: int) -> None:
+        self.restarter = Restarter()
         self.lock = Lock()
         self._overlaid = tuple(f"{folder}/" for folder in overlaid)
         self._copies = tuple(f"{folder}/" for folder in copies)
@@ -48,8 +50,10 @@ class Handlers:
         }
 
     def handle(self, call: Call) -> None:
+        if call.kind == "sigaction":
+            return self.restarter.before_sigaction(call)
         with self.lock:
-            self._by_kind[call.kind](call)
+            return self._by_kind[call.kind](call)
 
     def _log(self, kind: str, first: str, second: str) -> None:
         if first:
@@ -66,7 +70,9 @@ class Handlers:
             info = os.stat(path)
         except FileNotFoundError:
             return
-        if stat.S_ISREG(info.st_mode) and _is_unusual(info) and os.access(path, os.W_OK):
+        if stat.S_ISFIFO(info.st_mode):
+            self.restarter.may_block.add(call.pid)
+        elif stat.S_ISREG(info.st_mode) and _is_unusual(info) and os.access(path, os.W_OK):
             self._prepare(call, call.place(path, follow=True), info)
 
     def _change(self, call: Call) -> None:

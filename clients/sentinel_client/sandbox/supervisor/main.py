@@ -62,9 +62,12 @@ class Supervisor:
     def reap(self) -> NoReturn:
         while True:
             signal.sigwait([signal.SIGCHLD])
+            if self._handlers:
+                self._handlers.restarter.trace_waiting()
             with suppress(ChildProcessError):
                 while (event := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | _ALL_CHILDREN))[0]:
-                    self._child_changed(*event)
+                    if not self._handlers or self._handlers.restarter.on_event(*event):
+                        self._child_changed(*event)
 
     def _child_changed(self, pid: int, status: int) -> None:
         with self._commands_lock:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from . import kernel
 
-_ENDED, _STILL = "ZX", "ZXTt"  # states in /proc/PID/stat
+# States in /proc/PID/stat. A process that its tracer has stopped, "t", may go on at any moment.
+_ENDED, _STOPPED, _STILL = "ZX", "ZXT", "ZXTt"
 # A process that takes longer is asleep in the kernel, as the parent of a vfork is. It will stop before it runs again.
 _SECONDS_TO_STOP = 1
 
@@ -55,7 +56,7 @@ def stop_all() -> list[int]:
     while left := {each.pid: each.parent for each in running() if each.pid not in seen}:
         generation = [pid for pid, parent in left.items() if parent not in left]
         seen.update(generation)
-        moving = [pid for pid in generation if not _all_threads_are(pid, _STILL)]
+        moving = [pid for pid in generation if not _all_threads_are(pid, _STOPPED)]
         for pid in moving:
             send_signal(pid, signal.SIGSTOP)
         stopped += moving
