@@ -1,0 +1,1 @@
+"""Ordinary programs in a draft: their processes, streams and terminal, and what the supervisor does for them."""
