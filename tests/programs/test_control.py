@@ -90,7 +90,9 @@ def test_a_joined_command_has_its_own_streams_folder_and_code_and_the_same_confi
 
 
 def test_a_joined_command_has_a_terminal_and_its_job_outlives_it(bare):
-    script = "(sleep 0.5; touch late) >/dev/null & trap 'exit 9' INT; stty size </dev/tty; while :; do sleep 0.05 || :; done"
+    script = (
+        "(sleep 0.5; touch late) >/dev/null & trap 'exit 9' INT; stty size </dev/tty; while :; do sleep 0.05 || :; done"
+    )
     with bare.running("echo; read x"), bare.on_terminal(script) as terminal:
         terminal.expect("24 80")
         terminal.send("\x03")

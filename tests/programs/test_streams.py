@@ -42,9 +42,8 @@ def test_much_input_arrives_whole(bare):
 
 
 def test_input_that_cannot_be_read_fails_only_who_reads_it(bare):
-    folder = os.open(bare.files, os.O_RDONLY)
-    assert [bare.attempt(script, stdin=folder).returncode for script in ("cat", "true")] == [1, 0]
-    os.close(folder)
+    with (bare.files / "f").open("w") as unreadable:
+        assert [bare.attempt(script, stdin=unreadable).returncode for script in ("cat", "true")] == [1, 0]
 
 
 def test_a_read_error_is_not_the_end_of_the_input(bare):

@@ -32,6 +32,7 @@ class Attendant:
         self._terminal: PrivateTerminal | None = None
         self._notes: list[wire.Message] = []
         self._usual_handlers: dict[int, Any] = {}
+        self._early_signals: list[int] | None = []  # those that come before the request is sent
 
     def say(self, text: str) -> None:
         """Tell the person something, from any thread, without disturbing a full-screen program."""
@@ -64,11 +65,14 @@ class Attendant:
                 stack.callback(setattr, self, "_terminal", None)
                 self._terminal = terminal
             stack.callback(self._restore_signals)
+            self._catch_signals()
             try:
                 wire.send(connection, request, list(given.values()))
             finally:
                 copied.start()
-            self._catch_signals()
+            early, self._early_signals = self._early_signals, None
+            for number in early or []:
+                self._signal(number)
             wire.receive(connection)
             yield
 
@@ -130,6 +134,9 @@ class Attendant:
             self._connection.shutdown(socket.SHUT_RD)  # which ends `wait`, even if the command has left its group
 
     def _signal(self, number: int) -> None:
+        if self._early_signals is not None:
+            self._early_signals.append(number)
+            return
         with suppress(OSError):
             wire.send(self._connection, {"signal": number})
 

@@ -18,7 +18,7 @@ from sentinel_client.sandbox.attending import Attendant
 from sentinel_client.sandbox.bubblewrap import Sandbox
 from sentinel_client.sandbox.setup import Command, Ending, Storage
 from sentinel_client.sandbox.supervisor import wire
-from sentinel_client.sandbox.view import View
+from sentinel_client.sandbox.view import DESKTOP_VARIABLES, View
 
 SECONDS_FOR_JOBS = 5
 _SECONDS_UNSAID, _SECONDS_BETWEEN_LOOKS = 1, 0.02
@@ -108,7 +108,8 @@ def _answer(
 ) -> tuple[wire.Message, socket.socket | None]:
     match request["ask"]:
         case "supervisor":
-            return {"variables": variables, "changes": environment.differences(variables)}, sandbox.connect()
+            changes = dict.fromkeys(DESKTOP_VARIABLES) | environment.differences(variables)
+            return {"variables": variables, "changes": changes}, sandbox.connect()
         case "allow":
             network.allow(request["host"])
             return {}, None

@@ -114,7 +114,7 @@ class Streams:
         if os.isatty(source) or os.path.samestat(info, os.stat(os.devnull)):
             return
         theirs, ours = os.pipe()
-        if stat.S_ISDIR(info.st_mode) or _access_mode(source) == os.O_WRONLY:  # reading fails, also for the command
+        if _access_mode(source) == os.O_WRONLY:  # reading fails, also for the command
             self.given[source] = ours
             os.close(theirs)
         elif not stat.S_ISREG(info.st_mode):

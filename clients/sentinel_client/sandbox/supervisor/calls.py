@@ -9,7 +9,6 @@ import fcntl
 import os
 import select
 import signal
-import stat
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -205,6 +204,7 @@ class Call:
         self.kind, letters = SIGNATURES[number]
         self.arguments: dict[str, int] = dict(zip(letters, values, strict=False))
         self.opened: list[int] = []  # closed once it is answered
+        self.descriptor: int | None = None  # set by `subject`, if the caller names the file by a descriptor
 
     def require_valid(self) -> None:
         """If the caller was killed meanwhile, what was read may have come from another process with its id."""
@@ -215,6 +215,9 @@ class Call:
 
     @property
     def follows_links(self) -> bool:
+        """Ask `subject` first."""
+        if self.descriptor is not None:
+            return True
         return "l" not in self.arguments and not self.arguments.get("a", 0) & _AT_SYMLINK_NOFOLLOW
 
     def subject(self) -> str:
@@ -224,31 +227,29 @@ class Call:
     def new_name(self) -> str:
         return self._reach(self.arguments.get("D"), self.arguments["P"])
 
-    def names_descriptor(self) -> bool:
-        address = self.arguments.get("p") or self.arguments.get("l")
-        return "d" in self.arguments and not (address and self._memory.read(self.pid, address).value)
-
     def _reach(self, descriptor: int | None, address: int | None) -> str:
         path = os.fsdecode(self._memory.read(self.pid, address).value) if address else ""
         if not path.startswith("/"):
-            start = self._descriptor(_AT_FDCWD if descriptor is None else ctypes.c_int(descriptor).value)
-            return f"{start}/{path}" if path else start
+            return self._below(_AT_FDCWD if descriptor is None else ctypes.c_int(descriptor).value, path)
         for prefix, meaning in _OWN_NAMES.items():
             if path.startswith(prefix):
                 inner = meaning + path.removeprefix(prefix)
                 if not inner.startswith("fd/"):
                     return f"/proc/{self.pid}/{inner}"
-                number, slash, rest = inner.removeprefix("fd/").partition("/")
-                return self._descriptor(int(number)) + slash + rest
+                number, _, rest = inner.removeprefix("fd/").partition("/")
+                return self._below(int(number), rest)
         return f"/proc/{self.pid}/root{path}"
 
-    def _descriptor(self, number: int) -> str:
+    def _below(self, number: int, path: str) -> str:
         if number == _AT_FDCWD:
-            return f"/proc/{self.pid}/cwd"
+            return f"/proc/{self.pid}/cwd/{path}"
         try:
             self.opened.append(os.open(f"/proc/{self.pid}/fd/{number}", os.O_PATH))
         except PermissionError:
             self.opened.append(kernel.copy_descriptor(self.pid, number))
+        if path:
+            return f"/proc/self/fd/{self.opened[-1]}/{path}"
+        self.descriptor = number
         return f"/proc/self/fd/{self.opened[-1]}"
 
     def place(self, path: str, *, follow: bool = False) -> Place:
@@ -262,13 +263,12 @@ class Call:
 
     def reopen_descriptor(self, place: Place) -> None:
         """Make the caller's descriptor lead to the file that is now at this place."""
-        number = ctypes.c_int(self.arguments["d"]).value
-        with open(f"/proc/{self.pid}/fdinfo/{number}") as facts:
+        with open(f"/proc/{self.pid}/fdinfo/{self.descriptor}") as facts:
             position, flags = int(facts.readline().split()[1]), int(facts.readline().split()[1], 8)
-        self.opened.append(new := os.open(place.name, flags, dir_fd=place.folder))
-        if stat.S_ISREG(os.fstat(new).st_mode) and position:
+        self.opened.append(new := os.open(place.name, flags & ~os.O_PATH, dir_fd=place.folder))
+        if position:
             os.lseek(new, position, os.SEEK_SET)
-        request = struct.pack("Q4I", self.key, _AT_THAT_NUMBER, new, number, flags & os.O_CLOEXEC)
+        request = struct.pack("Q4I", self.key, _AT_THAT_NUMBER, new, self.descriptor, flags & os.O_CLOEXEC)
         fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
 
 

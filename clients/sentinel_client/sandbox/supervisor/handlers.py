@@ -73,23 +73,24 @@ class Handlers:
         if stat.S_ISFIFO(info.st_mode):
             self.restarter.may_block.add(call.pid)
         elif stat.S_ISREG(info.st_mode) and _is_unusual(info) and os.access(path, os.W_OK):
-            self._prepare(call, call.place(path, follow=True), info)
+            place = call.place(path, follow=True)
+            if self._prepare(call, place, info) and call.descriptor is not None:
+                call.reopen_descriptor(place)
 
     def _change(self, call: Call) -> None:
         """Before a change of mode, xattrs or times."""
         path = call.subject()
-        follow = call.follows_links or call.names_descriptor()
-        info = os.stat(path, follow_symlinks=follow)
+        info = os.stat(path, follow_symlinks=call.follows_links)
         if _is_unusual(info) and not stat.S_ISDIR(info.st_mode) and _may_change(path, info):
-            place = call.place(path, follow=follow)
-            if self._prepare(call, place, info) and call.names_descriptor():
+            place = call.place(path, follow=call.follows_links)
+            if self._prepare(call, place, info) and call.descriptor is not None and stat.S_ISREG(info.st_mode):
                 call.reopen_descriptor(place)
 
     def _set_times(self, call: Call) -> None:
         self._change(call)
         if not call.arguments["t"] or ("a" in call.arguments and call.read("t", "4q")[3] == _UTIME_NOW):
             path = call.subject()
-            place = call.place(path, follow=call.follows_links or call.names_descriptor())
+            place = call.place(path, follow=call.follows_links)
             if _may_change(place.short_path, place.stat()):
                 call.require_valid()
                 self._log("touch", place.path(), "")
@@ -110,8 +111,9 @@ class Handlers:
             )
 
     def _link(self, call: Call) -> None:
-        follow = bool(call.arguments.get("f", 0) & _AT_SYMLINK_FOLLOW) or call.names_descriptor()
-        source, new = call.place(call.subject(), follow=follow), call.place(call.new_name())
+        subject = call.subject()
+        follow = bool(call.arguments.get("f", 0) & _AT_SYMLINK_FOLLOW) or call.descriptor is not None
+        source, new = call.place(subject, follow=follow), call.place(call.new_name())
         info, path = source.stat(), source.path()
         if stat.S_ISDIR(info.st_mode) or new.find() or not _can_write_in(new) or not _on_one_mount(source, new):
             return
