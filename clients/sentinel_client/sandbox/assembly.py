@@ -12,7 +12,7 @@ from pathlib import Path
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import namespaces
-from sentinel_client.sandbox.layout import CLOSED, KERNEL_FOLDERS, ROOT, WRITABLE, Kind, Layout
+from sentinel_client.sandbox.layout import CLOSED, ROOT, WRITABLE, Kind, Layout
 
 _PINS = Path("/run/sentinel/pins")
 _MADE_UP = (Kind.EMPTY, Kind.SCRATCH, Kind.CLOSED_FOLDER)
@@ -38,10 +38,9 @@ def assemble(root: Path, layout: Layout, sources: Mapping[Path, Path], blank: Pa
             raise SentinelError(f"{show_path(str(path))} cannot be shown: {error.strerror}") from None
 
     # Relative paths must mean the same to a Claw and the daemon, even where its current folder is not shown.
-    for folder in (layout.cwd, *KERNEL_FOLDERS[:2]):
-        if layout.kind_at(folder) in _MADE_UP:
-            with _opened(root, folder, stat.S_IFDIR):
-                pass
+    if layout.kind_at(layout.cwd) in _MADE_UP:
+        with _opened(root, layout.cwd, stat.S_IFDIR):
+            pass
     for path, text in layout.links.items():
         if layout.kind_at(path) in _MADE_UP:
             with suppress(FileExistsError), _opened(root, path.parent, stat.S_IFDIR) as at:

@@ -28,7 +28,7 @@ from sentinel_client.sandbox.overlays import Mask
 from sentinel_client.sandbox.setup import Command
 
 ROOT = Path("/")
-KERNEL_FOLDERS = tuple(map(Path, ("/proc", "/dev", "/sys")))
+PROC, DEV, SYS = KERNEL_FOLDERS = Path("/proc"), Path("/dev"), Path("/sys")  # bubblewrap mounts these
 PRIVATE_TMP = Path("/run/sentinel/tmp")
 # An overlay would keep a removable disk from being unmounted, and would wait for a server that is away.
 _DISK_FOLDERS = ("/mnt", "/media", "/run/media", "/snap", "/boot")
@@ -120,7 +120,9 @@ class Layout:
         """A hidden folder in which something is shown is replaced by its other entries."""
         shown = {path for path, kind in self.parts.items() if kind in REAL}
         ways = {folder for path in shown for folder in path.parents}
-        queue = [*self._hidden, *(path for path, kind in self.parts.items() if kind in CLOSED)]
+        queue = [*self._hidden, PROC, *(path for path, kind in self.parts.items() if kind in CLOSED)]
+        if self.parts[ROOT] is Kind.READ_ONLY:
+            queue += [path for path, kind in self.parts.items() if kind is Kind.EMPTY]
         found = set()
         while queue:
             path = queue.pop()
@@ -175,7 +177,8 @@ class Layout:
 
     def _close_disks(self) -> set[Path]:
         """Returns the network and FUSE mounts that are closed. A look at one of them might never return."""
-        self.parts.setdefault(Path("/run"), Kind.EMPTY)
+        for place in (Path("/run"), *KERNEL_FOLDERS):
+            self.parts.setdefault(place, Kind.EMPTY)
         for folder in filter(os.path.isdir, _DISK_FOLDERS):
             self.parts.setdefault(self._follow(Path(folder)), Kind.CLOSED_FOLDER)
         folders = self.folders - {ROOT}
@@ -237,7 +240,7 @@ class Layout:
                 yield folder / AREA_NAME
 
     def _is_closed_disk(self, path: Path) -> bool:
-        return self.part_at(path) in self.remote
+        return Path(mount_of(str(path), self.table).point) in self.remote and self.kind_at(path) not in REAL
 
     def _every_path_of(self, path: Path) -> Iterator[Path]:
         """A filesystem may be mounted at several places."""
@@ -270,7 +273,7 @@ class Layout:
         self.optional = set[Path]()  # these are left out if they cannot be mounted
         for spelling in filter(os.path.exists, (*needed, *on_path)):
             path = self._follow(spelling)
-            if self.kind_at(path) not in REAL and not within(path, self._hidden):
+            if self.kind_at(path) not in REAL and not within(path, {*self._hidden, PROC}) and path != DEV:
                 self.parts[path] = Kind.READ_ONLY
                 if spelling not in needed:
                     self.optional.add(path)
@@ -287,7 +290,7 @@ class Layout:
             elif kind in CLOSED or path in self._hidden:
                 is_needed = above in REAL or (self.parts[ROOT] is not Kind.EMPTY and above not in CLOSED)
             else:
-                is_needed = True
+                is_needed = kind is not Kind.EMPTY or above is not Kind.EMPTY or path in (PROC, DEV)
             if kind is Kind.WRITE_ONLY and above not in WRITABLE:
                 kind = Kind.CLOSED_FILE
             if is_needed or kind is Kind.SOCKET:
@@ -326,5 +329,5 @@ def _desktop_folders() -> list[Path]:
 
 def _refuse_own(path: Path, own: Collection[Path]) -> None:
     is_special = os.path.exists(path) and not (path.is_dir() or path.is_file())
-    if AREA_NAME in path.parts or within(path, {*own, *KERNEL_FOLDERS}) or is_special:
+    if AREA_NAME in path.parts or within(path, {*own, PROC}) or path == DEV or is_special:
         raise SentinelError(f"{show_path(str(path))} cannot be exposed to a confined Claw")

@@ -23,7 +23,7 @@ from sentinel.protocol.mounts import mount_table
 from sentinel.protocol.text import listed, show_path
 from sentinel_client.sandbox import abstract_sockets, assembly, hiding, namespaces, programs, refreshing
 from sentinel_client.sandbox.claw_home import ClawHome
-from sentinel_client.sandbox.layout import CLOSED, KERNEL_FOLDERS, PRIVATE_TMP, REAL, ROOT, Kind, Layout, within
+from sentinel_client.sandbox.layout import CLOSED, DEV, KERNEL_FOLDERS, PRIVATE_TMP, REAL, ROOT, Kind, Layout, within
 from sentinel_client.sandbox.overlays import Layer, Overlays, Plan, bind_read_only
 from sentinel_client.sandbox.ownership import foreign_folders
 from sentinel_client.sandbox.setup import Command, Storage
@@ -44,11 +44,12 @@ class View:
         if command.network:
             abstract_sockets.refuse_open_desktop(abstract_sockets.landlock_version())
         self._places, self._command, self._storage = places, command, storage
-        if storage:
-            drafted = [*storage.overlaid, *storage.copies]
-            layout = Layout(places, confinement, command, drafted, copied=storage.copies, lasting=storage.lasting)
-        else:
-            layout = Layout(places, confinement, command, None)
+        with _giving_the_cause():
+            if storage:
+                drafted = [*storage.overlaid, *storage.copies]
+                layout = Layout(places, confinement, command, drafted, copied=storage.copies, lasting=storage.lasting)
+            else:
+                layout = Layout(places, confinement, command, None)
         self._layout = layout
         self._stage = layout.socket_folder / "stage"
         self._overlays = Overlays(self._stage, layout.table, layout.masks, {*layout.folders, layout.home, layout.cwd})
@@ -87,10 +88,14 @@ class View:
 
     def arguments(self) -> list[str]:
         """For bubblewrap."""
-        arguments = ["--bind", str(self._stage / "root"), "/", "--proc", "/proc"]
-        arguments += ["--dev", "/dev", "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
+        root = self._stage / "root"
+        arguments = ["--bind", str(root), "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]
         if self._storage:
             arguments += ["--ro-bind-try", "/sys", "/sys"]
+        for path, kind in sorted(self._layout.parts.items()):
+            if DEV in path.parents and kind is not Kind.EMPTY:  # the new /dev has covered it
+                arguments += ["--bind", f"{root}{path}", str(path)]
+        arguments += ["--remount-ro", "/dev"]
         # Root could change the kernel's settings through /proc. Anybody else needs it writable to nest a sandbox.
         if os.geteuid() == 0 or not self._storage:
             arguments += ["--remount-ro", "/proc"]
@@ -110,15 +115,12 @@ class View:
     def starting(self) -> Iterator[None]:
         """Do all that must be done outside the namespaces. Call `started` before the block ends."""
         with ExitStack() as cleanup:
-            if self._claw:
-                self._joined = cleanup.enter_context(self._claw.starting())
-            try:
+            with _giving_the_cause():
+                if self._claw:
+                    self._joined = cleanup.enter_context(self._claw.starting())
                 self._stage.mkdir(exist_ok=True)
                 self._prepare_draft()
                 self._plan()
-            except OSError as error:
-                cause = f"{show_path(str(error.filename))}: {error.strerror}" if error.filename else error.strerror
-                raise SentinelError(f"nothing was run, because the sandbox could not be made: {cause}") from None
             try:
                 yield
             except SentinelError as error:
@@ -298,6 +300,15 @@ class View:
         overlays = _overlays_in([root / layout.part_at(folder).relative_to(ROOT) for folder in folders])
         skip = {*layout.masks, *layout.remote, *KERNEL_FOLDERS}
         refreshing.start(overlays, folders, skip, layout.socket_folder)
+
+
+@contextmanager
+def _giving_the_cause() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"{show_path(str(error.filename))}: {error.strerror}" if error.filename else error.strerror
+        raise SentinelError(f"nothing was run, because the sandbox could not be made: {cause}") from None
 
 
 def _overlays_in(folders: list[Path]) -> list[str]:
