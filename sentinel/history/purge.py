@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from sentinel.engine.actions.removing import Purge
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
-from sentinel.engine.volumes import lineage
+from sentinel.engine.volumes import self_and_parents
 from sentinel.history import drafts, versions
 from sentinel.history.reach import held_by_undos, overtaken, resolve_first
 from sentinel.protocol import params
@@ -71,7 +71,7 @@ def _holding(store: Store, path: str, items: Sequence[Purge]) -> list[Purge]:
     """The items at or inside the path, and the kept folders that have it inside."""
     names = _names(path)
     slots = {found.version.slot for found in versions.of(store, path)}
-    return [item for item in items if item["slot"] in slots or not names.isdisjoint(lineage(item["path"]))]
+    return [item for item in items if item["slot"] in slots or not names.isdisjoint(self_and_parents(item["path"]))]
 
 
 def _items(store: Store, owner: str) -> list[Purge]:

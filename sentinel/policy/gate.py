@@ -9,7 +9,7 @@ from wcmatch import glob
 
 from sentinel.engine.errands import peek
 from sentinel.engine.simulate.effects import Use
-from sentinel.engine.volumes import lineage
+from sentinel.engine.volumes import self_and_parents
 from sentinel.policy.settings import ClawRules, alternatives
 from sentinel.protocol.actions import normal_action
 from sentinel.protocol.errors import NotPermitted
@@ -30,7 +30,7 @@ def own_paths(places: Locations) -> list[str]:
 def refuse_hidden(resolved: str, hidden: Collection[str]) -> None:
     """The refusal names only the hidden place, so it is the same whatever is inside."""
     if hidden:
-        for place in lineage(resolved):
+        for place in self_and_parents(resolved):
             if place in hidden:
                 raise NotPermitted(f"{show_path(place)} is hidden from this command")
 
@@ -100,9 +100,9 @@ class Gate:
         self.own_paths: Sequence[str] = (own := own_paths(places))
         ways = (str(path.parent) for path in (places.store, places.audit_log, places.settings))
         self._own = tuple(map(_as_prefix, own))
-        self._holders = {folder for path in own for folder in lineage(path)}.union(*map(_spellings, ways))
+        self._holders = {folder for path in own for folder in self_and_parents(path)}.union(*map(_spellings, ways))
         self._areas = list(areas)
-        self._area_holders = {folder for area in self._areas for folder in lineage(area)}
+        self._area_holders = {folder for area in self._areas for folder in self_and_parents(area)}
         self._has_looked = False  # at the disk for a verdict, after which it equals no new gate
 
     def __eq__(self, other: object) -> bool:
@@ -143,7 +143,7 @@ class Gate:
         if path not in self._area_holders:
             return False
         self._has_looked = True
-        return any(peek(os.path.isdir, area, True) for area in self._areas if path in lineage(area))
+        return any(peek(os.path.isdir, area, True) for area in self._areas if path in self_and_parents(area))
 
     def admit_inside(self, path: str) -> None:
         refuse_hidden(path, self.hidden)

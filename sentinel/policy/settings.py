@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 
 from sentinel.protocol.actions import normal_action
 from sentinel.protocol.fields import absolute, explain
+from sentinel.protocol.hosts import check_host
 from sentinel.protocol.keys import lower_keys
 from sentinel.protocol.text import escape, show_path
 
@@ -56,7 +57,7 @@ class ClawRules(Table):
     deny: list[Glob] = []
     actions: list[Annotated[str, AfterValidator(normal_action)]] | None = None
     mutation_default: bool = False
-    hosts: list[Annotated[str, Field(min_length=1)]] = []
+    hosts: list[Annotated[str, AfterValidator(check_host)]] = []
     hide: list[Glob] = []
 
     @property

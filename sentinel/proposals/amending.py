@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.protocol.encryption import is_encrypted
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import AmendedContent
 from sentinel.review.amendments import Amended, Amendment
 from sentinel.store import states
 from sentinel.store.amendments import StoredAmendment
-from sentinel.store.encryption import is_encrypted
 from sentinel.store.records import Record
 from sentinel.store.store import Store
 

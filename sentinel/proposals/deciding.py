@@ -164,19 +164,19 @@ class Decisions:
         if not confirms(phrase):
             raise InvalidParams(f'phrase: "{escape(clip(phrase, 60))}" is not "{CONFIRM}", so nothing was done')
         left: list[Litter] = []
-        surveyed, standing = self._finisher.survey(proposal_id) if outcome == "keep" else (None, {})
+        inspected, in_effect = self._finisher.inspect(proposal_id) if outcome == "keep" else (None, {})
         with self._store.change(needs_log=outcome == "keep"):
             record = self._store.proposals.record(proposal_id)
             aborts = outcome == "rollback" and record.header["state"] == "executing"
             if not aborts:
                 self._require_at_rest(record, "awaiting_claw", "rollback_failed")
-            if surveyed and surveyed.outcome != record.outcome:
+            if inspected and inspected.outcome != record.outcome:
                 raise WrongState(f"proposal {record.id} has changed meanwhile; look at it again")
             who = {"approver_uid": caller.uid, "approver_pid": caller.pid}
             self._store.note("resolution", record.header, outcome=outcome, phrase=phrase, **who)
             if outcome == "keep":
                 left = self._finisher.commit(
-                    record, self._store.proposals.journal(proposal_id) or NO_JOURNAL, (), standing
+                    record, self._store.proposals.journal(proposal_id) or NO_JOURNAL, (), in_effect
                 )
             elif not aborts:
                 self._runner.roll_back_later(record, "the approver chose to roll it back", True)

@@ -11,6 +11,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from sentinel.engine.seals import sha256
@@ -19,9 +20,9 @@ from sentinel.engine.simulate.work import Work
 from sentinel.policy.gate import refuse_way_into_hidden
 from sentinel.policy.settings import Audit
 from sentinel.protocol import params
+from sentinel.protocol.encryption import is_encrypted
 from sentinel.protocol.errors import NotPermitted
 from sentinel.protocol.text import clip, count, escape, listed, show_path
-from sentinel.store.encryption import is_encrypted
 from sentinel.store.records import Caller, Record
 from sentinel.store.store import Store
 
@@ -106,9 +107,10 @@ def evidence(record: Record, requests: Sequence[Request[Any]], work: Work, limit
                     yield {**about, "passages": passages}
 
     room = limits.plan_bytes
+    is_in_encrypted = cache(is_encrypted)
     for index, path, node in work.doomed:
         entry = {"index": index, "path": path, "kind": node.kind, "mode": f"{node.permissions:03o}"}
-        encrypted = node.kind != "folder" and is_encrypted(node.origin or path)
+        encrypted = node.kind != "folder" and is_in_encrypted(os.path.dirname(node.origin or path))
         if encrypted:
             entry["encrypted"] = True
         if node.kind == "link" and not encrypted:

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from sentinel.engine.errands import reach
 from sentinel.engine.execute import litter
+from sentinel.engine.execute.inspection import InEffect, operations_in_effect
 from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.execute.playback import Failure, Unwound
-from sentinel.engine.execute.standing import Standing, survey
-from sentinel.engine.execute.steps import Chmod, InPlace, SlotStep
+from sentinel.engine.execute.steps import Chmod, InPlace, SetXattr, SlotStep, Touch
 from sentinel.engine.simulate.effects import Request
 from sentinel.history import purge
 from sentinel.protocol.messages import State
@@ -51,7 +51,9 @@ class Finisher:
             for status, label in zip(outcome.statuses, labels, strict=True)
         ]
         with self._store.change(needs_log=False):
-            if any(isinstance(step, InPlace | Chmod) for step in journal.steps):  # they note what they found
+            if any(
+                isinstance(step, InPlace | Chmod | Touch | SetXattr) for step in journal.steps
+            ):  # they note what they found
                 self._store.proposals.put_journal(record.id, journal)
             self._store.content.keep(applied.texts)
             self._store.content.wipe_files(applied.destroyed)
@@ -64,7 +66,7 @@ class Finisher:
             self._end(record, "hand_over", record.header["reason"], [])
         return []
 
-    def survey(self, proposal_id: str) -> tuple[Record, Standing]:
+    def inspect(self, proposal_id: str) -> tuple[Record, InEffect]:
         """What a failed rollback has left, as of now. Outside a change, since it reads the user's disks."""
         record, kernel = self._store.proposals.record(proposal_id), Kernel()
         stuck, reached = set(record.outcome.having("rollback_failed")), record.outcome.reached
@@ -72,19 +74,21 @@ class Finisher:
             return record, {}
         reach(*(stage.folder for stage in journal.stages))
         try:
-            return record, survey(journal, kernel, len(journal.steps) if reached is None else reached, stuck)
+            return record, operations_in_effect(
+                journal, kernel, len(journal.steps) if reached is None else reached, stuck
+            )
         finally:
             kernel.forget_folders()
 
     def commit(
-        self, record: Record, journal: Journal, purged: Sequence[Litter] = (), standing: Standing | None = None
+        self, record: Record, journal: Journal, purged: Sequence[Litter] = (), in_effect: InEffect | None = None
     ) -> list[Litter]:
         """Inside a change. After a failed rollback, all that any operation still in effect displaced is kept."""
         outcome = record.outcome
-        for index, stands in (standing or {}).items():
-            if stands:
+        for index, is_in_effect in (in_effect or {}).items():
+            if is_in_effect:
                 outcome.statuses[index] = "done"
-            elif stands is False:
+            elif is_in_effect is False:
                 outcome.statuses[index] = "rolled_back" if index in journal.intact else "not_run"
                 outcome.errors.pop(index, None)
         intact, stuck = record.header["state"] != "rollback_failed", set(outcome.having("rollback_failed"))

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.hangs import Watch, on_the_way
-from sentinel.engine.volumes import mount_table
 from sentinel.policy.settings import SettingsFile
 from sentinel.proposals.checking import Checker
 from sentinel.proposals.deciding import Decisions
@@ -15,6 +14,7 @@ from sentinel.proposals.running import Runner
 from sentinel.proposals.submitting import Submissions
 from sentinel.proposals.sweeping import Sweeper
 from sentinel.protocol.locations import Locations
+from sentinel.protocol.mounts import mount_table
 from sentinel.store.database import Database
 from sentinel.store.logs import LogFailure, sync_folder
 from sentinel.store.reserve import Reserve

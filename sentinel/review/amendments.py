@@ -62,17 +62,19 @@ def _shown_hunks(old: Content, new: Content, split: bool) -> Sequence[Hunk]:
 def amend(simulation: Simulation, index: int, request: Request[Any], amendment: Amendment) -> Amended | None:
     """For the tree as the operations before it have left it. None if it comes to what was proposed."""
     fields = request.fields
-    spot = simulation.script.tree.resolve(fields["path"], follow=True)
-    replaced = spot.node.data() if spot.node and fields["action"] in ("write", "edit") else None
+    dentry = simulation.script.tree.resolve(fields["path"], follow=True)
+    replaced = dentry.node.data() if dentry.node and fields["action"] in ("write", "edit") else None
     proposed = content_of(request)
     if replaced is not None and replaced.size <= LARGEST:
         replaced = Content(data := replaced.read())  # once, so that what is checked is what is used
         if fields["action"] == "edit":
-            proposed = Content(replace_passages(data, fields["edits"], fields.get("encoding"), show_path(spot.path))[0])
+            proposed = Content(
+                replace_passages(data, fields["edits"], fields.get("encoding"), show_path(dentry.path))[0]
+            )
     if basis_of(replaced or NOTHING, proposed) != amendment.basis:
-        raise Outdated(f"{show_path(spot.path)} is no longer as it was when it was amended")
+        raise Outdated(f"{show_path(dentry.path)} is no longer as it was when it was amended")
 
-    changes_mode = spot.node is not None and "mode" in fields and int(fields["mode"], 8) != spot.node.permissions
+    changes_mode = dentry.node is not None and "mode" in fields and int(fields["mode"], 8) != dentry.node.permissions
     keeps_old_mode = amendment.skip_mode and changes_mode
     old = replaced or NOTHING
     result = wanted = offered = proposed.read() if amendment.content is None else amendment.content

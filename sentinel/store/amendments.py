@@ -45,7 +45,7 @@ class Amendments:
     # Outside one
 
     def of(self, owner: str) -> list[StoredAmendment]:
-        sql = "SELECT op, path, hunks, edited, proposed, written, wanted FROM amendments WHERE owner = ? ORDER BY op"
+        sql = "SELECT op, path, hunks, editor, proposed, written, wanted FROM amendments WHERE owner = ? ORDER BY op"
         return [
             StoredAmendment(op, os.fsdecode(path), json.loads(hunks), *contents)
             for op, path, hunks, *contents in self._database.rows(sql, owner)

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sentinel.engine.volumes import mount_of, mount_table
 from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.mounts import mount_of, mount_table
 from sentinel.protocol.text import show_path
 
 FORMAT = 3

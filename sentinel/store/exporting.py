@@ -16,7 +16,7 @@ from typing import NamedTuple
 from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.steps import SlotStep
 from sentinel.engine.linux import syncfs
-from sentinel.engine.volumes import lineage
+from sentinel.engine.volumes import self_and_parents
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import short_id, show_path
@@ -52,8 +52,8 @@ def export(places: Locations, folder: Path) -> Exported:
         stored = [os.fsdecode(path) for (path,) in store.execute("SELECT path FROM areas")]
     areas = {_where_now(area, area, os.path.realpath(places.area)) for area in stored}
     home, real = os.path.realpath(places.home), os.path.realpath(folder)
-    done = Exported(areas=sorted(area for area in areas if home not in lineage(area)))
-    if not {home, *areas}.isdisjoint(lineage(real)):
+    done = Exported(areas=sorted(area for area in areas if home not in self_and_parents(area)))
+    if not {home, *areas}.isdisjoint(self_and_parents(real)):
         raise SentinelError(f"{show_path(real)} is among Sentinel's own files; export to another folder")
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if os.listdir(folder):

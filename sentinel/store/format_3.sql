@@ -12,7 +12,7 @@ CREATE TABLE amendments (
     since    TEXT NOT NULL,
     size     INTEGER NOT NULL,
     hunks    TEXT NOT NULL,
-    edited   BLOB,                         -- what came back from the editor
+    editor   BLOB,                         -- what came back from the editor
     proposed BLOB,                         -- these three only if it was approved
     written  BLOB,
     wanted   BLOB

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.litter import Litter
 from sentinel.engine.simulate.effects import Request
-from sentinel.engine.volumes import lineage
+from sentinel.engine.volumes import self_and_parents
 from sentinel.protocol.errors import UnknownProposal
 from sentinel.protocol.locations import spellings
 from sentinel.protocol.messages import Header, State, timestamp
@@ -194,7 +194,7 @@ class Proposals:
         """Proposals that name the path, something inside it, or a folder above it."""
         sql = "SELECT proposal FROM paths WHERE folder >= ? AND folder < ?"
         numbers = set(self._database.column(sql, *below(path)))
-        for above in lineage(path):
+        for above in self_and_parents(path):
             folder, _, name = os.fsencode(above).rpartition(b"/")
             sql = "SELECT proposal FROM paths WHERE folder = ? AND instr(names, ?)"
             numbers.update(self._database.column(sql, folder + b"/", b"/%s/" % name))

@@ -7,6 +7,7 @@ import pytest
 
 from sentinel import __version__
 from sentinel_client.commands import main
+from tests.support.instance import target
 
 
 def every_command(command=main, name="sentinel"):
@@ -60,3 +61,17 @@ def test_bash_completes_both_programs(idle):
 def test_other_shells_get_a_script_for_both_programs(idle, shell):
     script = idle.run("sentinel", "completion", shell).stdout
     assert f"_SENTINEL_COMPLETE={shell}_complete" in script and f"_SENTINEL_APPROVE_COMPLETE={shell}_complete" in script
+
+
+def test_completion_offers_ids_drafts_programs_and_files(sentinel):
+    def offers(line):
+        words = {"_SENTINEL_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return sentinel.run("sentinel", env={**sentinel.env, **words}).stdout.split()
+
+    short = sentinel.submit(target("mkdir", "d"))["id"][:8]
+    (sentinel.places.drafts / "upgrade").mkdir(parents=True)
+    for command in ("show", "diff", "undo", "withdraw", "purge"):
+        assert offers(f"sentinel {command} {short[0]}") == [f"plain,{short}"], command
+    assert offers("sentinel draft diff up") == offers("sentinel try --draft up") == ["plain,upgrade"]
+    assert offers("sentinel try -- sentinel-app") == ["plain,sentinel-approve"]
+    assert offers("sentinel try -- cat no") == ["file,no"]

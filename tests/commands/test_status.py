@@ -79,3 +79,17 @@ def test_it_imports_nothing_slow(sentinel):
 )
 def test_how_long_something_has_waited(seconds, shown):
     assert time_since((datetime.now(UTC) - timedelta(seconds=seconds)).isoformat()) == shown
+
+
+def test_the_space_on_disk_agrees_with_du(sentinel):
+    plant(sentinel.files, {f"tiny/{number}": "1" for number in range(300)})
+    sentinel.apply(target("delete", "tiny"), target("create", "new", content="x" * (1 << 20)))
+    sentinel.submit(target("create", "waiting", content="y" * (1 << 20)))
+    plant(sentinel.places.drafts, {"one/upper/f": "z" * (1 << 20)})
+
+    def agree():  # once the daemon has tidied up
+        told = json.loads(sentinel.run("sentinel", "status", "--json").stdout)["disk_bytes"]
+        return abs(told - int(sentinel.run("du", "-sB1", sentinel.places.home).stdout.split()[0])) < 100_000
+
+    eventually(agree)
+    assert "MiB on disk in all" in sentinel.run("sentinel", "status").stdout

@@ -74,7 +74,7 @@ def test_later_operations_are_simulated_again(shared):
         (target("append", "f", content="teh"), {"f": "old the"}),
     ],
 )
-def test_other_content_runs_and_the_trail_has_both(shared, proposed, expected):
+def test_other_content_runs_and_the_trail_has_both_hashes(shared, proposed, expected):
     shared.configure(f'[claws.tidy]\nactions = ["{proposed["action"]}"]')
     trees.plant(shared.files, {"f": "old "})
     proposal = shared.submit(proposed)
@@ -83,12 +83,12 @@ def test_other_content_runs_and_the_trail_has_both(shared, proposed, expected):
     shared.commit(proposal, amend=[{"index": 0, "basis": new["basis"], "content_base64": encoded(b"the")}])
     assert trees.read(shared.files) == expected
     records = {each["event"]: each for each in shared.trail() if each.get("proposal_id") == proposal["id"]}
-    assert records["amendment"]["proposed"]["content"] == "teh" and records["decision"]["operations"][0]["amended"]
-    assert records["amendment"]["approved"] == {
-        "size": 3,
-        "sha256": hashlib.sha256(b"the").hexdigest(),
-        "content": "the",
-    }
+    assert records["decision"]["operations"][0]["amended"]
+    assert [records["amendment"][side] for side in ("proposed", "approved")] == [
+        {"size": 3, "sha256": hashlib.sha256(content).hexdigest()} for content in (b"teh", b"the")
+    ]
+    (stored,) = shared.approver("proposal.amendments", id=proposal["id"])["amendments"]
+    assert (stored["proposed_base64"], stored["written_base64"]) == (encoded(b"teh"), encoded(b"the"))
 
 
 def test_the_briefing_is_of_the_amended_content(shared):
@@ -148,3 +148,64 @@ def test_a_note_reaches_the_claw_whatever_the_verdict(shared, phrase):
     outcome = shared.settle(proposal, phrase, notes=[{"index": 1, "text": "call it c"}])
     assert [each.get("note") for each in outcome["operations"]] == [None, "call it c"]
     assert '(note: "call it c")' in shared.run("sentinel", "show", proposal["id"]).stdout
+
+
+def test_what_is_dropped_is_left_out_and_no_longer_wanted(shared):
+    trees.plant(shared.files, {"f": text()})
+    proposal = shared.submit(write("f", text(n2=b"a", n20=b"b", n38=b"c")), target("mkdir", "x"), target("mkdir", "y"))
+    amend = [amendment(shared, proposal, skip_hunks=[1], drop_hunks=[2])]
+    amended, skipped, dropped = shared.commit(proposal, amend=amend, skip=[1], drop=[2])["operations"]
+    assert trees.read(shared.files) == {"f": text(n2=b"a").decode()}
+    assert (amended["skipped_hunks"], amended["dropped_hunks"]) == (1, 1)
+    assert [(each["status"], each.get("dropped")) for each in (skipped, dropped)] == [
+        ("skipped", None),
+        ("skipped", True),
+    ]
+    (stored,) = shared.approver("proposal.amendments", id=proposal["id"])["amendments"]
+    assert stored["written_base64"] == encoded(text(n2=b"a"))
+    assert stored["wanted_base64"] == encoded(text(n2=b"a", n20=b"b"))
+
+
+@pytest.mark.parametrize(
+    ("choice", "content", "mode", "mode_skipped"),
+    [
+        ({"skip_mode": True}, "new", 0o600, True),
+        ({"drop_mode": True}, "new", 0o600, False),
+        ({"skip_hunks": [0]}, "old", 0o755, False),
+    ],
+)
+def test_mode_and_content_are_chosen_apart(shared, choice, content, mode, mode_skipped):
+    (file := shared.files / "f").write_text("old")
+    file.chmod(0o600)
+    proposal = shared.submit(write("f", b"new", mode="755"))
+    with pytest.raises(InvalidParams, match="skip the operation instead"):
+        shared.decide(proposal, amend=[amendment(shared, proposal, skip_hunks=[0], skip_mode=True)])
+    shared.commit(proposal, amend=[amendment(shared, proposal, **choice)])
+    assert (file.read_text(), file.stat().st_mode & 0o777) == (content, mode)
+    assert shared.approver("proposal.amendments", id=proposal["id"])["amendments"][0]["mode_skipped"] is mode_skipped
+
+
+def from_a_draft(shared, *targets, follows=None, claw_id="tidy"):
+    report = {"commands": ["tool"], **({"follows": follows["id"]} if follows else {})}
+    return shared.approver("proposal.submit", plan=shared.plan(*targets, draft=report, claw_id=claw_id))
+
+
+def test_a_drafts_next_proposal_starts_from_the_choices_of_a_denied_one(shared):
+    trees.plant(shared.files, {"f": text(), "g": "old"})
+    targets = [write("f", text(n2=b"a", n30=b"b")), write("g", b"new"), target("mkdir", "x"), target("mkdir", "y")]
+    first = from_a_draft(shared, *targets)
+    amend = [amendment(shared, first, drop_hunks=[1]), amendment(shared, first, 1, content=b"mine")]
+    shared.settle(first, "dif", amend=amend, skip=[2], drop=[3], notes=[{"index": 3, "text": "not this"}])
+    withdrawn = from_a_draft(shared, *targets, follows=first)
+    shared.claw("proposal.withdraw", id=withdrawn["id"])
+
+    targets[1] = write("g", b"newer")  # so that amendment was to another diff
+    second = from_a_draft(shared, target("mkdir", "more"), *targets, follows=withdrawn)
+    choices = shared.approver("proposal.choices", id=second["id"])
+    assert (choices["skip"], choices["drop"], choices["notes"]) == ([3], [4], [{"index": 4, "text": "not this"}])
+    stranger = from_a_draft(shared, *targets, follows=first, claw_id="other")
+    assert not any(shared.approver("proposal.choices", id=stranger["id"]).values())
+    shared.commit(second, **choices)
+    assert trees.read(shared.files) == {"f": text(n2=b"a").decode(), "g": "newer", "more/": None}
+    third = from_a_draft(shared, target("mkdir", "x"), follows=second)
+    assert not any(shared.approver("proposal.choices", id=third["id"]).values())

@@ -1,8 +1,11 @@
 """Leaving with everything."""
 
 import os
+import shutil
 
-from tests.support.instance import target
+import pytest
+
+from tests.support.instance import AS_A_USER, target
 from tests.support.trees import plant, portrait, read
 
 
@@ -60,3 +63,42 @@ def test_a_copy_that_does_not_fit_is_not_left_in_part(mount, sentinel):
     sentinel.apply(target("delete", "large"), target("delete", "small"))
     result, (plan,) = export(sentinel, small / "out")
     assert (result.returncode, "large: No space left" in result.stderr, read(plan)) == (1, True, {"small": "fits"})
+
+
+def test_nothing_exported_is_open_to_others(sentinel, scratch):
+    plant(sentinel.files, {"private/diary": "x"})
+    (sentinel.files / "private").chmod(0o700)
+    sentinel.apply(target("delete", "private/diary"))
+    (scratch / "out").mkdir(0o755)
+    _, (plan,) = export(sentinel, scratch / "out")
+    assert (plan / "private").stat().st_mode == 0o40700 and read(plan) == {"private/diary": "x"}
+
+
+@pytest.mark.parametrize("clean_stop", [True, False])
+def test_a_read_only_backup_elsewhere_is_exported_and_verified(sentinel, scratch, clean_stop):
+    plant(sentinel.files, {"f": "only copy"})
+    sentinel.apply(target("delete", "f"))
+    if clean_stop:
+        sentinel.daemon.terminate()
+        sentinel.daemon.wait()
+    sentinel.kill()
+    backup = shutil.move(sentinel.places.home, scratch / "backup")
+    sentinel.run("chmod", "-R", "a-w", backup, check=True)
+    before = portrait(backup)
+    for command in (["audit", "verify"], ["export", scratch / "out"]):
+        done = sentinel.run(*AS_A_USER, "sentinel", *command, "--home", backup)
+        assert done.returncode == 0 and "Outside" not in done.stdout, done.stderr
+    assert next((scratch / "out").rglob("f")).read_text() == "only copy" and portrait(backup) == before
+
+
+def test_a_very_deep_tree_is_exported_and_purged(sentinel, scratch):
+    deep = "d/" * 1100
+    try:
+        sentinel.run("sh", "-c", f"mkdir -p {deep} && echo 1 >{deep}f && echo 2 >{deep}g", check=True)
+        sentinel.apply(target("delete", f"{deep}f"), target("delete", "d"))
+        assert sentinel.run("sentinel", "export", scratch / "out").stdout.startswith("Copied 2 files")
+        purge = sentinel.approver("sentinel.purge", older_than_days=0)
+        sentinel.commit(purge, irreversible_phrase="delete permanently")
+        assert list(sentinel.places.area.iterdir()) == []
+    finally:
+        sentinel.run("rm", "-rf", scratch / "out", sentinel.files / "d", sentinel.places.area)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from sentinel.protocol.text import count, show_path, show_size
+from sentinel.protocol.text import count, quoted, show_path, show_size
 from sentinel_client.commands.common import home_option, locations
 
 
@@ -24,8 +24,10 @@ def command(folder: Path) -> None:
     click.echo(f"Copied {count(done.items, 'file')} ({show_size(done.size)}) to {show_path(str(folder))}.")
     if done.areas:
         click.echo(f"Outside the instance, Sentinel keeps files in: {', '.join(map(show_path, done.areas))}")
-    if drafts := sorted(record.parent.name for record in locations().drafts.glob("[!.]*/record.json")):
-        click.echo(f"Drafts are not copied, and may hold work that has not landed: {', '.join(drafts)}", err=True)
+    if drafts := sorted(draft.name for draft in locations().drafts.glob("[!.]*")):
+        click.echo(
+            f"Drafts are not copied, and may hold work that has not landed: {', '.join(map(quoted, drafts))}", err=True
+        )
     if done.failures:
         raise click.ClickException(
             "\n  ".join([f"{count(len(done.failures), 'item')} could not be copied:", *done.failures])

@@ -2,7 +2,8 @@ from contextlib import suppress
 
 import click
 
-from sentinel.protocol.messages import DaemonStatus, Header, State
+from sentinel.protocol.messages import DaemonStatus, Header, Space, State
+from sentinel.protocol.space import disk_usage
 from sentinel.protocol.text import count, escape, short_id, show_path, show_size
 from sentinel_client.commands import display
 from sentinel_client.commands.common import home_option, json_option, locations
@@ -31,44 +32,69 @@ def command(as_json: bool) -> None:
       sentinel status
       sentinel status --json | jq .pending
     """
-    status: DaemonStatus = call(locations().claw_socket, "sentinel.status")
+    places = locations()
+    status: DaemonStatus = call(places.claw_socket, "sentinel.status")
     drafts, draft_bytes = _drafts()
+    space: Space | None = None
+    with suppress(DaemonUnavailable):  # a confined Claw has no approver socket, and sees only the totals
+        space = call(places.approver_socket, "sentinel.space")
     if as_json:
-        display.print_json({**status, "drafts": drafts, "draft_bytes": draft_bytes} if draft_bytes else status)
+        facts: dict[str, object] = dict(status)
+        if draft_bytes:
+            facts |= {"drafts": drafts, "draft_bytes": draft_bytes}
+        if space:
+            facts["disk_bytes"] = _total(space, draft_bytes)
+        display.print_json(facts)
         return
     lines = [
-        f"Sentinel {status['version']} is running for {show_path(str(locations().home))}",
+        f"Sentinel {status['version']} is running for {show_path(str(places.home))}",
         f"{count(status['pending'], 'proposal')} pending, {count(status['approvers'], 'approver')} attached, "
         f"{show_size(status['retained_bytes'])} kept for undo",
     ]
     if draft_bytes:
         lines.append(f"{show_size(draft_bytes)} in {count(drafts, 'draft')} and Claws' files: `sentinel draft list`")
-    if mistake := status["settings_error"]:
-        lines += ["", "Every plan is refused until the settings are mended:", f"  {escape(mistake)}"]
-    if status.get("store_full"):
-        lines += ["", "Sentinel's own disk is full, so every new plan is refused. `sentinel purge` can make room."]
-    for mount in status.get("hung_mounts", ()):  # an older daemon tells neither
-        lines += [
-            "",
-            f"The disk at {show_path(mount['path'])} has not answered for {display.time_since(mount['since'])}.",
-        ]
-        waiting = ", ".join(map(short_id, mount["proposals"]))
-        lines += [f"  Waiting for it: {waiting}" if waiting else "  Plans that touch it will wait."]
-    with suppress(DaemonUnavailable):  # a confined Claw has no approver socket, and sees only the totals
+    if space:
+        lines.append(_on_disk(space, draft_bytes))
+    lines += _troubles(status)
+    if space:
         for state, title in _UNFINISHED.items():
             if rows := _rows(state):
                 lines += ["", title, *rows]
     display.print_lines(lines)
 
 
+def _total(space: Space, draft_bytes: int) -> int:
+    return space["kept"] + space["records"] + space["reserve"] + draft_bytes
+
+
+def _on_disk(space: Space, draft_bytes: int) -> str:
+    parts = {
+        "kept files and plans' content": space["kept"],
+        "drafts": draft_bytes,
+        "store and logs": space["records"],
+        "reserve": space["reserve"],
+    }
+    told = ", ".join(f"{name} {show_size(size)}" for name, size in parts.items() if size)
+    return f"{show_size(_total(space, draft_bytes))} on disk in all ({told})"
+
+
+def _troubles(status: DaemonStatus) -> list[str]:
+    lines = []
+    if mistake := status["settings_error"]:
+        lines += ["", "Every plan is refused until the settings are mended:", f"  {escape(mistake)}"]
+    if status["store_full"]:
+        lines += ["", "Sentinel's own disk is full, so every new plan is refused. `sentinel purge` can make room."]
+    for mount in status["hung_mounts"]:
+        silence = display.time_since(mount["since"])
+        lines += ["", f"The disk at {show_path(mount['path'])} has not answered for {silence}."]
+        waiting = ", ".join(map(short_id, mount["proposals"]))
+        lines.append(f"  Waiting for it: {waiting}" if waiting else "  Plans that touch it will wait.")
+    return lines
+
+
 def _drafts() -> tuple[int, int]:
     folders = [*locations().drafts.glob("*"), *locations().private.glob("homes/*")]
-    if not folders:
-        return 0, 0
-    from sentinel_client.drafts.proposing import kept
-    from sentinel_client.drafts.store import space
-
-    return len(kept(locations())), sum(map(space, folders))
+    return len(list(locations().drafts.glob("[!.]*"))), disk_usage(*folders)
 
 
 def _rows(state: State) -> list[str]:
