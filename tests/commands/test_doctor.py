@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from sentinel_client.machine import daemon_checks, system_checks
+from tests.daemon.test_hung_mounts import share  # noqa: F401
 from tests.sandbox.support import USER, needs_sandbox
 from tests.support.disks import system
 from tests.support.instance import BIN
@@ -96,3 +97,10 @@ def test_an_instance_where_no_overlay_can_keep_a_draft(idle, mount):
     _, found = doctor(idle, STARLIGHT_HOME=str(mount("exfat").path / "instance"))
     ((level, text),) = found["overlays"]
     assert level == "FAIL" and "STARLIGHT_HOME" in text and found["user namespaces"][0][0] == "ok"
+
+
+def test_a_folder_whose_mount_hangs_is_named_and_the_rest_is_checked(idle, share):  # noqa: F811
+    with share.hung():
+        code, found = doctor(idle, share.path, idle.home / "mistyped")
+    assert code == 1 and "overlays" in found
+    assert "has not answered" in found["filesystem"][0][1] and "does not exist" in found["filesystem"][1][1]

@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -42,13 +41,13 @@ def test_your_environment_and_tools_are_there(project):
     assert project.run(*command("try", "no-such-program"), env=env).returncode == 127
 
 
-def test_a_tool_in_a_temporary_folder_is_there_and_nothing_else_of_that_folder(project):
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        plant(folder := Path(name), {"bin/tool": f"ls {name}", "named": "", "other": ""})
-        (folder / "bin/tool").chmod(0o755)
-        env = project.env | {"PATH": f"{name}/bin:{project.env['PATH']}"}
-        assert project.run(*command("try", "--read", folder / "named", "tool"), env=env).stdout == "bin\nnamed\n"
-        assert attempt(project, f"test -e {name}/other", "--read", "/var/tmp").returncode == 0
+def test_a_tool_in_a_closed_place_is_there_and_nothing_else_of_that_place(project):
+    plant(
+        folder := project.files / "private", {"bin/tool": "cat private/named private/other", "named": "1", "other": "2"}
+    )
+    (folder / "bin/tool").chmod(0o755)
+    options = ["--hide", folder, "--read", folder / "bin", "--read", folder / "named"]
+    assert project.run(*command("try", *options, folder / "bin/tool")).stdout == "1"
 
 
 def test_a_script_can_come_from_a_process_substitution_and_no_other_descriptor_gets_in(project):
@@ -65,19 +64,15 @@ def test_no_socket_leads_out_but_the_claws_own(project):
         assert project.run(*command("try", "--network", *argv)).stdout.split() == ["False"] * 4 + ["True"]
 
 
-def test_secrets_and_sentinels_files_are_hidden_unless_named(project, secrets):
-    script = "cd; find .ssh .config .starlight ! -type d | sort"
-    assert attempt(project, script).stdout.split() == [".config/x", ".starlight/sentinel/claw.sock"]
-    script = "ls ~/.ssh; cat ~/.ssh/config; ! echo 1 >~/.ssh/config"
-    ran = attempt(project, script, "--read", project.home / ".ssh/config")
-    assert (ran.returncode, ran.stdout) == (0, "config\nhosts\n")
+def test_sentinels_files_are_hidden_even_if_they_are_named(project):
+    script = "cd; find .starlight ! -type d ! -name .gitignore"
+    assert attempt(project, script).stdout.split() == [".starlight/sentinel/claw.sock"]
     assert "cannot be exposed" in attempt(project, "true", "--read", project.places.store).stderr
 
 
 def test_what_was_hidden_is_not_deleted_with_its_folder(project, secrets):
-    proposal = proposed(project, "cd; rm -r .ssh .config; mkdir .ssh; echo 1 >.ssh/id", "--in", project.home)
+    proposal = proposed(project, "cd; rm -rf .ssh .config || true", "--in", project.home)
     assert actions(project, proposal) == [f"delete {project.home}/.config/x"]
-    assert "hidden from the command" in proposal["summary"]
 
 
 def test_what_is_for_the_person_is_refused_with_the_cause(project):
@@ -123,7 +118,7 @@ def test_a_mount_inside_the_folder_and_the_home_is_no_obstacle(project, mount):
 
 @needs_root
 def test_a_folder_on_path_that_takes_no_overlay_is_left_out(project):
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+    with tempfile.TemporaryDirectory(dir="/run") as folder:
         project.run("mount", "-t", "proc", "proc", folder, check=True)
         try:
             env = project.env | {"PATH": f"{project.env['PATH']}:{folder}/driver"}

@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from sentinel.protocol.locations import AREA_NAME
 from tests.sandbox.support import USER, confined, needs_sandbox, python, session, started
-from tests.support.instance import BIN, Instance, target
+from tests.support.instance import BIN, Instance, eventually, target
 from tests.support.trees import plant, portrait
 
 pytestmark = needs_sandbox
@@ -146,3 +148,19 @@ def mounted_meanwhile(instance, argv):
 def test_a_disk_that_is_mounted_in_a_root_later_does_not_show(shared):
     code, said = mounted_meanwhile(shared, [*USER, BIN / "sentinel"])
     assert code == 7 and "Read-only" in said
+
+
+def test_a_root_in_shared_memory_shows(shared):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        plant(Path(folder), {"a": "1"})
+        assert shared.run(*confined("sh", "-c", "cat a; touch b || ls /dev/shm"), cwd=folder).stdout == (
+            f"1{Path(folder).name}\n"
+        )
+
+
+def test_your_own_changes_show_inside(shared):
+    plant(shared.files, {"in/a": "old"})
+    with session(shared) as inside:
+        assert inside("Path('in/a').read_text(), Path('in/b').exists()") == "('old', False)"
+        shared.run("sh", "-c", "sed -i s/old/new/ in/a; touch in/b", check=True)
+        eventually(lambda: inside("Path('in/a').read_text(), Path('in/b').exists()") == "('new', True)")
