@@ -24,7 +24,7 @@ from sentinel.protocol.messages import Confinement
 from sentinel.protocol.mounts import Mount, mount_of, mount_table
 from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import hiding, programs, secrets
-from sentinel_client.sandbox.overlays import Mask
+from sentinel_client.sandbox.masks import Mask
 from sentinel_client.sandbox.setup import Command
 
 ROOT = Path("/")
@@ -240,7 +240,8 @@ class Layout:
                 yield folder / AREA_NAME
 
     def _is_closed_disk(self, path: Path) -> bool:
-        return Path(mount_of(str(path), self.table).point) in self.remote and self.kind_at(path) not in REAL
+        mount = mount_of(str(path), self.table)
+        return _is_remote(mount) and Path(mount.point) in self.remote and self.kind_at(path) not in REAL
 
     def _every_path_of(self, path: Path) -> Iterator[Path]:
         """A filesystem may be mounted at several places."""

@@ -16,7 +16,6 @@ import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from pathlib import Path
 
 from sentinel.protocol.encryption import ENCRYPTING_FILESYSTEMS
@@ -25,20 +24,13 @@ from sentinel.protocol.mounts import Mount, mount_of, mount_table
 from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.bubblewrap import supervision_problem
+from sentinel_client.sandbox.masks import Mask, Masks, make_blank
 
 _WITHOUT_SOCKETS = ("vfat", "exfat", "msdos", "iso9660", "udf")
 _KNOWN_TO_SERVE = ("ext2", "ext3", "ext4", "xfs", "btrfs", "tmpfs")
 _MOST_TEMPORARY = 500  # entries of a folder such as /tmp that are shown one by one; each costs a mount
 _LARGEST_COPIED_FILE = 1 << 20
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
-
-
-class Mask(Enum):
-    """What an overlay shows in place of a hidden name."""
-
-    ABSENT = auto()
-    FILE = auto()
-    FOLDER = auto()
 
 
 class Layer:
@@ -145,7 +137,7 @@ class Overlays:
     ) -> None:
         self._stage = stage
         self._table = table
-        self._masks = {str(path): mask for path, mask in masks.items()}
+        self._masks = Masks(masks, table)
         self._holders = {folder for point in table for folder in Path(point).parents}
         self._wanted = {each for path in wanted for each in (path, *path.parents)}
         self._numbers = itertools.count()
@@ -165,19 +157,19 @@ class Overlays:
             self._plan_entries(plan, skip)
         elif layer:
             # A copy-up would take these folders from a layer of masks, which can hold no ACL and no other group.
-            for folder in {each for path in self._masks_in(real) for each in path.parents if real in each.parents}:
+            for folder in self._masks.ways(real):
                 with suppress(OSError):
-                    if os.stat(folder).st_gid != os.getegid() or os.listxattr(folder):
-                        layer.make_folder(folder)
+                    if os.stat(folder).st_gid != os.getegid() or _xattrs(folder):
+                        layer.make_folder(Path(folder))
         return plan
 
     def _plan_entries(self, plan: Plan, skip: Collection[Path]) -> None:
         entries = {}
         with suppress(OSError):
             for entry in plan.real.iterdir():
-                if entry in skip and str(entry) not in self._masks:
+                if entry in skip and entry not in self._masks:
                     plan.closed[entry] = Mask.FOLDER if str(entry) in self._table or entry.is_dir() else Mask.FILE
-                elif str(entry) not in self._masks:
+                elif entry not in self._masks:
                     with suppress(OSError):
                         entries[entry] = entry.lstat()
         order = sorted(entries, key=lambda entry: (entry not in self._wanted, -entries[entry].st_mtime_ns))
@@ -218,7 +210,7 @@ class Overlays:
         stand_in = self.new_folder()
         blanks = plan.closed | dict.fromkeys(plan.bound, Mask.FILE) | {each.real: Mask.FOLDER for each in plan.folders}
         for entry, mask in blanks.items():
-            _make_blank(stand_in / entry.name, mask)
+            make_blank(stand_in / entry.name, mask)
         for entry in plan.copied:
             with suppress(OSError):
                 shutil.copy2(entry, stand_in / entry.name, follow_symlinks=False)
@@ -243,13 +235,13 @@ class Overlays:
             work = layer.folder / "work" / os.urandom(8).hex()
             work.mkdir(parents=True)
             upper = Path(f"{layer.upper}{real}"), work
+        blanks, whiteouts = self.new_folder(), self.new_folder()
+        self._masks.fill(real, blanks, whiteouts)
         try:
-            namespaces.mount_overlay(
-                at, [*self._mask_layers(real), lower], upper, volatile=bool(layer and layer.volatile)
-            )
+            namespaces.mount_overlay(at, [blanks, whiteouts, lower], upper, volatile=bool(layer and layer.volatile))
         except OSError as error:
             kind = mount_of(str(real), self._table).kind
-            is_harmless = kind in _WITHOUT_SOCKETS and not any(map(os.path.lexists, self._masks_in(real)))
+            is_harmless = kind in _WITHOUT_SOCKETS and not any(map(os.path.lexists, self._masks.whiteouts(real)))
             if not is_harmless or (layer and real in self._wanted):
                 raise SentinelError(
                     f"no overlay can be laid over {show_path(str(real))}, which is on {kind} ({error.strerror}). "
@@ -257,59 +249,10 @@ class Overlays:
                 ) from None
             bind_read_only(real, at)
 
-    def _masks_in(self, real: Path) -> dict[Path, Mask]:
-        """The outermost masks below a folder."""
-        prefix = f"{real}/".replace("//", "/")
-        found, last = {}, "\0"
-        for path in sorted(f"{path}/" for path in self._masks if path.startswith(prefix)):
-            if not path.startswith(last):
-                found[Path(path)], last = self._masks[path[:-1]], path
-        return found
-
-    def _mask_layers(self, real: Path) -> list[Path]:
-        """Two lower layers that hide by name, so also what is made or replaced later: blanks, above whiteouts."""
-        blanks, whiteouts = self.new_folder(), self.new_folder()
-        ways = {real}
-        for path, mask in self._masks_in(real).items():
-            hidden = self._name_to_hide(real, path)
-            if not hidden:
-                continue
-            for top, folder in ((whiteouts, hidden.parent), (blanks, (hidden if mask is Mask.ABSENT else path).parent)):
-                os.makedirs(top / folder.relative_to(real), exist_ok=True)
-            ways.update(hidden.parents[: len(hidden.parts) - len(real.parts)])
-            with suppress(FileExistsError):
-                os.mknod(whiteouts / hidden.relative_to(real), stat.S_IFCHR)
-            if mask is not Mask.ABSENT:
-                _make_blank(blanks / path.relative_to(real), mask)
-        for folder in ways:
-            with suppress(OSError):
-                info, way = folder.stat(), blanks / folder.relative_to(real)
-                way.chmod(stat.S_IMODE(info.st_mode))
-                os.utime(way, ns=(info.st_atime_ns, info.st_mtime_ns))
-        return [blanks, whiteouts]
-
-    def _name_to_hide(self, real: Path, path: Path) -> Path | None:
-        """The path, or the first folder on its way that does not exist. None if this overlay does not show it."""
-        for folder in reversed(path.parents[: len(path.parts) - len(real.parts) - 1]):
-            if str(folder) in self._table:
-                return None
-            if not os.path.lexists(folder):
-                return folder
-            if os.path.islink(folder) or not os.access(f"{folder}/.", os.X_OK):
-                return None
-        return path
-
 
 def bind_read_only(real: Path, at: Path) -> None:
     namespaces.bind(real, at)
     namespaces.make_read_only(at)
-
-
-def _make_blank(path: Path, mask: Mask) -> None:
-    if mask is Mask.FOLDER:
-        path.mkdir(0)
-    else:
-        path.touch(0)
 
 
 def _can_be_copied(file: Path, info: os.stat_result) -> bool:

@@ -9,6 +9,7 @@ import pwd
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 # "~" is the home. A variable stands for its value, and for its default too if it has one below.
@@ -96,12 +97,14 @@ def _expand(table: str) -> set[Path]:
     homes = {str(Path.home())}
     with suppress(KeyError):
         homes.add(pwd.getpwuid(os.getuid()).pw_dir)
-    found = set()
+    found, resolve, home = set(), cache(os.path.realpath), os.path.realpath(Path.home())
     for place in table.replace("UID", str(os.getuid())).split():
         start, slash, rest = place.partition("/")
-        for folder in _values(start, homes):
-            found.add(os.path.realpath(folder + slash + rest))
-    return {Path(path) for path in found if _can_be_hidden(path)}
+        for value in _values(start, homes):
+            folder, name = os.path.split(os.path.abspath(value + slash + rest))
+            path = os.path.join(resolve(folder), name)
+            found.add(resolve(path) if os.path.islink(path) else path)
+    return {Path(path) for path in found if _can_be_hidden(path, home)}
 
 
 def _values(start: str, homes: Collection[str]) -> list[str]:
@@ -117,10 +120,10 @@ def _values(start: str, homes: Collection[str]) -> list[str]:
     return [each for each in values if each]
 
 
-def _can_be_hidden(path: str) -> bool:
+def _can_be_hidden(path: str, home: str) -> bool:
     """People set HISTFILE to /dev/null, and a variable or a link may name the whole home."""
     folder = f"{path.rstrip('/')}/"
-    return not folder.startswith(("/dev/", "/proc/", "/sys/")) and not f"{Path.home()}/".startswith(folder)
+    return not folder.startswith(("/dev/", "/proc/", "/sys/")) and not f"{home}/".startswith(folder)
 
 
 def _link_targets(store: Path) -> Iterator[Path]:
@@ -132,7 +135,7 @@ def _link_targets(store: Path) -> Iterator[Path]:
                 budget -= 1
                 if entry.is_symlink():
                     target = os.path.realpath(entry.path)
-                    if _can_be_hidden(target) and not f"{target}/".startswith(_PUBLIC):
+                    if _can_be_hidden(target, os.path.realpath(Path.home())) and not f"{target}/".startswith(_PUBLIC):
                         yield Path(target)
                         folders.append(target)
                 elif entry.is_dir() and entry.name not in (".git", "cache"):
