@@ -5,6 +5,7 @@ from typing import Literal, Required
 from typing_extensions import TypedDict
 
 from sentinel.protocol.actions import Action, ClawAction, Executor, Target
+from sentinel.protocol.repositories import RepositoryReport
 
 AnyTarget = Action | ClawAction | Target
 
@@ -52,6 +53,7 @@ class DraftReport(TypedDict, total=False):
     still_running: list[str]  # the names of the jobs that had to be ended
     claws_own: list[str]  # written with --claw, and kept for that Claw only
     network: NetworkReport
+    repositories: list[RepositoryReport]
     follows: str  # the id of the draft's last proposal, from whose skips, edits and notes this one starts
 
 
@@ -64,3 +66,5 @@ class Plan(TypedDict, total=False):
     executor: Executor
     description: str
     draft: DraftReport
+    umask: str  # octal; the client adds its own
+    expect: list[tuple[str, int, int]]  # the path, inode and ctime_ns that its author saw; inode 0 for nothing

@@ -11,6 +11,15 @@ from sentinel.protocol.locations import Locations
 _STREAMS = (0, 1, 2)
 
 
+def can_ask() -> bool:
+    """Whether `ask_here` would ask."""
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return os.isatty(0) and os.isatty(1)
+
+
 def ask_here(places: Locations, proposal_id: str) -> bool:
     """Open the approver on one proposal. Returns False at once if there is no terminal that this process may read."""
     with ExitStack() as stack:

@@ -1,90 +1,67 @@
-import os
-import re
+from typing import Any
 
 import click
 
-from sentinel_client.commands.common import home_option, json_option, locations
-from sentinel_client.commands.outcome import EXIT_CODES_HELP, no_wait_option, refusals
+from sentinel_client.commands.common import locations
+from sentinel_client.commands.draft_options import draft_options
+from sentinel_client.commands.outcome import EXIT_CODES_HELP, refusals
 
 
 @click.command(
     "try",
     context_settings={"allow_interspersed_args": False},
-    epilog=f"A command that fails gives its own exit code. Otherwise: {EXIT_CODES_HELP}",
+    epilog=f"A command that fails gives its own exit code. Otherwise: {EXIT_CODES_HELP} "
+    "Work that cannot land also gives 4.",
 )
-@click.option(
-    "--in",
-    "folders",
-    metavar="FOLDER",
-    type=click.Path(exists=True, file_okay=False),
-    multiple=True,
-    help="Draft this folder instead of the current one. May be repeated.",
-)
-@click.option("--draft", "name", metavar="NAME", help="Begin this draft or go on in it, and propose nothing yet.")
-@click.option(
-    "--claw",
-    "claw_id",
-    metavar="ID",
-    help="Act as this Claw, and keep for it what it writes elsewhere, such as its login. [default: the command's name]",
-)
-@click.option(
-    "--read",
-    "readable",
-    type=click.Path(exists=True),
-    multiple=True,
-    help="Show this hidden file or folder, such as ~/.ssh, read-only. May be repeated.",
-)
-@click.option("--network", is_flag=True, help="Share this machine's network, its local services included.")
-@no_wait_option
-@json_option
-@home_option
-@click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--preview", is_flag=True, help="Show the briefing and the diff. Ask nothing, and keep nothing.")
+@draft_options
 def command(
     folders: tuple[str, ...],
     name: str | None,
     claw_id: str | None,
-    readable: tuple[str, ...],
-    network: bool,
+    preview: bool,
     no_wait: bool,
     as_json: bool,
     argv: tuple[str, ...],
+    **reach: Any,
 ) -> None:
-    """Run any command on a draft of this folder, then confirm what it changed.
+    """Run any command on a draft of your files, then confirm what it changed.
 
     The command sees its own writes, and your files stay untouched. When it ends, the difference becomes one proposal.
+    With --draft, nothing is proposed until you ask, or press Ctrl-] while it runs.
 
     \b
     Examples:
       sentinel try -- prettier --write .
-      sentinel try --claw claude --network -- claude
-      sentinel try --in ~ --network -- sh install.sh
+      sentinel try --preview -- mv *.pdf ~/Documents/
+      sentinel try --allow example.org -- sh install.sh
       sentinel try --draft upgrade -- npm update
     """
+    if preview and (name is not None or no_wait or as_json):
+        raise click.UsageError("--preview keeps and proposes nothing, so it takes no --draft, --no-wait or --json")
+    from sentinel_client.commands import asking
     from sentinel_client.drafts import proposing, running, telling
     from sentinel_client.drafts.store import Draft
+    from sentinel_client.sandbox.setup import Command
 
-    places, program = locations(), os.path.basename(argv[0].rstrip("/"))[:200] or "command"
-    stem = re.sub(r"\W+", "-", claw_id or program).strip("-")[:30] or "draft"
-    draft = Draft(places, f"{stem}-{os.urandom(3).hex()}" if name is None else name)
+    places, is_named = locations(), name is not None
     proposing.kept(places)
-    if not draft.load():
-        draft.begin(claw_id or program, lasting=bool(claw_id))
-    elif claw_id not in (None, draft.record["claw_id"]):
-        raise click.UsageError(f'the draft "{draft.name}" belongs to another Claw; leave --claw out to go on in it')
-    if not folders and not draft.covers(os.getcwd()):
-        folders = (os.getcwd(),)
+    claw_id, lasting = running.claw_for(places, name, claw_id, argv[0])
+    draft = Draft(places, running.new_name(claw_id) if name is None else name)
     with refusals():
-        confinement = proposing.confine(draft, folders)
-
-    with draft.held():
-        draft.load()
-        try:
-            code, at_home = running.run(draft, running.Command(argv, folders, readable, network), confinement)
-        finally:
-            if not draft.record["commands"]:
-                draft.discard()
-        telling.tell_home(draft, at_home)
-        if code or name is not None:
-            telling.set_aside(draft, code, named=name is not None)
-        proposal = telling.hand_in(draft)
-    telling.see_through(draft, proposal, no_wait=no_wait, as_json=as_json)
+        ran = running.run(
+            draft,
+            Command(argv, claw_id, long_lived=is_named, **reach),
+            folders,
+            lasting=lasting,
+            say=telling.say,
+            on_key=(lambda: telling.review(draft)) if is_named else None,
+        )
+    if ran.has_joined:
+        raise click.exceptions.Exit(ran.code)
+    if preview:
+        telling.preview(draft, ran.code)
+    if is_named or (ran.code and (no_wait or as_json or not asking.can_ask())):
+        with draft.turn():
+            telling.set_aside(draft, ran.code, named=is_named)
+    telling.finish(draft, ran.code, no_wait=no_wait, as_json=as_json)

@@ -1,125 +1,180 @@
-"""Handing a draft in as a proposal, and taking in what became of that."""
+"""Handing a draft in as a proposal."""
 
-import os
-from collections.abc import Collection, Iterable
-from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, cast
 
-from sentinel.protocol.errors import Conflict, SentinelError, WrongState
+from sentinel.merge.entries import is_within
+from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted, SentinelError, UnknownProposal, WrongState
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement, Proposal
 from sentinel.protocol.plan import DraftReport, Loss, Plan
-from sentinel_client.drafts.baseline import accept_expected
-from sentinel_client.drafts.difference import compare
-from sentinel_client.drafts.planning import Planner
-from sentinel_client.drafts.store import Draft, InUse, sweep
+from sentinel.protocol.text import show_path
+from sentinel_client.drafts import advancing, files, outcomes
+from sentinel_client.drafts.comparison import compare
+from sentinel_client.drafts.landing import Landing
+from sentinel_client.drafts.store import Damaged, Draft, sweep
+from sentinel_client.sandbox import control
 from sentinel_client.sdk import blocking, flows
 
-_OPEN = ("pending", "executing")
-_RAN = ("committed", "rolled_back", "rollback_failed")
-_MOST_ATTEMPTS = 4
+_MOST_ATTEMPTS = 8
+
+Send = Callable[[Plan, set[str]], Proposal | None]  # also gets a hash of each change
 
 
 class Findings(NamedTuple):
     changes: int
-    conflicts: list[str]
-    lost: dict[Loss, list[str]]
+    report: DraftReport
+    leaves_work_out: bool  # other than by the person's choice
+    remarks: list[str]
     proposal: Proposal | None = None
 
     @property
     def nothing(self) -> bool:
-        return not (self.changes or self.conflicts or self.stranded)
-
-    @property
-    def stranded(self) -> bool:
-        """Whether the draft holds work that no proposal can carry."""
-        return "hidden" in self.lost or "unreachable" in self.lost
+        return not (self.changes or self.leaves_work_out)
 
 
-def confine(draft: Draft, folders: Iterable[str] = ()) -> Confinement:
-    """Asks the gate whether the draft's Claw may propose at all, and in these folders."""
-    wish = {"claw_id": draft.record["claw_id"], "folders": list(map(os.path.realpath, folders))}
-    answer: Confinement = blocking.call(draft.places.approver_socket, "claw.confine", **wish)
+def confine(places: Locations, claw_id: str, folders: Iterable[str] = ()) -> Confinement:
+    """Asks the gate whether the Claw may propose at all, and in these folders."""
+    answer: Confinement = blocking.call(places.approver_socket, "claw.confine", claw_id=claw_id, folders=list(folders))
     return answer
 
 
-def take_stock(draft: Draft) -> Findings:
-    """Of a held draft that is not proposed yet. What is seen now tells later what the person has changed."""
-    with compare(draft) as difference:
-        difference.baseline.remember(difference.unchanged())
-        return Findings(len(Planner(difference).targets), sorted(difference.conflicts), difference.scan.lost)
-
-
-def propose(draft: Draft, *, despite_conflicts: bool = False, without: Collection[str] = ()) -> Findings:
-    """The draft must be held. It is handed in on the Claw's own socket, so as confined and under its rules."""
-    record = draft.record
-    draft.start_sync()
-    for _ in range(_MOST_ATTEMPTS):
-        with compare(draft, despite_conflicts=despite_conflicts, without=without) as difference:
-            targets = (planner := Planner(difference)).targets
-            findings = Findings(len(targets), sorted(difference.conflicts), difference.scan.lost)
-            if not targets:
-                return findings
-            socket = Path(confine(draft)["socket_folder"], draft.places.claw_socket.name)
-            report = DraftReport(commands=record["commands"], lost=findings.lost, damaged=record["damaged"])
-            report["overridden" if despite_conflicts else "conflicts"] = findings.conflicts
-            plan = Plan(claw_id=record["claw_id"], operation_type="try", targets=[*targets], draft=report)
-            proposal = blocking.run(socket, flows.submit(plan, None))
-            # From here on the daemon notices a change. One that came just before would be briefed as the original.
-            if not (proposal["state"] == "pending" and difference.is_outdated() and withdraw(draft, proposal["id"])):
-                break
-    else:
-        raise Conflict("files that the draft changes keep changing outside it; stop what writes to them")
-    unchanged = difference.unchanged()
-    difference.baseline.remember(unchanged)
-    difference.baseline.expect(unchanged, difference.news, planner.detours)
-    record["proposals"].append(proposal["id"])
-    left_out = without or findings.stranded or (findings.conflicts and not despite_conflicts)
-    record["proposal"], record["proposed_whole"] = proposal["id"], not left_out
-    draft.save()
-    return findings._replace(proposal=proposal)
-
-
-def withdraw(draft: Draft, proposal_id: str) -> bool:
-    with suppress(WrongState):
-        return bool(blocking.call(draft.places.approver_socket, "proposal.withdraw", id=proposal_id))
-    return False
-
-
-def catch_up(draft: Draft) -> bool:
-    """Take in the outcome of a held draft's proposal. Returns whether all of the draft has landed, and it is gone."""
-    record, socket = draft.record, draft.places.approver_socket
-    if not record["proposal"]:
-        return False
-    headers = blocking.call(socket, "proposal.list", id_prefix=record["proposal"], limit=1)["proposals"]
-    state = headers[0]["state"] if headers else None
-    if state in _OPEN:
-        return False
-    if state == "committed" and record["proposed_whole"]:
-        proposal: Proposal = blocking.call(socket, "proposal.get", id=record["proposal"])
-        if all(each["status"] == "done" and not each.get("amended") for each in proposal["operations"]):
-            draft.discard()
-            return True
-    if state in _RAN:
-        accept_expected(draft)
-    record["proposal"] = None
-    draft.save()
-    return False
-
-
 def kept(places: Locations) -> list[Draft]:
+    """All drafts, once those that have landed are gone."""
     sweep(places)
-    return tidy(Draft.all(places))
+    return [draft for draft in Draft.all(places) if not outcomes.tidy(draft)]
 
 
-def tidy(drafts: Iterable[Draft]) -> list[Draft]:
-    """Those that are left once the ones that have landed are gone."""
-    left = []
-    for draft in drafts:
-        if draft.record["proposal"]:
-            with suppress(InUse, SentinelError), draft.held():  # without a daemon it stays as it is
-                if not draft.load() or catch_up(draft):
-                    continue
-        left.append(draft)
-    return left
+@contextmanager
+def compared(draft: Draft, *, force: bool = False) -> Iterator[Landing]:
+    """In one's turn. This also records the base of what the last command changed, before you can change it."""
+    with compare(draft) as comparison:
+        yield Landing(comparison, force=force)
+
+
+def take_stock(draft: Draft) -> Findings:
+    with compared(draft) as landing:
+        return findings_of(draft, landing)
+
+
+def still_whole(draft: Draft) -> Findings | None:
+    """The proposal that waits, if the draft has ended and holds nothing else."""
+    with compared(draft) as landing:
+        if not landing.count or landing.hashes() != set(draft.record.offered):
+            return None
+        findings = findings_of(draft, landing)
+    draft.record.proposed_whole = landing.is_whole
+    draft.save()
+    draft.make_durable()
+    return findings._replace(
+        proposal=blocking.call(draft.places.approver_socket, "proposal.get", id=draft.record.proposal)
+    )
+
+
+def findings_of(draft: Draft, landing: Landing) -> Findings:
+    report = landing.report()
+    if draft.is_running():
+        with suppress(control.NotRunning):
+            report["network"] = outcomes.joined(draft.record.network, control.network_report(draft.folder))
+    return Findings(landing.count, report, landing.leaves_work_out, [*landing.remarks])
+
+
+def propose(
+    draft: Draft, *, despite_conflicts: bool = False, without: Collection[str] = (), only_if_new: bool = False
+) -> Findings:
+    """In one's turn. With `only_if_new`, there is no proposal if the last one offered all of these changes."""
+    record = draft.record
+
+    def submit(plan: Plan, hashes: set[str]) -> Proposal | None:
+        if only_if_new and hashes.issubset(record.offered):
+            return None
+        proposal = blocking.run(draft.places.approver_socket, flows.submit(plan, None))
+        record.offered = sorted(hashes)
+        return proposal
+
+    findings, landing, later = _offer(draft, submit, despite_conflicts, without, note=True)
+    if findings.proposal:
+        draft.write("landing", {"proposal": findings.proposal["id"], **later})
+        landing.repositories.submitted(landing.git, findings.proposal["id"])
+        record.proposals.append(findings.proposal["id"])
+        record.proposal, record.proposed_whole = findings.proposal["id"], landing.is_whole and not draft.is_running()
+        draft.save()
+    return findings
+
+
+def preview(draft: Draft) -> tuple[Findings, str]:
+    """In one's turn. Also gives the briefing that a proposal would have."""
+    summaries = [""]
+
+    def ask(plan: Plan, _: set[str]) -> None:
+        summaries.append(blocking.call(draft.places.approver_socket, "proposal.preview", plan=plan)["summary"])
+
+    return _offer(draft, ask, False, (), note=False)[0], summaries[-1]
+
+
+def _offer(
+    draft: Draft, send: Send, force: bool, without: Collection[str], *, note: bool
+) -> tuple[Findings, Landing, dict[str, Any]]:
+    """What the daemon refuses is left out and named, and the rest is offered again."""
+    most, refused = confine(draft.places, draft.record.claw_id)["most_operations"], dict[str, Loss]()
+    for _ in range(_MOST_ATTEMPTS):
+        with compare(draft, most) as comparison:
+            landing = Landing(comparison, force=force, without=without, refused=refused)
+            if landing.unmatched:
+                raise InvalidParams(f"--without {show_path(landing.unmatched[0])}: the draft changes nothing there")
+            if not landing.count:
+                return findings_of(draft, landing), landing, {}
+            targets, later = landing.targets(), {}
+            hashes = landing.hashes() if draft.record.lasting else set()  # only an agent asks for what is new
+            if note:
+                rows, _ids = advancing.rows_of(comparison, landing.merge, "drafted", landing.actions.numbers)
+                later = {"rows": rows, "trace": comparison.trace}
+        findings, expected = findings_of(draft, landing), landing.expected()
+        plan = Plan(claw_id=draft.record.claw_id, operation_type="try", targets=cast(Any, targets))
+        plan["draft"], plan["expect"] = findings.report, expected
+        try:
+            return findings._replace(proposal=send(plan, hashes)), landing, later
+        except (Conflict, NotPermitted, InvalidParams) as error:
+            if all(map(_is_as_expected, expected)):
+                refused |= _to_leave_out(draft, landing, error, refused)
+        finally:
+            files.remove_tree(draft.folder / "outbox")
+    raise Conflict("files that the draft changes keep changing outside it; stop what writes to them")
+
+
+def _is_as_expected(expected: tuple[str, int, int]) -> bool:
+    info = files.look_at(expected[0])
+    return expected[1:] == ((info.st_ino, info.st_ctime_ns) if info else (0, 0))
+
+
+def _to_leave_out(draft: Draft, landing: Landing, error: SentinelError, already: Collection[str]) -> dict[str, Loss]:
+    """Raises the error if there is nothing to leave out, or if the gate refuses a change in the current folder."""
+    paths = [landing.path_of(problem["index"]) for problem in error.problems]
+    is_gate = isinstance(error, NotPermitted)
+    if set(paths) <= set(already) or (is_gate and any(is_within(path, draft.record.cwd) for path in paths)):
+        raise error
+    return dict.fromkeys(paths, "refused" if is_gate else "unreachable")
+
+
+def withdraw(draft: Draft) -> bool:
+    """In one's turn. Take back the draft's proposal, unless it has been answered."""
+    with suppress(WrongState):
+        blocking.call(draft.places.approver_socket, "proposal.withdraw", id=draft.record.proposal)
+        outcomes.catch_up(draft)
+        return True
+    return False
+
+
+def withdraw_all(draft: Draft) -> None:
+    """Before a discard. The record may be damaged, and then the summary may still name its proposals."""
+    try:
+        draft.load()
+        proposal_ids = [draft.record.proposal] if draft.record.proposal else []
+    except Damaged:
+        proposal_ids = []
+        with suppress(Damaged, KeyError, TypeError):
+            proposal_ids = draft.read("summary")["proposals"][-1:]
+    for proposal_id in proposal_ids:
+        with suppress(WrongState, UnknownProposal):
+            blocking.call(draft.places.approver_socket, "proposal.withdraw", id=proposal_id)

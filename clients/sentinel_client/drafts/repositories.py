@@ -128,10 +128,12 @@ class Repositories:
                     self._bases.save(Path(folder), base)
             shutil.rmtree(pending)
 
-    def sync(self) -> Synced:
+    def sync(self, *, copies_only: bool = False) -> Synced:
         """The draft's processes must stand still until the result has been applied."""
         synced = Synced()
         for folder in self._bases.folders():
+            if copies_only and not self._layers.in_copy(folder):
+                continue
             if not (base := self._bases.load(folder)) or not self._layers.exists(folder):
                 continue
             try:

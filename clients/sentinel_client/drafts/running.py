@@ -1,143 +1,167 @@
-"""Running a command on a draft."""
+"""Running a command on a draft, or beside the one that already runs there."""
 
-import fcntl
 import os
+import re
 import shlex
-import struct
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from sentinel.protocol.errors import SentinelError
+import click
+
+from sentinel.merge.entries import is_within
+from sentinel.protocol.errors import InvalidParams, SentinelError
+from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement
-from sentinel.protocol.text import clip, show_path
-from sentinel_client.drafts import renames
-from sentinel_client.drafts.baseline import Baseline
-from sentinel_client.drafts.elsewhere import Elsewhere
-from sentinel_client.drafts.ownership import survey
-from sentinel_client.drafts.store import Draft, now_ns, remove_tree
-from sentinel_client.sandbox import entry, git, namespaces, programs, streams, supervisor
-from sentinel_client.sandbox.launch import Sandbox, bubblewrap
-from sentinel_client.sandbox.terminal import PrivateTerminal
-from sentinel_client.sandbox.old_view import View
+from sentinel.protocol.text import clip
+from sentinel_client.drafts import files, outcomes, placing, proposing, syncing
+from sentinel_client.drafts.recording import Walk
+from sentinel_client.drafts.store import Draft, Record, boot
+from sentinel_client.sandbox import control, session
+from sentinel_client.sandbox.claw_home import ClawHome
+from sentinel_client.sandbox.layout import hidden_paths
+from sentinel_client.sandbox.setup import Command, Ending, Storage
 
-_GET_FLAGS, _ENCRYPTED = 0x8008_6601, 0x800
-# They name sockets that are out of reach, and a program that finds them set would wait or fail.
-_DESKTOP_VARIABLES = (
-    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "SESSION_MANAGER", "SSH_AUTH_SOCK",
-    "SSH_AGENT_PID", "GPG_AGENT_INFO", "GPG_TTY", "TMUX", "TMUX_PANE", "STY", "NOTIFY_SOCKET",
-)  # fmt: skip
+Say = Callable[[str], None]
+
+_MOST_COMMANDS, _MOST_OWN = 200, 1_000
+_SECONDS_BETWEEN_LOOKS = 0.05
 
 
-@dataclass(frozen=True)
-class Command:
-    argv: Sequence[str]
-    folders: Sequence[str]
-    readable: Sequence[str]
-    network: bool
+class Ran(NamedTuple):
+    code: int
+    has_joined: bool = False  # another command had the draft running, and still sees to it
 
 
-def run(draft: Draft, command: Command, confinement: Confinement) -> tuple[int, str]:
-    """The draft must be held. Returns the exit code, and what was written elsewhere in the home."""
-    isolation, record = bubblewrap(command.network), draft.record
-    folders = _outermost([*map(Path, record["folders"]), *_folders(command, confinement, draft)])
-    view = View(draft.places, confinement, folders, command.readable, command.argv[0])
-    tops = dict.fromkeys([*folders, *(Path(each).resolve() for each in command.folders)])
-    found = survey(tops, set(map(str, {*view.absent, *view.hidden})))
-    Baseline(draft).remember_folders(found.folders)
-    if record["lasting"]:
-        elsewhere = Elsewhere.of_claw(draft.places, record["claw_id"])
-    else:
-        elsewhere = Elsewhere(draft.folder / "elsewhere", lasting=False)
+def new_name(claw_id: str) -> str:
+    stem = re.sub(r"\W+", "-", claw_id).strip("-")[:30] or "draft"
+    return f"{stem}-{os.urandom(3).hex()}"
 
-    def prepare() -> None:
-        try:
-            namespaces.enter(running)
-        except OSError as error:
-            cause = "this Claw's other run cannot be joined" if running else namespaces.user_namespace_remedy()
-            raise SentinelError(f"the sandbox could not be made ({error.strerror}).\n{cause}") from None
-        for folder in found.foreign_folders:
-            draft.layer.make_folder(folder)
-        view.mount(draft.layer, elsewhere.layers, joined=bool(running))
-        entry.close_abstract_sockets()
 
-    record["folders"] = list(map(str, folders))
-    record["hidden"] = sorted({*record["hidden"], *(str(path) for path in view.hidden if _below(path, folders))})
-    remove_tree(draft.folder / "work")
-    _require_xattrs(draft)
-    draft.note_command(clip(shlex.join(command.argv), 1000))
-    began, inputs = now_ns(), streams.substitute_inputs(command.argv)
-    with renames.log_of(draft).open("ab") as log, elsewhere.starting() as running:
-        try:
-            sandbox = Sandbox(
-                [*isolation, "--as-pid-1", *view.arguments()],
-                [supervisor.__file__, str(log.fileno()), str(found.foreign_files), *command.argv],
-                _environment(draft),
-                prepare,
-                PrivateTerminal.if_wanted(),
-                [log.fileno(), *inputs],
-            )
-        except SentinelError as error:
-            record["commands"].pop()
+def claw_for(places: Locations, name: str | None, asked: str | None, program: str) -> tuple[str, bool]:
+    """The Claw that a command acts as, and whether its own files last. A kept draft has its Claw already."""
+    if name is not None and (draft := Draft(places, name)).exists():
+        draft.load()
+        if asked not in (None, draft.record.claw_id):
+            raise click.UsageError(f'the draft "{name}" belongs to another Claw; leave --claw out to go on in it')
+        return draft.record.claw_id, draft.record.lasting
+    return asked or os.path.basename(program.rstrip("/"))[:200] or "command", bool(asked)
+
+
+def run(
+    draft: Draft,
+    command: Command,
+    named_folders: Collection[str],
+    *,
+    lasting: bool,
+    say: Say,
+    on_start: Callable[[Say], None] | None = None,
+    on_key: Callable[[], None] | None = None,
+    key: str | None = None,
+) -> Ran:
+    """The draft need not exist yet. `named_folders` are those of --in."""
+    named = [os.path.realpath(folder) for folder in named_folders]
+    confinement = proposing.confine(draft.places, command.claw_id, named or [os.getcwd()])
+    with ExitStack() as running, ExitStack() as turn:
+        while True:
+            turn.enter_context(draft.turn(begin=Record(command.claw_id, lasting, files.now_ns())))
+            if draft.is_running():
+                _check_may_join(draft, command, named)
+                turn.close()
+                with suppress(control.NotRunning):
+                    return Ran(control.join(draft.folder, command.argv), has_joined=True)
+                time.sleep(_SECONDS_BETWEEN_LOOKS)  # it has just ended
+            elif not outcomes.wait_while_it_runs(draft):
+                break
+            turn.close()
+
+        def started(say_inside: Say) -> None:
+            if_not_started.pop_all()
+            turn.close()
+            walk.start()
+            if on_start:
+                on_start(say_inside)
+
+        with ExitStack() as if_not_started:
+            if_not_started.callback(_take_back, draft, list(draft.record.commands))
+            command, storage, walk = _prepare(draft, command, named, confinement, say)
+            began_ns = draft.record.ran_ns
+            running.enter_context(draft.running())
+            ending = session.run(draft.places, confinement, command, storage, on_start=started, on_key=on_key, key=key)
+        draft.walked = {began_ns: walk.stop()}
+        with draft.turn():
+            _note_ending(draft, ending)
+            running.close()
+        return Ran(ending.code)
+
+
+def _check_may_join(draft: Draft, command: Command, named: Collection[str]) -> None:
+    record = draft.record
+    is_covered = all(any(is_within(folder, top) for top in (*record.copies, *record.overlaid)) for folder in named)
+    asks_more = command.readable or command.network or command.allow or command.ports
+    if asks_more or command.files or not is_covered or not set(command.hide) <= set(record.hide):
+        raise InvalidParams(
+            f'the draft "{draft.name}" is running, and a command that joins it has the sandbox of the first. '
+            "Give no other option than --draft."
+        )
+
+
+def _prepare(
+    draft: Draft, command: Command, named: list[str], confinement: Confinement, say: Say
+) -> tuple[Command, Storage, Walk]:
+    """Bring the draft up to date, give it the folders of this command, and begin to record their base."""
+    record, cwd = draft.record, os.getcwd()
+    folders = list(dict.fromkeys([*record.folders, *placing.folders_for(cwd, named)]))
+    tops = placing.with_repositories(folders)
+    # What was hidden once is not in a copy, and so it stays hidden.
+    command = replace(command, hide=list(dict.fromkeys([*record.hide, *command.hide])))
+    hidden = hidden_paths(draft.places, confinement, command, [*map(Path, {*folders, *tops})])
+    if record.commands:
+        for line in syncing.sync(draft).lines():
+            say(line)
+    record.folders, record.hide, record.cwd = folders, list(command.hide), cwd
+    record.hidden = sorted({*record.hidden, *map(str, hidden)})
+    git_entries, remarks = placing.add(draft, tops, wants_copy=command.long_lived)
+    for line in remarks:
+        say(line)
+
+    draft.forget("start")
+    record.commands = [*record.commands[-_MOST_COMMANDS:], clip(shlex.join(command.argv), 1000)]
+    record.ran_ns, record.exit_code, record.unsynced_in, record.proposed_whole = files.now_ns(), None, boot(), False
+    record.still_running, record.half_written = [], []
+    draft.save()
+    walk = Walk(draft, record.overlaid, {*record.hidden, *record.copies})
+    syncing.record_repositories(draft, [*git_entries, *(path for path in walk.entries if path.endswith("/.git"))])
+    copies = {Path(top): Path(copy) for top, copy in draft.copies.items()}
+    return command, Storage(draft.name, draft.folder, [*map(Path, record.overlaid)], copies, record.lasting), walk
+
+
+def _take_back(draft: Draft, commands: list[str]) -> None:
+    """The command never started."""
+    with suppress(OSError, SentinelError):
+        if not commands:
+            draft.discard()
+        elif draft.record.commands != commands:
+            draft.record.commands, draft.record.exit_code = commands, 0
             draft.save()
-            cause = "no overlay" in error.message and namespaces.overlay_problem(draft.folder)
-            raise (SentinelError(f"nothing was run. {cause}") if cause else error) from None
-        elsewhere.announce(sandbox.process.pid)
-    for start_feeding in inputs.values():
-        start_feeding()
-    code = sandbox.finish()
-    elsewhere.leave()
-    return code, elsewhere.written_at_home(began)
 
 
-def _folders(command: Command, confinement: Confinement, draft: Draft) -> list[Path]:
-    """Those that were named, and their repositories, without which a commit could not land."""
-    roots = [Path(root).resolve() for root in ["/"] * (confinement["roots"] is None) + (confinement["roots"] or [])]
-    folders = [Path(folder).resolve() for folder in command.folders]
-    for folder in folders:
-        if not folder.name:
-            raise SentinelError("nothing was run: / cannot be drafted. Name with --in the folders that are to change.")
-        if _is_encrypted(folder) and not _is_encrypted(draft.folder):
-            raise SentinelError(
-                f"nothing was run: {show_path(str(folder))} is encrypted, and its draft would not be. "
-                "Set STARLIGHT_HOME to an encrypted folder."
-            )
-    repositories = (each for folder in folders for each in git.repository_of(folder))
-    return folders + [each for each in repositories if any(map(each.is_relative_to, roots))]
+def _note_ending(draft: Draft, ending: Ending) -> None:
+    record = draft.record
+    record.exit_code = ending.code
+    record.still_running, record.half_written = list(ending.still_running), list(ending.half_written)
+    record.network = outcomes.joined(record.network, ending.network)
+    if record.lasting:
+        written = (path for path, _ in ClawHome(draft.places, record.claw_id).written(record.ran_ns))
+        record.claws_own = sorted({*record.claws_own, *map(_own_place, written)})[:_MOST_OWN]
+    draft.save()
 
 
-def _is_encrypted(folder: Path) -> bool:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        return bool(struct.unpack_from("i", fcntl.ioctl(descriptor, _GET_FLAGS, bytes(8)))[0] & _ENCRYPTED)
-    except OSError:
-        return False
-    finally:
-        os.close(descriptor)
-
-
-def _outermost(folders: list[Path]) -> list[Path]:
-    return [folder for folder in dict.fromkeys(folders) if not _below(folder, folders)]
-
-
-def _below(path: Path, folders: Iterable[Path]) -> bool:
-    return not set(path.parents).isdisjoint(folders)
-
-
-def _require_xattrs(draft: Draft) -> None:
-    """Without them an overlay mounts, and cannot record that a folder was made anew."""
-    try:
-        os.setxattr(draft.folder, "user.sentinel", b"")
-    except OSError:
-        raise SentinelError(f"nothing was run. {namespaces.overlay_problem(draft.folder)}") from None
-
-
-def _environment(draft: Draft) -> dict[str, str]:
-    return {
-        **{name: value for name, value in os.environ.items() if name not in _DESKTOP_VARIABLES},
-        "PATH": os.pathsep.join(dict.fromkeys([*os.get_exec_path(), str(programs.commands_folder())])),
-        "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # a drafted folder is a mount, and its repository may lie above it
-        "STARLIGHT_HOME": str(draft.places.home),
-        "SENTINEL_CLAW": draft.record["claw_id"],
-        "SENTINEL_DRAFT": draft.name,
-    }
+def _own_place(path: str) -> str:
+    """A Claw's file stands for its program's whole folder, such as ~/.claude or ~/.config/tool."""
+    home = re.escape(str(Path.home().resolve()))
+    found = re.match(rf"{home}(?:/\.config|/\.cache|/\.local/[^/]+)?/[^/]+|/tmp/[^/]+", path)
+    return found[0] if found else path

@@ -1,56 +1,79 @@
-"""Where drafts are kept: a folder each, with the overlay's layer and a record."""
+"""Where drafts are kept: a folder each, with a record. Nothing outside this package reads that record.
+
+    record.json   what ran, and where            upper/     the layer of every overlay
+    base.json     the base                       copies/    the private copies
+    texts         the base's texts               tmp/       the commands' $TMPDIR
+    landing.json  what its proposal would do     log        the commands' renames
+    summary.json  what a purge needs to know
+
+Three locks say who may do what. Whoever uses a draft shares the lock on its folder, which a discard or a purge needs
+alone. `turn` is held briefly, to read or change the draft. `running` is held by the `try` whose command runs in it.
+"""
 
 import fcntl
 import itertools
 import json
 import os
 import re
-import shutil
-import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from threading import Thread
-from typing import Any, TypedDict
+from typing import Any
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
+from sentinel.protocol.plan import NetworkReport
+from sentinel.protocol.space import disk_usage
 from sentinel.protocol.text import escape
+from sentinel_client.drafts import files
+from sentinel_client.drafts.repositories import Repositories
 from sentinel_client.sandbox import namespaces
-from sentinel_client.sandbox.overlays import Layer
 
+FORMAT = 3
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
 _SECONDS_TO_REMOVE = 600
-_BLOCK, _SMALL_DRAFT = 4096, 2 << 20
-_CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
+_MOST_REMOVED_AT_ONCE = 3_000
 
 
 class InUse(SentinelError):
     pass
 
 
-class Record(TypedDict):
+class Damaged(SentinelError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f'the record of the draft "{name}" is damaged; `sentinel draft discard {name}` removes it')
+
+
+@dataclass
+class Record:
     claw_id: str
-    lasting: bool  # what is written elsewhere lasts for the Claw
+    lasting: bool  # /tmp and the home's dot-entries are the Claw's own
     began_ns: int
-    ran_ns: int  # when the last command started. The daemon's purge reads this, and `proposals`.
-    proposals: list[str]
-    folders: list[str]
-    hidden: list[str]  # what the commands could not see in those
-    commands: list[str]
-    unsynced_in: str | None  # the boot in which it was written and not yet synced
-    damaged: bool
-    proposal: str | None  # the last one, until its outcome has been taken in
-    proposed_whole: bool  # that proposal holds all that the draft does
+    format: int = FORMAT
+    ran_ns: int = 0  # when the last command started
+    cwd: str = ""
+    folders: list[str] = field(default_factory=list)  # the work trees, the current folders and those of --in
+    overlaid: list[str] = field(default_factory=list)
+    copies: list[str] = field(default_factory=list)  # the folders that have a private copy, by its number
+    hide: list[str] = field(default_factory=list)  # as --hide gave them
+    hidden: list[str] = field(default_factory=list)  # all that a command could not see
+    commands: list[str] = field(default_factory=list)
+    exit_code: int | None = 0  # of the last command. None until it has ended, and for ever if `try` was killed.
+    still_running: list[str] = field(default_factory=list)
+    half_written: list[str] = field(default_factory=list)
+    claws_own: list[str] = field(default_factory=list)
+    network: NetworkReport = field(default_factory=NetworkReport)
+    unsynced_in: str | None = None  # the boot in which it was written and not yet synced
+    damaged: bool = False  # by a crash before it was synced
+    proposals: list[str] = field(default_factory=list)
+    proposal: str | None = None  # the last one, until its outcome has been taken in
+    proposed_whole: bool = False  # that proposal holds all that the draft does
+    offered: list[str] = field(default_factory=list)  # a hash of each change that it holds
 
 
-def now_ns() -> int:
-    """No file that is changed from now on gets an earlier time."""
-    return time.clock_gettime_ns(_CLOCK_OF_FILES)
-
-
-def _boot() -> str:
+def boot() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
@@ -63,96 +86,152 @@ class Draft:
         self.name = name
         self.places = places
         self.folder = places.drafts.resolve() / name
-        self.layer = Layer(self.folder)
+        self.upper = f"{self.folder}/upper"
+        self.walked: dict[int, Any] = {}  # what this process recorded beside a command, by the time of its start
 
     @classmethod
     def all(cls, places: Locations) -> list["Draft"]:
-        """Oldest first."""
-        drafts = [cls(places, path.parent.name) for path in places.drafts.glob("[!.]*/record.json")]
-        return sorted(filter(cls.load, drafts), key=lambda draft: draft.record["began_ns"])
+        """Damaged ones too. None is loaded."""
+        drafts = (cls(places, path.name) for path in sorted(places.drafts.glob("*")) if _NAME.fullmatch(path.name))
+        return [draft for draft in drafts if draft.exists()]
 
     @classmethod
     def find(cls, places: Locations, name: str) -> "Draft":
-        if not (draft := cls(places, name)).load():
+        if not (draft := cls(places, name)).exists():
             raise SentinelError(f'there is no draft "{name}"; `sentinel draft list` shows those that there are')
         return draft
 
-    def load(self) -> bool:
-        if record := self.read("record"):
-            self.record = record
-            self.record["damaged"] |= record["unsynced_in"] not in (None, _boot())
-        return bool(record)
+    def exists(self) -> bool:
+        return any(os.path.lexists(self.folder / name) for name in ("record.json", "upper", "copies"))
 
-    def begin(self, claw_id: str, *, lasting: bool) -> None:
-        self.record = Record(
-            claw_id=claw_id,
-            lasting=lasting,
-            began_ns=now_ns(),
-            ran_ns=0,
-            proposals=[],
-            folders=[],
-            hidden=[],
-            commands=[],
-            unsynced_in=None,
-            damaged=False,
-            proposal=None,
-            proposed_whole=False,
-        )
+    @property
+    def copies(self) -> dict[str, str]:
+        """Each folder that has a private copy, and where that is."""
+        return {top: f"{self.folder}/copies/{number}" for number, top in enumerate(self.record.copies)}
 
-    def covers(self, path: str) -> bool:
-        return any(map(Path(path).is_relative_to, self.record["folders"]))
+    def repositories(self) -> Repositories:
+        copies = {Path(top): Path(copy) for top, copy in self.copies.items()}
+        return Repositories(self.folder / "repositories", self.name, Path(self.upper), copies, self.record.began_ns)
+
+    def load(self) -> None:
+        from sentinel_client.drafts.upgrading import upgraded
+
+        try:
+            stored = self.read("record")
+            if stored.get("format", FORMAT) > FORMAT:
+                raise SentinelError(f'the draft "{self.name}" was made by a newer Sentinel')
+            self.record = Record(**stored) if "format" in stored else upgraded(self, stored)
+            if any(type(getattr(self.record, name)) is not type(usual) for name, usual in _USUAL.items()):
+                raise TypeError
+        except (AttributeError, KeyError, TypeError):
+            raise Damaged(self.name) from None
+        self.record.damaged |= self.record.unsynced_in not in (None, boot())
 
     def save(self) -> None:
-        self.write("record", self.record, durably=True)
+        self.write("summary", {"ran_ns": self.record.ran_ns, "proposals": self.record.proposals}, durably=False)
+        self.write("record", asdict(self.record))
 
     def read(self, part: str) -> Any:
-        with suppress(FileNotFoundError, ValueError):  # a crash may have emptied what was not written durably
+        try:
             return json.loads((self.folder / f"{part}.json").read_bytes())
-        return None
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError):
+            raise Damaged(self.name) from None
 
-    def write(self, part: str, value: object, *, durably: bool = False) -> None:
-        with (new := self.folder / "new.json").open("w") as file:
-            file.write(json.dumps(value))
+    def write(self, part: str, value: object, *, durably: bool = True) -> None:
+        with (new := self.folder / f"{part}.new").open("w") as file:
+            file.write(json.dumps(value, separators=(",", ":"), check_circular=False))
             file.flush()
             if durably:
                 os.fsync(file.fileno())
         new.replace(self.folder / f"{part}.json")
 
+    def forget(self, part: str) -> None:
+        (self.folder / f"{part}.json").unlink(missing_ok=True)
+
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """One process at a time mounts, reads or removes a draft."""
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        lock = os.open(self.folder, os.O_RDONLY)
+    def turn(self, *, wait: bool = True, begin: Record | None = None) -> Iterator[None]:
+        """Load the record, and be the only one to read or change the draft. With `begin`, it need not exist yet."""
+        while True:
+            if begin:
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            else:
+                self.find(self.places, self.name)
+            with (
+                suppress(_Gone),
+                self._locked(self.folder, fcntl.LOCK_SH, wait),
+                self._locked(self.folder / "turn", fcntl.LOCK_EX, wait),
+            ):
+                if begin and not self.exists():
+                    self.record = begin
+                    self.save()
+                else:
+                    self.load()
+                yield
+                return
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Enter this in one's turn."""
+        with self._locked(self.folder, fcntl.LOCK_SH, True), self._locked(self.folder / "running", fcntl.LOCK_EX, True):
+            yield
+
+    def is_running(self) -> bool:
+        try:
+            with self._locked(self.folder / "running", fcntl.LOCK_SH, False):
+                return False
+        except InUse:
+            return True
+        except _Gone:
+            return False
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """To discard it, even if it is damaged."""
+        with suppress(_Gone), self._locked(self.folder, fcntl.LOCK_EX, False):
+            yield
+            return
+        raise SentinelError(f'there is no draft "{self.name}"')
+
+    @contextmanager
+    def _locked(self, path: Path, kind: int, wait: bool) -> Iterator[None]:
+        try:
+            lock = os.open(path, os.O_RDONLY if path == self.folder else os.O_RDONLY | os.O_CREAT, 0o600)
+        except FileNotFoundError:
+            raise _Gone from None
         try:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, kind if wait else kind | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InUse(f'the draft "{self.name}" is in use by another command') from None
+            if not (path.exists() and os.path.samestat(os.fstat(lock), path.stat())):
+                raise _Gone
             yield
         finally:
             os.close(lock)
 
-    def note_command(self, command: str) -> None:
-        self.record["commands"].append(command)
-        self.record["ran_ns"] = now_ns()
-        self.record["unsynced_in"], self.record["proposed_whole"] = _boot(), False
-        self.save()
-
-    def start_sync(self) -> None:
-        """So that the disk works while the draft is read. A small draft may need no sync, if nothing has changed."""
-        totals = itertools.accumulate(info.st_size + _BLOCK for _, info in walk(self.layer.upper))
-        if self.record["unsynced_in"] and any(total > _SMALL_DRAFT for total in totals):
-            Thread(target=namespaces.sync_filesystem, args=(self.folder.parent,), daemon=True).start()
-
-    def sync(self) -> None:
-        if self.record["unsynced_in"]:
+    def make_durable(self) -> None:
+        if self.record.unsynced_in:
             namespaces.sync_filesystem(self.folder)
-            self.record["unsynced_in"] = None
-            self.save()
+            if not self.is_running():
+                self.record.unsynced_in = None
+                self.save()
 
     def discard(self) -> None:
-        """All at once: half a layer would be another change."""
-        remove_tree(self.folder.rename(self.folder.with_name(f".discarded-{os.urandom(8).hex()}")))
+        """All at once, because half a draft would be another change. Nobody waits for a large one to be removed."""
+        folder = self.folder.rename(self.folder.with_name(f".discarded-{os.urandom(8).hex()}"))
+        is_large = any(itertools.islice(files.walk(str(folder)), _MOST_REMOVED_AT_ONCE, None))
+        files.remove_tree(folder, wait=not is_large)
+
+
+class _Gone(Exception):
+    """The draft was discarded while its lock was awaited."""
+
+
+_USUAL = {
+    name: usual for name, usual in vars(Record("", False, 0)).items() if usual is not None and name != "exit_code"
+}
 
 
 def sweep(places: Locations) -> None:
@@ -160,31 +239,9 @@ def sweep(places: Locations) -> None:
     for folder in places.drafts.glob(".*"):
         with suppress(OSError):
             if time.time() - folder.stat().st_ctime > _SECONDS_TO_REMOVE:
-                remove_tree(folder)
+                files.remove_tree(folder, wait=False)
 
 
-def walk(top: str | Path, *, unlock: bool = False) -> Iterator[tuple[str, os.stat_result]]:
-    """All that lies below a folder, each folder before what it holds. No link is followed."""
-    folders = [str(top)]
-    while folders:
-        with suppress(OSError):
-            for entry in list(os.scandir(folders.pop())):
-                with suppress(OSError):
-                    info = entry.stat(follow_symlinks=False)
-                    if stat.S_ISDIR(info.st_mode):
-                        if unlock and info.st_mode & 0o700 != 0o700:
-                            os.chmod(entry.path, 0o700)
-                        folders.append(entry.path)
-                    yield entry.path, info
-
-
-def space(folder: Path) -> int:
-    return sum(info.st_size for _, info in walk(folder) if stat.S_ISREG(info.st_mode))
-
-
-def remove_tree(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # a command may leave folders that cannot be entered or changed, and an overlay does
-        for _ in walk(folder, unlock=True):
-            pass
-        shutil.rmtree(folder, ignore_errors=True)
+def usage(places: Locations) -> tuple[list[str], int]:
+    """The names of the drafts, and the space that they and the Claws' own files take. It waits for no lock."""
+    return [draft.name for draft in Draft.all(places)], disk_usage(places.drafts, places.private / "homes")

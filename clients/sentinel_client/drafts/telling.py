@@ -1,6 +1,5 @@
-"""What `try` and `draft propose` say and ask, from the end of the command to the exit code."""
+"""What `try`, `agent` and `draft propose` say and ask, from the end of the command to the exit code."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
@@ -9,38 +8,44 @@ import click
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
-from sentinel.protocol.messages import Proposal
 from sentinel.protocol.plan import LOSSES
-from sentinel.protocol.text import count, quoted, short_id, shorten_home
-from sentinel_client.commands import outcome
-from sentinel_client.commands.common import INTERRUPTED
-from sentinel_client.drafts import proposing
+from sentinel.protocol.text import count, escape, listed, quoted, short_id, show_size
+from sentinel_client.commands import asking, outcome
+from sentinel_client.drafts import live, outcomes, proposing
+from sentinel_client.drafts.progress import names
 from sentinel_client.drafts.proposing import Findings
-from sentinel_client.drafts.store import Draft
-from sentinel_client.sandbox.terminal import is_ours
-from sentinel_client.sdk import blocking
+from sentinel_client.drafts.store import Draft, usage
+from sentinel_client.sdk.wire import DaemonUnavailable
 
-_MOST_NAMED = 10
+_MUCH_SPACE, _MANY_DRAFTS = 1 << 30, 10
 
 
 def say(line: str) -> None:
     click.echo(line, err=True)
 
 
-def names(paths: Sequence[str]) -> str:
-    paths = list(dict.fromkeys(paths))
-    more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
-    return ", ".join(quoted(shorten_home(path)) for path in paths[:_MOST_NAMED]) + more
+def lines_about(findings: Findings) -> Iterator[str]:
+    """What is left out. A briefing says the same, so these are for when the person reads none here."""
+    report = findings.report
+    if report.get("damaged"):
+        yield "Warning: the machine went down while this draft was being written, so its files may be incomplete."
+    if jobs := report.get("still_running"):
+        yield f"Ended, since it was still running after the command: {listed(jobs, 5, escape)}"
+    for why, paths in report.get("lost", {}).items():
+        yield f"Not carried over, {LOSSES[why]}: {names(paths)}"
+    if conflicts := report.get("conflicts"):
+        yield f"Conflict: you have changed these too. Left as you have them: {names(conflicts)}"
+    if overridden := report.get("overridden"):
+        yield f"Conflict: you have changed these too. Proposed all the same: {names(overridden)}"
+    for path, process in report.get("in_use", {}).items():
+        yield f"Conflict: {escape(process)} has {names([path])} open for writing, so it is left as it is."
+    if not findings.proposal:
+        yield from findings.remarks
 
 
-def tell_findings(draft: Draft, findings: Findings, *, despite_conflicts: bool = False) -> None:
-    if draft.record["damaged"]:
-        say("Warning: the machine went down while this draft was being written, so its files may be incomplete.")
-    for what, paths in findings.lost.items():
-        say(f"Cannot carry over {LOSSES[what]}: {names(paths)}")
-    if findings.conflicts:
-        fate = "Proposed all the same" if despite_conflicts else "Left as you have it"
-        say(f"Conflict: changed outside the draft since it began. {fate}: {names(findings.conflicts)}")
+def tell(findings: Findings) -> None:
+    for line in lines_about(findings):
+        say(line)
 
 
 def tell_how_to_go_on(draft: Draft, findings: Findings | None = None) -> None:
@@ -49,85 +54,145 @@ def tell_how_to_go_on(draft: Draft, findings: Findings | None = None) -> None:
     for verb in ("diff", "propose", "discard"):
         say(f"  sentinel draft {verb} {draft.name}")
     say(f"  sentinel try --draft {draft.name} -- COMMAND")
+    _tell_of_space(draft.places)
 
 
-def hand_in(draft: Draft, *, despite_conflicts: bool = False, without: Sequence[str] = ()) -> Proposal:
-    """The draft must be held. Ends the program if there is nothing to propose."""
-    try:
-        with outcome.refusals():
-            findings = proposing.propose(draft, despite_conflicts=despite_conflicts, without=without)
-    except BaseException as error:
-        draft.sync()
-        tell_how_to_go_on(draft)
-        if isinstance(error, outcome.Refusal):
-            say(f"  sentinel draft propose {draft.name} --without PATH")
-        raise
-    tell_findings(draft, findings, despite_conflicts=despite_conflicts)
-    if findings.nothing and not without:
-        say("Nothing changed, so there is nothing to propose.")
-        draft.discard()
-        raise click.exceptions.Exit(0)
-    draft.sync()
-    if not findings.proposal:
-        tell_how_to_go_on(draft)
-        if findings.conflicts:
-            raise outcome.Refusal("every change is in conflict; `draft propose --despite-conflicts` proposes them")
-        raise click.exceptions.Exit(0)
-    return findings.proposal
-
-
-def see_through(draft: Draft, proposal: Proposal, *, no_wait: bool, as_json: bool) -> NoReturn:
-    """The draft must not be held, so that the person can go on in it while the proposal waits."""
-    socket = draft.places.approver_socket
-    try:
-        if no_wait or as_json or proposal["state"] != "pending" or not (is_ours(0) and sys.stdout.isatty()):
-            outcome.follow(socket, proposal, no_wait=no_wait, as_json=as_json)
-        from sentinel_client.approver.session import attend
-
-        attend(socket, only=proposal["id"])
-        state = blocking.call(socket, "proposal.list", id_prefix=proposal["id"], limit=1)["proposals"][0]["state"]
-        if state == "pending":
-            say(f"The proposal stands. Answer {short_id(proposal['id'])} in `sentinel-approve`.")
-        raise click.exceptions.Exit(INTERRUPTED if state in ("pending", "executing") else outcome.exit_code(state))
-    finally:
-        with suppress(SentinelError):
-            if draft.load() and proposing.tidy([draft]) and not draft.record["proposal"]:
-                tell_how_to_go_on(draft)
-
-
-def tell_home(draft: Draft, written: str) -> None:
-    if written and draft.record["lasting"]:
-        say(f"Written elsewhere in your home, and kept for the Claw {quoted(draft.record['claw_id'])} only: {written}")
-    elif written:
-        say(f"Written elsewhere in your home, where it will not land (see --in and --claw): {written}")
-
-
-def set_aside(draft: Draft, code: int, *, named: bool) -> NoReturn:
-    """End without a proposal. The draft must be held."""
-    findings = proposing.take_stock(draft)
-    if findings.nothing and not named:
-        draft.discard()
-    else:
-        draft.sync()
-        if code:
-            say(f"The command failed with exit code {code}, so nothing is proposed.")
-        tell_findings(draft, findings)
-        tell_how_to_go_on(draft, findings)
-    raise click.exceptions.Exit(code)
+def _tell_of_space(places: Locations) -> None:
+    """With few drafts it is not worth a walk through all of them."""
+    if len(Draft.all(places)) >= _MANY_DRAFTS // 2:
+        drafts, size = usage(places)
+        if size >= _MUCH_SPACE or len(drafts) >= _MANY_DRAFTS:
+            say(f"{count(len(drafts), 'draft')} now take {show_size(size)}: see `sentinel draft discard --help`.")
 
 
 @contextmanager
 def opened(places: Locations, name: str) -> Iterator[Draft]:
-    """A kept draft, held and up to date."""
-    proposing.tidy([Draft.find(places, name)])
-    with (draft := Draft.find(places, name)).held():
-        draft.load()
+    """A kept draft, up to date and in one's turn."""
+    with (draft := Draft(places, name)).turn():
+        with suppress(DaemonUnavailable):
+            if outcomes.wait_while_it_runs(draft):
+                raise SentinelError(f'all of the draft "{name}" has landed, so it is gone')
         yield draft
 
 
 def take_back_proposal(draft: Draft) -> None:
     """Two proposals of one draft could not both run."""
-    if earlier := draft.record["proposal"]:
-        if not proposing.withdraw(draft, earlier):
+    if earlier := draft.record.proposal:
+        if not proposing.withdraw(draft):
             raise outcome.Refusal(f"the draft's proposal {short_id(earlier)} is running; ask again when it has ended")
         say(f"Withdrew the draft's earlier proposal {short_id(earlier)}.")
+
+
+def hand_in(draft: Draft, *, despite_conflicts: bool = False, without: Sequence[str] = ()) -> Findings:
+    """In one's turn. A draft in which nothing has changed is discarded, unless it runs."""
+    try:
+        with outcome.refusals():
+            findings = proposing.propose(draft, despite_conflicts=despite_conflicts, without=without)
+    except BaseException as error:
+        draft.make_durable()
+        tell_how_to_go_on(draft)
+        if isinstance(error, outcome.Refusal):
+            say(f"  sentinel draft propose {draft.name} --without PATH")
+        raise
+    if findings.nothing and not without and not draft.is_running():
+        draft.discard()
+    else:
+        draft.make_durable()
+    return findings
+
+
+def see_through(draft: Draft, findings: Findings, *, no_wait: bool, as_json: bool, code: int = 0) -> NoReturn:
+    """Not in one's turn, so that the draft can go on while its proposal waits. A command's failure `code` stays."""
+    if no_wait or not (findings.proposal and asking.can_ask()):
+        tell(findings)
+    if not findings.proposal:
+        _end_without_proposal(draft, findings, code)
+    try:
+        state = outcome.ask_or_wait(findings.proposal, no_wait=no_wait, as_json=as_json)
+    finally:
+        if not (no_wait or outcomes.tidy(draft) or draft.record.proposal or draft.is_running()):
+            tell_how_to_go_on(draft)
+    if not code and state == "committed" and findings.leaves_work_out:
+        raise outcome.Refusal("not all of the command's work has landed; the draft has the rest")
+    raise click.exceptions.Exit(code or outcome.exit_code(state))
+
+
+def _end_without_proposal(draft: Draft, findings: Findings, code: int) -> NoReturn:
+    if findings.nothing and not code:
+        if own := findings.report.get("claws_own"):
+            say(f"Written and kept for the Claw {quoted(draft.record.claw_id)} only: {names(own)}")
+        say("Nothing changed, so there is nothing to propose.")
+    if draft.exists() and not draft.is_running():
+        tell_how_to_go_on(draft)
+    if findings.leaves_work_out and not code:
+        hint = "; `draft propose --despite-conflicts` proposes conflicts" if findings.report.get("conflicts") else ""
+        raise outcome.Refusal(f"none of the command's work can land{hint}")
+    raise click.exceptions.Exit(code)
+
+
+def set_aside(draft: Draft, code: int, *, named: bool) -> NoReturn:
+    """End without a proposal. In one's turn."""
+    findings = proposing.take_stock(draft)
+    if findings.nothing and not named:
+        draft.discard()
+    else:
+        draft.make_durable()
+        if code:
+            say(f"The command failed with exit code {code}, so nothing is proposed.")
+        tell(findings)
+        tell_how_to_go_on(draft, findings)
+    raise click.exceptions.Exit(code)
+
+
+def finish(draft: Draft, code: int, *, no_wait: bool, as_json: bool) -> NoReturn:
+    """Once the last command has ended: one proposal holds all that is left. One that waits and does so stays."""
+    if not draft.exists():  # it has landed whole, and another command has seen that
+        raise click.exceptions.Exit(code)
+    with draft.turn():
+        if outcomes.wait_while_it_runs(draft):
+            raise click.exceptions.Exit(code)
+        findings = proposing.still_whole(draft) if draft.record.proposal else None
+        if not findings:
+            take_back_proposal(draft)
+            findings = hand_in(draft)
+    see_through(draft, findings, no_wait=no_wait, as_json=as_json, code=code)
+
+
+def preview(draft: Draft, code: int) -> NoReturn:
+    """Show the briefing and the diff, and keep nothing."""
+    from sentinel_client.commands import patches
+
+    with draft.turn():
+        try:
+            with outcome.refusals():
+                findings, summary = proposing.preview(draft)
+            if summary:
+                click.echo(summary.rpartition("\n")[0])  # without its question
+                with proposing.compared(draft) as landing:
+                    pairs = landing.pairs()
+                patches.show(pairs)
+            else:
+                tell(findings)
+                say("Nothing would change.")
+        finally:
+            draft.discard()
+    raise click.exceptions.Exit(code)
+
+
+def review(draft: Draft) -> None:
+    """For the key: ask about the proposal that waits, or about what is new. The draft then gets the outcome."""
+    places, name = draft.places, draft.name
+    try:
+        proposal_id, findings = live.waiting(places, name), None
+        if not proposal_id and (findings := live.propose(places, name, only_if_new=False)) and findings.proposal:
+            proposal_id = findings.proposal["id"]
+        if proposal_id:
+            asking.ask_here(places, proposal_id)
+            live.sync(places, name)
+            return
+        if findings:
+            tell(findings)
+        say("Nothing new to review.")
+    except SentinelError as error:
+        say(f"Error: {error.message}")
+    click.pause("Press a key to go back.", err=True)

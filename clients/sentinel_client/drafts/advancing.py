@@ -1,0 +1,115 @@
+"""Advancing the base by the changes that a merge has carried over.
+
+For a proposal, which of them are carried over is known only later. So they are noted as rows, each with the numbers
+of the operations that it depends on. A change that both sides had made already depends on none. Rows name entries by
+their ids, which stay valid if a sync moves things meanwhile.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+from sentinel.merge.entries import name_of, parent_of
+from sentinel.merge.trees import Key, Merge, Place
+from sentinel_client.drafts import files
+from sentinel_client.drafts.base import UNSTAMPED, Base, Recorded, from_row, new_id
+from sentinel_client.drafts.comparison import Comparison
+from sentinel_client.drafts.contents import Content
+
+_ROOT = 0
+
+
+@dataclass
+class Numbers:
+    """Which operations place, remove and change each entry."""
+
+    placed: list[tuple[int, Key, Place]] = field(default_factory=list)
+    removed: dict[Key, int] = field(default_factory=dict)
+    changed: dict[Key, list[int]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Rows(TypedDict):
+    places: list[tuple[list[int], int, int, str]]  # the operations, the entry, its folder and its name
+    removals: list[tuple[list[int], int]]
+    states: list[tuple[list[int], list[Any]]]  # the operations, and the entry as it is to be recorded
+
+
+def rows_of(
+    comparison: Comparison, merge: Merge, wanted: Literal["drafted", "real"], numbers: Numbers
+) -> tuple[Rows, dict[Key, int]]:
+    """Also returns the id of each entry. `wanted` says whose changes the merge carries."""
+    base, first = comparison.base, new_id()
+    ids = {key: base.entries[key].id for key in merge.base if key in base.entries} | {"": _ROOT}
+    ids |= {key: first + number for number, key in enumerate(merge.wanted) if key not in merge.base}
+    rows = Rows(places=[], removals=[], states=[])
+    for number, key, (folder, name) in numbers.placed:
+        if key in ids and folder in ids:
+            rows["places"].append(([number], ids[key], ids[folder], name))
+    placed = {key for _, key, _ in numbers.placed}
+    for key in merge.base.keys() & ids.keys() - merge.wanted.keys() - merge.held:
+        rows["removals"].append(([numbers.removed[key]] if key in numbers.removed else [], ids[key]))
+    for key, version in merge.wanted.items():
+        if key in merge.held or key not in ids:
+            continue
+        if key not in placed and (key not in merge.base or merge.base[key].place != version.place):
+            rows["places"].append(([], ids[key], ids.get(version.place[0], -1), version.place[1]))
+        if state := _state(comparison, merge, wanted, key, ids[key]):
+            rows["states"].append((numbers.changed.get(key, []), list(state)))
+    return rows, ids
+
+
+def _state(
+    comparison: Comparison, merge: Merge, wanted: Literal["drafted", "real"], key: Key, identity: int
+) -> Recorded | None:
+    """The entry as the wanted side has it, unless the base has that already."""
+    version, old = merge.wanted[key], comparison.base.entries.get(key)
+    entry, found = version.entry, (comparison.in_draft if wanted == "drafted" else comparison.in_real).get(version.path)
+    if not found or entry.mode is None:
+        return None
+    stamp = UNSTAMPED if wanted == "drafted" and version.path in comparison.busy else files.stamp_of(found.info)
+    if old and getattr(old, wanted) == stamp != UNSTAMPED:
+        return None
+    state = Recorded(identity, entry.kind | entry.mode, entry.size, entry.mtime_ns, None, None, xattrs=entry.xattrs)
+    if wanted == "real":
+        state = state._replace(real=stamp, drafted=UNSTAMPED)
+    else:
+        now = merge.now.get(key)
+        real = comparison.in_real.get(now.path) if now and now.entry.is_like(entry) else None
+        state = state._replace(real=files.stamp_of(real.info) if real else None, drafted=stamp)
+    state = comparison.base.with_content(state, entry.content)
+    if wanted == "drafted" and isinstance(entry.content, Content):  # the draft's file may change before this counts
+        state = state._replace(digest=entry.content.digest())
+    return state
+
+
+def advance(base: Base, rows: Rows, is_carried: Callable[[int], bool]) -> dict[int, str]:
+    """Returns the path of each entry afterwards."""
+    states = {each.id: each for each in base.entries.values()}
+    paths = {each.id: path for path, each in base.entries.items()}
+    moves = {row[1]: (row[2], row[3]) for row in rows["places"] if all(map(is_carried, row[0]))}
+    removed = {identity for numbers, identity in rows["removals"] if all(map(is_carried, numbers))}
+    for numbers, row in rows["states"]:
+        if all(map(is_carried, numbers)):
+            states[row[0]] = from_row(row)
+    base.is_saved = False
+    if not (moves or removed):
+        base.entries = {path: states[identity] for identity, path in paths.items()}
+        return paths
+
+    inside: dict[int, list[tuple[str, int]]] = defaultdict(list)
+    for identity, path in paths.items():
+        if identity not in moves:
+            folder = parent_of(path)
+            inside[base.entries[folder].id if folder else _ROOT].append((name_of(path), identity))
+    for identity, (folder_id, name) in moves.items():  # last, so that they win a name that is still taken
+        inside[folder_id].append((name, identity))
+    base.entries, paths, folders = {}, {}, [(_ROOT, "")]
+    for folder_id, folder in folders:
+        children = {name: each for name, each in inside.get(folder_id, ()) if each in states and each not in removed}
+        for name, identity in children.items():
+            paths[identity] = path = f"{folder}/{name}"
+            base.entries[path] = states[identity]
+            if states[identity].is_folder:
+                folders.append((identity, path))
+    return paths

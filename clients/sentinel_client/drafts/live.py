@@ -1,0 +1,41 @@
+"""What `sentinel agent` does with a draft while its command runs. Any thread may call these, and none prints.
+
+Each call opens the draft anew, because the thread that runs the command has a record of its own.
+"""
+
+from sentinel.protocol.locations import Locations
+from sentinel_client.drafts import outcomes, proposing, syncing
+from sentinel_client.drafts.proposing import Findings
+from sentinel_client.drafts.store import Draft
+from sentinel_client.drafts.syncing import Synced
+
+
+def sync(places: Locations, name: str) -> Synced:
+    with (draft := Draft(places, name)).turn():
+        outcomes.wait_while_it_runs(draft)
+        return syncing.sync(draft)
+
+
+def waiting(places: Locations, name: str) -> str | None:
+    """The id of its proposal that is pending or running."""
+    with (draft := Draft(places, name)).turn():
+        outcomes.catch_up(draft)
+        return draft.record.proposal
+
+
+def propose(places: Locations, name: str, *, only_if_new: bool = True) -> Findings | None:
+    """None while an earlier proposal waits, which is never pulled from under its reader."""
+    with (draft := Draft(places, name)).turn():
+        outcomes.wait_while_it_runs(draft)
+        if draft.record.proposal:
+            return None
+        findings = proposing.propose(draft, only_if_new=only_if_new)
+        if findings.proposal:
+            draft.make_durable()
+        return findings
+
+
+def proposals(places: Locations, name: str) -> list[str]:
+    """The ids of all that it has made, oldest first."""
+    (draft := Draft.find(places, name)).load()
+    return draft.record.proposals

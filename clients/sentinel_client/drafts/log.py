@@ -1,0 +1,96 @@
+"""Following entries through the supervisor's log, which has the renames, links and touches of a draft's commands.
+
+The log is replayed on a tree of names that grows as it is asked. A name that nothing has happened to stands for the
+entry that the base has there.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Trace(NamedTuple):
+    """What the log came to, up to an offset. Paths are the draft's."""
+
+    offset: int
+    moved: dict[str, int]  # the id of the entry that was renamed to a path
+    marks: dict[str, list[str]]  # "touch", "copy" and "standin", as the supervisor logs them
+
+
+class _Name:
+    __slots__ = ("children", "marks", "origin", "placed")
+
+    def __init__(self, origin: str | None, *, placed: bool = False) -> None:
+        self.origin = origin  # its path in the base, if it may have one
+        self.placed = placed  # by a rename or a link, rather than along with its folder
+        self.children: dict[str, _Name] = {}
+        self.marks: set[str] = set()
+
+
+class Replay:
+    """`moved` gives the base's path for a draft's. `exists` says whether the base has a path."""
+
+    def __init__(self, moved: Mapping[str, str], marks: Mapping[str, list[str]], exists: Callable[[str], bool]) -> None:
+        self._root, self._exists = _Name(""), exists
+        self._taken = set(moved.values())
+        for path, origin in sorted(moved.items()):
+            self._put(path, _Name(origin, placed=True))
+        for path, words in marks.items():
+            self._find(path).marks.update(words)
+
+    def play(self, log: Path, offset: int) -> int:
+        """Returns the offset after the last whole record."""
+        data = b""
+        with suppress(FileNotFoundError), log.open("rb") as file:
+            file.seek(offset)
+            data = file.read()
+        words = data.split(b"\0")[:-1]
+        for at in range(0, len(words) - 2, 3):
+            self._play(*map(os.fsdecode, words[at : at + 3]))
+        return offset + sum(len(word) + 1 for word in words[: len(words) // 3 * 3])
+
+    def _play(self, what: str, path: str, other: str) -> None:
+        name = self._find(path)
+        if what in ("link", "across"):  # after the second, mv copies the entry and removes it
+            self._put(other, twin := _Name(name.origin))
+            twin.children = dict(name.children)
+        elif what == "exchange":
+            swapped = self._find(other)
+            self._put(path, swapped)
+            self._put(other, name)
+        elif what == "rename" and path != other:
+            self._put(path, _Name(None))
+            # A new file that is renamed over another, as editors save, takes that one's identity.
+            if name.origin is None or not self._exists(name.origin):
+                name.origin = self._find(other).origin if self._find(other).placed else None
+            self._put(other, name)
+        elif what in ("touch", "copy", "standin"):
+            name.marks.add(what)
+
+    def _find(self, path: str) -> _Name:
+        name = self._root
+        for part in path.split("/")[1:]:
+            if part not in name.children:
+                origin = None if name.origin is None else f"{name.origin}/{part}"
+                name.children[part] = _Name(None if origin in self._taken else origin)
+            name = name.children[part]
+        return name
+
+    def _put(self, path: str, name: _Name) -> None:
+        folder, _, part = path.rpartition("/")
+        name.placed = name.origin is not None
+        self._find(folder).children[part] = name
+
+    def _all(self) -> Iterator[tuple[str, _Name]]:
+        waiting = [("", self._root)]
+        while waiting:
+            yield (found := waiting.pop())
+            waiting += ((f"{found[0]}/{part}", name) for part, name in found[1].children.items())
+
+    def moved(self) -> dict[str, str]:
+        return {path: name.origin for path, name in self._all() if name.placed and name.origin}
+
+    def marks(self) -> dict[str, list[str]]:
+        return {path: sorted(name.marks) for path, name in self._all() if name.marks}

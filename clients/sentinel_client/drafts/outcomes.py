@@ -1,0 +1,137 @@
+"""Taking in what became of a draft's proposal.
+
+The base advances by the operations that ran. A dropped one counts as run: your files then lack it, as if you had
+taken it back, and the next sync takes it out of the draft too.
+"""
+
+from base64 import b64decode
+from contextlib import suppress
+from typing import Any
+
+from sentinel.merge.text import merge_text
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.messages import AmendedContent, Operation, Proposal
+from sentinel.protocol.plan import NetworkReport
+from sentinel_client.drafts import advancing, files, syncing
+from sentinel_client.drafts.base import UNSTAMPED, Base, from_row
+from sentinel_client.drafts.contents import Content
+from sentinel_client.drafts.log import Trace
+from sentinel_client.drafts.store import Draft
+from sentinel_client.sdk import blocking
+
+OPEN = ("pending", "executing")
+
+
+def state_of(draft: Draft, proposal_id: str) -> str | None:
+    """None once a purge has forgotten it."""
+    headers = blocking.call(draft.places.approver_socket, "proposal.list", id_prefix=proposal_id, limit=1)["proposals"]
+    return headers[0]["state"] if headers else None
+
+
+def tidy(draft: Draft) -> bool:
+    """Catch up, unless the draft is in use or damaged, or the daemon is away. Returns whether the draft is gone."""
+    with suppress(SentinelError):
+        draft.load()
+        if draft.record.proposal and state_of(draft, draft.record.proposal) not in OPEN:
+            with draft.turn(wait=False):
+                catch_up(draft)
+    return not draft.exists()
+
+
+def wait_while_it_runs(draft: Draft) -> bool:
+    """As `catch_up`, but first wait for a proposal that is running. Half a landing is no state to merge with."""
+    if draft.record.proposal and state_of(draft, draft.record.proposal) == "executing":
+        blocking.call(draft.places.approver_socket, "proposal.wait", id=draft.record.proposal)
+    return catch_up(draft)
+
+
+def catch_up(draft: Draft) -> bool:
+    """In one's turn. Returns whether all of the draft has landed or was dropped, so that it is gone."""
+    record = draft.record
+    if not record.proposal or (state := state_of(draft, record.proposal)) in OPEN:
+        return False
+    has_drops = False
+    if state in ("committed", "denied", "rolled_back", "rollback_failed"):
+        proposal: Proposal = blocking.call(draft.places.approver_socket, "proposal.get", id=record.proposal)
+        operations = proposal["operations"]
+        # To leave everything out is a denial too. After any other denial the choices wait for the next proposal.
+        is_decided = state == "committed" or all(each["status"] == "skipped" for each in operations)
+        carried = [each["status"] == "done" or (is_decided and "dropped" in each) for each in operations]
+        amendments = _amendments(draft, proposal) if state == "committed" else []
+        if record.proposed_whole and all(carried) and not any(map(_leaves_some_for_later, amendments)):
+            draft.discard()
+            return True
+        if any(carried) or state == "rolled_back":
+            _advance(draft, operations, carried, amendments)
+        has_drops = is_decided and any("dropped" in each or "dropped_hunks" in each for each in operations)
+    record.proposal = None
+    draft.save()
+    draft.forget("landing")
+    if has_drops:
+        syncing.sync(draft)
+    return False
+
+
+def _amendments(draft: Draft, proposal: Proposal) -> list[AmendedContent]:
+    if not any("amended" in each for each in proposal["operations"]):
+        return []
+    answer = blocking.call(draft.places.approver_socket, "proposal.amendments", id=proposal["id"])
+    return list(answer["amendments"])
+
+
+def _leaves_some_for_later(amendment: AmendedContent) -> bool:
+    return amendment["mode_skipped"] or amendment["written_base64"] != amendment["wanted_base64"]
+
+
+def _advance(draft: Draft, operations: list[Operation], carried: list[bool], amendments: list[AmendedContent]) -> None:
+    noted = draft.read("landing")
+    if not noted or noted["proposal"] != draft.record.proposal:  # a draft of format 2 has none
+        return
+    base, trace = Base(draft), Trace(*noted["trace"])
+    partly = {each["index"]: each for each in amendments if _leaves_some_for_later(each)}
+    for numbers, row in noted["rows"]["states"]:
+        for number in partly.keys() & set(numbers):
+            row[:] = _less_what_was_skipped(base, row, partly[number])
+    advancing.advance(base, noted["rows"], carried.__getitem__)
+    if trace.offset > base.trace.offset:
+        base.trace = trace
+    _restamp(base, [each["path"] for each in operations if each["status"] == "rolled_back"])
+    base.save()
+    ran = {each["path"] for each in operations if each["status"] == "done"}
+    draft.repositories().landed(noted["proposal"], ran.__contains__)
+
+
+def _less_what_was_skipped(base: Base, row: list[Any], amendment: AmendedContent) -> list[Any]:
+    """The draft's version without the hunks that wait for later, so that they are still its change next time."""
+    state = from_row(list(row))
+    old = next((each for each in base.entries.values() if each.id == state.id), None)
+    written, wanted = (b64decode(amendment[name]) for name in ("written_base64", "wanted_base64"))
+    if written != wanted:
+        content = base.entry_of(state).content
+        drafted = content.text() if isinstance(content, Content) else None
+        text = merge_text(wanted, wanted if drafted is None else drafted, written).text
+        if text is None and old:
+            return list(old)
+        data = written if text is None else text
+        state = base.with_content(state._replace(size=len(data)), Content.of(data))
+    if amendment["mode_skipped"] and old:
+        state = state._replace(mode=old.mode, xattrs=old.xattrs)
+    return list(state._replace(real=None, drafted=UNSTAMPED))
+
+
+def _restamp(base: Base, paths: list[str]) -> None:
+    """A rollback puts the very files back, with new change times."""
+    for path in base.entries.keys() & set(paths):
+        recorded, info = base.entries[path], files.look_at(path)
+        is_back = info and recorded.real and files.is_same_file(recorded.real, files.stamp_of(info))
+        if info and is_back and info.st_mode == recorded.mode and not recorded.digest:
+            base.entries[path] = recorded._replace(real=files.stamp_of(info))
+
+
+def joined(one: NetworkReport, other: NetworkReport) -> NetworkReport:
+    report = NetworkReport(open=True) if one.get("open") or other.get("open") else NetworkReport()
+    if reached := [*one.get("reached", ()), *other.get("reached", ())]:
+        report["reached"] = list(dict.fromkeys(reached))
+    if refused := [*one.get("refused", ()), *other.get("refused", ())]:
+        report["refused"] = list(dict.fromkeys(refused))
+    return report

@@ -1,0 +1,94 @@
+"""Choosing which folders a command drafts, and where the draft of each is kept.
+
+One command gets an overlay, which starts at once. A named draft gets a private copy, which can be synced while it
+runs. Each stands in for the other where that cannot serve.
+"""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from sentinel.git import git_folders, work_tree
+from sentinel.merge.entries import is_within
+from sentinel.protocol.encryption import is_encrypted
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.text import show_path
+from sentinel_client.drafts import files
+from sentinel_client.drafts.base import Base
+from sentinel_client.drafts.copies import NotCopied, make_copy
+from sentinel_client.drafts.store import Draft
+from sentinel_client.sandbox import namespaces
+from sentinel_client.sandbox.overlays import can_overlay
+
+
+def folders_for(cwd: str, named: Collection[str]) -> list[str]:
+    """The work tree of the current folder, or else that folder, and those of --in. All are resolved."""
+    if "/" in named or (cwd == "/" and not named):
+        raise SentinelError("nothing was run: / cannot be drafted. Name with --in the folders that are to change.")
+    folders = [str(work_tree(Path(cwd)) or cwd), *named]
+    return [folder for folder in dict.fromkeys(folders) if folder != "/"]
+
+
+def with_repositories(folders: Collection[str]) -> list[str]:
+    """A git folder may lie above a drafted folder, or elsewhere. Without it a commit could not land."""
+    found = [*folders, *(str(each) for folder in folders for each in git_folders(Path(folder)))]
+    return [each for each in dict.fromkeys(found) if not any(is_within(each, other) for other in set(found) - {each})]
+
+
+def add(draft: Draft, tops: Collection[str], *, wants_copy: bool) -> tuple[list[str], list[str]]:
+    """Give storage to those that have none. Returns the `.git` entries of new copies, and what to tell the person."""
+    record, git_entries, remarks = draft.record, list[str](), list[str]()
+    _require_xattrs(draft)
+    for top in tops:
+        if any(is_within(top, other) for other in (*record.copies, *record.overlaid)):
+            continue
+        if is_encrypted(top) and not is_encrypted(draft.folder):
+            raise SentinelError(
+                f"nothing was run: {show_path(top)} is encrypted, and its draft would not be. "
+                "Set STARLIGHT_HOME to an encrypted folder."
+            )
+        is_shared = any(is_within(place, top) for place in _shared_places(draft))
+        has_overlay = is_shared or can_overlay(Path(top))
+        if (wants_copy or not has_overlay) and not is_shared and _may_be_copied(draft, top):
+            try:
+                git_entries += _copy(draft, top)
+                continue
+            except NotCopied as why:
+                if not has_overlay:
+                    raise SentinelError(
+                        f"nothing was run: no overlay can be laid over {show_path(top)}, and it {why}. Name with "
+                        "--in the folders that are to change, from a folder that has no mount inside it."
+                    ) from None
+                remarks.append(f"{show_path(top)} {why}, so it is not synced while a command runs.")
+        record.overlaid.append(top)
+    return git_entries, remarks
+
+
+def _shared_places(draft: Draft) -> Iterator[str]:
+    """A folder that is or holds one of these is never copied."""
+    yield from (os.path.realpath(place) for place in (Path.home(), "/tmp", "/var/tmp"))
+    yield str(draft.folder)
+
+
+def _may_be_copied(draft: Draft, top: str) -> bool:
+    """Not if the draft has changed something in it already."""
+    is_used = any(is_within(other, top) for other in (*draft.record.copies, *draft.record.overlaid))
+    return os.path.isdir(top) and not is_used and not files.look_at(draft.upper + top)
+
+
+def _copy(draft: Draft, top: str) -> list[str]:
+    base = Base(draft)
+    git_entries = make_copy(draft, base, top, set(draft.record.hidden))
+    # A crash must not leave a copy that lacks files, which would pass for the draft's deletions.
+    namespaces.sync_filesystem(draft.folder)
+    draft.save()  # first: a base that has entries of no copy would pass for deletions too
+    base.save()
+    return git_entries
+
+
+def _require_xattrs(draft: Draft) -> None:
+    """Without them an overlay mounts, and cannot record that a folder was made anew."""
+    try:
+        os.setxattr(draft.folder, "user.sentinel", b"")
+    except OSError:
+        raise SentinelError(f"nothing was run. {namespaces.overlay_problem(draft.folder)}") from None

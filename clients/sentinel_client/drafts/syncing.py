@@ -1,0 +1,210 @@
+"""Merging your changes into a draft. Where the two conflict, the draft keeps its own, and the base stays.
+
+A private copy is changed in place, also while a command runs in it. An overlay's layer cannot be changed while it is
+mounted, so it is made anew when nothing runs: see `layers`.
+"""
+
+import os
+import stat
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sentinel.merge.entries import Entry, name_of, parent_of
+from sentinel.merge.planner import Step, plan
+from sentinel.merge.trees import Key, Merge
+from sentinel_client.drafts import advancing, files, layers, repositories, times
+from sentinel_client.drafts.comparison import Comparison, compare
+from sentinel_client.drafts.contents import merge_contents
+from sentinel_client.drafts.log import Trace
+from sentinel_client.drafts.progress import names
+from sentinel_client.drafts.repositories import Outcome
+from sentinel_client.drafts.staging import Staging
+from sentinel_client.drafts.store import Draft
+from sentinel_client.sandbox import namespaces
+
+
+class Synced(NamedTuple):
+    changed: list[str]  # in the draft
+    conflicts: list[str]
+    waiting: list[str]  # open for writing in the draft, or not to be read just now
+    not_synced: list[str]  # folders that are behind an overlay while a command runs
+    remarks: list[str]
+
+    def lines(self) -> Iterator[str]:
+        """What did not come in, for the person."""
+        if self.conflicts:
+            yield f"Conflict: the draft has changed these too, and keeps its version: {names(self.conflicts)}"
+        if self.waiting:
+            yield f"Not synced yet, since they are being written or cannot be read: {names(self.waiting)}"
+        if self.not_synced:
+            yield (
+                "Not synced while a command runs, since the draft has no copy of it (it is too large, or the draft "
+                f"was begun without --draft): {names(self.not_synced)}"
+            )
+        yield from self.remarks
+
+
+def sync(draft: Draft) -> Synced:
+    """In one's turn, after catching up."""
+    synced = Synced([], [], [], [], [])
+    with compare(draft) as comparison:
+        git = draft.repositories().sync(copies_only=comparison.is_running)
+        if draft.record.copies:
+            _sync_copies(comparison, git, synced)
+        git.apply()
+        synced.remarks.extend(git.remarks)
+        record_repositories(draft, [path for path in synced.changed if path.endswith("/.git")])
+    if comparison.is_running:
+        synced.not_synced.extend(draft.record.overlaid)
+    elif comparison.whole_layer or comparison.whiteouts:
+        with compare(draft) as comparison:
+            _sync_layer(comparison, git, synced)
+    return synced
+
+
+def record_repositories(draft: Draft, git_folders: Collection[str] = ()) -> None:
+    """The base of those that have none yet: the drafted folders' own, and those with these `.git` entries."""
+    folders = [*draft.record.folders, *map(parent_of, git_folders)]
+    copies = {Path(top): Path(copy) for top, copy in draft.copies.items()}
+    repositories.record(draft.folder / "repositories", map(Path, folders), copies)
+
+
+def _merge(comparison: Comparison, staging: Staging, leave: set[str], synced: Synced) -> Merge:
+    """With all new content staged. A file that cannot be staged waits for the next sync."""
+    while True:
+        merge = Merge(comparison.before, comparison.real, comparison.drafted, merge_contents, leave=leave)
+        kept = {result.key: result.entry for result in merge.tree.values()}
+        busy = [
+            now.path
+            for key, now in merge.now.items()
+            if now.path in comparison.busy and (key not in kept or kept[key].content != now.entry.content)
+        ]
+        waiting = {*busy, *staging.stage(merge)} - leave
+        if not waiting:
+            synced.conflicts.extend(sorted(merge.conflicts))
+            return merge
+        leave |= waiting
+        synced.waiting.extend(sorted(waiting))
+
+
+def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced) -> None:
+    comparison.read_trees(git, "drafted", "copies")
+    with Staging(comparison) as staging:
+        merge = _merge(comparison, staging, {*comparison.leave, *git.stay_out}, synced)
+        rows, ids = advancing.rows_of(comparison, merge, "real", advancing.Numbers())
+        unchanged = [path for path, result in merge.tree.items() if _is_as_base(comparison, merge, path, result.key)]
+        comparison.relock()
+        writer = _Writer(comparison, merge, staging)
+        for step in plan(merge):
+            writer.take(step)
+    synced.changed.extend(writer.changed)
+    if writer.changed:  # or a crash could leave an empty file that the base takes for the draft's change
+        namespaces.sync_filesystem(comparison.draft.folder)
+
+    base = comparison.base
+    stamps = {}
+    for path in unchanged:
+        identity, copy = ids.get(merge.tree[path].key), comparison.copy_of(path)
+        if identity and copy and (info := files.look_at(copy)):
+            stamps[identity] = files.stamp_of(info)
+    recorded = (base.entries.get(key) for key in merge.base)
+    if any(rows.values()) or any(each and stamps.get(each.id, each.drafted) != each.drafted for each in recorded):
+        paths = advancing.advance(base, rows, lambda _: True)
+        for identity in stamps.keys() & paths.keys():
+            base.entries[paths[identity]] = base.entries[paths[identity]]._replace(drafted=stamps[identity])
+        base.trace = _trace(comparison, merge, ids)
+
+
+def _is_as_base(comparison: Comparison, merge: Merge, path: str, key: Key) -> bool:
+    """Whether the draft will have nothing of its own in this entry, so that its stamp can stand for the base."""
+    base = merge.base.get(key) if key in merge.held else merge.wanted.get(key)
+    if not base or not merge.tree[path].entry.is_like(base.entry):
+        return False
+    now = merge.now.get(key)
+    found = comparison.in_draft.get(now.path) if now else None
+    if not (now and found):
+        return True
+    is_linked = found.info.st_nlink > 1 and not now.entry.is_folder
+    return not (is_linked or now.path in comparison.busy or times.new_time_of(comparison, key, now))
+
+
+def _sync_layer(comparison: Comparison, git: Outcome, synced: Synced) -> None:
+    comparison.read_trees(git, "drafted", "layer")
+    with Staging(comparison) as staging:
+        merge = _merge(comparison, staging, {*comparison.leave, *git.stay_out}, synced)
+        rows, ids = advancing.rows_of(comparison, merge, "real", advancing.Numbers())
+        layer = layers.NewLayer(comparison, merge, staging)
+    comparison.relock()
+    paths = advancing.advance(comparison.base, rows, lambda _: True)
+    comparison.base.trace = _trace(comparison, merge, ids)
+    synced.changed.extend(layer.changed)
+    layer.put_in_place({key: paths[identity] for key, identity in ids.items() if identity in paths})
+
+
+def _trace(comparison: Comparison, merge: Merge, ids: dict[Key, int]) -> Trace:
+    """The log's findings, at the paths that the entries have after the sync."""
+    trace, paths = comparison.trace, {result.key: path for path, result in merge.tree.items()}
+    went = {version.path: key for key, version in merge.now.items()}
+    moved = {path: identity for path, identity in trace.moved.items() if path not in went}
+    for key in map(went.__getitem__, trace.moved.keys() & went.keys()):
+        base = merge.base.get(key) if key in merge.held else merge.wanted.get(key)
+        if key in paths and key in ids and key in merge.base and not (base and base.path == paths[key]):
+            moved[paths[key]] = ids[key]
+    marks = {paths.get(went.get(path, ""), path): words for path, words in trace.marks.items()}
+    return Trace(trace.offset, moved, marks)
+
+
+class _Writer:
+    """Carries out steps in the private copies. A command may have left a link anywhere, so none is followed."""
+
+    def __init__(self, comparison: Comparison, merge: Merge, staging: Staging) -> None:
+        self.changed: list[str] = []
+        self._comparison, self._merge, self._staging = comparison, merge, staging
+        self._entries = {result.key: result.entry for result in merge.tree.values()}
+
+    def take(self, step: Step) -> None:
+        copy = self._comparison.copy_of(step.path)
+        if not copy or (step.kind == "delete" and step.path in self._comparison.draft.record.copies):
+            return
+        entry, now = self._entries.get(step.key), self._merge.now.get(step.key)
+        if step.kind == "delete":
+            _rename(copy, self._staging.new_name())
+        elif step.kind == "move":
+            _rename(copy, self._comparison.copy_of(step.destination) or copy)
+        elif step.kind == "chmod":
+            _set_rights(copy, step.mode, entry or self._merge.now[step.key].entry)
+        elif step.key in self._staging.staged:
+            _rename(self._staging.staged[step.key], copy)
+        elif not (entry and now and self._adjust(step.key, copy, entry, now.entry)):
+            return
+        self.changed.append(step.destination or step.path)
+
+    def _adjust(self, key: Key, copy: str, entry: Entry, old: Entry) -> bool:
+        """Of a file whose content stays: your chmod, and your touch."""
+        if entry.kind != stat.S_IFREG or entry.mode is None or key in self._merge.held:
+            return False
+        if is_changed := (entry.mode, entry.xattrs) != (old.mode, old.xattrs):
+            _set_rights(copy, entry.mode, entry)
+        recorded, wanted = self._comparison.base.entries.get(key), self._merge.wanted.get(key)
+        if wanted and recorded and recorded.real and f":{wanted.entry.mtime_ns}:" not in recorded.real:
+            real = self._comparison.in_real.get(wanted.path)
+            if real and real.info.st_ino == recorded.inode and real.info.st_mtime_ns == real.info.st_ctime_ns:
+                with files.opened(copy) as descriptor:
+                    os.utime(f"/proc/self/fd/{descriptor}")
+        return is_changed
+
+
+def _rename(source: str | Path, destination: str | Path) -> None:
+    source, destination = str(source), str(destination)
+    with files.opened(parent_of(source)) as out_of, files.opened(parent_of(destination)) as into:
+        if stat.S_ISDIR(mode := os.lstat(name_of(source), dir_fd=out_of).st_mode) and not mode & stat.S_IWUSR:
+            with files.opened(source) as folder:  # it is being deleted: the planner opens one that is moved
+                os.chmod(f"/proc/self/fd/{folder}", mode | stat.S_IWUSR)
+        os.rename(name_of(source), name_of(destination), src_dir_fd=out_of, dst_dir_fd=into)
+
+
+def _set_rights(path: str, mode: int, entry: Entry) -> None:
+    with files.opened(path) as descriptor:
+        if not stat.S_ISLNK(os.fstat(descriptor).st_mode):
+            files.set_rights(descriptor, mode, entry.xattrs)
