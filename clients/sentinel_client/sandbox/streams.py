@@ -23,7 +23,6 @@ from contextlib import ExitStack, suppress
 from threading import Thread
 
 from sentinel.protocol.text import escape
-from sentinel_client.sandbox.old_streams import substitute_inputs as substitute_inputs
 from sentinel_client.sandbox.supervisor import kernel
 
 STDIN, STDOUT, STDERR = 0, 1, 2
