@@ -25,7 +25,8 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape, show_path
 from sentinel_client.sandbox import namespaces
-from sentinel_client.sandbox.overlays import Layer, remove_tree
+from sentinel_client.sandbox.overlays import Layer
+from sentinel_client.sandbox.removing import remove_tree
 
 _CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
 

@@ -9,13 +9,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from sentinel.protocol.locations import mount_point
 from sentinel.protocol.text import show_path
 
 _NEW_MOUNTS, _NEW_USERS = 0x2_0000, 0x1000_0000
-_BIND, _RECURSIVE, _PRIVATE, _SLAVE = 1 << 12, 1 << 14, 1 << 18, 1 << 19
+_BIND, _RECURSIVE, _SLAVE = 1 << 12, 1 << 14, 1 << 19
 _FSCONFIG, _FSPICK, _MOUNT_SETATTR = 431, 433, 442
 _AT_FDCWD, _READ_ONLY, _DETACH, _RECONFIGURE = -100, 1, 2, 7
 
@@ -34,22 +32,6 @@ _SWITCHES = (
         "No user namespaces may be created here. Allow them with `sudo sysctl user.max_user_namespaces=10000`",
     ),
 )
-
-
-class Mount(NamedTuple):
-    place: Path
-    kind: str
-    device: bytes
-    root: Path  # the folder of its filesystem that it shows
-
-
-def mounts() -> list[Mount]:
-    """In the order in which they were made."""
-    rows = (line.split(b" ") for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n")[:-1])
-    return [
-        Mount(Path(mount_point(row[4])), os.fsdecode(row[row.index(b"-") + 1]), row[2], Path(mount_point(row[3])))
-        for row in rows
-    ]
 
 
 def of_process(pid: int, cleanup: ExitStack) -> list[int]:
@@ -109,13 +91,6 @@ def refresh(overlay: str | Path) -> None:
 def make_read_only(place: str | Path) -> None:
     change = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
     system_call(_MOUNT_SETATTR, _AT_FDCWD, os.fsencode(place), 0, change, len(change))
-
-
-def freeze_mounts(folder: Path) -> None:
-    """What is mounted or unmounted inside it from now on does not show here."""
-    if folder != Path("/"):
-        bind(folder, folder)
-    _mount("none", folder, flags=_RECURSIVE | _PRIVATE)
 
 
 def unmount(place: Path) -> None:

@@ -11,7 +11,6 @@ import itertools
 import os
 import shutil
 import stat
-import subprocess
 import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -25,6 +24,7 @@ from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.bubblewrap import supervision_problem
 from sentinel_client.sandbox.masks import Mask, Masks, make_blank
+from sentinel_client.sandbox.removing import remove_tree
 
 _WITHOUT_SOCKETS = ("vfat", "exfat", "msdos", "iso9660", "udf")
 _KNOWN_TO_SERVE = ("ext2", "ext3", "ext4", "xfs", "btrfs", "tmpfs")
@@ -83,15 +83,6 @@ def is_opaque(folder: str) -> bool:
         return os.getxattr(folder, "user.overlay.opaque", follow_symlinks=False) == b"y"
     except OSError:
         return False
-
-
-def remove_tree(path: Path) -> None:
-    """Remove a file or a tree of any depth, even with folders that cannot be entered."""
-    if os.path.isdir(path) and not os.path.islink(path):
-        subprocess.run(["chmod", "-R", "u+rwX", path], stderr=subprocess.DEVNULL)
-        subprocess.run(["rm", "-rf", path], stderr=subprocess.DEVNULL)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def can_overlay(folder: Path) -> bool:
