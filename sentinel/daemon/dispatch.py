@@ -1,4 +1,9 @@
-"""JSON-RPC 2.0. jsonrpcserver runs the calls, batches and notifications; this module checks them and words errors."""
+"""JSON-RPC 2.0, by way of jsonrpcserver.
+
+The library finds each method, runs the calls of a batch, leaves notifications unanswered and shapes the replies. Two
+checks are made here instead. Its schema would fail a whole batch for one bad member, which the specification forbids.
+And params are checked by each method's pydantic model, whose errors name the field.
+"""
 
 import math
 import warnings
@@ -11,10 +16,9 @@ from pydantic import BaseModel, ValidationError
 from sentinel.daemon.connection import Connection
 from sentinel.daemon.framing import out_of_memory
 from sentinel.policy.settings import Limits
-from sentinel.protocol.errors import InvalidParams, InvalidRequest, OverLimit, SentinelError, UnknownMethod
+from sentinel.protocol.errors import InvalidParams, InvalidRequest, OverLimit, SentinelError
 from sentinel.protocol.fields import explain
 from sentinel.protocol.json_steps import bulk
-from sentinel.protocol.text import clip, escape
 from sentinel.store.reserve import lacks_room
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -24,7 +28,7 @@ log = structlog.get_logger()
 
 Method = Callable[[Connection, Any], Awaitable[object]]
 
-_REFUSE = "rpc.refuse"  # answers with the error that it is given; no client can name it
+_INVALID = None  # the "method" of an invalid request. It is no string, so no client can name it.
 _MOST_LISTED_IN_A_BATCH = 250_000  # operations and headers; its answers are all held until the last is there
 
 
@@ -38,14 +42,14 @@ class _Message:
 
 class Dispatcher:
     def __init__(self, methods: Mapping[str, Method]) -> None:
-        self._known = frozenset(methods)
-        self._methods = {name: _adapt(name, method) for name, method in methods.items()} | {_REFUSE: _refuse}
+        self._methods: dict[Any, Any] = {name: _adapt(name, method) for name, method in methods.items()}
+        self._methods[_INVALID] = _refuse
 
     async def respond(self, connection: Connection, message: Any, limits: Limits) -> Any:
         if not (isinstance(message, list) and message):
-            checked: Any = self._checked(message)
+            checked: Any = _checked(message)
         elif len(message) <= limits.batch_calls:
-            checked = [self._checked(call) for call in message]
+            checked = [_checked(call) for call in message]
         else:
             raise OverLimit(
                 f"{len(message):,} calls are over the limit of {limits.batch_calls:,} a batch (limits.batch_calls)"
@@ -54,16 +58,13 @@ class Dispatcher:
             "", self._methods, context=_Message(connection), deserializer=lambda _: checked, validator=lambda each: each
         )
 
-    def _checked(self, call: Any) -> dict[str, Any]:
-        """The call as jsonrpcserver gets it. Its own check would fail a whole batch for one member, and not say why."""
-        if flaw := _flaw(call):
-            usable_id = isinstance(call, dict) and _is_id(call.get("id"))
-            return {"method": _REFUSE, "params": [InvalidRequest(flaw)], "id": call.get("id") if usable_id else None}
-        if call["method"] not in self._known:
-            unknown = UnknownMethod(f'this socket has no method "{escape(clip(call["method"], 60))}"')
-            return {**call, "method": _REFUSE, "params": [unknown]}
-        # The params go as one argument, so that the method's model judges them, not its signature.
-        return {**call, "params": [call.get("params") or {}]}
+
+def _checked(call: Any) -> dict[str, Any]:
+    """The call as jsonrpcserver gets it, with its params as one argument."""
+    if flaw := _flaw(call):
+        usable_id = isinstance(call, dict) and _is_id(call.get("id"))
+        return {"method": _INVALID, "params": [InvalidRequest(flaw)], "id": call.get("id") if usable_id else None}
+    return {**call, "params": [call.get("params") or {}]}
 
 
 def _flaw(call: object) -> str | None:

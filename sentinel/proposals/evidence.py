@@ -11,6 +11,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -75,11 +76,11 @@ def _action_count(counted: tuple[str, int]) -> str:
 
 def _program(command_line: str) -> str:
     """The name of the program that a command line runs, without any variables set in front of it."""
-    try:
-        words = shlex.split(command_line)
-    except ValueError:
-        return ""
-    return next((os.path.basename(word)[:200] for word in words if "=" not in word), "")
+    words = shlex.shlex(command_line, posix=True)  # lazy, because a long line is clipped and may end inside quotes
+    words.whitespace_split = True
+    with suppress(ValueError):
+        return next((os.path.basename(word)[:200] for word in words if "=" not in word), "")
+    return ""
 
 
 def _hash(text: str) -> str:
@@ -119,11 +120,11 @@ def evidence(record: Record, requests: Sequence[Request[Any]], work: Work, limit
             entry |= {"size": node.size, "sha256": sha256(node)}
             if not encrypted and node.size <= min(limits.file_bytes, room):
                 room -= node.size
-                entry |= as_json(node.content())
+                entry |= _as_json(node.content())
         yield entry
 
 
-def as_json(content: bytes) -> dict[str, str]:
+def _as_json(content: bytes) -> dict[str, str]:
     try:
         return {"content": content.decode()}
     except UnicodeDecodeError:

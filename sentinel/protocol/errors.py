@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from sentinel.protocol.messages import Problem
-from sentinel.protocol.text import and_more
+from sentinel.protocol.text import and_more, escape
 
 
 class SentinelError(Exception):
@@ -31,7 +31,10 @@ class SentinelError(Exception):
     @staticmethod
     def from_wire(error: Mapping[str, Any]) -> "SentinelError":
         kind = _BY_CODE.get(error["code"], SentinelError)
-        return kind(error["message"], error.get("data", {}).get("problems"))
+        data = error.get("data", {})
+        if isinstance(data, str):  # the name of an unknown method
+            return kind(f"{error['message']}: {escape(data)}")
+        return kind(error["message"], data.get("problems"))
 
 
 class ParseError(SentinelError):

@@ -1,4 +1,4 @@
-"""Reading the fields of what a client or a person wrote. Each check raises ValueError with words for them."""
+"""Reading the fields of what a client or a person wrote. Each check raises ValueError with a message for them."""
 
 import difflib
 import os
@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from sentinel.protocol.keys import lower_keys
 from sentinel.protocol.text import clip, escape
 
 ACCESS_ACL, DEFAULT_ACL = "system.posix_acl_access", "system.posix_acl_default"
@@ -37,15 +38,11 @@ def known_fields(sent: object, known: frozenset[str]) -> dict[str, Any]:
         raise ValueError("must be an object")
     if known.issuperset(sent) and None not in sent.values():
         return sent
-    fields: dict[str, Any] = {}
-    for name, value in sent.items():
-        if name.lower() not in known:
+    fields = lower_keys(sent)
+    for name in fields:
+        if name not in known:
             raise ValueError(f"unknown field {unknown(name, known)}")
-        if name.lower() in fields:
-            raise ValueError(f"{name.lower()}: given twice, in different letter case")
-        if value is not None:
-            fields[name.lower()] = value
-    return fields
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def unknown(word: str, known: frozenset[str]) -> str:

@@ -1,6 +1,5 @@
 """Copying every kept file out, beside a running daemon or without one. It changes nothing of Sentinel's."""
 
-import errno
 import os
 import shutil
 import sqlite3
@@ -18,6 +17,7 @@ from sentinel.engine.execute.steps import SlotStep
 from sentinel.engine.linux import syncfs
 from sentinel.engine.volumes import self_and_parents
 from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.holes import data_ranges
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import short_id, show_path
 from sentinel.store import codec
@@ -109,9 +109,8 @@ class _Copier:
             start = top if number == 1 else f"{top}.{number}"
             names = path.split("/")
             way = ["/".join([start, *names[1:end]]) for end in range(1, len(names))]
-            if all(each in self._ways or not os.path.lexists(each) for each in way) and not os.path.lexists(
-                start + path
-            ):
+            is_clear = all(each in self._ways or not os.path.lexists(each) for each in way)
+            if is_clear and not os.path.lexists(start + path):
                 break
         for folder in way:
             if folder not in self._ways:
@@ -148,24 +147,14 @@ class _Copier:
 
 
 def _copy_file(source: str, copy: str, size: int) -> None:
-    """Holes stay holes. A copy that is cut short is removed, lest it pass for the file."""
+    """Holes stay holes. A copy that is cut short is removed, so that it is not taken for the file."""
     with open(source, "rb", 0) as old, open(copy, "xb", 0, opener=partial(os.open, mode=0o600)) as new:
         try:
-            end = 0
-            while (at := _next_data(old.fileno(), end)) is not None:
-                end = old.seek(new.seek(at), os.SEEK_HOLE)
+            for at, end in data_ranges(old.fileno(), 0, size):
+                new.seek(at)
                 while at < end and (sent := os.sendfile(new.fileno(), old.fileno(), at, end - at)):
                     at += sent
             new.truncate(size)
         except BaseException:
             os.unlink(copy)
             raise
-
-
-def _next_data(file: int, start: int) -> int | None:
-    try:
-        return os.lseek(file, start, os.SEEK_DATA)
-    except OSError as error:
-        if error.errno != errno.ENXIO:
-            raise
-        return None

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol.messages import Header, Operation, Proposal, Result, Status
 from sentinel.protocol.plan import DraftReport
+from sentinel.protocol.repositories import RepositoryReport
 
 Proposer = Literal["claw", "confined", "person"]
 
@@ -53,6 +54,7 @@ class Story(TypedDict):
     own: NotRequired[str]  # the type of the one proposal that it undoes, if a person asked for that
     remarks: list[str]  # what it leaves out, or cannot know
     warnings: NotRequired[list[str]]
+    repositories: NotRequired[list[RepositoryReport]]  # what it does to each
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from typing import cast
 import click
 
 from sentinel.protocol.errors import InvalidParams, SentinelError
+from sentinel.protocol.keys import lower_keys
 from sentinel.protocol.plan import Plan
 from sentinel.protocol.text import escape, show_path
 from sentinel_client.commands import display
@@ -55,9 +56,12 @@ def _read_plan(file: str) -> Plan:
             raise SentinelError(f"{source} cannot be read as JSON: {escape(f'{error}{_found_at(error)}')}") from None
     if not isinstance(plan, dict):
         raise InvalidParams("plan: must be an object with claw_id, operation_type and targets")
-    cwd = next((name for name in plan if name.lower() == "cwd"), "cwd")  # the daemon takes names in any case
-    if plan.get(cwd) is None:
-        plan[cwd] = flows.current_folder()
+    try:
+        plan = lower_keys(plan)
+    except ValueError as error:
+        raise InvalidParams(f"plan: {error}") from None
+    if plan.get("cwd") is None:
+        plan["cwd"] = flows.current_folder()
     return cast(Plan, plan)
 
 
@@ -66,10 +70,12 @@ def _refuse_constant(name: str) -> None:
 
 
 def _found_at(error: Exception) -> str:
-    """What stands there, such as a code fence or a comment, or just before, such as a comma too many."""
+    """Quote the text at a JSON error, which shows a code fence, a comment or a comma too many."""
     if not isinstance(error, json.JSONDecodeError):
         return ""
     if not error.doc.strip():
         return "; it is empty"
     before, after = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 20].partition("\n")[0]
-    return f"; found {after!a}{' after a comma' * (before == ',')}" if after else ""
+    if not after:
+        return ""
+    return f"; found {after!a} after a comma" if before == "," else f"; found {after!a}"

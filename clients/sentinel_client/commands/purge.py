@@ -1,3 +1,4 @@
+from contextlib import suppress
 from datetime import timedelta
 
 import click
@@ -38,7 +39,8 @@ def command(
         raise click.UsageError("--history goes with --older-than alone")
     from sentinel_client.drafts.proposing import kept
 
-    kept(locations())  # those that have landed go without being asked about
+    with suppress(OSError):  # a full disk must not stop a purge
+        kept(locations())  # drafts that have landed go without being asked about
     request(
         "sentinel.purge",
         ids=[find_proposal(each)["id"] for each in ids] or None,
