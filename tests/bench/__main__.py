@@ -1,8 +1,15 @@
-"""`make bench`: prints a Markdown table. Arguments name the measurements to run; ROUNDS sets their rounds."""
+"""`make bench`: measures Sentinel beside its peers, and prints the tables of docs/performance.md.
 
+Each measurement is a generator that takes a `Bench` and yields rows: the work, what was measured and, for a target,
+the most that it should be.
+"""
+
+import argparse
 import os
 import sys
 import tempfile
+import time
+import traceback
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,17 +18,27 @@ from tests.bench.mcp_start import mcp_start
 from tests.bench.stand import Stand
 from tests.support.disks import Disk
 
-MEASUREMENTS = [
+TARGETS = [
+    drafts.sed,
+    drafts.mv,
     speed.moves,
-    speed.slow_peers,
     speed.new_files,
+    drafts.large_folder,
+    drafts.after_landing,
+    drafts.running_draft,
+    drafts.sync,
+    drafts.test_run,
+    drafts.scaling,
+    speed.large_plan,
+    drafts.large_base,
+]
+OTHERS = [
+    speed.going_back,
+    speed.slow_peers,
     speed.large_file,
     speed.small_plan,
-    speed.large_plan,
-    speed.large_folder,
+    speed.large_delete,
     speed.idle,
-    drafts.drafts,
-    drafts.empty_draft,
     drafts.large_move,
     mcp_start,
     rewinding.rewind,
@@ -31,38 +48,70 @@ MEASUREMENTS = [
     reviewing.diffs,
     reviewing.browsing,
 ]
+GROUPS = {"targets": TARGETS, "others": OTHERS}
 
 
 class Bench:
-    """As root it mounts fresh ext4 filesystems. Otherwise it uses the temporary folder's, and skips what needs two."""
+    """The files and the instances lie in the given folder, or else on a new ext4 disk with a journal."""
 
-    def __init__(self, cleanup):
-        self._cleanup = cleanup
-        self._folder = self._scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bench")))
-        self.rounds = int(os.environ.get("ROUNDS", 7))
-        self.elsewhere = self.in_memory = None
-        if os.geteuid() == 0:
-            self.elsewhere = self._mount("second", "ext4")
-            self.in_memory = self.new_stand(self._mount("memory", "tmpfs"))
-            self._folder = self._mount("first", "ext4")
-        self.stand = self.new_stand()
+    def __init__(self, cleanup, options):
+        self.quick = options.quick
+        self.rounds = options.rounds or (1 if options.quick else 3)
+        self.temporary = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bench")))
+        if options.folder:
+            self._folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bench", dir=options.folder)))
+        else:
+            disk = Disk(self.temporary / "disk", "ext4", megabytes=max(self.size(8192), 512))
+            cleanup.callback(disk.unmount, "--lazy")
+            self._folder = disk.path
+        self.stands = ExitStack()
+        self.stand = None
 
-    def _mount(self, name, kind):
-        disk = Disk(self._scratch / name, kind, megabytes=4096)
-        self._cleanup.callback(disk.unmount)
-        return disk.path
+    def size(self, full):
+        return max(full // 100, 1) if self.quick else full
 
-    def new_stand(self, folder=None):
-        stand = Stand(tempfile.mkdtemp(dir=folder or self._folder))
-        self._cleanup.callback(stand.kill)
+    def new_stand(self):
+        """A daemon with an empty home. Both last until the measurement ends."""
+        stand = Stand(tempfile.mkdtemp(dir=self._folder.resolve()))
+        self.stands.callback(stand.remove)
         stand.start()
         return stand
 
+    def measure(self, measurement):
+        with self.stands:
+            self.stand = self.new_stand()
+            for work, figure, *target in measurement(self):
+                print(f"| {work} | {figure} | {''.join(target)} |", flush=True)
 
-with ExitStack() as cleanup:
-    bench = Bench(cleanup)
-    print("| Work | Measured |\n|---|---|")
-    for measurement in MEASUREMENTS:
-        if measurement.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            for work, figure in measurement(bench):
-                print(f"| {work} | {figure} |", flush=True)
+
+def main():
+    choices = GROUPS | {each.__name__: [each] for each in (*TARGETS, *OTHERS)}
+    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"all by default: {', '.join(choices)}")
+    parser.add_argument("--in", dest="folder", type=Path, help="work in this folder; without it, root is needed")
+    parser.add_argument("--rounds", type=int, help="a figure is the median of so many (default: 3)")
+    parser.add_argument("--quick", action="store_true", help="a hundredth of each size, to test the benchmark itself")
+    options = parser.parse_args()
+    if unknown := [row for row in options.rows if row not in choices]:
+        parser.error(f"there is no row {unknown[0]}")
+    if not options.folder and os.geteuid() != 0:
+        parser.error("only root can mount a disk; give --in a folder on a journalled filesystem")
+
+    failed = []
+    with ExitStack() as cleanup:
+        bench = Bench(cleanup, options)
+        print("| Work | Measured | At most |\n|---|---|---|")
+        for measurement in (each for row in options.rows or GROUPS for each in choices[row]):
+            started = time.monotonic()
+            try:
+                bench.measure(measurement)
+            except Exception:  # the other rows are still worth their minutes
+                traceback.print_exc()
+                failed.append(measurement.__name__)
+            print(f"{measurement.__name__} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()

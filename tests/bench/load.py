@@ -36,7 +36,7 @@ def clone(stand, proposal, count):
 
 
 def costs(stand, waiting=()):
-    restart = median(stopwatch(stand.restart) for _ in range(5))
+    restart = stopwatch(stand.restart)
     memory = stand.mebibytes()
     with ExitStack() as claws:
         for header in waiting:
@@ -57,19 +57,19 @@ def costs(stand, waiting=()):
 
 
 def history(bench):
-    stand, most_files = bench.new_stand(), resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    stand, most_files = bench.stand, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     yield "An empty store", costs(stand)
-    clone(stand, stand.apply(target("mkdir", "finished")), 100_000)
+    clone(stand, stand.apply(target("mkdir", "finished")), bench.size(100_000))
     yield "100,000 finished proposals", costs(stand)
-    clone(stand, stand.submit(target("mkdir", "pending")), 9_999)
+    clone(stand, stand.submit(target("mkdir", "pending")), bench.size(10_000) - 1)
     waiting = stand.approver("proposal.list", state="pending", limit=1000)["proposals"]
     yield "Those, 10,000 pending and 1,000 Claws waiting", costs(stand, waiting)
 
 
 def responsiveness(bench):
     stand, latencies = bench.stand, []
-    targets = moves_of(stand.fresh(100_000))
+    targets = moves_of(stand.fresh(bench.size(100_000)))
     (claw := multiprocessing.get_context("fork").Process(target=lambda: stand.apply(*targets))).start()
     while claw.is_alive():
         latencies.append(stopwatch(stand.claw, "sentinel.status") * 1000)

@@ -32,9 +32,9 @@ def first_briefing(bench):
         with approver(stand) as terminal:
             return seconds_until(terminal, QUESTION)
 
-    short, long = bench.new_stand(), bench.new_stand()
+    short, long = bench.stand, bench.new_stand()
     short.submit(target("mkdir", "pending"))
-    clone(long, long.submit(target("mkdir", "pending")), 9_999)
+    clone(long, long.submit(target("mkdir", "pending")), bench.size(10_000) - 1)
     one, many = map(median, zip(*[(seconds(short), seconds(long)) for _ in range(bench.rounds)], strict=True))
     yield (
         "`sentinel-approve` to its first briefing, 10,000 pending",
@@ -43,10 +43,10 @@ def first_briefing(bench):
 
 
 def diffs(bench):
-    stand, text = bench.new_stand(), "".join(f"line {n}\n" for n in range(100))
-    trees.plant(stand.files, {f"{n}.py": text for n in range(1000)})
-    proposal = stand.submit(*[target("edit", f"{n}.py", edits=[{"old": "line 50", "new": "50"}]) for n in range(1000)])
-    each = [stopwatch(stand.approver, "proposal.diff", id=proposal["id"], index=n) for n in range(1000)]
+    stand, text, files = bench.stand, "".join(f"line {n}\n" for n in range(100)), range(bench.size(1000))
+    trees.plant(stand.files, {f"{n}.py": text for n in files})
+    proposal = stand.submit(*[target("edit", f"{n}.py", edits=[{"old": "line 50", "new": "50"}]) for n in files])
+    each = [stopwatch(stand.approver, "proposal.diff", id=proposal["id"], index=n) for n in files]
     ends = f"{median(each[:100]) * 1000:.1f} ms each at the start, {median(each[-100:]) * 1000:.1f} ms at the end"
     yield "The diffs of 1,000 edited files, one call each", f"{sum(each):.2f} s; {ends}"
 
@@ -57,9 +57,9 @@ def diffs(bench):
 
 
 def browsing(bench):
-    stand = bench.new_stand()
-    creates = [target("create", f"to/{n % 100}/{n}.py", content="pass\n") for n in range(50_000)]
-    stand.submit(*moves_of(stand.fresh(50_000)), *creates)
+    stand, half = bench.stand, bench.size(50_000)
+    creates = [target("create", f"to/{n % 100}/{n}.py", content="pass\n") for n in range(half)]
+    stand.submit(*moves_of(stand.fresh(half)), *creates)
     with approver(stand) as terminal:
         seconds_until(terminal, QUESTION)
         frame = seconds_until(terminal, b"q back", "browse\r")

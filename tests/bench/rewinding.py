@@ -2,11 +2,9 @@
 
 from datetime import UTC, datetime
 
-from tests.bench.speed import against, medians
+from tests.bench.speed import against
 from tests.bench.stand import stopwatch
 from tests.support.instance import target
-
-_PLANS = 1_000
 
 
 def _mixed(names):
@@ -20,7 +18,7 @@ def _mixed(names):
 
 
 def rewind(bench):
-    stand = bench.stand
+    stand, plans = bench.stand, bench.size(1_000)
 
     def taking_back(batches):
         since = datetime.now(UTC).isoformat()
@@ -29,8 +27,6 @@ def rewind(bench):
         stand.rest()
         return stopwatch(lambda: stand.commit(stand.approver("proposal.undo", since=since)))
 
-    def one_round():
-        many = taking_back([each] for each in _mixed(stand.fresh(_PLANS, 100)))
-        return many, taking_back([_mixed(stand.fresh(_PLANS, 100))])
-
-    yield "Rewinding 1,000 plans, from the request to the commit", against(*medians(3, one_round), "one plan's undo")
+    many = taking_back([each] for each in _mixed(stand.fresh(plans, b"x" * 100)))
+    one = taking_back([_mixed(stand.fresh(plans, b"x" * 100))])
+    yield f"Rewinding {plans:,} plans, from the request to the commit", against(many, one, "one plan's undo")

@@ -30,97 +30,95 @@ def moves_of(names):
 
 
 def moves(bench):
-    stand = bench.stand
+    stand, count = bench.stand, bench.size(10_000)
 
     def one_round():
-        stand.fresh(10_000)
+        stand.fresh(count)
         mv = stand.shell("xargs mv -t to <~/names; sync -f .")
-        proposal, submitted, confirmed = stand.timed(moves_of(stand.fresh(10_000)))
+        return mv, *stand.timed(moves_of(stand.fresh(count)))[1:]
+
+    mv, submitted, confirmed = medians(2 * bench.rounds - 1, one_round)
+    yield f"{count:,} moves in a plan, from confirmation", against(confirmed, mv, "`mv` + `sync -f`"), "1.5×"
+    yield "The same, from submission", against(submitted, mv, "`mv` + `sync -f`"), "2.5×"
+
+
+def new_files(bench):
+    stand, count = bench.stand, bench.size(10_000)
+
+    def one_round():
+        stand.fresh(count, b"x" * 4096)
+        cp = stand.shell("cp -r from/. to; sync -f .")
+        stand.fresh()
+        return cp, stand.timed([target("create", f"to/{n:06}.dat", content=f"{n:8}" * 512) for n in range(count)])[2]
+
+    cp, created = medians(2 * bench.rounds - 1, one_round)
+    yield f"{count:,} new files of 4 KiB, from confirmation", against(created, cp, "`cp -r` + `sync -f`"), "2×"
+
+
+def going_back(bench):
+    stand, count = bench.stand, bench.size(10_000)
+
+    def one_round():
+        proposal, _, confirmed = stand.timed(moves_of(stand.fresh(count)))
         undo = stand.claw("proposal.undo", id=proposal["id"])
         stand.rest()
         answer = {"id": undo["id"], "digest": undo["digest"], "phrase": "I confirm"}
         undone = stand.seconds_until("committed", "proposal.decide", **answer)
-        proposal, _, _ = stand.timed([*moves_of(stand.fresh(10_000)), target("import", "v")], "awaiting_claw")
+        proposal, _, _ = stand.timed([*moves_of(stand.fresh(count)), target("import", "v")], "awaiting_claw")
         stand.rest()
-        report = {"id": proposal["id"], "results": [{"index": 10_000, "status": "failed"}]}
-        return mv, submitted, confirmed, undone, stand.seconds_until("rolled_back", "proposal.report", **report)
+        report = {"id": proposal["id"], "results": [{"index": count, "status": "failed"}]}
+        return confirmed, undone, stand.seconds_until("rolled_back", "proposal.report", **report)
 
-    mv, submitted, confirmed, undone, rolled_back = medians(bench.rounds, one_round)
-    yield "10,000 moves, confirmation to durable commit", against(confirmed, mv, "`xargs mv -t` + `sync -f`")
-    yield "The same, from submission", against(submitted, mv, "`mv`")
-    yield "Their rollback", against(rolled_back, confirmed, "the forward run")
-    yield "Their undo, confirmation to commit", against(undone, confirmed, "the forward run")
+    confirmed, undone, rolled_back = medians(bench.rounds, one_round)
+    yield f"The rollback of {count:,} moves", against(rolled_back, confirmed, "the forward run")
+    yield "Their undo, from confirmation", against(undone, confirmed, "the forward run")
 
 
 def slow_peers(bench):
-    stand = bench.stand
+    """`make bench` installs them."""
+    stand, count = bench.stand, bench.size(10_000)
+    if not PEERS.exists():
+        return
     (stand.home / "rules.yaml").write_text(ORGANIZE_RULES)
-
-    def one_round():
-        stand.fresh(10_000)
-        organize = stand.shell(f"{PEERS}/organize run ~/rules.yaml; sync -f .")
-        assert len(os.listdir(stand.files / "to")) == 10_000
-        moved = stand.timed(moves_of(stand.fresh(10_000)))[1]
-        stand.fresh(10_000)
-        trash = stand.shell(f"xargs {PEERS}/trash-put <~/names; sync -f .")
-        shutil.rmtree(stand.home / ".local/share/Trash")
-        return organize, moved, trash, stand.timed([target("delete", name) for name in stand.fresh(10_000)])[1]
-
-    organize, moved, trash, deleted = medians(min(bench.rounds, 3), one_round)
-    yield "10,000 moves, from submission", against(moved, organize, "organize-tool")
-    yield "10,000 reversible deletes, from submission", against(deleted, trash, "`trash-put`")
-
-
-def new_files(bench):
-    stand = bench.stand
-
-    def one_round():
-        stand.fresh(10_000, 4096)
-        cp = stand.shell("cp -r from/. to; sync -f .")
-        stand.fresh()
-        return cp, stand.timed([target("create", f"to/{n:06}.dat", content=f"{n:8}" * 512) for n in range(10_000)])[2]
-
-    cp, created = medians(bench.rounds, one_round)
-    yield "10,000 new files of 4 KiB, confirmation to commit", against(created, cp, "`cp -r` + `sync -f`")
+    stand.fresh(count)
+    organize = stand.shell(f"{PEERS}/organize run ~/rules.yaml; sync -f .")
+    assert len(os.listdir(stand.files / "to")) == count
+    moved = stand.timed(moves_of(stand.fresh(count)))[1]
+    yield f"{count:,} moves, from submission", against(moved, organize, "organize-tool")
+    stand.fresh(count)
+    trash = stand.shell(f"xargs {PEERS}/trash-put <~/names; sync -f .")
+    deleted = stand.timed([target("delete", name) for name in stand.fresh(count)])[1]
+    yield f"{count:,} reversible deletes, from submission", against(deleted, trash, "`trash-put`")
 
 
 def large_file(bench):
-    stand, there = bench.stand, bench.elsewhere
-    if not there:
+    """Into the temporary folder, if that is on another filesystem."""
+    stand, there, mebibytes = bench.stand, bench.temporary, bench.size(1024)
+    if there.stat().st_dev == stand.files.stat().st_dev:
         return
-    stand.restart()
     idle = stand.mebibytes("VmHWM")
 
     def make():
-        stand.fresh()
-        (there / "large").unlink(missing_ok=True)
-        stand.shell("head -c 1M /dev/urandom >piece; for n in $(seq 1024); do cat piece; done >large")
+        stand.shell(f"head -c 1M /dev/urandom >piece; for n in $(seq {mebibytes}); do cat piece; done >large")
         stand.rest()
 
-    def one_round():
-        make()
-        mv = stand.shell(f"mv large {there}; sync -f {there} .")
-        make()
-        proposal, _, moved = stand.timed([target("move", "large", f"{there}/")])
-        stand.commit(stand.approver("sentinel.purge", ids=[proposal["id"]]), irreversible_phrase="delete permanently")
-        return mv, moved
-
-    mv, moved = medians(bench.rounds, one_round)
-    grown = stand.mebibytes("VmHWM") - idle
-    yield "A 1 GiB move across filesystems", f"{against(moved, mv, '`mv` + `sync -f`')}; memory grows {grown:.0f} MiB"
+    make()
+    mv = stand.shell(f"mv large {there}; sync -f {there} .")
+    (there / "large").unlink()
+    make()
+    moved = stand.timed([target("move", "large", f"{there}/")])[2]
+    (there / "large").unlink()
+    figure = f"{against(moved, mv, '`mv` + `sync -f`')}; memory grows {stand.mebibytes('VmHWM') - idle:.0f} MiB"
+    yield f"A move of {mebibytes:,} MiB across filesystems", figure
 
 
 def small_plan(bench):
-    def latency(stand):
-        names = stand.fresh(200)
-        return median(time.sleep(0.01) or stand.timed(moves_of([name]))[1] for name in names) * 1000
-
-    figure = f"{latency(bench.stand):.1f} ms"
-    if bench.in_memory:
-        figure += f"; {latency(bench.in_memory):.1f} ms on tmpfs, where syncs are free"
+    stand = bench.stand
+    latency = median(time.sleep(0.01) or stand.timed(moves_of([name]))[1] for name in stand.fresh(bench.size(100)))
+    figure = f"{latency * 1000:.1f} ms"
     if shutil.which("strace") and os.geteuid() == 0:
-        figure += f"; {count_syncs(bench.stand)} syncs"
-    yield "One move, submission to commit", figure
+        figure += f"; {count_syncs(stand)} syncs"
+    yield "One move, from submission", figure
 
 
 def count_syncs(stand):
@@ -146,52 +144,33 @@ def count_syncs(stand):
 
 
 def large_plan(bench):
-    stand = bench.stand
-
-    def one_round():
-        stand.restart()
-        tenth = stand.timed(moves_of(stand.fresh(10_000)))[1]
-        proposal, whole, _ = stand.timed(moves_of(stand.fresh(100_000)))
-        stand.wait(proposal)
-        return tenth, whole, stand.mebibytes("VmHWM")
-
-    tenth, whole, peak = medians(min(bench.rounds, 3), one_round)
-    yield "100,000 moves, from submission", f"{against(whole, tenth, '10,000')}; at most {peak:.0f} MiB"
-    stand.restart()
-    yield "The same, reviewed before the answer", f"at most {peak_with_review(stand, moves_of(stand.fresh(100_000)))}"
+    stand, few, many = bench.stand, bench.size(10_000), bench.size(100_000)
+    (tenth,) = medians(bench.rounds, lambda: [stand.timed(moves_of(stand.fresh(few)))[1]])
+    proposal, whole, _ = stand.timed(moves_of(stand.fresh(many)))
+    stand.wait(proposal)
+    figure = f"{against(whole, tenth, f'{few:,}')}; {stand.mebibytes('VmHWM'):.0f} MiB at the peak"
+    yield f"{many:,} moves in a plan, from submission", figure, "10×"
 
 
-def peak_with_review(stand, targets):
-    proposal = stand.submit(*targets)
-    stand.approver("proposal.review", id=proposal["id"])
-    stand.commit(proposal)
-    return f"{stand.mebibytes('VmHWM'):.0f} MiB"
-
-
-def large_folder(bench):
-    stand = bench.stand
-    stand.fresh(200_000)
-    stand.restart()
+def large_delete(bench):
+    stand, count = bench.stand, bench.size(100_000)
+    stand.fresh(count)
     seconds = stand.timed([target("delete", "from")])[1]
-    figure = f"{seconds:.2f} s from submission; at most {stand.mebibytes('VmHWM'):.0f} MiB"
-    stand.fresh(200_000)
-    stand.restart()
-    reviewed = peak_with_review(stand, [target("delete", "from")])
-    yield "Deleting a folder of 200,000 files", f"{figure}, or {reviewed} with a review"
+    figure = f"{seconds:.2f} s; {stand.mebibytes('VmHWM'):.0f} MiB at the peak"
+    yield f"Deleting a folder of {count:,} files, from submission", figure
 
 
 def idle(bench):
-    stand = bench.stand
-    stand.restart()
+    stand, seconds = bench.stand, bench.size(10)
     time.sleep(2)
     before = wake_ups(stand)
-    time.sleep(15)
-    yield "Idle", f"{stand.mebibytes():.0f} MiB; {wake_ups(stand) - before} wake-ups in 15 s"
+    time.sleep(seconds)
+    yield "Idle", f"{stand.mebibytes():.0f} MiB; {wake_ups(stand) - before} wake-ups in {seconds} s"
 
     def one_round():
         return [
             stopwatch(stand.run, *argv, check=True) for argv in ([BIN / "python", "-c", "pass"], ["sentinel", "status"])
         ]
 
-    bare, status = medians(21, one_round)
+    bare, status = medians(3 * bench.rounds, one_round)
     yield "`sentinel status`", f"{(status - bare) * 1000:.0f} ms above `python -c pass`"

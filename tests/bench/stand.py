@@ -1,7 +1,6 @@
 """A daemon to measure, and stopwatches that stop when it announces a state."""
 
 import json
-import os
 import shutil
 import subprocess
 import time
@@ -15,21 +14,36 @@ from tests.support.instance import Instance
 class Stand(Instance):
     daemon_log = subprocess.DEVNULL
 
-    def fresh(self, count=0, size=0):
-        """A new folder `from` with that many files, and an empty `to`, all on the disk."""
+    def remove(self):
+        self.kill()
+        subprocess.run(["rm", "-rf", self.home], check=False, stderr=subprocess.DEVNULL)
+
+    def project(self, name, count):
+        """A folder with that many small texts, a hundred to a subfolder."""
+        (self.files / name).mkdir()
+        for number in range(count):
+            folder = self.files / name / f"package{number // 100}"
+            if number % 100 == 0:
+                folder.mkdir()
+            (folder / f"module{number}.py").write_text(f"NUMBER = {number}\n" * 10)
+        self.rest()
+
+    def fresh(self, count=0, content=b""):
+        """A new folder `from` with that many files, each with its name in its content, and an empty `to`."""
         shutil.rmtree(self.files)
         for name in ("from", "to"):
             (self.files / name).mkdir(parents=True)
         names = [f"from/{number:06}.dat" for number in range(count)]
         for name in names:
-            (self.files / name).write_bytes(os.urandom(size))
+            (self.files / name).write_bytes(content and name.encode() + content[len(name) :])
         (self.home / "names").write_text("\n".join(names))
         self.rest()
         return names
 
     def rest(self):
+        """Let the daemon finish its sweeping, and put all that was written on the disk."""
         time.sleep(0.3)
-        os.sync()
+        subprocess.run(["sync", "-f", self.home], check=True)
 
     def shell(self, script):
         quiet = {"stdout": subprocess.DEVNULL, "capture_output": False}
