@@ -9,6 +9,8 @@ one hunk with a note, confirms, and edits `b.py` by hand. When the next turn sta
 sees the new `b.py`, and the model is told of the dropped hunk and the note.
 
 - `hosts` is the table of known hosts, and how each one's hooks are set.
+- `running` starts one in a draft, and sees the last proposal through.
 - `hook` is the program inside, and `channel` answers it outside.
-- `turns` decides when to sync and to propose. `context` writes what the model is told.
+- `turns` decides when to sync and to propose. `context` writes what the model is told, and `outcomes` keeps track of
+  the proposals that it has not heard of.
 """

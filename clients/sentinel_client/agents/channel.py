@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.protocol.locations import socket_address
+from sentinel.protocol.text import escape
 
 SOCKET_NAME = "turns.sock"
 _SECONDS_TO_ASK = 5
@@ -30,7 +31,7 @@ def serving(folder: Path, start_event: str, handlers: Mapping[str, Callable[[], 
             with suppress(OSError), listener.accept()[0] as connection:
                 connection.settimeout(_SECONDS_TO_ASK)
                 if handler := handlers.get(connection.recv(_LONGEST_WORD).decode("latin-1").strip()):
-                    answer = handler()
+                    answer = _answer_of(handler)
                     connection.sendall(_as_hook_output(answer, start_event))
                     if answer.delivered:
                         answer.delivered()
@@ -48,6 +49,14 @@ def serving(folder: Path, start_event: str, handlers: Mapping[str, Callable[[], 
             closed.set()
             listener.shutdown(socket.SHUT_RDWR)
             thread.join()
+
+
+def _answer_of(handler: Callable[[], Answer]) -> Answer:
+    """The thread must outlive any failure, or the host would wait for its next hook for an hour."""
+    try:
+        return handler()
+    except Exception as error:
+        return Answer(f"Sentinel: the hook failed, and the draft keeps all the work: {escape(str(error))}")
 
 
 def _as_hook_output(answer: Answer, start_event: str) -> bytes:

@@ -1,7 +1,7 @@
 """What the model is told at the start of a turn. It is short for a proposal of any size."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sentinel.protocol.messages import Operation, Proposal
 from sentinel.protocol.text import clip, count, first_few, listed, quoted, shorten_home
@@ -17,10 +17,16 @@ _NOT_LANDED = {
 }
 
 
-def for_model(outcomes: Sequence[Proposal], changed: Sequence[str], conflicts: Sequence[str], waits: bool) -> str:
-    """The person's words come first, because hosts cut a long text short. Empty if there is nothing to tell."""
+def for_model(
+    outcomes: Sequence[Proposal], own: Collection[str], changed: Sequence[str], conflicts: Sequence[str], *, waits: bool
+) -> str:
+    """The person's words come first, because hosts cut a long text short. Empty if there is nothing to tell.
+
+    `own` has the ids of this draft's proposals. Any other outcome is from an earlier run, in another draft.
+    """
     lines = [line for proposal in outcomes for line in _words(proposal)]
-    lines += [line for proposal in outcomes for line in _outcome(proposal)]
+    for proposal in outcomes:
+        lines += _outcome(proposal, "still in your draft" if proposal["id"] in own else "left in an earlier draft")
     if changed:
         lines.append(f"These files changed since your last turn, so read them again: {_paths(changed)}.")
     if conflicts:
@@ -48,41 +54,42 @@ def _words(proposal: Proposal) -> list[str]:
     return lines + first_few(notes, _MOST_NOTES, more="There are {} more notes.")
 
 
-def _outcome(proposal: Proposal) -> list[str]:
+def _outcome(proposal: Proposal, kept: str) -> list[str]:
+    """`kept` says where the changes are that have not landed."""
     operations = proposal["operations"]
     if proposal["state"] == "withdrawn":
         return []
     if proposal["state"] != "committed" and not all(each["status"] == "skipped" for each in operations):
-        return [f"{_NOT_LANDED[proposal['state']]} Its changes are still in your draft: {_of(operations)}."]
+        return [f"{_NOT_LANDED[proposal['state']]} Its changes are {kept}: {_of(operations)}."]
     kinds = defaultdict(list)
     for operation in operations:
-        for kind in _kinds(operation):
+        for kind in _kinds(operation, kept):
             kinds[kind].append(operation)
     return [f"{kind}: {_of(members)}." for kind, members in kinds.items()]
 
 
-def _kinds(operation: Operation) -> list[str]:
+def _kinds(operation: Operation, kept: str) -> list[str]:
     if operation.get("dropped"):
         return ["Dropped by the person, and taken out of your draft (do not redo this)"]
     if operation["status"] != "done":
-        return ["Skipped by the person for now, and still in your draft"]
+        return [f"Skipped by the person for now, and {kept}"]
     kinds = []
     if dropped := operation.get("dropped_hunks"):
         kinds.append(f"Landed without {count(dropped, 'hunk')} that the person dropped (do not redo this)")
     if skipped := operation.get("skipped_hunks"):
-        kinds.append(f"Landed without {count(skipped, 'hunk')} that the person skipped, and that your draft keeps")
+        kinds.append(f"Landed without {count(skipped, 'hunk')} that the person skipped ({kept})")
     if operation.get("amended") and not kinds:
         kinds.append("Landed as the person amended it (read it again)")
     return kinds or ["Landed"]
 
 
 def _of(operations: Sequence[Operation]) -> str:
-    """Git's own files come last, so that they do not crowd out the work."""
-    paths = dict.fromkeys(each.get("destination") or each["path"] for each in operations)
-    return _paths(sorted(paths, key=lambda path: "/.git/" in path))
+    return _paths([each.get("destination") or each["path"] for each in operations])
 
 
 def _paths(paths: Sequence[str]) -> str:
+    """Git's own files come last, so that they do not crowd out the work."""
+    paths = sorted(dict.fromkeys(paths), key=lambda path: "/.git/" in path)
     return listed(paths, _MOST_PATHS, lambda path: quoted(clip(shorten_home(path), _LONGEST_PATH)))
 
 

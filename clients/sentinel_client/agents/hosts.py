@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,6 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import escape
 from sentinel_client.agents import hook
 from sentinel_client.agents.channel import SOCKET_NAME
-from sentinel_client.sandbox.variables import looks_secret
 
 # Where the sandbox shows the folder with the hooks' socket and settings. It is the same in every run.
 HOOKS_PLACE = Path("/run/sentinel-hooks")
@@ -40,7 +40,8 @@ class Host:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def hooked(self, arguments: Sequence[str], folder: Path) -> Hooked:
-        program = [sys.executable, "-IS", hook.__file__, str(HOOKS_PLACE / SOCKET_NAME)]
+        shutil.copyfile(hook.__file__, folder / "hook.py")
+        program = [sys.executable, "-IS", str(HOOKS_PLACE / "hook.py"), str(HOOKS_PLACE / SOCKET_NAME)]
         commands = {self.start_event: shlex.join([*program, "start"]), self.end_event: shlex.join([*program, "end"])}
         arguments, files = self.set_hooks(commands, arguments, folder)
         return Hooked(arguments, {HOOKS_PLACE: folder, **files})
@@ -143,9 +144,3 @@ HOSTS = {
         variables={"NO_BROWSER": "true"},  # no browser is in reach, so it signs in with a code that you paste
     ),
 }
-
-
-def withheld_variables(host: Host | None, named: Sequence[str]) -> list[str]:
-    """Those that look like secrets, but for the host's own keys and those that the person has named."""
-    passed = {*named, *(host.keys if host else ())}
-    return sorted(name for name, value in os.environ.items() if name not in passed and looks_secret(name, value))

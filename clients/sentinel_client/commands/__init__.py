@@ -8,8 +8,8 @@ from sentinel import __version__
 from sentinel_client.commands.common import home_option, report_errors
 
 SUBCOMMANDS = (
-    "serve", "service", "status", "try", "draft", "propose", "log", "show", "diff", "withdraw", "undo", "restore",
-    "versions", "purge", "export", "audit", "mcp", "run", "doctor", "example", "completion",
+    "serve", "service", "status", "agent", "try", "draft", "propose", "log", "show", "diff", "withdraw", "undo",
+    "restore", "versions", "purge", "export", "audit", "mcp", "run", "doctor", "example", "completion",
 )  # fmt: skip
 
 

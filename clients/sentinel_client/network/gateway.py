@@ -25,7 +25,7 @@ from sentinel_client.sdk import blocking
 
 # On the command's own loopback, above the ports that the kernel hands out.
 PROXY_PORT = 61080
-_PROXY_VARIABLE = re.compile(r"(.*_)?(https?|ftp|all|no|socks|rsync|grpc)_proxy|(pip|npm_config)_proxy", re.IGNORECASE)
+PROXY_VARIABLE = re.compile(r"(.*_)?(https?|ftp|all|no|socks|rsync|grpc)_proxy|(pip|npm_config)_proxy", re.IGNORECASE)
 _FAMILIES = dict(zip(LOOPBACK, (socket.AF_INET, socket.AF_INET6), strict=True))
 # The kernel's counts of packets that had no route, and of those that found no listener on loopback.
 _FAILURES = {"OutNoRoutes", "AttemptFails", "NoPorts"}
@@ -118,7 +118,7 @@ class Network:
         """The person's own proxy is out of the command's reach, and its address may hold a password."""
         if self._command.network:
             return {}
-        variables: dict[str, str | None] = dict.fromkeys(filter(_PROXY_VARIABLE.fullmatch, os.environ))
+        variables: dict[str, str | None] = dict.fromkeys(filter(PROXY_VARIABLE.fullmatch, os.environ))
         if self._has_proxy:
             url = f"http://{LOOPBACK[0]}:{PROXY_PORT}"
             for name in ("http_proxy", "https_proxy", "all_proxy"):

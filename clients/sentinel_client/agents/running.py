@@ -1,0 +1,153 @@
+"""Running an agent in a draft, from choosing the draft to the last proposal."""
+
+import os
+import shlex
+import signal
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from sentinel.protocol.errors import InvalidParams, SentinelError
+from sentinel.protocol.locations import Locations
+from sentinel.protocol.text import escape, listed, quoted
+from sentinel_client.agents import channel
+from sentinel_client.agents.hosts import HOSTS, Host
+from sentinel_client.agents.outcomes import Outcomes
+from sentinel_client.agents.turns import Turns
+from sentinel_client.commands import asking, outcome
+from sentinel_client.drafts import proposing, running, telling
+from sentinel_client.drafts.store import Draft
+from sentinel_client.network.gateway import PROXY_VARIABLE
+from sentinel_client.sandbox.keys import parse_key
+from sentinel_client.sandbox.setup import Command
+from sentinel_client.sandbox.variables import looks_secret
+from sentinel_client.sandbox.view import DESKTOP_VARIABLES
+from sentinel_client.sdk.wire import DaemonUnavailable
+
+_KILLED = {128 + number for number in (signal.SIGHUP, signal.SIGKILL, signal.SIGTERM)}
+
+
+class Agent:
+    """One run. `command` is as the person gave it, and `passed` has the names of --env."""
+
+    def __init__(
+        self, places: Locations, command: Command, name: str | None, passed: Collection[str], key: str | None
+    ) -> None:
+        self._command, self._key = command, key
+        self._program = os.path.basename(command.argv[0])
+        self._host = HOSTS.get(self._program)
+        self._withheld = _secrets(command, {*passed, *(self._host.keys if self._host else ())})
+        self._kept = proposing.kept(places)
+        self._draft = Draft(places, running.new_name(command.claw_id) if name is None else name)
+        self._outcomes = Outcomes(places, command.claw_id, os.getcwd())
+        self._turns = Turns(self._draft, self._host.title if self._host else "", parse_key(key), self._outcomes)
+
+    def run(self, folders: Collection[str]) -> running.Ran:
+        with ExitStack() as stack:
+            stack.enter_context(outcome.refusals())
+            self._check_draft()
+            command = replace(self._command, variables=dict.fromkeys(self._withheld))
+            on_start = None
+            if self._host:
+                command = stack.enter_context(self._hooked(self._host, command))
+                on_start = stack.enter_context(self._turns.watching())
+            for line in self._greeting():
+                telling.say(line)
+            return running.run(
+                self._draft,
+                command,
+                folders,
+                lasting=True,
+                say=telling.say,
+                on_start=on_start,
+                on_key=self._turns.review,
+                key=self._key,
+            )
+
+    def finish(self, code: int, *, no_wait: bool, as_json: bool) -> NoReturn:
+        """Propose all that is left. After a kill, or a failure with nobody to ask, do not wait for the answer."""
+        is_cut_off = code in _KILLED or (code != 0 and not asking.can_ask())
+        try:
+            telling.finish(self._draft, code, no_wait=no_wait or is_cut_off, as_json=as_json)
+        except DaemonUnavailable:
+            is_cut_off = True
+            raise
+        finally:
+            self._outcomes.save(self._draft.record.proposals)
+            if is_cut_off and self._draft.exists():
+                name = self._draft.name
+                telling.say(f"No work is lost. Go on with `{self._resuming(name)}` or `sentinel draft propose {name}`.")
+
+    def _check_draft(self) -> None:
+        """A kept draft must be this Claw's, or the host's login and history would be proposed as changes."""
+        draft = self._draft
+        if not draft.exists():
+            return
+        draft.load()
+        if draft.is_running():
+            raise InvalidParams(
+                f'the draft "{draft.name}" is running. Join it with `sentinel try --draft {draft.name} -- COMMAND`.'
+            )
+        if self._host and not draft.record.lasting:
+            raise InvalidParams(
+                f'the draft "{draft.name}" was begun without --claw, so it cannot keep the files of an agent apart. '
+                "Land it first, or leave --draft out."
+            )
+        if draft.record.claw_id != self._command.claw_id:
+            owner = shlex.quote(escape(draft.record.claw_id))
+            raise InvalidParams(f'the draft "{draft.name}" belongs to another Claw. Add --claw {owner} to go on in it.')
+
+    @contextmanager
+    def _hooked(self, host: Host, command: Command) -> Iterator[Command]:
+        """The hooks' files lie in the draft's folder, so that they go with it even if this process is killed."""
+        self._draft.folder.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            with tempfile.TemporaryDirectory(prefix="hooks-", dir=self._draft.folder) as temporary:
+                arguments, files = host.hooked(command.argv[1:], Path(temporary))
+                handlers = {"start": self._turns.start, "end": self._turns.end}
+                with channel.serving(Path(temporary), host.start_event, handlers):
+                    yield replace(
+                        command,
+                        argv=[command.argv[0], *arguments],
+                        allow=command.allow if command.network else [*host.hosts, *command.allow],
+                        variables={**host.variables, **command.variables},
+                        files=files,
+                    )
+        finally:
+            with suppress(OSError):  # it is empty only if the draft never began
+                self._draft.folder.rmdir()
+
+    def _greeting(self) -> Iterator[str]:
+        """It names the way to go on beforehand, because a process that is killed can say nothing."""
+        name, key = self._draft.name, parse_key(self._key)
+        review = f"Press {key}" if key else f"Run `sentinel draft propose {name}`"
+        yield f'Sentinel: {quoted(self._program)} works in the draft "{name}". {review} to review what is new.'
+        yield f"If it is cut off, go on with `{self._resuming(name)}`."
+        if not self._host:
+            yield f"It gets no hooks, since it is none of {', '.join(HOSTS)}. To sync: `sentinel draft sync {name}`."
+        if self._withheld:
+            yield f"Not passed on without --env, since they look like secrets: {listed(self._withheld, 5, escape)}"
+        for draft in self._kept:
+            with suppress(SentinelError):
+                draft.load()
+                is_alike = (draft.record.claw_id, draft.record.cwd) == (self._command.claw_id, os.getcwd())
+                if is_alike and draft.name != name and not draft.is_running():
+                    yield f"Earlier work is kept in another draft. To go on there: `{self._resuming(draft.name)}`."
+
+    def _resuming(self, name: str) -> str:
+        claw = [] if self._command.claw_id == self._program else ["--claw", self._command.claw_id]
+        return escape(shlex.join(["sentinel", "agent", "--draft", name, *claw, "--", self._command.argv[0]]))
+
+
+def _secrets(command: Command, passed: Collection[str]) -> list[str]:
+    """The variables to withhold. The sandbox itself sees to those of the desktop, and to those of its proxy."""
+    return sorted(
+        name
+        for name, value in os.environ.items()
+        if looks_secret(name, value)
+        and name not in (*passed, *DESKTOP_VARIABLES)
+        and (command.network or not PROXY_VARIABLE.fullmatch(name))
+    )
