@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from sentinel_client.drafts.files import remove_tree
+from sentinel_client.sandbox.removing import remove_tree
 from tests.drafts.support import TREE
 from tests.support.trees import plant
 

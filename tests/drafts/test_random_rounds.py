@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-import sentinel_client.drafts.running  # noqa: F401  # so that no fork has to import it
+import sentinel_client.drafts.running  # so that no fork has to import it
 import sentinel_client.drafts.telling  # noqa: F401
 from sentinel_client.commands import main
 from tests.sandbox.support import needs_sandbox

@@ -77,6 +77,8 @@ def _state(
         now = merge.now.get(key)
         real = comparison.in_real.get(now.path) if now and now.entry.is_like(entry) else None
         state = state._replace(real=files.stamp_of(real.info) if real else None, drafted=stamp)
+    if old and entry.is_folder and key == version.path and comparison.copy_of(key) is None:
+        state = state._replace(drafted=old.drafted)  # a layer may have it only as the way to something else
     state = comparison.base.with_content(state, entry.content)
     if wanted == "drafted" and isinstance(entry.content, Content):  # the draft's file may change before this counts
         state = state._replace(digest=entry.content.digest())

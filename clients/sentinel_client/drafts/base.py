@@ -15,6 +15,7 @@ from sentinel_client.drafts.contents import Content, Texts
 from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.log import Trace
 from sentinel_client.drafts.store import Damaged, Draft
+from sentinel_client.sandbox.removing import remove_tree
 
 UNKNOWN = -1  # as a size: only the kind of the entry is known
 UNSTAMPED = "?"  # as a stamp: the entry is there, and must be compared to know more
@@ -93,12 +94,12 @@ class Base:
             return
         if (folder / "next").exists():
             if (folder / "upper").exists():
-                files.remove_tree(folder / "previous")
+                remove_tree(folder / "previous")
                 (folder / "upper").rename(folder / "previous")
             (folder / "next").rename(folder / "upper")
         if (folder / "previous").exists():
             (folder / "next.json").replace(folder / "base.json")
-            files.remove_tree(folder / "previous")
+            remove_tree(folder / "previous")
         else:
             (folder / "next.json").unlink()
 

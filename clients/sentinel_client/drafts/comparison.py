@@ -152,7 +152,7 @@ class Comparison:
         def counts(path: str) -> bool:
             return (not scope or (self.copy_of(path) is None) == (scope == "layer")) and not git.owns(path)
 
-        paths = with_ancestors(filter(counts, {*self.in_draft, *self.gone}))
+        paths = with_ancestors(filter(counts, {*self.in_draft, *self.gone, *self.whiteouts}))
         paths |= self._read_real(paths)
         if scope == "copies":
             paths |= self._read_all_real(self._copies)
@@ -273,6 +273,8 @@ class Comparison:
             before, real = self.before[origin], self.in_real.get(origin)
             if is_stand_in or (entry.is_folder and real and real.info.st_uid != os.geteuid()):
                 drafted[path] = before
+            elif self._is_unreadable_and_unwritten(path, origin):
+                drafted[path] = entry._replace(content=before.content)
             elif "copy" in marks and not entry.xattrs:
                 drafted[path] = entry._replace(xattrs=before.xattrs)
             elif before.xattrs and not _tags(entry) and not self.is_same_file(found, self.base.entries.get(origin)):
@@ -283,6 +285,14 @@ class Comparison:
                 if parent_of(path) not in self.leave and path not in self.drafted.origins.values():
                     self.lose(path, "unreachable")
                 self.leave.add(path)
+
+    def _is_unreadable_and_unwritten(self, path: str, origin: str) -> bool:
+        """The bytes of a file that you cannot read cannot be compared, so its size and time must tell."""
+        before, info = self.before[origin], self.in_draft[path].info
+        if before.kind != stat.S_IFREG or before.mode is None or before.mode & stat.S_IRUSR:
+            return False
+        is_touched = "touch" in self.marks.get(path, ())
+        return (info.st_size, info.st_mtime_ns) == (before.size, before.mtime_ns) and not is_touched
 
     def is_same_file(self, found: Found, recorded: Recorded | None) -> bool:
         """Whether an entry of the draft was changed in place, rather than replaced."""

@@ -21,6 +21,7 @@ from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.progress import Progress
 from sentinel_client.drafts.recording import MOST_TEXT_BYTES, is_worth_keeping
 from sentinel_client.drafts.store import Draft
+from sentinel_client.sandbox.removing import remove_tree
 
 MOST_ENTRIES, MOST_BYTES = 200_000, 2 << 30
 
@@ -33,7 +34,7 @@ def make_copy(draft: Draft, base: Base, top: str, skip: Collection[str]) -> list
     """Add a copy to the draft and the base, neither of which is saved yet. Returns the git folders in it."""
     found = _list(draft, top, skip)
     making = draft.folder / "copying"
-    files.remove_tree(making)
+    remove_tree(making)
     copier = _Copier(base, top, str(making))
     try:
         with Progress(f"Copying {show_path(top)}") as progress:
@@ -42,12 +43,12 @@ def make_copy(draft: Draft, base: Base, top: str, skip: Collection[str]) -> list
                 copier.copy(path, info)
         entries = copier.finish()
     except OSError as error:
-        files.remove_tree(making)
+        remove_tree(making)
         raise NotCopied(f"cannot be copied ({show_path(str(error.filename or top))}: {error.strerror})") from None
     draft.record.copies.append(top)
     copy = Path(draft.copies[top])
     copy.parent.mkdir(exist_ok=True)
-    files.remove_tree(copy)
+    remove_tree(copy)
     making.rename(copy)
     for path in with_ancestors([top]) - {top} - base.entries.keys():
         base.entries[path] = record_of(Found(path, os.lstat(path)), new_id())

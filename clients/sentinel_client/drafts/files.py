@@ -6,12 +6,10 @@ import fcntl
 import os
 import stat
 import struct
-import subprocess
 import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.merge.entries import Xattrs, name_of, parent_of
@@ -209,13 +207,3 @@ def copy_file(found: Found, path: str) -> None:
 def is_same_file(stamp: str, other: str) -> bool:
     """Whether two stamps differ by no more than a rename or a chmod."""
     return stamp.rpartition(":")[0] == other.rpartition(":")[0]
-
-
-def remove_tree(folder: Path, *, wait: bool = True) -> None:
-    """Whatever its depth and modes."""
-    if os.path.lexists(folder):
-        script = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
-        quiet = subprocess.DEVNULL
-        argv = ["/bin/sh", "-c", script if wait else f"({script}) &", "sh", str(folder)]
-        environment = {"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}"}
-        subprocess.run(argv, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, cwd="/", env=environment)

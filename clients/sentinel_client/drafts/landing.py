@@ -18,6 +18,7 @@ from sentinel_client.drafts.actions import Actions
 from sentinel_client.drafts.comparison import Comparison
 from sentinel_client.drafts.contents import Content, merge_contents
 from sentinel_client.drafts.files import Found
+from sentinel_client.sandbox.removing import remove_tree
 
 _LARGEST_REMEMBERED = 64 << 20
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
@@ -110,7 +111,7 @@ class Landing:
     def targets(self) -> list[dict[str, Any]]:
         """What may change or be locked before it is sent is copied to the draft's outbox first."""
         outbox = self._comparison.draft.folder / "outbox"
-        files.remove_tree(outbox)
+        remove_tree(outbox)
         targets = self.actions.targets
         for number, content in self.actions.contents.items():
             if isinstance(content, bytes):

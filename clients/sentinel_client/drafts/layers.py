@@ -18,6 +18,7 @@ from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.staging import Staging
 from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.overlays import is_opaque
+from sentinel_client.sandbox.removing import remove_tree
 
 
 class NewLayer:
@@ -36,7 +37,7 @@ class NewLayer:
         own = {*self._own(), *map(parent_of, (*self._whiteouts, *self._untouched, *deleted))}
         self._paths = with_ancestors(own) & tree.keys()
 
-        files.remove_tree(comparison.draft.folder / "building")
+        remove_tree(comparison.draft.folder / "building")
         os.mkdir(self._root, 0o700)
         for path in sorted({*self._paths, *self._whiteouts, *self._untouched}):
             self._add(path)

@@ -10,10 +10,15 @@ from sentinel_client.drafts.store import Draft
 from sentinel_client.drafts.syncing import Synced
 
 
-def sync(places: Locations, name: str) -> Synced:
+def sync(places: Locations, name: str, *, since_last_asked: bool = False) -> Synced:
+    """With `since_last_asked`, the changes of other syncs count too, back to the last such call."""
     with (draft := Draft(places, name)).turn():
         outcomes.wait_while_it_runs(draft)
-        return syncing.sync(draft)
+        synced = syncing.sync(draft)
+        if since_last_asked and draft.record.came_in:
+            synced, draft.record.came_in = synced._replace(changed=draft.record.came_in), []
+            draft.save()
+        return synced
 
 
 def waiting(places: Locations, name: str) -> str | None:

@@ -15,6 +15,7 @@ from sentinel_client.drafts.comparison import compare
 from sentinel_client.drafts.landing import Landing
 from sentinel_client.drafts.store import Damaged, Draft, sweep
 from sentinel_client.sandbox import control
+from sentinel_client.sandbox.removing import remove_tree
 from sentinel_client.sdk import blocking, flows
 
 _MOST_ATTEMPTS = 8
@@ -139,7 +140,7 @@ def _offer(
             if all(map(_is_as_expected, expected)):
                 refused |= _to_leave_out(draft, landing, error, refused)
         finally:
-            files.remove_tree(draft.folder / "outbox")
+            remove_tree(draft.folder / "outbox")
     raise Conflict("files that the draft changes keep changing outside it; stop what writes to them")
 
 

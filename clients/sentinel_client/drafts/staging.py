@@ -10,6 +10,7 @@ from sentinel.merge.trees import Key, Merge
 from sentinel_client.drafts import files
 from sentinel_client.drafts.comparison import Comparison
 from sentinel_client.drafts.contents import Content
+from sentinel_client.sandbox.removing import remove_tree
 
 
 class Staging:
@@ -22,11 +23,11 @@ class Staging:
         self._numbers = itertools.count()
 
     def __enter__(self) -> "Staging":
-        files.remove_tree(self._folder)
+        remove_tree(self._folder)
         return self
 
     def __exit__(self, *_: object) -> None:
-        files.remove_tree(self._folder)
+        remove_tree(self._folder)
 
     def new_name(self) -> str:
         if not (number := next(self._numbers)):

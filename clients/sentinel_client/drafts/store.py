@@ -30,6 +30,7 @@ from sentinel.protocol.text import escape
 from sentinel_client.drafts import files
 from sentinel_client.drafts.repositories import Repositories
 from sentinel_client.sandbox import namespaces
+from sentinel_client.sandbox.removing import remove_tree
 
 FORMAT = 3
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
@@ -70,6 +71,7 @@ class Record:
     proposals: list[str] = field(default_factory=list)
     proposal: str | None = None  # the last one, until its outcome has been taken in
     proposed_whole: bool = False  # that proposal holds all that the draft does
+    came_in: list[str] = field(default_factory=list)  # by syncs, since the agent was last told
     offered: list[str] = field(default_factory=list)  # a hash of each change that it holds
 
 
@@ -222,7 +224,7 @@ class Draft:
         """All at once, because half a draft would be another change. Nobody waits for a large one to be removed."""
         folder = self.folder.rename(self.folder.with_name(f".discarded-{os.urandom(8).hex()}"))
         is_large = any(itertools.islice(files.walk(str(folder)), _MOST_REMOVED_AT_ONCE, None))
-        files.remove_tree(folder, wait=not is_large)
+        remove_tree(folder, wait=not is_large)
 
 
 class _Gone(Exception):
@@ -239,7 +241,7 @@ def sweep(places: Locations) -> None:
     for folder in places.drafts.glob(".*"):
         with suppress(OSError):
             if time.time() - folder.stat().st_ctime > _SECONDS_TO_REMOVE:
-                files.remove_tree(folder, wait=False)
+                remove_tree(folder, wait=False)
 
 
 def usage(places: Locations) -> tuple[list[str], int]:

@@ -23,6 +23,8 @@ from sentinel_client.drafts.staging import Staging
 from sentinel_client.drafts.store import Draft
 from sentinel_client.sandbox import namespaces
 
+_MOST_NOTED = 1_000
+
 
 class Synced(NamedTuple):
     changed: list[str]  # in the draft
@@ -60,6 +62,9 @@ def sync(draft: Draft) -> Synced:
     elif comparison.whole_layer or comparison.whiteouts:
         with compare(draft) as comparison:
             _sync_layer(comparison, git, synced)
+    if draft.record.lasting and synced.changed:
+        draft.record.came_in = list(dict.fromkeys([*draft.record.came_in, *synced.changed]))[:_MOST_NOTED]
+        draft.save()
     return synced
 
 

@@ -31,5 +31,8 @@ def new_time_of(comparison: Comparison, key: str, drafted: Version) -> Time | No
     if time == recorded.mtime_ns or f":{time}:" in (recorded.drafted or ""):
         return None
     marks = comparison.marks.get(drafted.path, ())
-    is_touched = "touch" in marks and not drafted.entry.is_folder
-    return (field, time) if is_touched or (field == "mtime_ns" and "standin" not in marks) else None
+    if drafted.entry.is_folder:  # its time changes with what it holds, and a layer's copy of it may lag behind
+        is_given = field == "mtime_ns" and ("touch" in marks or comparison.copy_of(drafted.path) is not None)
+    else:
+        is_given = field == "mtime_ns" or "touch" in marks
+    return (field, time) if is_given and "standin" not in marks else None
