@@ -69,6 +69,8 @@ class Carried:
     objects: dict[str, Path] = field(default_factory=dict)  # new files of the objects folder, and where they wait
     stay_out: dict[str, Index] = field(default_factory=dict)  # these two as in Merged
     superseded: dict[str, Index] = field(default_factory=dict)
+    whole: set[str] = field(default_factory=set)  # linked work trees that come or go, which they do as ordinary files
+    held: set[str] = field(default_factory=set)  # those that the sides do not share, and of which nothing changes
 
 
 @dataclass
@@ -86,7 +88,7 @@ class Carrier:
     def carry(self) -> Carried:
         """What cannot be carried is left out whole, and the report says why."""
         source, base = self.source.snapshot, self.base
-        if source.without_logs() == base.snapshot.without_logs() and not (base.state or self.written or source.odd):
+        if source.is_like(base.snapshot) and not (base.state or self.written or source.odd):
             return Carried(RepositoryReport(folder=str(self.folder)), base)
         try:
             self._require_readable()
@@ -101,8 +103,8 @@ class Carrier:
 
     def _require_readable(self) -> None:
         source, target = self.source.snapshot, self.target.snapshot
-        if odd := source.odd + target.odd:
-            raise GitError(f"{odd[0]} is a link or a special file")
+        source.require_plain()
+        target.require_plain()
         if source.formats != target.formats:
             raise GitError("its objects or refs were changed to another format")
 
@@ -137,17 +139,21 @@ class Carrier:
         set_aside = self.base.set_aside + merged.set_aside if self.job == "landing" else self.base.set_aside
         rest = None if merged.next_base == source_state else merged.next_base
         next_base = replace(self.base, snapshot=source, state=rest, set_aside=set_aside)
-        return Carried(report, next_base, files, new_objects, merged.stay_out, merged.superseded)
+        carried = Carried(report, next_base, files, new_objects, merged.stay_out, merged.superseded)
+        carried.whole = merged.state.checkouts.keys() ^ target_state.checkouts.keys()
+        carried.held = (merged.state.checkouts.keys() ^ source_state.checkouts.keys()) | (
+            source_state.checkouts.keys() - base_state.checkouts.keys() - carried.whole
+        )
+        return carried
 
     def _states(self, borrowed: Sequence[Objects]) -> tuple[State, State, State]:
         indexes: dict[bytes, Index] = {}
-        known: list[tuple[dict[str, bytes], State]] = []
+        known: list[tuple[Snapshot, State]] = []
 
         def state_of(snapshot: Snapshot) -> State:
-            files = snapshot.without_logs()
-            if not (state := next((state for same, state in known if same == files), None)):
-                with scratch(replace(snapshot, files=files), borrowed, self.keep.parent) as copy:
-                    known.append((files, state := read(copy, snapshot, indexes)))
+            if not (state := next((state for other, state in known if other.is_like(snapshot)), None)):
+                with scratch(replace(snapshot, files=snapshot.without_logs()), borrowed, self.keep.parent) as copy:
+                    known.append((snapshot, state := read(copy, snapshot, indexes)))
             return state
 
         return (
@@ -161,15 +167,12 @@ class Carrier:
         snapshot, start = self.source.snapshot, target.copy()
         for prefix, checkout in merged.state.checkouts.items():
             own = source.checkouts.get(prefix)
-            if (
-                own
-                and own.index == checkout.index != target.checkouts[prefix].index
-                and f"{prefix}index" in snapshot.files
-            ):
+            had = target.checkouts.get(prefix)
+            if own and had and own.index == checkout.index != had.index and f"{prefix}index" in snapshot.files:
                 for name in snapshot.files:
                     if checkout_of(name) == prefix and part_of(name) == "index":
                         result.copy(snapshot, name)
-                start.checkouts[prefix] = replace(target.checkouts[prefix], index=own.index)
+                start.checkouts[prefix] = replace(had, index=own.index)
         writing.write(result, start, merged.state, f"sentinel: {self.job}")
         logs = [
             f"logs/{name}"
@@ -177,7 +180,7 @@ class Carrier:
             if source.refs.get(name) == value != target.refs.get(name)
         ]
         for prefix, checkout in merged.state.checkouts.items():
-            own = source.checkouts.get(prefix)
+            own = source.checkouts.get(prefix) if prefix in target.checkouts else None
             if own and own.position == checkout.position and prefix not in merged.stay_out and merged.state != target:
                 logs.append(f"{prefix}logs/HEAD")
         for name in filter(snapshot.files.__contains__, logs):
@@ -204,19 +207,18 @@ class Carrier:
     def _transfer(
         self, result: Scratch, source: State, target: State, merged: State, files: writing.Files
     ) -> tuple[dict[str, Path], set[str]]:
-        wanted = objects.Wanted(merged.tips() - target.tips(), target.tips())
+        wanted = objects.Wanted(merged.tips() - target.tips(), target.tips(), staged=target.blobs())
         wanted.indexes = [checkout_of(name) for name in files.mtimes]
         if set(target.shallow) - set(merged.shallow):  # the history behind those is new
             wanted.tips, wanted.had = merged.tips(), set()
         naming = {name: data for name, data in files.changes.items() if data}
-        for prefix in source.checkouts.keys() - target.checkouts.keys():  # a new work tree lands as ordinary files
+        for prefix in merged.checkouts.keys() - target.checkouts.keys():  # a new work tree lands as ordinary files
             for name, data in self.source.snapshot.files.items():
                 if name.startswith(prefix):
                     result.copy(self.source.snapshot, name)
                     naming[name] = data
             result.put(f"{prefix}commondir", b"../..\n")
             wanted.indexes.append(prefix)
-            wanted.if_there |= set(filter(None, [source.checkouts[prefix].commit]))
         for name, data in naming.items():
             if is_log(name):
                 added = data.removeprefix(self.target.snapshot.files.get(name, b""))
@@ -250,7 +252,7 @@ class Carrier:
     def _copy(self, why: str) -> Carried:
         """Without git nothing can be merged. If only the source changed, its files are taken and its objects added."""
         source, target = self.source.snapshot, self.target.snapshot
-        if self.base.state or self.cannot_merge or target.without_logs() != self.base.snapshot.without_logs():
+        if self.base.state or self.cannot_merge or not target.is_like(self.base.snapshot):
             return self._left_out(f"both sides changed it, and {why}")
         with scratch(source, (), self.keep.parent) as copy:
             files = writing.difference(copy, target)
@@ -281,7 +283,7 @@ def is_unchanged(base: Base, side: Side) -> bool:
     """Whether the refs, the stash and the indexes hold what they did, however they are stored by now."""
     if base.state:
         return False
-    if side.snapshot.without_logs() == base.snapshot.without_logs():
+    if side.snapshot.is_like(base.snapshot):
         return True
     with scratch(base.snapshot, side.objects) as then, scratch(side.snapshot, side.objects) as now:
         return read(then, base.snapshot) == read(now, side.snapshot)

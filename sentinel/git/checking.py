@@ -1,6 +1,7 @@
 """The last look at a repository before an approved plan changes it."""
 
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,14 +15,19 @@ from sentinel.git.wording import ref_name
 from sentinel.protocol.repositories import RepositoryReport
 from sentinel.protocol.text import escape, show_path
 
+_SECONDS_FOR_A_LOCK = 2  # an editor's `git status` holds one for a moment
+
 
 def obstacle(report: RepositoryReport, paths: Iterable[str]) -> str | None:
     """Why the plan no longer fits, if it does not. `paths` are those of its files that hold refs and indexes.
 
     That those files are unchanged is not enough: a ref can be made in packed-refs, and an object can be pruned.
     """
-    if lock := next(filter(os.path.lexists, (f"{path}.lock" for path in paths)), None):
-        return f"git is at work there, and holds {show_path(lock)}"
+    locks, deadline = [f"{path}.lock" for path in paths], time.monotonic() + _SECONDS_FOR_A_LOCK
+    while lock := next(filter(os.path.lexists, locks), None):
+        if time.monotonic() > deadline:
+            return f"git is at work there, and holds {show_path(lock)}"
+        time.sleep(0.05)
     if "needs" not in report:
         return None
     folder = Path(report["folder"])
@@ -48,6 +54,8 @@ def _moved(report: RepositoryReport, now: State) -> str | None:
                 return f"{prefix}HEAD"
         elif (checkout.head, checkout.commit) != (change["head"][0], change["commit"][0]):
             return f"{prefix}HEAD"
+        elif change.get("index_digest") not in (None, checkout.index_digest):
+            return f"{prefix}index"
         elif (
             change["head"][1] not in [f"ref: {name}" for name in changed]
             and now.resolve(change["head"][1]) != change["commit"][1]

@@ -11,6 +11,7 @@ from sentinel.merge.text import merge_text
 from sentinel.protocol.text import clip
 
 _LARGEST_MERGED = 16 << 20
+_MOST_SEARCHED = 1000  # commits
 
 
 class Commit(NamedTuple):
@@ -52,6 +53,15 @@ class Graph:
             if is_commit:
                 commits[ids.split()[0]] = Commit(ids.split()[1:], clip(subject, 200))
         return commits
+
+    def files_in(self, olds: Collection[str], news: Collection[str]) -> set[str]:
+        """The files that the newest of those commits add or change, even if a later one takes them out again."""
+        if not news:
+            return set()
+        given = "".join([*(f"{new}\n" for new in news), *(f"^{old}\n" for old in olds)])
+        options = ("--ignore-missing", f"--max-count={_MOST_SEARCHED}", "--no-renames", "--diff-filter=d", "--stdin")
+        output = self._scratch.git("log", *options, "--format=", "--name-only", "-z", stdin=given.encode())
+        return set(split_at_nul(output)) - {""}
 
     def changes(self, old: str, new: str) -> Index:
         """The paths in which two commits differ, each with its entry in `new`, or with "" if it has none there."""

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from sentinel.git.commits import Commit, Graph
 from sentinel.git.folders import top_of
-from sentinel.git.state import BRANCHES, SYMBOLIC, Checkout, State
+from sentinel.git.state import BRANCHES, NO_CHECKOUT, SYMBOLIC, Checkout, State
 from sentinel.protocol.repositories import CheckoutChange, Commits, RefChange, RepositoryReport
-
-NO_CHECKOUT = Checkout("", "", {}, {})
 
 _SUBJECTS = 8
 _MOST_DESCRIBED = 20  # branches whose new commits are listed. Losses are looked for on all.
@@ -32,11 +30,15 @@ def describe(graph: Graph, folder: Path, old: State, new: State) -> RepositoryRe
         report["stash"] = [old.stash, new.stash]
     if gone := [lost[entry[0]] for entry in dropped_stash if entry[0] in lost]:
         report["stash_lost"] = _commits(gone)
-    for prefix, checkout in new.checkouts.items():
-        if checkout != (before := old.checkouts.get(prefix, NO_CHECKOUT)):
-            report["checkouts"].append(_checkout(graph, prefix, before, checkout))
+    in_new_commits = graph.files_in(old.tips(), new.tips(BRANCHES) - old.tips()) if old.checkouts else set()
+    for prefix in sorted({*old.checkouts, *new.checkouts}):
+        before, after = (state.checkouts.get(prefix, NO_CHECKOUT) for state in (old, new))
+        if before != after:
+            change = _checkout(graph, prefix, before, after)
+            change["committed"] = sorted(in_new_commits.union(change["committed"]))
             if top := top_of(folder, prefix):
-                report["checkouts"][-1]["top"] = str(top)
+                change["top"] = str(top)
+            report["checkouts"].append(change)
     return report
 
 
@@ -66,6 +68,7 @@ def _checkout(graph: Graph, prefix: str, old: Checkout, new: Checkout) -> Checko
     change = CheckoutChange(prefix=prefix, head=[old.head, new.head], commit=[old.commit, new.commit])
     paths = sorted({path for path, _ in old.index.items() ^ new.index.items()})
     change["index"] = {path: [old.index.get(path, ""), new.index.get(path, "")] for path in paths}
+    change["index_digest"] = old.index_digest
     committed = graph.changes(old.commit, new.commit)
     change["committed"] = sorted(committed)
     change["staged"] = [path for path in paths if committed.get(path) != new.index.get(path, "")]

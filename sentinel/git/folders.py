@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 Part = Literal[
     "objects",
@@ -16,7 +16,8 @@ Part = Literal[
     "temporary",
     "other",  # the config, hooks and all else. These are ordinary files.
 ]
-STATE: tuple[Part, ...] = ("refs", "index", "progress", "note")  # these land together or not at all
+LINKED: tuple[Part, ...] = ("refs", "index", "progress")  # these change together or not at all
+STATE: tuple[Part, ...] = (*LINKED, "note")
 
 _CHECKOUT = r"(?:worktrees/[^/]+/)?"
 _PARTS: dict[Part, str] = {
@@ -38,7 +39,7 @@ _MOST_ALTERNATES = 16
 def part_of(name: str) -> Part:
     """`name` is relative to the git folder."""
     found = _PART.fullmatch(name)
-    return next((part for part in _PARTS if found and found[part] is not None), "other")
+    return cast(Part, found.lastgroup) if found else "other"
 
 
 def checkout_of(name: str) -> str:

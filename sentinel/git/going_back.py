@@ -2,229 +2,283 @@
 
 What a plan did to the refs, the stash and the index is in its report. To take it back is to merge from the state after
 the plan towards the state before it, into the repository as it is now. Objects stay: anything later may refer to them.
+
+Example: a plan moved `main` from A to B. If `main` is still at B, it goes back to A, and so does the index. If you have
+committed C on top, the undo is refused. With `merge`, `main` stays at C and only the work tree's files go back.
+
+A plan that a Claw sent itself has no report, so the two states are read from the versions of the files that it wrote.
+Where git cannot read them, or the repository, they go back as plain files, with a warning.
 """
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sentinel.git import objects, snapshots, writing
 from sentinel.git.commits import Graph
-from sentinel.git.describing import NO_CHECKOUT, describe
-from sentinel.git.folders import STATE, holder_of, is_repository, object_folders, part_of
+from sentinel.git.describing import describe
+from sentinel.git.folders import LINKED, checkout_of, holder_of, is_repository, object_folders, part_of
 from sentinel.git.merging import Merge, update
-from sentinel.git.running import GitError, NoGit
+from sentinel.git.running import GitError
 from sentinel.git.scratch import Objects, Scratch, scratch
 from sentinel.git.snapshots import Snapshot
-from sentinel.git.state import Checkout, State, read
+from sentinel.git.state import BRANCHES, NO_CHECKOUT, Checkout, State, read
 from sentinel.git.wording import ref_name
+from sentinel.merge.entries import is_within
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.repositories import RepositoryReport
 from sentinel.protocol.text import escape, listed, show_path
 
-
-class FileChange(NamedTuple):
-    """What a plan that has no report did to one file. None is no such file."""
-
-    path: str
-    before: bytes | None
-    after: bytes | None
-    known: bool = True  # False if a side is no longer kept
+_BEFORE, _AFTER = 0, 1
 
 
-class Outcome(NamedTuple):
-    files: dict[str, bytes | None]  # to write or, if None, to delete, in this order
-    mtimes: dict[str, int]
+class Plan(NamedTuple):
+    """A plan that has run. The paths are those of its operations."""
+
+    chosen: Collection[str]  # to be taken back
+    others: Collection[str]  # to stay
+    reports: Sequence[RepositoryReport]
+    ran_ns: int
+    read: Callable[[str], tuple[bytes | None, bytes | None]]  # a file before and after. LookupError if not kept.
+    made: Collection[str] = ()  # those of the chosen that did not exist before
+
+
+@dataclass
+class Outcome:
+    targets: list[dict[str, Any]] = field(default_factory=list)
+    reports: list[RepositoryReport] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    owned: set[str] = field(default_factory=set)
+
+    def owns(self, path: str) -> bool:
+        """Whether the operations on this path are dealt with here, so that the caller must leave them out."""
+        return path in self.owned
+
+
+class _Share(NamedTuple):
+    """What one plan did in one git folder."""
+
+    plan: Plan
+    names: dict[str, str]  # of the chosen paths, relative to the git folder
     report: RepositoryReport | None
-    notes: list[str]
+    made: set[str]  # names
+
+    @property
+    def moves_refs(self) -> bool:
+        return any(part_of(name) in LINKED for name in self.names.values())
 
 
-def git_folder_of(path: str) -> str | None:
-    return found[0] if (found := holder_of(path)) else None
+def take_back(plans: Sequence[Plan], *, merge: bool, force: bool = False) -> Outcome:
+    """The plans come newest first. Raises Conflict if later work is in the way.
 
-
-def is_state(path: str) -> bool:
-    """Whether a path holds refs, an index or the like, and so goes back by `take_back`."""
-    return bool((found := holder_of(path)) and part_of(found[1]) in STATE)
-
-
-def stays(path: str) -> bool:
-    """Whether going back leaves a path in place: an object, or what git rebuilds."""
-    return bool((found := holder_of(path)) and part_of(found[1]) in ("objects", "housekeeping", "temporary"))
-
-
-def can_take_back(report: RepositoryReport) -> bool:
-    """If not, the plan counts as one without a report."""
-    return "unexamined" not in report and "left_out" not in report
-
-
-def take_back(
-    git_folder: str,
-    reports: Sequence[RepositoryReport],
-    changes: Sequence[FileChange],
-    *,
-    merge: bool,
-    force: bool = False,
-    ran_ns: int = 0,
-) -> Outcome:
-    """Take back the reports, newest first, and then the changes. Raises Conflict if later work is in the way.
-
-    With `merge`, later work stays and the rest goes back. With `force`, it is replaced. `ran_ns` is when the newest of
-    the plans ended.
+    With `merge`, later work stays and the rest goes back. With `force`, it is replaced.
     """
-    folder = Path(git_folder)
-    if not is_repository(folder):
-        return Outcome({}, {}, None, [f"{show_path(git_folder)} is no longer a repository, so it is left out"])
-    try:
-        snapshot = snapshots.take(folder)
-        if snapshot.odd:
-            raise GitError(f"{snapshot.odd[0]} is a link or a special file")
-        with _opened(folder, snapshot) as copy:
-            undo = _Undo(folder, copy, snapshot, merge=merge, force=force)
-            if any(report.get("made") for report in reports):
-                return undo.remove(reports, ran_ns)
-            for report in reports:
-                undo.take_back(*undo.sides(report))
-            if changes:
-                undo.take_back(*undo.sides_of_files(changes))
-            return undo.outcome()
-    except NoGit as error:
-        return _without_git(folder, snapshot, reports, changes, str(error))
-    except (GitError, OSError) as error:
-        raise Conflict(f"the repository {show_path(git_folder)} cannot be taken back: {escape(str(error))}") from None
+    by_folder: dict[str, list[_Share]] = defaultdict(list)
+    for plan in plans:
+        made, others = set(plan.made), _by_folder(plan.others, plan.reports)
+        for folder, names in _by_folder(plan.chosen, plan.reports).items():
+            report = next((each for each in plan.reports if each["folder"] == folder and "refs" in each), None)
+            share = _Share(plan, names, report, {name for path, name in names.items() if path in made})
+            if share.moves_refs and any(part_of(name) in LINKED for name in others.get(folder, {}).values()):
+                raise Conflict(f"the refs and the index of {show_path(folder)} go back together, or not at all")
+            by_folder[folder].append(share)
+    outcome = Outcome()
+    for folder in sorted(by_folder):  # a submodule's comes after the one that holds it
+        if not any(each.get("removed") and is_within(folder, each["folder"]) for each in outcome.reports):
+            _Repository(folder, by_folder[folder], outcome, merge=merge, force=force).take_back(plans)
+    return outcome
 
 
-class _Undo:
-    def __init__(self, folder: Path, copy: Scratch, snapshot: Snapshot, *, merge: bool, force: bool) -> None:
-        self._folder, self._copy, self._snapshot, self._graph = folder, copy, snapshot, Graph(copy)
+def _by_folder(paths: Iterable[str], reports: Sequence[RepositoryReport]) -> dict[str, dict[str, str]]:
+    """The paths that are git's own, with their names. The config and the hooks are ordinary files."""
+    elsewhere = [(each["objects"], each["folder"]) for each in reports if "objects" in each]
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for path in paths:
+        holder = holder_of(path)
+        for place, folder in elsewhere:
+            if is_within(path, place):
+                holder = folder, f"objects{path.removeprefix(place)}"
+        if holder and part_of(holder[1]) != "other":
+            found[holder[0]][path] = holder[1]
+    return found
+
+
+class _Repository:
+    def __init__(self, folder: str, shares: list[_Share], outcome: Outcome, *, merge: bool, force: bool) -> None:
+        self._folder, self._shares, self._outcome = Path(folder), shares, outcome
         self._merge, self._force = merge, force
-        self._now = read(copy, snapshot)
-        self._state = self._now
-        self._left: dict[str, None] = {}
+        self._shown = f"the repository {show_path(folder)}"
+        self._left: list[str] = []  # the refs and checkouts that stay as they are
 
-    def sides(self, report: RepositoryReport) -> tuple[State, State]:
+    def take_back(self, plans: Sequence[Plan]) -> None:
+        shares, folder = self._shares, str(self._folder)
+        making = next((each for each in reversed(shares) if self._has_made_it(each)), None)
+        for share in shares:
+            for path, name in share.names.items():
+                if name in share.made and part_of(name) == "objects":
+                    self._outcome.owned.add(path)
+        if making:
+            older = plans[next(at for at, plan in enumerate(plans) if plan is making.plan) + 1 :]
+            if any(folder in plan.chosen for plan in older):
+                raise Conflict(f"{self._shown} was deleted and made anew; undo the later proposal first")
+            self._own_all_in(folder, plans)
+        if not any(share.moves_refs for share in shares) or (making and not is_repository(self._folder)):
+            self._outcome.owned.update(path for share in shares if share.report for path in share.names)
+            return
+        try:
+            self._go_back(plans, making)
+        except (GitError, OSError, LookupError) as error:
+            why = "an earlier version of its files is not kept" if isinstance(error, LookupError) else str(error)
+            if making:
+                self._remove(RepositoryReport(folder=folder), self._has_later_files(making, plans, every_part=True))
+            else:
+                self._outcome.reports.append(RepositoryReport(folder=folder, unexamined=why))
+
+    def _has_made_it(self, share: _Share) -> bool:
+        return "HEAD" in share.made and f"{self._folder}/config" in share.plan.made
+
+    def _own_all_in(self, folder: str, plans: Sequence[Plan]) -> None:
+        self._outcome.owned.add(folder)
+        self._outcome.owned.update(path for plan in plans for path in plan.chosen if is_within(path, folder))
+
+    def _go_back(self, plans: Sequence[Plan], making: _Share | None) -> None:
+        snapshot = snapshots.take(self._folder)
+        snapshot.require_plain()
+        with scratch(snapshot, [*map(Objects, object_folders(self._folder))]) as copy:
+            graph, now = Graph(copy), read(copy, snapshot)
+            if making:
+                is_later = self._has_later_files(making, plans, every_part=False) or self._has_later_refs(now)
+                self._remove(describe(graph, self._folder, now, State()), is_later)
+                return
+            state = now
+            for share in self._shares:
+                if share.moves_refs:
+                    state = self._step(graph, *self._sides(share, state, copy, snapshot), state)
+            writing.write(copy, now, state, "sentinel: undo")
+            files = writing.difference(copy, snapshot)
+            report = describe(graph, self._folder, now, state)
+            report["unmerged"] = [{"name": name} for name in dict.fromkeys(self._left)]
+            report["needs"] = self._needs(copy, now, state, files)
+            own = copy.borrowed[0].path
+            for name in objects.listing(Objects(copy.objects)):  # the blobs that the merge of an index wrote
+                self._outcome.targets.append(writing.object_target(own, name, (copy.objects / name).read_bytes()))
+        self._outcome.targets += files.targets(self._folder, snapshot)
+        self._outcome.reports.append(report)
+        # A linked work tree that a plan removed comes back as ordinary files. One that it made goes whole, or stays.
+        for share in self._shares:
+            for path, name in share.names.items():
+                if checkout_of(name) in now.checkouts:
+                    self._outcome.owned.add(path)
+                if checkout_of(name) and name == f"{checkout_of(name)}HEAD" and name in share.made:
+                    self._own_all_in(os.path.dirname(path), plans)
+                    self._outcome.owned.add(f"{self._folder}/worktrees")
+        for prefix in now.checkouts.keys() - state.checkouts.keys():
+            self._outcome.targets.append({"action": "delete", "path": str(self._folder / prefix)})
+
+    def _sides(self, share: _Share, now: State, copy: Scratch, snapshot: Snapshot) -> tuple[State, State]:
         """The states before and after a plan. What it did not change is taken to have been as it is now."""
-        before, after = (_with(self._state, report, side) for side in (0, 1))
-        return before, after
-
-    def sides_of_files(self, changes: Sequence[FileChange]) -> tuple[State, State]:
-        states = []
-        for side in (1, 2):
-            files = dict(self._snapshot.files)
-            for change in changes:
-                name, data = os.path.relpath(change.path, self._folder), change[side]
-                if change.known and isinstance(data, bytes):
-                    files[name] = data
-                elif change.known:
+        if share.report:
+            return _with(now, share.report, _BEFORE), _with(now, share.report, _AFTER)
+        if any(part_of(name) == "objects" and name not in share.made for name in share.names.values()):
+            raise GitError("objects were deleted or overwritten")
+        sides = [dict(snapshot.files), dict(snapshot.files)]
+        for path, name in share.names.items():
+            if part_of(name) in LINKED and not snapshots.is_log(name) and not os.path.isdir(path):
+                for files, data in zip(sides, share.plan.read(path), strict=True):
                     files.pop(name, None)
-                elif part_of(name) != "note" and not snapshots.is_log(name):
-                    raise GitError(f"a version of {name} is no longer kept")
-            with _opened(self._folder, then := replace(self._snapshot, files=files)) as copy:
-                states.append(read(copy, then))
-        return states[0], states[1]
+                    if data is not None:
+                        files[name] = data
+        states = []
+        for files in sides:
+            with scratch(then := replace(snapshot, files=files), copy.borrowed) as other:
+                states.append(read(other, then))
+        return states[_BEFORE], states[_AFTER]
 
-    def take_back(self, before: State, after: State) -> None:
-        now = self._state
-        if gone := (wanted := before.tips() - now.tips()) - self._graph.present(wanted).keys():
-            raise GitError(f"git has since pruned the commit {min(gone)[:12]}, to which it would go back")
-        merged = Merge(self._graph, now if self._force else after, before, now, "undo").run()
-        in_the_way = [each["name"] for each in merged.unmerged if self._is_in_the_way(each["name"], after)]
+    def _step(self, graph: Graph, before: State, after: State, now: State) -> State:
+        merged = Merge(graph, now if self._force else after, before, now, "undo").run()
+        wanted = merged.state.tips() - now.tips()
+        if gone := wanted - graph.present(wanted).keys():
+            raise Conflict(f"in {self._shown}, git has since pruned the commit {escape(min(gone)[:12])}")
+        names = [each["name"] for each in merged.unmerged]
+        in_the_way = [name for name in names if _is_in_the_way(graph, name, after, now)]
         if in_the_way and not self._merge:
-            names = listed(in_the_way, 3, ref_name)
             raise Conflict(
-                f"in the repository {show_path(str(self._folder))}, later work rests on {names}; "
+                f"in {self._shown}, later work rests on {listed(in_the_way, 3, ref_name)}; "
                 "--merge takes the changes out of the work tree and leaves the history"
             )
-        self._left |= dict.fromkeys(each["name"] for each in merged.unmerged)
-        self._state = merged.state
+        self._left += names
+        return merged.state
 
-    def _is_in_the_way(self, name: str, after: State) -> bool:
-        """It is not if the plan's commits have left the ref by now, or if you only went to another branch."""
-        if name.endswith("HEAD") and (checkout := self._state.checkouts.get(name.removesuffix("HEAD"))):
-            left = after.checkouts[name.removesuffix("HEAD")]
-            return checkout.head == left.head and self._graph.is_ancestor(left.commit, checkout.commit)
-        if name.startswith("refs/heads/") and name in after.refs:
-            return self._graph.is_ancestor(after.resolve(after.refs[name]), self._state.resolve(f"ref: {name}"))
-        return not name.startswith("refs/remotes/")
-
-    def outcome(self) -> Outcome:
-        writing.write(self._copy, self._now, self._state, "sentinel: undo")
-        files = writing.difference(self._copy, self._snapshot)
-        report = describe(self._graph, self._folder, self._now, self._state)
-        report["unmerged"] = [{"name": name} for name in self._left]
-        added = self._keep_objects(files, report)
-        changes = added | {f"{self._folder}/{name}": data for name, data in files.changes.items()}
-        return Outcome(changes, {f"{self._folder}/{name}": time for name, time in files.mtimes.items()}, report, [])
-
-    def _keep_objects(self, files: writing.Files, report: RepositoryReport) -> dict[str, bytes | None]:
-        """Check that all is there which the result refers to. Returns the blobs that the merge of an index wrote."""
-        own = self._copy.borrowed[0]
-        wanted = objects.Wanted(self._state.tips() - self._now.tips(), self._now.tips())
-        wanted.indexes = [name.removesuffix("index") for name in files.mtimes]
+    def _needs(self, copy: Scratch, now: State, state: State, files: writing.Files) -> list[str]:
+        """Check that all is there which the result refers to."""
+        wanted = objects.Wanted(state.tips() - now.tips(), now.tips(), [*map(checkout_of, files.mtimes)])
         try:
-            history, _ = objects.reachable(self._copy, wanted, partial=objects.is_partial(self._copy.borrowed))
+            reached = objects.reachable(copy, wanted, partial=objects.is_partial(copy.borrowed))
         except GitError as error:
-            raise GitError(f"git has since pruned objects that it would need ({error})") from None
-        report["needs"] = sorted(self._graph.present(history))
-        written = objects.listing(Objects(self._copy.objects))
-        return {str(own.path / name): (self._copy.objects / name).read_bytes() for name in written}
+            raise Conflict(f"in {self._shown}, git has since pruned what this needs: {escape(str(error))}") from None
+        written = {name.replace("/", "") for name in objects.listing(Objects(copy.objects))}
+        return sorted(Graph(copy).present(reached - now.blobs() - written))
 
-    def remove(self, reports: Sequence[RepositoryReport], ran_ns: int) -> Outcome:
+    def _remove(self, report: RepositoryReport, holds_later_work: bool) -> None:
         """A repository that the plans made goes whole, if it holds nothing later. Its packing does not count."""
-        left = State()
-        for report in reversed(reports):
-            left = _with(left, report, 1)
-        left.shallow = self._now.shallow
-        where = show_path(str(self._folder))
-        if (left == self._now and not _has_later_files(self._folder, ran_ns)) or self._force:
-            report = describe(self._graph, self._folder, self._now, State())
+        if self._force or not holds_later_work:
+            self._outcome.targets.append({"action": "delete", "path": str(self._folder)})
             report["removed"] = True
-            return Outcome({str(self._folder): None}, {}, report, [])
-        if not self._merge:
-            raise Conflict(f"the repository {where} holds later work; --merge leaves it as it is")
-        return Outcome({}, {}, None, [f"Left as it is, as it holds later work: the repository {where}"])
+            self._outcome.reports.append(report)
+        elif self._merge:
+            self._outcome.remarks.append(f"Left as it is, as it holds later work: {self._shown}")
+        else:
+            raise Conflict(f"{self._shown} holds later work; --merge leaves it as it is")
+
+    def _has_later_refs(self, now: State) -> bool:
+        left = State(shallow=now.shallow)
+        for share in reversed(self._shares):
+            if share.report:
+                left = _with(left, share.report, _AFTER)
+            elif share.moves_refs:
+                raise GitError("what the plan left is not known")
+        return left != now
+
+    def _has_later_files(self, making: _Share, plans: Sequence[Plan], *, every_part: bool) -> bool:
+        """Such as a hook, or a remote in the config. A file's time says whether it is later."""
+        ran = {path: plan.ran_ns for plan in reversed(plans) for path in plan.chosen}
+        with snapshots.opened(self._folder, "") as top:
+            for name, info, _ in snapshots.walk(top, lambda name: every_part or part_of(name) == "other"):
+                is_later = info.st_mtime_ns > ran.get(f"{self._folder}/{name}", making.plan.ran_ns)
+                if is_later and not stat.S_ISDIR(info.st_mode) and os.path.basename(name) != "index":
+                    return True
+        return False
+
+
+def _is_in_the_way(graph: Graph, name: str, after: State, now: State) -> bool:
+    """It is not if the plan's commits have left the ref by now, or if you only went to another branch."""
+    prefix = name.removesuffix("HEAD")
+    if prefix in now.checkouts and prefix in after.checkouts:
+        left, checkout = after.checkouts[prefix], now.checkouts[prefix]
+        return checkout.head == left.head and graph.is_ancestor(left.commit, checkout.commit)
+    if name.startswith(BRANCHES) and name in after.refs:
+        return graph.is_ancestor(after.resolve(after.refs[name]), now.resolve(f"ref: {name}"))
+    return not name.startswith("refs/remotes/")
 
 
 def _with(state: State, report: RepositoryReport, side: int) -> State:
-    """The state with the values of a report: those before its plan if `side` is 0, and those after if it is 1."""
+    """The state with the values that a report has for one side."""
     state = state.copy()
     refs = report.get("refs", [])
     update(state.refs, {each["name"]: each["values"][side] for each in refs if "refs/" in each["name"]})
     if "stash" in report:
         state.stash = report["stash"][side]
     for change in report.get("checkouts", []):
-        if change["prefix"] in state.checkouts or report.get("made"):
-            now = state.checkouts.get(change["prefix"], NO_CHECKOUT)
-            index = dict(now.index)
+        prefix, now = change["prefix"], state.checkouts.get(change["prefix"], NO_CHECKOUT)
+        if not change["head"][side]:
+            state.checkouts.pop(prefix, None)
+        elif prefix in state.checkouts or not all(change["head"]):
+            index = dict(now.index) if all(change["head"]) else {}
             update(index, {path: entries[side] for path, entries in change.get("index", {}).items()})
             progress = change["progress"][side] if "progress" in change else now.progress
-            state.checkouts[change["prefix"]] = Checkout(change["head"][side], change["commit"][side], index, progress)
+            state.checkouts[prefix] = Checkout(change["head"][side], change["commit"][side], index, progress)
     return state
-
-
-def _has_later_files(folder: Path, ran_ns: int) -> bool:
-    """Such as a hook, a remote in the config, or a submodule's repository."""
-    with snapshots.opened(folder, "") as top:
-        others = snapshots.walk(top, lambda name: part_of(name) == "other")
-        return any(not stat.S_ISDIR(info.st_mode) and info.st_mtime_ns > ran_ns > 0 for _, info, _ in others)
-
-
-def _without_git(
-    folder: Path, snapshot: Snapshot, reports: Sequence[RepositoryReport], changes: Sequence[FileChange], why: str
-) -> Outcome:
-    """Files that are just as the plans left them can still go back."""
-    now = {f"{folder}/{name}": data for name, data in snapshot.files.items()}
-    if reports or not all(change.known and now.get(change.path) == change.after for change in changes):
-        raise Conflict(f"the repository {show_path(str(folder))} cannot be taken back: {escape(why)}")
-    files = {change.path: change.before for change in changes if change.before != change.after}
-    return Outcome(files, {}, RepositoryReport(folder=str(folder), unexamined=why), [])
-
-
-@contextmanager
-def _opened(folder: Path, snapshot: Snapshot) -> Iterator[Scratch]:
-    with scratch(snapshot, [*map(Objects, object_folders(folder))]) as copy:
-        yield copy

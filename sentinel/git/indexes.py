@@ -2,27 +2,23 @@
 
 import hashlib
 import struct
-
-from sentinel.git.folders import checkout_of, holder_of
+from functools import lru_cache
 
 _EXTENDED = 0x4000
 
 
-def is_index(path: str) -> bool:
-    return path.endswith("/index") and bool((found := holder_of(path)) and found[1] == f"{checkout_of(found[1])}index")
-
-
-def meaning(data: bytes) -> str | None:
-    """A digest of each entry's mode, id, flags and path. None for a split index, and for what is no index."""
+@lru_cache(maxsize=3)  # the base's, the draft's and yours
+def without_times(data: bytes) -> bytes:
+    """A digest of each entry's mode, id, flags and path. A split index, or what is no index, is returned as it is."""
     for id_size in (20, 32):  # the file does not say which hash it uses
         try:
             return _digest(data, id_size)
         except (ValueError, IndexError, struct.error):
             continue
-    return None
+    return data
 
 
-def _digest(data: bytes, id_size: int) -> str:
+def _digest(data: bytes, id_size: int) -> bytes:
     signature, version, entries = struct.unpack_from(">4sII", data)
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError("no index")
@@ -45,4 +41,4 @@ def _digest(data: bytes, id_size: int) -> str:
         position += 8 + size
     if position != len(data) - id_size:
         raise ValueError("not of this hash")
-    return digest.hexdigest()
+    return digest.digest()

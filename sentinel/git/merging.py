@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sentinel.git.commits import Graph
-from sentinel.git.state import BRANCHES, STASH, SYMBOLIC, Checkout, Index, State
+from sentinel.git.state import BRANCHES, NO_CHECKOUT, STASH, SYMBOLIC, Checkout, Index, State
 from sentinel.git.work_trees import folders_of
 from sentinel.protocol.repositories import Unmerged
 
@@ -68,8 +68,9 @@ class Merge:
         self._sort_refs()
         if cannot_merge:
             self._hold_back([*self._moves])
-        staying = self._merge_checkouts()
+        staying = self._remove_checkouts() + self._merge_checkouts()
         update(merged.state.refs, self._moves)
+        staying += self._add_checkouts()
         update(merged.next_base.refs, {name: base.refs.get(name, "") for name in self._conflicts})
         for name in sorted(self._conflicts, key=lambda name: (not name.startswith(BRANCHES), name)):
             self._leave(name, source.refs.get(name, "") if name.startswith((BRANCHES, "refs/tags/")) else "")
@@ -122,6 +123,30 @@ class Merge:
             del self._moves[name]
             self._conflicts.append(name)
 
+    def _remove_checkouts(self) -> list[str]:
+        """Linked work trees that the source has removed. Returns those that stay, as the target has worked in them."""
+        base, target = self._base.checkouts, self._target.checkouts
+        staying = []
+        for prefix in sorted(base.keys() & target.keys() - self._source.checkouts.keys()):
+            if target[prefix] == base[prefix] and not self._merged.cannot_merge:
+                del self._merged.state.checkouts[prefix]
+            else:
+                staying.append(prefix)
+        return staying
+
+    def _add_checkouts(self) -> list[str]:
+        """Linked work trees that the source has made. Returns those that stay out, as their branch or name is taken."""
+        state, staying = self._merged.state, []
+        for prefix, checkout in self._source.checkouts.items():
+            if prefix in self._base.checkouts or state.checkouts.get(prefix) == checkout:
+                continue
+            fits = prefix not in state.checkouts and state.resolve(checkout.head) == checkout.commit
+            if fits and not self._merged.cannot_merge:
+                state.checkouts[prefix] = checkout
+            else:
+                staying.append(prefix)
+        return staying
+
     def _merge_checkouts(self) -> list[str]:
         """Returns those that stay although the source changed them.
 
@@ -130,7 +155,7 @@ class Merge:
         base, source, target = (side.checkouts for side in (self._base, self._source, self._target))
         changed = [prefix for prefix in target if prefix in base and source.get(prefix, base[prefix]) != base[prefix]]
         results = {prefix: None if self._merged.cannot_merge else self._merge_checkout(prefix) for prefix in changed}
-        remaining = {prefix: each for prefix, each in target.items() if prefix in source or prefix not in base}
+        remaining = dict(self._merged.state.checkouts)
         while True:
             after = self._target.copy()
             update(after.refs, self._moves)
@@ -230,8 +255,10 @@ class Merge:
         )
 
     def _leave_checkout(self, prefix: str) -> None:
-        base, source = self._base.checkouts[prefix], self._source.checkouts[prefix]
+        base, source = (side.checkouts.get(prefix, NO_CHECKOUT) for side in (self._base, self._source))
         self._merged.next_base.checkouts[prefix] = base
+        if base is NO_CHECKOUT:
+            del self._merged.next_base.checkouts[prefix]
         self._merged.superseded.pop(prefix, None)
         unmerged = self._leave(f"{prefix}HEAD", source.commit if source.commit != base.commit else "")
         if self._job != "undo":

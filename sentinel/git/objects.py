@@ -32,6 +32,7 @@ class Wanted:
     indexes: list[str] = field(default_factory=list)  # the checkouts whose index changes
     if_there: set[str] = field(default_factory=set)  # as tips, but the source may lack them too
     loose: set[str] = field(default_factory=set)  # objects that the source wrote, whether or not anything uses them
+    staged: set[str] = field(default_factory=set)  # what the target's indexes name, and it therefore has
 
 
 def listing(objects: Objects) -> dict[str, os.stat_result]:
@@ -57,23 +58,20 @@ def held_in(scratch: Scratch, objects: Objects, names: Collection[str]) -> Itera
             yield from _ID.findall(scratch.git("show-index", stdin=index).decode())
 
 
-def reachable(scratch: Scratch, wanted: Wanted, *, partial: bool) -> tuple[set[str], set[str]]:
+def reachable(scratch: Scratch, wanted: Wanted, *, partial: bool) -> set[str]:
     """What the tips lead to, as far as the commits that the target had, and what the indexes name.
 
     Raises GitError if an object is missing, as only a partial clone's may be.
     """
     options = ["--objects", "--no-object-names", *(["--missing=allow-any"] if partial else [])]
-    history: set[str] = set()
+    reached = set(wanted.tips)
     if wanted.tips:
         given = [*wanted.tips, *(f"^{tip}" for tip in wanted.had)]
-        history = {
-            *wanted.tips,
-            *(line.lstrip("-") for line in scratch.lines("rev-list", *options, "--boundary", "--stdin", given=given)),
-        }
-    indexed: set[str] = set()
+        lines = scratch.lines("rev-list", *options, "--boundary", "--stdin", given=given)
+        reached.update(line.lstrip("-") for line in lines)
     for prefix in wanted.indexes:
-        indexed.update(scratch.lines("rev-list", "--single-worktree", *options, "--indexed-objects", checkout=prefix))
-    return history, indexed
+        reached.update(scratch.lines("rev-list", "--single-worktree", *options, "--indexed-objects", checkout=prefix))
+    return reached
 
 
 def transfer(
@@ -85,16 +83,14 @@ def transfer(
     """
     graph, both = Graph(scratch), scratch.borrowed
     wanted.tips |= graph.present(wanted.if_there).keys()
-    wanted.had = set(graph.present(wanted.had))
-    history, indexed = reachable(scratch, wanted, partial=partial)
+    reached = reachable(scratch, wanted, partial=partial) - wanted.staged
     # The blobs that the merge of the index wrote are the source's from here on.
     merged = scratch.objects.rename(scratch.folder / "merged")
     (scratch.objects / "pack").mkdir(parents=True)
     scratch.borrowed = list(target)
-    asked = history | indexed | wanted.loose
-    missing = asked - graph.present(asked).keys()
+    has = graph.present(reached | wanted.loose).keys()
     scratch.borrowed = [*both, Objects(merged)]
-    missing = set(graph.present(missing))
+    missing = set(graph.present((reached | wanted.loose) - has))
     if missing:
         name = scratch.lines("pack-objects", "-q", "--delta-base-offset", str(scratch.folder / "new"), given=missing)[0]
         scratch.borrowed = list(target)
@@ -107,7 +103,7 @@ def transfer(
     reachable(scratch, wanted, partial=partial)
     # A pack comes before its index, by which git finds it.
     names = sorted(listing(Objects(keep)), key=lambda name: (name.endswith(".idx"), name))
-    return {name: keep / name for name in names}, set(graph.present(history - missing))
+    return {name: keep / name for name in names}, reached & has
 
 
 def _take_in(scratch: Scratch, name: str, *, loose: bool) -> None:

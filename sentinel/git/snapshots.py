@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sentinel.git.folders import STATE, part_of
+from sentinel.git.folders import LINKED, STATE, checkout_of, part_of
+from sentinel.git.indexes import without_times
 from sentinel.git.running import GitError
 
 _FORMAT = re.compile(rb"^\s*(objectformat|refstorage)\s*=\s*\"?(sha256|reftable)\b", re.MULTILINE | re.IGNORECASE)
@@ -27,6 +28,22 @@ class Snapshot:
 
     def without_logs(self) -> dict[str, bytes]:
         return {name: data for name, data in self.files.items() if not is_log(name)}
+
+    @property
+    def meaning(self) -> dict[str, bytes]:
+        """The files that decide its state, each index without its times."""
+        files = {name: data for name, data in self.without_logs().items() if part_of(name) in LINKED}
+        return files | {
+            name: without_times(data) for name, data in files.items() if name == f"{checkout_of(name)}index"
+        }
+
+    def is_like(self, other: "Snapshot") -> bool:
+        """If so, the two have the same state. This needs no git, so refs that were packed count as different."""
+        return self.without_logs() == other.without_logs() or self.meaning == other.meaning
+
+    def require_plain(self) -> None:
+        if self.odd:
+            raise GitError(f"{self.odd[0]} is a link or a special file")
 
 
 def take(root: Path, inside: str = "", *, logs: bool = True) -> Snapshot:

@@ -1,6 +1,7 @@
 """What a repository's refs, stash and indexes hold, however they are stored. Git does the reading."""
 
 import base64
+import hashlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -39,6 +40,13 @@ class Checkout:
     def position(self) -> tuple[str, str, dict[str, str]]:
         return self.head, self.commit, self.progress
 
+    @property
+    def index_digest(self) -> str:
+        return hashlib.sha256(ascii(sorted(self.index.items())).encode()).hexdigest()
+
+
+NO_CHECKOUT = Checkout("", "", {}, {})
+
 
 @dataclass
 class State:
@@ -63,6 +71,10 @@ class State:
                 value = self.refs.get(value.removeprefix(SYMBOLIC), "")
         return "" if value.startswith(SYMBOLIC) else value
 
+    def blobs(self) -> set[str]:
+        """The ids that the indexes name."""
+        return {entry.split(" ")[1] for each in self.checkouts.values() for entry in each.index.values()}
+
     def tips(self, *kinds: str) -> set[str]:
         """The ids of the refs whose names begin so. With none given, of all refs, the stash and each HEAD."""
         values = {value for name, value in self.refs.items() if name.startswith(kinds or "")}
@@ -72,16 +84,19 @@ class State:
 
 
 def read(scratch: Scratch, snapshot: Snapshot, known: dict[bytes, Index] | None = None) -> State:
-    """`known` holds the indexes that have been read, by their bytes."""
+    """`known` holds the indexes that have been read, by their meaning."""
+    if "HEAD" not in snapshot.files:
+        raise GitError("it has no HEAD")
     known = {} if known is None else known
     state = State(_refs(scratch, ""), shallow=sorted(os.fsdecode(snapshot.files.get("shallow", b"")).split()))
     if tip := state.refs.pop(STASH, None):
         state.stash = _stash(scratch, tip)
+    meaning = snapshot.meaning
     for prefix in checkouts(snapshot):
         if prefix and any(name.startswith((f"{prefix}refs/", f"{prefix}reftable/")) for name in snapshot.files):
             state.refs |= {prefix + name: value for name, value in _refs(scratch, prefix, *_OWN_REFS).items()}
         head = _head(scratch, snapshot, prefix)
-        if (data := snapshot.files.get(f"{prefix}index")) is not None and data not in known:
+        if (data := meaning.get(f"{prefix}index")) is not None and data not in known:
             known[data] = _index(scratch, prefix)
         progress = {
             name.removeprefix(prefix): base64.b64encode(content).decode()

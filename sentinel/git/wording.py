@@ -137,6 +137,10 @@ def _checkout(change: CheckoutChange) -> Iterator[str]:
     (old, new), where = change["head"], ""
     if change["prefix"]:
         where = f" in {_name(shorten_home(change.get('top', change['prefix'])))}"
+    if not (old and new):
+        name = change.get("top") or change["prefix"].split("/")[-2]
+        yield f"{'adds' if new else 'removes'} the linked work tree {_name(shorten_home(name))}"
+        return
     if new != old and SYMBOLIC in old + new:
         head = (
             ref_name(new.removeprefix(SYMBOLIC))

@@ -3,7 +3,10 @@
 import base64
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from sentinel.git import snapshots
 from sentinel.git.folders import checkout_of, part_of
@@ -20,6 +23,26 @@ class Files:
 
     changes: dict[str, bytes | None] = field(default_factory=dict)  # None removes a file or a folder
     mtimes: dict[str, int] = field(default_factory=dict)  # of the indexes
+
+    def targets(self, folder: Path, before: Snapshot) -> Iterator[dict[str, Any]]:
+        """The changes as the targets of a plan. New files get the rights of HEAD."""
+        for name, data in self.changes.items():
+            target: dict[str, Any] = {"action": "delete", "path": f"{folder}/{name.rstrip('/')}"}
+            if data is not None:
+                target |= {"action": "write", "content_base64": base64.b64encode(data).decode()}
+                if name not in before.files:
+                    target |= {"action": "create", "mode": f"{before.seen['HEAD'].st_mode & 0o666:o}"}
+                if name in self.mtimes:
+                    target["mtime_ns"] = self.mtimes[name]
+            yield target
+
+
+def object_target(folder: Path, name: str, content: Path | bytes) -> dict[str, Any]:
+    """The target that adds a file to a folder of objects. Whoever can read the folder can read the file."""
+    target = {"action": "create", "path": f"{folder}/{name}", "mode": f"{folder.stat().st_mode & 0o444:o}"}
+    if isinstance(content, Path):
+        return target | {"content_file": str(content)}
+    return target | {"content_base64": base64.b64encode(content).decode()}
 
 
 def write(scratch: Scratch, old: State, new: State, reason: str) -> None:
@@ -39,8 +62,8 @@ def write(scratch: Scratch, old: State, new: State, reason: str) -> None:
         for commit, when, message in reversed(new.stash):
             arguments = ("update-ref", "--create-reflog", "-m", message or "stash", STASH, commit)
             scratch.git(*arguments, GIT_COMMITTER_DATE=f"@{when}")
-    for prefix, checkout in old.checkouts.items():
-        _write_checkout(scratch, prefix, checkout, new.checkouts[prefix])
+    for prefix in old.checkouts.keys() & new.checkouts.keys():
+        _write_checkout(scratch, prefix, old.checkouts[prefix], new.checkouts[prefix])
 
 
 def difference(scratch: Scratch, before: Snapshot) -> Files:

@@ -26,9 +26,10 @@ class CheckoutChange(TypedDict, total=False):
 
     prefix: Required[str]  # of its files in the git folder: "" or "worktrees/ID/"
     top: str
-    head: Required[list[str]]  # a pair of values
+    head: Required[list[str]]  # a pair of values, with "" where the work tree does not exist
     commit: Required[list[str]]  # a pair: what HEAD leads to
     index: dict[str, list[str]]  # a pair of entries for each path that changes
+    index_digest: str  # of all its entries before
     progress: list[dict[str, str]]  # a pair: the files of a merge or rebase that is under way, in base64
     staged: list[str]  # the paths whose change of entry no commit accounts for
     committed: list[str]  # the paths that its new commits change
@@ -56,5 +57,6 @@ class RepositoryReport(TypedDict, total=False):
     cannot_merge: str  # why nothing but objects and side branches lands
     left_out: str  # why nothing of the git folder lands
     unexamined: str  # why it lands without git having looked at it
+    without: list[str]  # the paths that the person left out before it was proposed
     cleanup: bool  # the draft packed or pruned, and that is left out
     shallow: bool  # your history is cut off

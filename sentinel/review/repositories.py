@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.git import checking, wording
-from sentinel.git.folders import STATE, holder_of, part_of, top_of
+from sentinel.git.folders import LINKED, holder_of, part_of, top_of
 from sentinel.git.work_trees import refresh_index
 from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.repositories import RepositoryReport
 from sentinel.review import quoting
-from sentinel.store.records import Story
+from sentinel.store.records import Record, Story
 
 
 class Words(NamedTuple):
@@ -34,13 +35,15 @@ def reports_of(draft: DraftReport | None, trusted: bool, story: Story | None) ->
     return list(told.get("repositories", []))
 
 
-def dependent(
-    reports: Sequence[RepositoryReport], effects: Sequence[Effect], skipped: Collection[int], amended: Collection[int]
-) -> dict[int, str]:
+def _reports(record: Record) -> list[RepositoryReport]:
+    return reports_of(record.body.draft, record.body.trusted, record.body.story)
+
+
+def dependent(record: Record, skipped: Collection[int], amended: Collection[int]) -> dict[int, str]:
     """The objects land together or not at all. So do the refs and indexes, and only with the objects."""
     problems: dict[int, str] = {}
-    for report in reports:
-        state, objects = _operations(report, enumerate(effect.path for effect in effects))
+    for report in _reports(record):
+        state, objects = _operations(report, enumerate(effect.path for effect in record.body.effects))
         for needed, needing, what in ((state, state, "refs and index"), (objects, state + objects, "objects")):
             if any(index in skipped or index in amended for index in needed):
                 why = f"the repository {wording.place(report)} needs all of its {what} as they were proposed"
@@ -48,19 +51,38 @@ def dependent(
     return problems
 
 
-def stale(reports: Sequence[RepositoryReport], effects: Sequence[Effect], skipped: Collection[int]) -> dict[int, str]:
-    problems = {}
-    for report in reports:
-        chosen = ((index, effect.path) for index, effect in enumerate(effects) if index not in skipped)
+def as_briefed(record: Record) -> list[Effect]:
+    """The effects that a plan must still have. `git status` rewrites an index, so `stale` compares its entries."""
+    effects = record.approved_effects
+    indexes = {
+        f"{report['folder']}/{checkout['prefix']}index"
+        for report in _reports(record)
+        for checkout in report.get("checkouts", [])
+        if "needs" in report and "index_digest" in checkout
+    }
+    if not indexes:
+        return effects
+    return [
+        each._replace(kind=MAY_APPEAR) if each.path in indexes and each.verb == "write" else each for each in effects
+    ]
+
+
+def stale(record: Record) -> dict[int, str]:
+    """Just before a plan runs: the operations that no longer fit their repository, and why."""
+    problems, effects, statuses = {}, record.body.effects, record.outcome.statuses
+    for report in _reports(record):
+        chosen = ((index, effect.path) for index, effect in enumerate(effects) if statuses[index] != "skipped")
         state = _operations(report, chosen).state
         if state and (why := checking.obstacle(report, (effects[index].path for index in state))):
             problems[state[0]] = f"in the repository {wording.place(report)}, {why}"
     return problems
 
 
-def refresh(reports: Sequence[RepositoryReport]) -> None:
+def refresh(record: Record) -> None:
     """After a plan has run. Only now are the times and inodes of its files known."""
-    for report in reports:
+    if record.header["state"] != "committed":
+        return
+    for report in _reports(record):
         for checkout in report.get("checkouts", []):
             if top := top_of(Path(report["folder"]), checkout["prefix"]) or checkout.get("top"):
                 refresh_index(Path(top))
@@ -98,7 +120,7 @@ def tell(
         if draft:
             warnings += [
                 *wording.left_out(report),
-                *_still_held(report, _not_landing(draft, requests, effects, amended)),
+                *_still_held(report, _not_landing(draft, requests, effects, amended).union(report.get("without", ()))),
             ]
         else:
             notes += wording.history_left(report.get("unmerged", []))
@@ -113,7 +135,9 @@ def _operations(report: RepositoryReport, paths: Iterable[tuple[int, str]]) -> _
     for index, path in paths:
         if f"{path}/".startswith(objects):
             found.objects.append(index)
-        elif path.startswith(folder) and part_of(path.removeprefix(folder)) in ("refs", "index", "progress"):
+        elif report.get("made") and path == f"{folder}config":  # it says how to read the rest
+            found.objects.append(index)
+        elif path.startswith(folder) and part_of(path.removeprefix(folder)) in LINKED:
             found.state.append(index)
     return found
 
@@ -161,7 +185,7 @@ def _unexamined(
         for path in filter(None, (effect.path, effect.destination)):
             if not path.startswith(examined + made) and (found := holder_of(path)):
                 part = part_of(found[1])
-                if (part in STATE and part != "note") or (part == "objects" and effect.verb not in ("create", "mkdir")):
+                if part in LINKED or (part == "objects" and effect.verb not in ("create", "mkdir")):
                     paths.append(path)
     if paths:
         yield f"git's own files are changed unexamined, which can lose commits: {quoting.some_paths(paths, 3)}"
