@@ -3,15 +3,12 @@
 A recording cannot show these things: a fingerprint holds ctimes and a journal inode numbers, which no archive keeps.
 """
 
-import json
 import os
 import signal
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -19,56 +16,10 @@ from sentinel.proposals.instance import make_private_folder
 from sentinel.store.database import FORMAT, Database
 from sentinel.store.store import Store
 from sentinel_client import DaemonUnavailable
-from sentinel_client.sdk import wire
 from tests.support.instance import target
 from tests.support.trees import plant, portrait, read
-from tests.torture.scenarios import every_action, populate
+from tests.torture.scenarios import every_action
 from tests.torture.workshop import timeless
-
-# For each stored format: its release, and where that had its Kernel.
-RELEASES = {
-    1: ("02355c686a8fe6b614fb1acd9dad6ea800799d81", "sentinel.transaction.kernel"),
-    2: ("6c2d207b6a367c510f9aa331c48de33e2b5e4e08", "sentinel.engine.execute.kernel"),
-}
-# Its daemon, which kills itself at the rename that the file `die-at` counts down to.
-DAEMON = """
-import importlib, os, pathlib, sys
-sys.path.insert(0, sys.argv[1])
-from sentinel.daemon.server import serve
-from sentinel.protocol.locations import Locations
-
-Kernel = importlib.import_module(sys.argv[2]).Kernel
-
-def rename(*given, real=Kernel.rename, fuse=pathlib.Path.home() / "die-at"):
-    if fuse.exists():
-        left = int(fuse.read_text())
-        fuse.write_text(str(left - 1)) if left else os.kill(os.getpid(), 9)
-    real(*given)
-
-Kernel.rename = rename
-serve(Locations())
-"""
-
-
-def as_sent_then(method, params):
-    """Today's SDK adds a field to each plan that those daemons do not know."""
-    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode() + b"\n"
-
-
-@pytest.fixture(params=RELEASES, ids="format {}".format)
-def released(request, idle, scratch, monkeypatch):
-    release, kernel = RELEASES[request.param]
-    monkeypatch.setattr(wire, "encode", as_sent_then)
-    archive = subprocess.run(
-        ["git", "archive", release, "sentinel"], cwd=Path(__file__).parents[2], capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip("this copy lacks the repository's history")
-    subprocess.run(["tar", "--extract", "--directory", scratch], input=archive.stdout, check=True)
-    (idle.files / "there").mkdir()
-    populate(idle.files, idle.files / "there")
-    idle.start([sys.executable, "-c", DAEMON, scratch, kernel])
-    return idle
 
 
 def verified(instance):
@@ -166,3 +117,13 @@ def test_a_kill_at_any_point_of_the_migration_loses_nothing(released):
     for proposal in waiting:
         released.commit(proposal)
     assert read(released.files)["two"] == "two" * 5000 and verified(released)
+
+
+def test_a_persons_undo_is_not_taken_for_the_claws(released):
+    done = [released.apply(target("mkdir", f"new {name}"), operation_type="undo") for name in "xy"]
+    undos = [
+        ask("proposal.undo", id=each["id"]) for ask, each in zip((released.claw, released.approver), done, strict=True)
+    ]
+    released.restart()
+    marks = [released.claw("proposal.get", id=each["id"]).get("by_person") for each in (*done, *undos)]
+    assert marks == [None, None, None, True]
