@@ -26,10 +26,6 @@ class Verdict(NamedTuple):
     archived: list[Segment]  # not found, and so not read
 
 
-def verify_trail(places: Locations) -> int:
-    return verify(places).records
-
-
 def verify(places: Locations, archives: Sequence[Path] = ()) -> Verdict:
     """Raises an error that names the first bad record."""
     with _naming_errors(places), ExitStack() as files:

@@ -30,7 +30,7 @@ def test_commands_that_run_at_once_ask_in_turn(shared):
         terminal.expect('Type "I confirm"', ">")
         (shown,) = [name for name in ("first", "second") if name in terminal.text]
         terminal.enter("I confirm")
-        terminal.expect("committed", 'Type "I confirm"', ">")
+        terminal.expect("Committed", 'Type "I confirm"', ">")
         terminal.enter("cancel")
         terminal.exit_status()
     assert list(read(shared.files)) == [shown]

@@ -45,12 +45,12 @@ class Release:
     def __init__(self, stored_format, folder):
         commit, kernel = RELEASES[stored_format]
         archive = subprocess.run(
-            ["git", "-c", "safe.directory=*", "archive", commit, "sentinel", "clients"],
+            ["git", "archive", commit, "sentinel", "clients"],
             cwd=Path(__file__).parents[2],
             capture_output=True,
         )
         if archive.returncode:
-            pytest.skip("this copy lacks the repository's history")
+            pytest.skip(f"git cannot read the repository's history: {archive.stderr.decode().strip()}")
         subprocess.run(["tar", "--extract", "--directory", folder], input=archive.stdout, check=True)
         self.daemon = [sys.executable, "-c", _DAEMON, folder, kernel]
         self.command = [sys.executable, "-c", _COMMAND, folder]

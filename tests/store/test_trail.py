@@ -9,7 +9,7 @@ import pytest
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.store.logs import chained, opening_of
-from sentinel.store.verification import verify, verify_trail
+from sentinel.store.verification import verify
 from tests.daemon.peer import refusal
 from tests.support.instance import target
 from tests.support.trees import read
@@ -58,7 +58,7 @@ def test_verify_names_the_first_bad_record(sentinel, monkeypatch, running):
     for tamper, told in TAMPERINGS:
         log.write_bytes(b"".join(tamper(lines)))
         with pytest.raises(SentinelError, match=f"audit record {told}"):
-            verify_trail(sentinel.places)
+            verify(sentinel.places)
     log.unlink()
     verdict = sentinel.run("sentinel", "audit", "verify")
     assert verdict.returncode == 1 and "record 1 is missing" in verdict.stderr
@@ -85,7 +85,7 @@ def test_a_record_is_never_joined_to_a_torn_one(sentinel):
     sentinel.submit(target("mkdir", "a"))
     sentinel.places.audit_log.write_bytes(sentinel.places.audit_log.read_bytes()[:-9])
     sentinel.submit(target("mkdir", "b"))
-    assert verify_trail(sentinel.places) == 2
+    assert verify(sentinel.places).records == 2
 
 
 @pytest.mark.parametrize("log", ["audit_log", "rollback_log"])
@@ -100,7 +100,7 @@ def test_nothing_new_runs_while_a_log_cannot_be_written(sentinel, log):
     assert (sentinel.state(proposal), read(sentinel.files)) == ("pending", {})
     path.chmod(0o600)
     sentinel.commit(proposal)
-    assert verify_trail(sentinel.places) == 5
+    assert verify(sentinel.places).records == 5
 
 
 def test_a_large_plan_is_logged_whole_and_outlasts_a_restart(sentinel):
@@ -111,7 +111,7 @@ def test_a_large_plan_is_logged_whole_and_outlasts_a_restart(sentinel):
     whole = sentinel.places.audit_log.read_bytes()
     sentinel.places.audit_log.write_bytes(whole[:-1000])
     sentinel.start()
-    assert sentinel.places.audit_log.read_bytes() == whole and verify_trail(sentinel.places) == 2
+    assert sentinel.places.audit_log.read_bytes() == whole and verify(sentinel.places).records == 2
     assert sentinel.trail()[-1]["operations"][-1]["path"] == str(sentinel.files / "d2499")
 
 
@@ -124,7 +124,7 @@ def test_closed_segments_verify_in_place_and_archived(sentinel, scratch):
     sentinel.restart()
     sentinel.apply(target("mkdir", "b"))
     second = Path(sentinel.approver("audit.close")["path"])
-    assert ([each["seq"] for each in sentinel.trail()], verify_trail(sentinel.places)) == ([8], 8)
+    assert ([each["seq"] for each in sentinel.trail()], verify(sentinel.places).records) == ([8], 8)
 
     lines, archived = second.read_bytes().splitlines(keepends=True), scratch / f"{second.name}.gz"
     second.unlink()

@@ -11,7 +11,7 @@ from sentinel.protocol import params
 from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.store.database import StoreFailure
 from sentinel.store.records import Caller
-from sentinel.store.verification import verify_trail
+from sentinel.store.verification import verify
 from tests.support.trees import portrait
 from tests.torture.faults import Crash, Faults, FaultyDatabase, FaultyKernel
 
@@ -108,7 +108,7 @@ class Workshop:
             self.run()
         header = self.instance.store.proposals.header(proposal_id)
         assert header["state"] in ("committed", "rolled_back"), header["reason"]
-        verify_trail(self.places)
+        verify(self.places)
         return header["state"]
 
     def picture(self):
