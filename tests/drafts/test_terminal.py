@@ -1,6 +1,9 @@
 """`sentinel try` on a terminal."""
 
 import termios
+import tty
+
+import pytest
 
 from tests.drafts.support import TREE, command, trying
 from tests.sandbox.support import needs_sandbox
@@ -56,3 +59,32 @@ def test_the_command_can_draw_but_not_make_the_terminal_act_or_stay_blind(projec
     with on_terminal(project, script) as terminal:
         assert terminal.exit_status() == 0
     assert terminal.raw.startswith(b"\x1b[?1049h\x1b[31mred\x1b[8m\x1b[?1049l") and b"\x1b[0m" in terminal.raw
+
+
+def in_pipeline(instance, script, next_program):
+    argv = ["sh", "-c", f'"$@" | {{ {next_program}; }}', "sh", *trying(script)]
+    return Terminal(argv, env=instance.env, cwd=instance.files)
+
+
+def test_a_pager_after_the_command_gets_all_keys(project):
+    pager = "read x; exec </dev/tty; stty -icanon; echo paging; head -c 1; sleep 0.3; head -c 3; stty icanon; echo ."
+    with in_pipeline(project, "while echo; do sleep 0.05; done", pager) as terminal:
+        terminal.expect("paging")
+        terminal.send("a")
+        terminal.expect("aa")
+        terminal.send("bcd")
+        terminal.expect("aabcdbcd.")
+
+
+@pytest.mark.parametrize(
+    ("reading", "shown"),
+    [("read x", 2), ("stty -echo; read x", 1), ("x=$(bash -c 'read -t 50 y; echo $y')", None)],
+)
+def test_a_command_in_a_pipeline_gets_the_keys_when_it_wants_them(project, reading, shown):
+    with in_pipeline(project, f"echo asking; {reading}; echo got $x", "cat") as terminal:
+        terminal.expect("asking")
+        if shown:
+            terminal.until(lambda: not termios.tcgetattr(terminal._master)[tty.LFLAG] & termios.ICANON)
+        terminal.send("word\r")
+        assert terminal.exit_status() == 0 and "got word" in terminal.text
+        assert shown in (None, terminal.text.count("word"))

@@ -17,7 +17,7 @@ def test_a_new_hard_link_is_the_same_file(bare):
 
 @pytest.mark.parametrize("first", ["echo 1 >>a", "chmod 600 a; echo 1 >>a", "mv d e; mv e d; echo 1 >>a"])
 def test_existing_hard_links_stay_one_file(bare, first):
-    bare.outside("mkdir d; echo 0 >a; ln a b; ln a d/c")
+    bare.outside("mkdir d; echo 0 >a; ln a b; ln a d/c; chmod 555 d")
     assert bare.run(f"{first}; echo 2 >>b; echo 3 >>d/c; test a -ef d/c; cat a").split() == list("0123")
     assert (bare.upper / "a").stat().st_nlink == 3
 

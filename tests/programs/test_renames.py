@@ -33,9 +33,14 @@ def test_the_log_has_resolved_paths_and_only_what_succeeded(bare):
 
 
 def test_a_move_to_another_mount_is_logged_as_such(bare):
-    bare.outside("touch a")
-    bare.run("mv a /dev/shm/")
-    assert bare.log()[0] == "across a /dev/shm/a"
+    bare.outside("mkdir d; touch a b c d/f")
+    bare.run("mv a d /dev/shm/; mv b /dev/shm/a; mv -n c /dev/shm/a || :; test -e c")
+    assert bare.log() == [
+        "across a /dev/shm/a",
+        "across d /dev/shm/d",
+        "across d/f /dev/shm/d/f",
+        "across b /dev/shm/a",
+    ]
 
 
 @pytest.mark.parametrize("hold", ["cd d/sub", "exec 5<d/sub"])

@@ -58,9 +58,12 @@ def test_output_that_is_lost_is_a_failure(bare):
     assert ran.returncode == 1 and "standard output: No space left" in ran.stderr
 
 
-def test_a_substituted_input_is_copied(bare):
+def test_substituted_inputs_and_outputs_are_copied(bare):
     script = shlex.join(map(str, bare.argv(["cat"])))
     assert bare.instance.run("bash", "-c", f"{script} <(echo 1) <(echo 2)").stdout == "1\n2\n"
+    script = shlex.join(map(str, bare.argv(["cp"])))
+    assert bare.instance.run("bash", "-c", f"{script} <(echo a) >(tr a b)").stdout == "b\n"
+    assert bare.instance.run("bash", "-c", f"{script} <(echo a) /dev/fd/7 7>real").returncode == 1
 
 
 @pytest.mark.parametrize("locale", [{"LANG": "C"}, {"LC_CTYPE": "POSIX"}, {"LC_CTYPE": "C.UTF-8"}])

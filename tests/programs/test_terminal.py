@@ -8,15 +8,16 @@ from sentinel_client.sandbox.screen import Screen
 from tests.sandbox.support import needs_sandbox
 
 
-@pytest.mark.parametrize("code", ["\x1b]9;It waits\x07", "\x1b]777;notify;Agent;It waits\x1b\\", "\x1b]9;4;1;50\x07"])
-def test_notifications_pass_however_they_are_cut(code):
-    screen = Screen()
+@pytest.mark.parametrize("end", ["\x07", "\x1b\\"])
+@pytest.mark.parametrize("text", ["9;It waits", "777;notify;Agent;It waits", "9;4;1;50", "99;i=7:d=0:p=title;It waits"])
+def test_notifications_pass_however_they_are_cut(text, end):
+    code, screen = f"\x1b]{text}{end}", Screen()
     assert "".join(map(screen.filter, code)) == code
 
 
-@pytest.mark.parametrize("code", ["\x1b]9;7;rm\x07", "\x1b]9;12\x07", "\x1b]777;other;x\x07", "\x1b]52;c;aGk=\x07"])
+@pytest.mark.parametrize("code", ["9;7;rm", "9;12", "777;other;x", "52;c;aGk=", "99;i=x:a=report;Hi", "99;p=?;"])
 def test_commands_to_the_terminal_do_not(code):
-    assert Screen().filter(f"a{code}b") == "ab"
+    assert Screen().filter(f"a\x1b]{code}\x07b") == "ab"
 
 
 @pytest.mark.parametrize(("term", "shown"), [("xterm", "ab"), ("tmux-256color", "a\x1bkname\x1b\\b")])
@@ -73,3 +74,24 @@ def test_the_key_can_be_changed_or_turned_off(bare, key):
         terminal.expect("ready")
         terminal.send("\x1d\r")
         assert terminal.exit_status() == 0 and "1d 0a" in terminal.text
+
+
+@pytest.mark.parametrize(
+    ("term", "inner", "passes"), [("tmux", "9;Hi", 1), ("tmux", "52;c;aGk=", 0), ("xterm", "9;Hi", 0)]
+)
+def test_of_what_is_wrapped_for_tmux_only_a_notification_passes(monkeypatch, term, inner, passes):
+    monkeypatch.setenv("TERM", term)
+    code, screen = f"\x1bPtmux;\x1b\x1b]{inner}\x1b\x1b\\\x1b\\", Screen()
+    assert "".join(map(screen.filter, f"a{code}b")) == Screen().filter(f"a{code}b") == f"a{code * passes}b"
+
+
+@needs_sandbox
+def test_ctrl_c_in_the_review_does_not_end_the_command(bare):
+    with bare.on_terminal("printf ready; read x; echo got $x") as terminal:
+        terminal.expect("ready")
+        terminal.send("\x1d")
+        terminal.expect("review>")
+        terminal.send("\x03")
+        terminal.until(lambda: terminal.raw.count(b"ready") == 2)
+        terminal.send("mine\r")
+        assert terminal.exit_status() == 0 and "got mine" in terminal.text

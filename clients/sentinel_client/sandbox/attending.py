@@ -23,11 +23,12 @@ _MOST_NOTES = 5
 
 
 class Attendant:
-    """Only a drafted command gets a terminal, and what `<(…)` has named."""
+    """Only a drafted command gets a terminal, and what `<(…)` and `>(…)` have named."""
 
     def __init__(self, argv: Sequence[str], *, drafted: bool) -> None:
         self.code = KILLED  # unless the supervisor tells another
         self.out_of_time = False  # it was told to end a few seconds ago
+        self.errors = streams.Tail()  # of its standard error, or of its terminal
         self._argv, self._drafted = argv, drafted
         self._terminal: PrivateTerminal | None = None
         self._notes: list[wire.Message] = []
@@ -51,10 +52,10 @@ class Attendant:
         `connection` is a new one to the supervisor. A command that joins another names its current folder.
         """
         self._connection = connection
-        terminal = PrivateTerminal.if_wanted() if self._drafted else None
+        terminal = PrivateTerminal.if_wanted(self.errors) if self._drafted else None
         on_terminal = [each for each in (STDIN, STDOUT, STDERR) if terminal and terminal.stands_for(each)]
         others = [each for each in (STDIN, STDOUT, STDERR) if each not in on_terminal]
-        copied = Streams([*others, *streams.named_inputs(self._argv)] if self._drafted else others)
+        copied = Streams([*others, *streams.named_descriptors(self._argv)] if self._drafted else others, self.errors)
         given = copied.given | {number: terminal.inside for number in on_terminal if terminal}
         request = {"ask": "start", "argv": list(self._argv), "variables": dict(variables), "numbers": list(given)}
         request |= {"cwd": joins_in, "joins": joins_in is not None, "umask": _umask()}
@@ -77,11 +78,11 @@ class Attendant:
             yield
 
     def wait(self, key: Key | None = None, on_key: Callable[[], None] | None = None) -> None:
-        """Until the command has ended."""
+        """Wait until the command has ended. At each press of `key`, call `on_key` with the terminal given back."""
         while True:
             if self._terminal and self._terminal.copy_keys_until(self._connection.fileno(), key) and on_key:
                 self._restore_signals()
-                with self._terminal.given_back():
+                with self._terminal.given_back(), suppress(KeyboardInterrupt):  # Ctrl-C ends only the review
                     on_key()
                 self._catch_signals()
                 continue

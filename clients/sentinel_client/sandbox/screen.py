@@ -10,17 +10,25 @@ import re
 _LONGEST_SEQUENCE, _MOST_REDRAWN = 1 << 16, 1 << 20
 _MOST_MODES = 100
 
+# Inside tmux, a program wraps a code that is meant for the terminal outside, and doubles each escape in it.
+_WRAPPED = r"\x1bPtmux;((?:[^\x1b]|\x1b\x1b)*)"
 _SEQUENCE = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[]PX^_k][^\x07\x18\x1a\x1b]*(?:\x07|\x1b\\)"
+    rf"{_WRAPPED}\x1b\\|\x1b\[[0-?]*[ -/]*[@-~]|\x1b[]PX^_k][^\x07\x18\x1a\x1b]*(?:\x07|\x1b\\)"
     r"|\x1b(?![]\[PX^_k])[ -/]*[0-~]|[\x05\x1b\x80-\x9f]"
 )
-_UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[]PX^_k][^\x07\x18\x1a\x1b]*\x1b?|[ -/]*)\Z")
-# Drawing, modes, titles, links, notifications, progress, and questions whose answers are only numbers. So not the
-# clipboard, the palette, the printer, what a multiplexer would pass on, a question whose answer the command could have
-# written, or the other numbered commands of OSC 9, with which some terminals run programs.
+_UNFINISHED = re.compile(rf"(?:{_WRAPPED}\x1b?|\x1b(?:\[[0-?]*[ -/]*|[]PX^_k][^\x07\x18\x1a\x1b]*\x1b?|[ -/]*))\Z")
+_TEXT, _END = r"[^\x00-\x1f\x80-\x9f]*", r"(?:\x07|\x1b\\)"
+# Notifications and progress. With the other numbered commands of OSC 9, some terminals run programs. With the other
+# keys of OSC 99, kitty answers.
+_NOTIFICATION = re.compile(
+    r"\x1b\](?:9;4;|9;(?!\s*\d+(?:;|\x07|\x1b))|777;notify;"
+    rf"|99;(?:(?:i=[\w-]*|d=[01]|p=title|p=body|a=focus)(?::|(?=;)))*;){_TEXT}{_END}"
+)
+# Also drawing, modes, titles, links, and questions whose answers are only numbers. So not the clipboard, the palette,
+# the printer, or a question whose answer the command could have written.
 _HARMLESS = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-hj-su-x]|\[(?:1[468]|2[23](?:;\d)*)t|[ -/]*[0-OQ-WY`-jn-~]"
-    r"|\](?:(?:[0128];|9;4;|9;(?!\s*\d+(?:;|\x07|\x1b))|777;notify;)[^\x00-\x1f\x80-\x9f]*|1[01];\?)(?:\x07|\x1b\\))"
+    rf"|\](?:[0128];{_TEXT}|1[01];\?){_END})|{_NOTIFICATION.pattern}"
 )
 _WINDOW_NAME = re.compile(r"\x1bk[^\x00-\x1f\x80-\x9f]*\x1b\\")  # of tmux and screen
 _MODE = re.compile(r"\x1b\[\?([\d;]+)([hl])")
@@ -40,7 +48,9 @@ _RESET = "\x1b<\x1b7\x1b[r\x1b[?6;69l\x1b8\x1b[0m\x1b(B\x0f\x1b[4l\x1b[?7;25h"
 _RESET += "\x1b>\x1b[?1;9;1000;1002;1003;1004;1006;2004;2026l"
 _CLEAR = re.compile(r"\x1b\[H\x1b\[0?J|\x1b\[2J")
 # What must not happen twice: questions, changes of mode, titles, notifications and the bell.
-_NOT_DRAWING = re.compile(r"\x1b\[[0-?]*[ -/]*[cnptux]|\x1b\[[?>][0-?]*[hlmq]|\x1b[]k][^\x07\x1b]*(?:\x07|\x1b\\)|\x07")
+_NOT_DRAWING = re.compile(
+    rf"{_WRAPPED}\x1b\\|\x1b\[[0-?]*[ -/]*[cnptux]|\x1b\[[?>][0-?]*[hlmq]|\x1b[]k][^\x07\x1b]*{_END}|\x07"
+)
 
 
 class Screen:
@@ -92,7 +102,10 @@ class Screen:
         return "\x1b[<99u\x1b[=0u" if self._kitty_keys[alternate] else ""
 
     def _checked(self, found: re.Match[str]) -> str:
-        sequence = found[0]
+        sequence, wrapped = found[0], found[1]
+        if wrapped is not None:
+            is_harmless = self._in_multiplexer and _NOTIFICATION.fullmatch(wrapped.replace("\x1b\x1b", "\x1b"))
+            return sequence if is_harmless else ""
         if not (_HARMLESS.fullmatch(sequence) or (self._in_multiplexer and _WINDOW_NAME.fullmatch(sequence))):
             return ""
         self.styled = True

@@ -34,21 +34,38 @@ _MOST_BUFFERED = 1 << 20  # in a pipe or a terminal
 _SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
 
 
-def named_inputs(argv: Iterable[str]) -> list[int]:
-    """The descriptors that `<(…)` has named."""
+def named_descriptors(argv: Iterable[str]) -> list[int]:
+    """Those that `<(…)` and `>(…)` have named. A file that is open for writing is not among them."""
     numbers = []
     for number in {int(found[1]) for word in argv if (found := _NAMED_DESCRIPTOR.search(word))}:
         with suppress(OSError):
-            if number > STDERR and os.get_inheritable(number) and _access_mode(number) == os.O_RDONLY:
+            is_input = _access_mode(number) == os.O_RDONLY
+            if number > STDERR and os.get_inheritable(number) and (is_input or _is_output_pipe(number)):
                 numbers.append(number)
     return numbers
+
+
+class Tail:
+    """The end of what a command has said, in which the cause of a failure can be looked for."""
+
+    def __init__(self) -> None:
+        self._last = b""
+
+    def __str__(self) -> str:
+        return os.fsdecode(self._last)
+
+    def follow(self, said: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in said:
+            self._last = (self._last + chunk[-_PAGE:])[-_PAGE:]
+            yield chunk
 
 
 class Streams:
     """`given` has the descriptor that the command gets for each number. Without one for 0, it reads /dev/null."""
 
-    def __init__(self, numbers: Sequence[int]) -> None:
+    def __init__(self, numbers: Sequence[int], errors: Tail) -> None:
         self.given: dict[int, int] = {}
+        self._errors, self._error_stream = errors, STDERR
         self._failures: dict[int, OSError] = {}
         self._threads: list[Thread] = []
         self._cleanup = ExitStack()
@@ -56,7 +73,8 @@ class Streams:
         for number in numbers:
             if number == STDERR and STDOUT in self.given and _is_open(STDERR) and _is_same(STDOUT, STDERR):
                 self.given[STDERR] = os.dup(self.given[STDOUT])  # one pipe keeps the order of what goes to one place
-            elif number in (STDOUT, STDERR):
+                self._error_stream = STDOUT
+            elif number in (STDOUT, STDERR) or (number > STDERR and _is_output_pipe(number)):
                 ours, self.given[number] = os.pipe()
                 self._add_thread(number, self._drain, ours)
             elif _is_open(number):
@@ -104,8 +122,10 @@ class Streams:
 
     def _drain(self, destination: int, pipe: int) -> None:
         said = chunks(pipe, self._stopped)
+        if destination == self._error_stream:
+            said = self._errors.follow(said)
         if not _is_open(destination):
-            write(said, -1)
+            destination = -1  # so that the first write fails
         write(_as_text(said) if os.isatty(destination) else said, destination)
 
     def _add_input(self, source: int) -> None:
@@ -200,6 +220,14 @@ def _is_same(first: int, second: int) -> bool:
 
 def _access_mode(descriptor: int) -> int:
     return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+
+
+def _is_output_pipe(descriptor: int) -> bool:
+    return _access_mode(descriptor) == os.O_WRONLY and is_pipe(descriptor)
+
+
+def is_pipe(descriptor: int) -> bool:
+    return _is_open(descriptor) and stat.S_ISFIFO(os.fstat(descriptor).st_mode)
 
 
 def _unread(pipe: int) -> int:

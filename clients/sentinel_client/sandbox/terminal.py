@@ -1,4 +1,8 @@
-"""A terminal of the command's own. Keys are copied to it, and what it shows is copied back through a filter."""
+"""A terminal of the command's own. Keys are copied to it, and what it shows is copied back through a filter.
+
+In a pipeline, the keys may be meant for the next program, as in `sentinel try -- git log | less`. There the keyboard is
+left alone until the command shows that it wants it.
+"""
 
 import codecs
 import os
@@ -19,7 +23,7 @@ from sentinel_client.sandbox.keys import Key
 from sentinel_client.sandbox.screen import Screen
 from sentinel_client.sandbox.streams import STDERR, STDIN, STDOUT
 
-_SECONDS_OF_QUIET = 0.1
+_SECONDS_OF_QUIET, _SECONDS_BETWEEN_LOOKS = 0.1, 0.02
 _MOST_TYPED_AHEAD = 1 << 20
 _CUT_OFF = re.compile(rb"\x1b\[[\d;:]*\Z")
 
@@ -32,19 +36,32 @@ def is_ours(descriptor: int) -> bool:
         return os.isatty(descriptor)  # no controlling terminal, so no job control
 
 
+def _is_being_read(terminal: int) -> bool:
+    """A terminal has one reader at a time, so even an empty read would have to wait for it."""
+    probe = os.open(f"/proc/self/fd/{terminal}", os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        os.read(probe, 0)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(probe)
+    return False
+
+
 class PrivateTerminal:
     """Output is copied by a thread. Keys are copied by whoever calls `copy_keys_until`."""
 
     @classmethod
-    def if_wanted(cls) -> "PrivateTerminal | None":
+    def if_wanted(cls, tail: streams.Tail) -> "PrivateTerminal | None":
         display = next((each for each in (STDOUT, STDERR) if os.isatty(each)), STDIN if is_ours(STDIN) else None)
-        return None if display is None else cls(display)
+        return None if display is None else cls(display, tail)
 
-    def __init__(self, display: int) -> None:
-        self._display = display
+    def __init__(self, display: int, tail: streams.Tail) -> None:
+        self._display, self._tail = display, tail
         # A script that comes through a pipe asks its questions on /dev/tty.
         self._keyboard = STDIN if os.isatty(STDIN) else STDOUT
         self._has_keys = is_ours(self._keyboard)
+        self._shares_keys = self._has_keys and streams.is_pipe(STDOUT)
         self._outside, self.inside = os.openpty()
         self._screen = Screen()
         self._drawing = Lock()  # of the display, and of the screen's state
@@ -55,6 +72,7 @@ class PrivateTerminal:
         if not (self._has_keys and display == STDOUT):  # the real terminal goes on translating line ends
             settings[tty.OFLAG] &= ~termios.OPOST
         termios.tcsetattr(self.inside, termios.TCSANOW, settings)
+        self._first_settings = termios.tcgetattr(self.inside)
         os.set_blocking(self._outside, False)
         self._resize()
 
@@ -107,6 +125,12 @@ class PrivateTerminal:
 
     def copy_keys_until(self, descriptor: int, key: Key | None, seconds: float | None = None) -> bool:
         """Until the descriptor is readable, or the time is up. Returns True at once if the key is pressed."""
+        while self._shares_keys:
+            if key or self._wants_keys():
+                self._shares_keys = False
+                self._take()
+            elif select.select([descriptor], [], [], seconds or _SECONDS_BETWEEN_LOOKS)[0] or seconds is not None:
+                return False
         while True:
             readers = [descriptor]
             if self._has_keys and len(self._typed) < _MOST_TYPED_AHEAD:
@@ -124,6 +148,15 @@ class PrivateTerminal:
             if descriptor in readable or seconds is not None:
                 return False
 
+    def _wants_keys(self) -> bool:
+        """Whether the command has set its terminal up or waits in a read, or a typed line finds no other reader."""
+        if termios.tcgetattr(self.inside) != self._first_settings:
+            return True
+        with suppress(OSError, termios.error):
+            takes_lines = termios.tcgetattr(self._keyboard)[tty.LFLAG] & termios.ICANON
+            return _is_being_read(self.inside) or bool(takes_lines and select.select([self._keyboard], [], [], 0)[0])
+        return False
+
     def _read_keys(self) -> bytes:
         keys = b""
         with suppress(OSError):
@@ -140,7 +173,7 @@ class PrivateTerminal:
     def _take(self) -> None:
         signal.signal(signal.SIGWINCH, self._resize)
         self._resize()
-        if not self._has_keys:
+        if self._shares_keys or not self._has_keys:
             return
         with suppress(termios.error):
             self._usual_settings = usual = termios.tcgetattr(self._keyboard)
@@ -168,7 +201,8 @@ class PrivateTerminal:
             termios.tcsetwinsize(self._outside, termios.tcgetwinsize(self._display))
 
     def _show(self, stopped: int) -> None:
-        for text in codecs.iterdecode(streams.chunks(self._outside, stopped), "utf-8", "replace"):
+        said = self._tail.follow(streams.chunks(self._outside, stopped))
+        for text in codecs.iterdecode(said, "utf-8", "replace"):
             with self._drawing:
                 self._write(self._screen.filter(text))
                 self._say_if_calm()

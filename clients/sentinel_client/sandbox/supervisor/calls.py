@@ -38,9 +38,16 @@ class Signature(NamedTuple):
     arguments: str  # a letter for each one that matters
 
 
-# d: a descriptor, of the folder if a path follows; p: a path; l: a path that may name a link itself; D and P: the same
-# for the new name; f: flags; a: flags that begin with AT_; t: times; h: a struct; u and g: owner and group; s: a signal.
-# Then the call's number on x86-64, and in the table that newer architectures share.
+# Each call has its signature, its number on x86-64, and its number in the table that newer architectures share.
+# The letters of a signature are:
+#   d     a descriptor: of the folder if a path follows, or else of the file
+#   p, l  a path; with l, a link at its end is not followed
+#   D, P  the folder and the path of the new name
+#   f, a  flags; with a, those that begin with AT_
+#   t     times
+#   h     a struct
+#   u, g  an owner and a group
+#   s     a signal
 _CALLS: dict[str, tuple[Signature, int, int | None]] = {
     "rename": (Signature("rename", "lP"), 82, None),
     "renameat": (Signature("rename", "dlDP"), 264, 38),
@@ -172,7 +179,7 @@ class Place(NamedTuple):
     def path(self) -> str:
         """The absolute path. It is empty if it is too long for the kernel to give."""
         try:
-            return os.readlink(f"/proc/self/fd/{self.folder}").rstrip("/") + "/" + self.name
+            return kernel.path_of(self.folder).rstrip("/") + "/" + self.name
         except OSError:
             return ""
 
@@ -204,6 +211,7 @@ class Call:
         self.kind, letters = SIGNATURES[number]
         self.arguments: dict[str, int] = dict(zip(letters, values, strict=False))
         self.opened: list[int] = []  # closed once it is answered
+        self._folders: dict[str, int] = {}  # those of them that are folders, by the path that reaches each
         self.descriptor: int | None = None  # set by `subject`, if the caller names the file by a descriptor
 
     def require_valid(self) -> None:
@@ -247,19 +255,23 @@ class Call:
             self.opened.append(os.open(f"/proc/{self.pid}/fd/{number}", os.O_PATH))
         except PermissionError:
             self.opened.append(kernel.copy_descriptor(self.pid, number))
-        if path:
-            return f"/proc/self/fd/{self.opened[-1]}/{path}"
-        self.descriptor = number
-        return f"/proc/self/fd/{self.opened[-1]}"
+        reached = f"/proc/self/fd/{self.opened[-1]}"
+        if not path:
+            self.descriptor = number
+            return reached
+        self._folders[reached] = self.opened[-1]
+        return f"{reached}/{path}"
 
     def place(self, path: str, *, follow: bool = False) -> Place:
         """With `follow`, the place of what the path leads to."""
         if follow:
             self.opened.append(os.open(path, os.O_PATH))
-            path = os.readlink(f"/proc/self/fd/{self.opened[-1]}")
+            path = kernel.path_of(self.opened[-1])
         folder, _, name = path.rstrip("/").rpartition("/")
-        self.opened.append(os.open(folder or "/", os.O_PATH | os.O_DIRECTORY))
-        return Place(self.opened[-1], name)
+        if folder not in self._folders:
+            self.opened.append(os.open(folder or "/", os.O_PATH | os.O_DIRECTORY))
+            self._folders[folder] = self.opened[-1]
+        return Place(self._folders[folder], name)
 
     def reopen_descriptor(self, place: Place) -> None:
         """Make the caller's descriptor lead to the file that is now at this place."""

@@ -21,6 +21,7 @@ from .rebuilding import NOBODY, Rebuilder
 from .restarting import Restarter
 
 _NO_REPLACE, _EXCHANGE = 1, 2
+_NO_ENTRY = ("", ".", "..")
 _AT_SYMLINK_FOLLOW = 0x400
 _UTIME_NOW = (1 << 30) - 1
 _UID, _GID = os.geteuid(), os.getegid()
@@ -133,10 +134,14 @@ class Handlers:
         source, destination = call.place(call.subject()), call.place(call.new_name())
         moved, replaced = source.stat(), destination.find()
         old, new = source.path(), destination.path()
+        is_across = source.folder != destination.folder and not _on_one_mount(source, destination)
+        if is_across and replaced and flags == _NO_REPLACE:
+            # The answer on one mount. After EXDEV, mv would overwrite by copying, with no second call to be logged.
+            raise Refusal(errno.EEXIST)
         if not _would_succeed(source, moved, destination, replaced, flags) or (old and new.startswith(f"{old}/")):
             return
         call.require_valid()
-        if old.rpartition("/")[0] != new.rpartition("/")[0] and not _on_one_mount(source, destination):
+        if is_across:
             if stat.S_ISDIR(moved.st_mode):  # mv would copy it, and then remove it
                 _require_unused(old)
             self._log("across", old, new)
@@ -191,6 +196,7 @@ class Handlers:
         return replaced
 
     def _relink(self, place: Place, before: os.stat_result) -> None:
+        """Make the other names that a file had before its copy-up lead to the copy."""
         if self._hard_links is None:
             self._hard_links = _names_by_inode(self._overlaid)
         for path in self._hard_links.pop(before.st_ino, []):
@@ -236,7 +242,9 @@ def _would_succeed(
     source: Place, moved: os.stat_result, destination: Place, replaced: os.stat_result | None, flags: int
 ) -> bool:
     """The checks of rename(2). A rename that fails must change nothing, and must not be in the log."""
-    if {source.name, destination.name} & {"", ".", ".."} or not (_can_write_in(source) and _can_write_in(destination)):
+    if source.name in _NO_ENTRY or destination.name in _NO_ENTRY or not _can_write_in(source):
+        return False
+    if destination.folder != source.folder and not _can_write_in(destination):
         return False
     if moved.st_uid != _UID:
         folder = os.fstat(source.folder)

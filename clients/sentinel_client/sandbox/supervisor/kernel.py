@@ -9,6 +9,7 @@ import errno
 import os
 import struct
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -130,6 +131,16 @@ def copy_descriptor(thread: int, number: int) -> int:
         return system_call(_PIDFD_GETFD, process, number, 0)
     finally:
         os.close(process)
+
+
+def path_of(descriptor: int) -> str:
+    return os.readlink(str(descriptor), dir_fd=_own_descriptors())
+
+
+@cache
+def _own_descriptors() -> int:
+    """The folder stays open, because each held rename looks into it twice."""
+    return os.open("/proc/self/fd", os.O_PATH)
 
 
 def status_of(thread: int) -> dict[str, str]:

@@ -50,7 +50,9 @@ class Supervisor:
         self._filter = calls.call_filter() if handlers else None
         self._commands: dict[int, Callable[[wire.Message], None]] = {}  # how to tell who started each
         self._commands_lock = Lock()
+        self._leaders: set[int] = set()  # the supervisor's own children, which lead the sessions of joined commands
         self._holding = Lock()
+        self._serving = handlers.lock if handlers else Lock()  # with this lock, no folder is half rebuilt
 
     def accept(self, channel: socket.socket) -> NoReturn:
         try:
@@ -74,6 +76,7 @@ class Supervisor:
             if pid not in self._commands:
                 return
             if not os.WIFSTOPPED(status):
+                self._leaders.discard(pid)
                 self._commands.pop(pid)({"code": starting.exit_code(status)})
             elif not self._holding.locked():
                 processes.send_signal(-pid, signal.SIGCONT)  # there is no shell here to bring it back
@@ -90,7 +93,7 @@ class Supervisor:
                     with socket.socket(request["family"]) as made:
                         wire.send(connection, {}, [made.fileno()])
                 case "jobs":
-                    wire.send(connection, {"names": _names()})
+                    wire.send(connection, {"names": self._names()})
                 case "end":
                     self._end(connection)
 
@@ -104,6 +107,8 @@ class Supervisor:
         with self._holding, self._commands_lock:
             started = starting.start(request, descriptors, self._filter)
             self._commands[started.child] = tell
+            if started.child != started.group:
+                self._leaders.add(started.child)
             tell({})
         if self._handlers and started.listener is not None:
             _in_thread(calls.serve, started.listener, self._handlers.handle, tell)
@@ -116,9 +121,9 @@ class Supervisor:
 
     def _hold(self, connection: socket.socket) -> None:
         with self._holding:
-            stopped = processes.stop_all()
+            stopped = processes.stop_all(self._serving.locked)
             try:
-                with self._between_calls():
+                with self._serving:
                     wire.send(connection, {"writing": processes.open_for_writing()})
                     connection.recv(1)
             finally:
@@ -126,17 +131,12 @@ class Supervisor:
 
     def _end(self, connection: socket.socket) -> NoReturn:
         with self._holding:
-            processes.stop_all()
-            with self._between_calls():
+            processes.stop_all(self._serving.locked)
+            with self._serving:
                 try:
-                    wire.send(connection, {"names": _names(), "writing": processes.open_for_writing()})
+                    wire.send(connection, {"names": self._names(), "writing": processes.open_for_writing()})
                 finally:
                     os._exit(0)
 
-    def _between_calls(self) -> "Lock":
-        """With this lock, no folder is half rebuilt."""
-        return self._handlers.lock if self._handlers else Lock()
-
-
-def _names() -> list[str]:
-    return sorted({process.name for process in processes.running()})
+    def _names(self) -> list[str]:
+        return sorted({process.name for process in processes.running() if process.pid not in self._leaders})

@@ -5,7 +5,7 @@ import os
 import signal
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ from . import kernel
 
 # States in /proc/PID/stat. A process that its tracer has stopped, "t", may go on at any moment.
 _ENDED, _STOPPED, _STILL = "ZX", "ZXT", "ZXTt"
-# A process that takes longer is asleep in the kernel, as the parent of a vfork is. It will stop before it runs again.
-_SECONDS_TO_STOP = 1
+# A process finishes its system call before it stops. One that takes longer is asleep in the kernel, as on a hung mount.
+_SECONDS_TO_STOP = 10
 
 
 class Process(NamedTuple):
@@ -49,8 +49,11 @@ def _all_threads_are(pid: int, states: str) -> bool:
     return True
 
 
-def stop_all() -> list[int]:
-    """Returns those that it stopped, in that order. Parents go first, or a shell would see its child stop."""
+def stop_all(is_serving: Callable[[], bool]) -> list[int]:
+    """Returns those that it stopped, in that order. Parents go first, or a shell would see its child stop.
+
+    While `is_serving` holds, a process waits for the supervisor itself, and that time does not count.
+    """
     stopped: list[int] = []
     seen: set[int] = set()
     while left := {each.pid: each.parent for each in running() if each.pid not in seen}:
@@ -63,6 +66,8 @@ def stop_all() -> list[int]:
         deadline = time.monotonic() + _SECONDS_TO_STOP
         while not all(_all_threads_are(pid, _STILL) for pid in moving) and time.monotonic() < deadline:
             time.sleep(0.001)
+            if is_serving():
+                deadline = time.monotonic() + _SECONDS_TO_STOP
     return stopped
 
 
@@ -85,7 +90,7 @@ def open_for_writing() -> list[str]:
             info = os.fstat(descriptor)
             if stat.S_ISREG(info.st_mode) and info.st_nlink and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE:
                 with suppress(OSError):
-                    paths.add(path_of(descriptor))
+                    paths.add(kernel.path_of(descriptor))
         with suppress(OSError), open(f"/proc/{process.pid}/maps", "rb") as maps:
             for line in maps:
                 fields = os.fsdecode(line).rstrip("\n").split(maxsplit=5)
@@ -103,14 +108,10 @@ def user_of(folder: str) -> Process | None:
         for descriptor in _descriptors_of(process.pid):
             if stat.S_ISDIR(os.fstat(descriptor).st_mode):
                 with suppress(OSError):
-                    places.append(path_of(descriptor))
+                    places.append(kernel.path_of(descriptor))
         if any(f"{place}/".startswith(f"{folder}/") for place in places):
             return process
     return None
-
-
-def path_of(descriptor: int) -> str:
-    return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
 def _descriptors_of(pid: int) -> Iterator[int]:

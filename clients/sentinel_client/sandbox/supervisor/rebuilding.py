@@ -115,10 +115,13 @@ class Rebuilder:
         try:
             yield spare
         finally:
-            if (left := spare.find()) and not stat.S_ISDIR(left.st_mode):
+            left = spare.find()
+            if left and not stat.S_ISDIR(left.st_mode):
                 os.unlink(spare.name, dir_fd=spare.folder)
-            os.ftruncate(self._journal, size)
-            self._journal_size = size
+                left = None
+            if not left:  # a folder that could not be taken back, as on a full disk, stays in the journal
+                os.ftruncate(self._journal, size)
+                self._journal_size = size
             with suppress(OSError):
                 set_times(folder, before)
 
@@ -164,7 +167,8 @@ class Rebuilder:
             rename(spare, source)
 
     def replace_by_link(self, source: Place, other: Place) -> None:
-        with self._spare(other, "copy") as spare:
+        folder = Place(other.folder, ".")
+        with _unlocked(folder, folder.stat()), self._spare(other, "copy") as spare:
             link(source, spare)
             rename(spare, other)
 
