@@ -1,4 +1,4 @@
-"""Carrying news from the threads that change proposals to the clients that wait for it."""
+"""Passing changes of proposals from the worker threads to the clients that wait for them."""
 
 import asyncio
 from collections import defaultdict
@@ -16,7 +16,7 @@ from sentinel.protocol.messages import Header
 
 class Announcer:
     def __init__(self, instance: Instance, notifier: Notifier) -> None:
-        self.approvers: dict[Connection, list[object] | None] = {}  # with what is held back while it attaches
+        self.approvers: dict[Connection, list[object] | None] = {}  # with the messages held until attach returns
         self._notifier = notifier
         self._watchers: dict[str, set[anyio.Event]] = defaultdict(set)
         # Unlike anyio.from_thread, this does not make a thread that holds the store's lock wait for the loop.
@@ -25,13 +25,13 @@ class Announcer:
         def changed(header: Header) -> None:
             soon(self._announce, header)
 
-        def stirred(proposal_id: str) -> None:
+        def job_changed(proposal_id: str) -> None:
             soon(self._wake, proposal_id)
 
-        instance.store.on_change, instance.runner.on_job = changed, stirred
+        instance.store.on_change, instance.runner.on_job = changed, job_changed
 
     def attach(self, connection: Connection) -> None:
-        """Call before reading the queue: a change may then be told twice, but never missed, or before the answer."""
+        """Call this before reading the queue. A change may then be sent twice, but is never missed or sent early."""
         self._notifier.forget()
         if connection not in self.approvers:
             self.approvers[connection] = []

@@ -35,7 +35,7 @@ class ConfinedSockets:
         self._lock = anyio.Lock()
 
     async def reopen(self) -> None:
-        """At the start of the daemon."""
+        """At a start, open the sockets of the sandboxes that still run, and remove the others."""
         self._users = _living(self._store.confined.load())
         in_use = set(map(self._folder, self._users))
         for folder in set(self._places.confined.glob("*")) - in_use:

@@ -1,4 +1,4 @@
-"""One client. Its calls run concurrently, and whatever it does or fails to do delays only itself."""
+"""One client's connection. Its calls run concurrently, and a slow or stuck client delays only itself."""
 
 import select
 import socket
@@ -13,7 +13,7 @@ import anyio
 
 from sentinel.daemon.framing import Lines, decode, error_reply, out_of_memory
 from sentinel.daemon.sending import Sender
-from sentinel.daemon.uploading import Inflow
+from sentinel.daemon.uploading import Uploads
 from sentinel.daemon.working import Workers
 from sentinel.policy.settings import Limits
 from sentinel.protocol.errors import OverLimit, SentinelError
@@ -36,7 +36,7 @@ _after_reply: ContextVar[list[Callable[[], None]]] = ContextVar("after_reply")
 class Connection:
     def __init__(self, client: socket.socket, caller: Caller, workers: Workers) -> None:
         self.caller = caller
-        self.inflow = Inflow(workers.for_uploads)
+        self.uploads = Uploads(workers.for_uploads)
         self.on_close: list[Callable[[], object]] = []
         self._socket = client
         self._workers = workers
@@ -44,27 +44,27 @@ class Connection:
         self._open_calls = self._open_bytes = 0
         self._gone = False
         self._progress = anyio.Event()
-        self._places = anyio.Semaphore(4, fast_acquire=True)
+        self._permits = anyio.Semaphore(4, fast_acquire=True)
         self._until_gone: set[anyio.CancelScope] = set()
 
     async def serve(self, respond: Respond, limits: ReadLimits) -> None:
         try:
-            async with anyio.create_task_group() as plumbing:
-                plumbing.start_soon(self._sender.run)
+            async with anyio.create_task_group() as sending:
+                sending.start_soon(self._sender.run)
                 async with anyio.create_task_group() as calls:
-                    async for line, in_force in self._read(limits):
+                    async for line, current_limits in self._read(limits):
                         await self._until_there_is_room(len(line))
                         self._count(1, len(line))
-                        calls.start_soon(self._answer, line, respond, in_force)
+                        calls.start_soon(self._answer, line, respond, current_limits)
                         await anyio.lowlevel.checkpoint()
                     await self._until_or_hangup(lambda: not self._open_calls)
                 await self._until(lambda: self._sender.empty)
-                plumbing.cancel_scope.cancel()
+                sending.cancel_scope.cancel()
         finally:
             self._sender.clear()
             for callback in self.on_close:
                 callback()
-            await self.inflow.close()
+            await self.uploads.close()
 
     def send(self, message: object) -> None:
         if self._sender.backlog >= _DROP_AT_BACKLOG:
@@ -73,21 +73,21 @@ class Connection:
             self._sender.send(message)
 
     def after_reply(self, callback: Callable[[], None]) -> None:
-        """For a method: call back once its answer has its place among the messages to be sent."""
+        """Call back once the answer to the current call has been queued for sending."""
         _after_reply.get().append(callback)
 
     async def work(self, function: Callable[..., T], *arguments: object, patient: bool = False) -> T:
-        """Run in a thread, once the client has taken enough of what it was sent. For `patient`, see Errand."""
-        await self._places.acquire()
+        """Run a function in a thread, once the client has read its earlier answers. For `patient`, see Errand."""
+        await self._permits.acquire()
         try:
             await self._until(lambda: not self._sender.backlog)
         except BaseException:
-            self._places.release()
+            self._permits.release()
             raise
         try:
-            return await self._workers.run(partial(function, *arguments), self._places, patient=patient)
+            return await self._workers.run(partial(function, *arguments), self._permits, patient=patient)
         except SentinelError as refusal:
-            # It is in a cycle with the thread's future, and would hold on to all that was refused.
+            # The traceback is in a cycle with the thread's future, and would keep the refused plan in memory.
             traceback.clear_frames(refusal.__traceback__)
             refusal.__context__ = None
             raise
@@ -114,15 +114,15 @@ class Connection:
                 continue
             except OSError:
                 received = b""
-            if not (text := await self.inflow.absorb(received) if received else b"\n"):
+            if not (text := await self.uploads.receive(received) if received else b"\n"):
                 continue
-            in_force = await limits()
-            for line in lines.feed(text, in_force.message_bytes):
+            current_limits = await limits()
+            for line in lines.feed(text, current_limits.message_bytes):
                 await self._until(lambda: self._sender.backlog < _PAUSE_AT_BACKLOG)
                 if isinstance(line, OverLimit):
                     self.send(error_reply(line))
                 else:
-                    yield line, in_force
+                    yield line, current_limits
 
     async def _until_there_is_room(self, size: int) -> None:
         await self._until_or_hangup(
@@ -154,7 +154,7 @@ class Connection:
         self._open_bytes += size
 
     async def _until_or_hangup(self, condition: Callable[[], bool]) -> None:
-        """The end of its input may mean only that a client has said all it has to. A hangup means that it left."""
+        """Wait for the condition or a hangup. The end of input is no hangup: the client may still read answers."""
 
         async def watch() -> None:
             with select.epoll() as hangups:

@@ -38,7 +38,7 @@ def _extend(line: bytearray, piece: bytes, most_bytes: int) -> OverLimit | None:
 
 
 def decode(line: bytearray, limits: Limits) -> Any:
-    """Empties the line, to hold a large message only once."""
+    """Decode one message. This empties `line`, so that a large message is in memory only once."""
     most_values = max(limits.plan_operations * _VALUES_PER_OPERATION, _LEAST_VALUES)
     if len(line) > most_values and holds_more_values(line, most_values):
         raise OverLimit(

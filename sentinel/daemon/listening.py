@@ -94,10 +94,10 @@ class Listener:
         Listener._all_clients += clients
 
     def _refusal(self, most: int) -> OverLimit | None:
-        """A quarter of the descriptors is kept for running plans, and no socket gets more places than it leaves."""
-        places = resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4 // _DESCRIPTORS_A_CLIENT
+        """A quarter of the descriptors is kept for running plans. A socket may use at most half of what is left."""
+        most_clients = resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4 // _DESCRIPTORS_A_CLIENT
         if self._clients >= most:
             return OverLimit(f"this socket is at its limit of {most:,} connections (limits.connections)")
-        if self._clients >= places - Listener._all_clients:
+        if self._clients >= most_clients - Listener._all_clients:
             return OverLimit(f"this socket is at its limit of {self._clients:,} connections (ulimit -Hn)")
         return None

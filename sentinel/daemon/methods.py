@@ -118,11 +118,11 @@ class Methods:
         except SentinelError:
             await client.work(submissions.abandon, upload)
             raise
-        await client.inflow.expect(upload, submissions.abandon)
+        await client.uploads.expect(upload, submissions.abandon)
         return {}
 
     async def preview(self, client: Connection, params: p.Preview) -> dict[str, str]:
-        async with client.inflow.taken() as upload:
+        async with client.uploads.taken() as upload:
             return {
                 "summary": await client.work(
                     self._instance.submissions.preview, client.caller, params.plan, upload, patient=True
@@ -130,7 +130,7 @@ class Methods:
             }
 
     async def submit(self, client: Connection, params: p.Submit) -> Proposal:
-        async with client.inflow.taken() as upload:
+        async with client.uploads.taken() as upload:
             submit = self._instance.submissions.submit
             return await _proposal(client, submit, client.caller, params.plan, params.key, upload)
 
@@ -237,8 +237,8 @@ class Methods:
     async def confine(self, client: Connection, params: p.Confine) -> Confinement:
         rules = await client.work(self._instance.submissions.admit, client.caller, params.claw_id, params.folders or ())
         settings, _ = self._instance.settings.last_read
-        readable = None if params.readable is None else _in_order(params.readable)
-        binding = Binding(params.claw_id, _in_order(params.hidden or ()), readable)
+        readable = None if params.readable is None else _sorted_paths(params.readable)
+        binding = Binding(params.claw_id, _sorted_paths(params.hidden or ()), readable)
         return Confinement(
             socket_folder=str(await self._confined.open(binding, client.caller.pid)),
             roots=rules.roots,
@@ -252,19 +252,19 @@ class Methods:
         )
 
     async def _admit_path(self, client: Connection, path: str | None, method: str) -> None:
-        """For a path in params. Those in a plan go through the gate."""
+        """Refuse a path in params that the caller's sandbox hides. The paths in a plan go through the gate."""
         if path and client.caller.hidden:
             await client.work(evidence.refuse_and_log_if_hidden, self._instance.store, client.caller, path, method)
         await _reach(client, path)
 
 
 async def _reach(client: Connection, path: str | None) -> None:
-    """Resolving a path on a hung mount would hang where no errand notices."""
+    """Fail early if the path is on a hung mount. Resolving it later would block without anyone noticing."""
     if path:
         await client.work(reach, path)
 
 
-def _in_order(paths: Iterable[str]) -> tuple[str, ...]:
+def _sorted_paths(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(map(os.path.normpath, paths))))
 
 

@@ -21,39 +21,39 @@ _GATHERING_SECONDS = 0.25  # for a burst to arrive, and for what needs no person
 
 
 class Notifier:
-    """The first arrival is told at once. Those that follow within the interval are told together after it."""
+    """The first arrival is announced at once. Those that follow within the interval share one later notification."""
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
-        self._untold: dict[str, Header] = {}
+        self._unannounced: dict[str, Header] = {}
         self._arrived = anyio.Event()
 
     def note(self, header: Header) -> None:
         if header["state"] in ("pending", "rollback_failed"):
-            self._untold[header["id"]] = header
+            self._unannounced[header["id"]] = header
             self._arrived.set()
         else:
-            self._untold.pop(header["id"], None)
+            self._unannounced.pop(header["id"], None)
 
     def forget(self) -> None:
-        self._untold.clear()
+        self._unannounced.clear()
 
     async def run(self) -> None:
-        told_at = -math.inf
+        notified_at = -math.inf
         while True:
             await self._arrived.wait()
             await anyio.sleep(_GATHERING_SECONDS)
-            await anyio.sleep_until(told_at + (await self._settings()).notify.interval_seconds)
+            await anyio.sleep_until(notified_at + (await self._settings()).notify.interval_seconds)
             settings = await self._settings()
-            headers, self._untold, self._arrived = list(self._untold.values()), {}, anyio.Event()
+            headers, self._unannounced, self._arrived = list(self._unannounced.values()), {}, anyio.Event()
             if headers and settings.notify.enabled:
-                await self._tell(headers, settings)
-                told_at = anyio.current_time()
+                await self._notify(headers, settings)
+                notified_at = anyio.current_time()
 
     async def _settings(self) -> Settings:
         return (await anyio.to_thread.run_sync(self._instance.settings.read))[0]
 
-    async def _tell(self, headers: list[Header], settings: Settings) -> None:
+    async def _notify(self, headers: list[Header], settings: Settings) -> None:
         header = max(reversed(headers), key=lambda each: each["state"] == "rollback_failed")
         rules, command = settings.rules_for(header["claw_id"]), settings.notify.command
         if "by_person" in header:

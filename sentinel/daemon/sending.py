@@ -1,4 +1,4 @@
-"""What is on its way to one client. Messages leave in order, and are encoded only a little ahead of the reader."""
+"""The outgoing messages of one client. They leave in order, and are encoded only a little ahead of the reader."""
 
 import socket
 from collections import deque
@@ -18,7 +18,7 @@ class Sender:
         self._on_failure = on_failure
         self._messages: deque[Iterator[bytes]] = deque()
         self._encoded = bytearray()
-        self._stirred = anyio.Event()
+        self._has_work = anyio.Event()
 
     @property
     def backlog(self) -> int:
@@ -33,7 +33,7 @@ class Sender:
         self._messages.append(frame(message))
         self._step()
         if not self.empty:
-            self._stirred.set()
+            self._has_work.set()
 
     def clear(self) -> None:
         self._messages.clear()
@@ -41,11 +41,11 @@ class Sender:
 
     async def run(self) -> None:
         while True:
-            await self._stirred.wait()
+            await self._has_work.wait()
             while not self.empty:
                 await (anyio.lowlevel.checkpoint() if self._can_encode() else anyio.wait_writable(self._socket))
                 self._step()
-            self._stirred = anyio.Event()
+            self._has_work = anyio.Event()
 
     def _can_encode(self) -> bool:
         return bool(self._messages) and len(self._encoded) < _BYTES_AHEAD

@@ -81,7 +81,7 @@ def _serve(places: Locations, manager: Manager) -> None:
 
 
 def _exit_if_hung(watch: Watch, kind: object, error: BaseException | None, trace: object) -> None:
-    """Python would wait for the threads that a mount holds."""
+    """Exit at once if a mount hangs. A normal exit would wait for the threads that are stuck on it."""
     if watch.hung:
         if error:
             log.error("stopped", cause=str(error))
@@ -201,9 +201,8 @@ class Daemon:
 
     async def _stop_on_signal(self) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals, ExitStack() as on_exit:
-            on_exit.callback(
-                self._instance.runner.stop
-            )  # if another task fails, the group waits for the runner's thread
+            # If another task fails, the group waits for the runner's thread, so that must be stopped too.
+            on_exit.callback(self._instance.runner.stop)
             async for number in signals:
                 log.info("stopping", signal=number.name)
                 self._manager.tell("STOPPING=1")

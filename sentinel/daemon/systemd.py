@@ -34,7 +34,7 @@ class Manager:
                     each.accept()[0].close()
 
     def extend_timeout(self) -> None:
-        """A rollback must not be killed for taking longer than a stop may."""
+        """Ask for more time, so that systemd does not kill a long rollback during a stop."""
         if time.monotonic() - self._extended_at > 5:
             self._extended_at = time.monotonic()
             self.tell("EXTEND_TIMEOUT_USEC=300000000")

@@ -12,7 +12,7 @@ _WRITTEN_AT_ONCE = 4 << 20
 Abandon = Callable[[Upload], None]
 
 
-class Inflow:
+class Uploads:
     def __init__(self, threads: anyio.CapacityLimiter) -> None:
         self._threads = threads
         self._open: tuple[Upload, Abandon] | None = None
@@ -20,10 +20,10 @@ class Inflow:
 
     async def expect(self, upload: Upload, abandon: Abandon) -> None:
         earlier, self._open, self._buffer = self._open, (upload, abandon), bytearray()
-        await self._let_go(earlier)
+        await self._abandon(earlier)
 
-    async def absorb(self, received: bytes) -> bytes:
-        """Returns what is no part of an upload."""
+    async def receive(self, received: bytes) -> bytes:
+        """Take the bytes that the open upload still lacks, and return the rest."""
         if not self._open or not (upload := self._open[0]).missing:
             return received
         wanted = upload.missing - len(self._buffer)
@@ -35,19 +35,19 @@ class Inflow:
 
     @asynccontextmanager
     async def taken(self) -> AsyncIterator[Upload | None]:
-        """For one plan. A call that overtakes the bytes gets none."""
+        """Hand the finished upload to one plan. A call that arrives before all the bytes gets None."""
         whole = self._open if self._open and not self._open[0].missing else None
         if whole:
             self._open = None
         try:
             yield whole[0] if whole else None
         finally:
-            await self._let_go(whole)
+            await self._abandon(whole)
 
     async def close(self) -> None:
-        await self._let_go(self._open)
+        await self._abandon(self._open)
 
-    async def _let_go(self, entry: tuple[Upload, Abandon] | None) -> None:
+    async def _abandon(self, entry: tuple[Upload, Abandon] | None) -> None:
         if entry:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(entry[1], entry[0], limiter=self._threads)

@@ -1,4 +1,4 @@
-"""Following a proposal until it comes to rest."""
+"""`proposal.wait`: sending a proposal's events until it is final or waits for its Claw."""
 
 import anyio
 
@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_EVENTS = 0.2
 async def follow(
     instance: Instance, announcer: Announcer, connection: Connection, proposal_id: str, *, events: bool
 ) -> Proposal | None:
-    """None if the client leaves first."""
+    """Returns None if the client leaves first."""
     follower = _Follower(instance, connection.caller, proposal_id, events)
     with connection.while_connected():
         while True:
@@ -41,11 +41,11 @@ class _Follower:
         self._events = events
         self._body: Body | None = None
         self._progress = Progress()
-        self._told: list[Status] | None = None
+        self._sent_statuses: list[Status] | None = None
         self._last: Event | None = None
 
     def look(self) -> tuple[Event | None, Proposal | None]:
-        """What is new since the last look, and the proposal if it is at rest."""
+        """Returns an event if anything has changed since the last call, and the proposal once the wait is over."""
         proposals = self._instance.store.proposals
         with self._instance.store.database.lock:  # a state that needs a job gets it under this lock
             header, job = proposals.header(self._id, self._caller), self._instance.runner.jobs.get(self._id)
@@ -76,8 +76,8 @@ class _Follower:
             for index in range(self._progress.below):
                 if statuses[index] == "pending" and not labels[index].by_claw:
                     statuses[index] = "done"
-        told = self._told or ["pending"] * len(statuses)
+        sent = self._sent_statuses or ["pending"] * len(statuses)
         event["done"] = statuses.count("done")
         event["total"] -= statuses.count("skipped")
-        event["operations"] = record.operations(index for index, status in enumerate(statuses) if status != told[index])
-        self._told = statuses
+        event["operations"] = record.operations(index for index, status in enumerate(statuses) if status != sent[index])
+        self._sent_statuses = statuses

@@ -17,28 +17,28 @@ _THREADS = 16
 
 
 class Workers:
-    """Those of one socket, so that busy Claws never keep an approver from a thread."""
+    """The threads of one socket. Each socket has its own, so busy Claws never make an approver wait."""
 
     def __init__(self, watch: Watch, reason_to_stop: Callable[[], str | None]) -> None:
         self._watch = watch
         self._reason_to_stop = reason_to_stop
-        self._places = anyio.Semaphore(_THREADS, fast_acquire=True)
+        self._permits = anyio.Semaphore(_THREADS, fast_acquire=True)
         self._unlimited = anyio.CapacityLimiter(math.inf)
         self.for_uploads = anyio.CapacityLimiter(_THREADS)
 
-    async def run(self, function: Callable[[], T], place: anyio.Semaphore, *, patient: bool) -> T:
-        """Releases the `place` that the caller has acquired: at the end, or as soon as a mount holds the call up."""
-        held, loop = [place], asyncio.get_running_loop()
+    async def run(self, function: Callable[[], T], permit: anyio.Semaphore, *, patient: bool) -> T:
+        """Releases the `permit` that the caller has acquired: at the end, or as soon as a mount holds the call up."""
+        held, loop = [permit], asyncio.get_running_loop()
         errand, scope = Errand(self._watch, self._reason_to_stop, patient=patient), anyio.CancelScope(shield=True)
 
-        def give_way() -> None:
+        def release_permits() -> None:
             while held:
                 held.pop().release()
 
         def reconsider() -> None:
             scope.shield = not errand.held_up_by  # only then may a shutdown leave the thread behind
             if errand.held_up_by:
-                give_way()
+                release_permits()
 
         def changed() -> None:
             with suppress(RuntimeError):  # the loop has ended
@@ -46,8 +46,8 @@ class Workers:
 
         errand.on_change = changed
         try:
-            await self._places.acquire()
-            held.append(self._places)
+            await self._permits.acquire()
+            held.append(self._permits)
             await anyio.lowlevel.checkpoint_if_cancelled()
             with scope:
                 return await anyio.to_thread.run_sync(
@@ -55,4 +55,4 @@ class Workers:
                 )
             raise AssertionError("nothing cancels this scope itself")
         finally:
-            give_way()
+            release_permits()

@@ -53,14 +53,14 @@ def remarks(store: Store, asked: params.Purge, requests: Sequence[Request[Purge]
         return []
     names = _names(asked.path)
     paths = dict.fromkeys(request.fields["path"] for request in requests)
-    told = [
+    notes = [
         f"{show_path(path)} was kept as one folder, so all of it goes with {show_path(asked.path)}"
         for path in paths
         if any(name.startswith(f"{path}/") for name in names)
     ]
     if any(store.drafts.glob("[!.]*")):
-        told.append("Drafts may hold copies too, and stay: see `sentinel draft list`")
-    return told
+        notes.append("Drafts may hold copies too, and stay: see `sentinel draft list`")
+    return notes
 
 
 def _names(path: str) -> set[str]:

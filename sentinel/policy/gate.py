@@ -23,7 +23,7 @@ _MOST_LINKS = 40
 def own_paths(places: Locations) -> list[str]:
     """Sentinel's own files: where each really is, and where a link to it stands."""
     paths = (places.private, places.audit_log, places.rollback_log, places.settings)
-    link_text = cache(_link_text)  # their ways are mostly the same
+    link_text = cache(_link_text)  # they share most of their parents
     return sorted({spelling for path in paths for spelling in _spellings(str(path), link_text)[:2]})
 
 
@@ -53,7 +53,7 @@ def _link_text(path: str) -> str | None:
 
 
 def _last_known_link_text(path: str) -> str | None:
-    """A rule may name a mount that hangs, which must not hold up plans elsewhere."""
+    """Read a link without blocking. A rule may name a hung mount, which must not hold up plans elsewhere."""
     return peek(_link_text, path, None)
 
 
@@ -103,7 +103,7 @@ class Gate:
         self._holders = {folder for path in own for folder in self_and_parents(path)}.union(*map(_spellings, ways))
         self._areas = list(areas)
         self._area_holders = {folder for area in self._areas for folder in self_and_parents(area)}
-        self._has_looked = False  # at the disk for a verdict, after which it equals no new gate
+        self._has_looked = False  # once a verdict has depended on the disk, it equals no new gate
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Gate) and vars(self) == vars(other)
@@ -125,7 +125,7 @@ class Gate:
             raise NotPermitted(f"{show_path(path)} is hidden from this command, which cannot act on its content")
 
     def admit_folder(self, folder: str) -> None:
-        """One in which something may be proposed. It may be larger than a root."""
+        """Refuse a folder in which nothing could be proposed. One that holds a root is allowed."""
         if self._actions is not None and not self._actions:
             raise NotPermitted(f"{self._table}.actions is empty")
         if not any(root.startswith(_as_prefix(folder)) for root in self._roots or ()):

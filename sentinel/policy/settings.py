@@ -24,7 +24,7 @@ def _lower_keys(table: Any) -> Any:
 
 
 def _pattern(pattern: str) -> str:
-    """One that can match no resolved path would leave open what it seems to shut."""
+    """Refuse a pattern that can match no resolved path. It would seem to protect something, and would not."""
     for each in alternatives(pattern):
         if ".." in each.split("/") or re.match(r"\$HOME\b|~\w+/", each):
             raise ValueError(f'"{pattern}" can match nothing: write ~/ for the home folder, and no ".."')
@@ -32,7 +32,7 @@ def _pattern(pattern: str) -> str:
 
 
 def alternatives(pattern: str) -> list[str]:
-    """A space around the pattern, or around a choice as in "{pem, key}", may or may not be meant. Both are denied."""
+    """Expand braces. A space, as in "{pem, key}", may or may not be meant, so both readings are returned."""
     pattern = pattern.replace("${HOME}", "$HOME")
     tight = re.sub(r"\{[^{}]*\}", lambda choices: re.sub(r"\s*([{,}])\s*", r"\1", choices[0]), pattern.strip())
     try:
@@ -117,8 +117,8 @@ class Settings(Table):
         return [each for pattern in (*self.hide, *rules.hide) for each in alternatives(pattern)]
 
 
-def _culprit(text: bytes, complaint: str) -> str:
-    """A no-break space or a curly quote from a web page looks like what TOML wants."""
+def _odd_character(text: bytes, complaint: str) -> str:
+    """Name the character at a TOML error if it is not ASCII. A pasted no-break space or curly quote is hard to see."""
     if not (place := re.search(r"line (\d+), column (\d+)", complaint)):
         return ""
     found = text.decode("utf-8-sig").split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
@@ -150,7 +150,7 @@ class SettingsFile:
             except UnicodeDecodeError:
                 mistake = f"{show_path(str(self._path))}: it is not saved as UTF-8"
             except tomllib.TOMLDecodeError as error:
-                mistake = f"{show_path(str(self._path))}: {escape(str(error))}{_culprit(text, str(error))}"
+                mistake = f"{show_path(str(self._path))}: {escape(str(error))}{_odd_character(text, str(error))}"
             except RecursionError:
                 mistake = f"{show_path(str(self._path))}: it is nested too deeply"
             except ValueError as error:

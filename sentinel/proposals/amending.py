@@ -73,7 +73,7 @@ def keep_for_next_proposal(store: Store, record: Record, amendments: Mapping[int
 
 
 def amended_contents(store: Store, proposal_id: str) -> list[AmendedContent]:
-    """Of the amendments that were approved and have not been purged."""
+    """The content of the amendments that were approved and have not been purged."""
     return [
         AmendedContent(
             index=each.op,

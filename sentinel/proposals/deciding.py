@@ -1,4 +1,4 @@
-"""Everything that people and Claws can say about a proposal once it is in."""
+"""Answers to a stored proposal: a decision, a withdrawal, a Claw's report, or a person's resolution."""
 
 from collections.abc import Sequence
 from functools import partial

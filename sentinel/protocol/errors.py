@@ -19,7 +19,7 @@ class SentinelError(Exception):
 
     @classmethod
     def about(cls, problems: Mapping[int, str]) -> "SentinelError":
-        """An error about targets, by index. Its message tells the first."""
+        """An error about targets, by index. Its message quotes the first."""
         listed = [Problem(index=index, message=message) for index, message in sorted(problems.items())]
         more = f" ({and_more(len(listed) - 1)})" if len(listed) > 1 else ""
         return cls(f"target {listed[0]['index']}: {listed[0]['message']}{more}", listed)

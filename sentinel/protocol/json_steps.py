@@ -1,4 +1,4 @@
-"""JSON in small steps. One call into C keeps the interpreter's lock to its end, and every other client waiting."""
+"""JSON in small steps. One long call into C would hold the interpreter's lock, and so block every other client."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence

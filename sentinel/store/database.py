@@ -20,6 +20,10 @@ FORMAT = 3
 INSERT_MANY = "INSERT OR ROLLBACK INTO"
 _SECONDS_BETWEEN_CHECKPOINTS = 0.25
 _HEADROOM = 256 << 10
+_CAUSES: dict[int | None, str] = {
+    sqlite3.SQLITE_FULL: "its disk is full or over a quota",
+    sqlite3.SQLITE_IOERR_WRITE: "its disk is full, over a quota or failing",
+}
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -32,12 +36,15 @@ class StoreFailure(SentinelError):
         # A write was refused, so the commit's last frame is not whole. SQLite has no word for a quota, and calls that
         # an I/O error. After any other failure, the transaction may yet turn out to be on the disk.
         self.disk_full = code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
-        cause = "its disk is full, over a quota or failing" if code == sqlite3.SQLITE_IOERR_WRITE else error
+        cause = _CAUSES.get(code, error)
         super().__init__(f"Sentinel cannot use its store: {cause}")
 
 
 def stored_format(path: Path) -> int | None:
-    """As of the last checkpoint; None if it is no database. Only while this process has no connection to it."""
+    """The format as of the last checkpoint, or None if the file is no database.
+
+    Call it only while this process has no connection, because closing any descriptor drops SQLite's locks.
+    """
     with suppress(FileNotFoundError), path.open("rb") as file:
         if (start := file.read(64)).startswith(b"SQLite format 3"):
             return int.from_bytes(start[60:])
@@ -68,7 +75,7 @@ def _require_headroom(folder: Path) -> None:
             probe.write(bytes(_HEADROOM))
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            full = sqlite3.OperationalError("its disk is full or over a quota")
+            full = sqlite3.OperationalError()
             full.sqlite_errorcode = sqlite3.SQLITE_FULL
             raise full from None
 

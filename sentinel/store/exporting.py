@@ -101,21 +101,21 @@ def _kept(store: sqlite3.Connection, own_area: str) -> Iterator[Kept]:
 class _Copier:
     def __init__(self, done: Exported) -> None:
         self._done = done
-        self._ways: set[str] = set()  # the folders that were made only to lead somewhere
+        self._parents: set[str] = set()  # the folders that were made only to hold exported entries
 
     def place(self, top: str, path: str) -> str:
-        """A free name. The way to it leads through nothing that was exported, which could be a link."""
+        """Make the parents of a free name, and return it. No parent is an exported entry, which could be a link."""
         for number in range(1, 1 << 30):
             start = top if number == 1 else f"{top}.{number}"
             names = path.split("/")
-            way = ["/".join([start, *names[1:end]]) for end in range(1, len(names))]
-            is_clear = all(each in self._ways or not os.path.lexists(each) for each in way)
+            parents = ["/".join([start, *names[1:end]]) for end in range(1, len(names))]
+            is_clear = all(each in self._parents or not os.path.lexists(each) for each in parents)
             if is_clear and not os.path.lexists(start + path):
                 break
-        for folder in way:
-            if folder not in self._ways:
+        for folder in parents:
+            if folder not in self._parents:
                 os.mkdir(folder, 0o700)  # the original may have been private, and its mode is not known here
-                self._ways.add(folder)
+                self._parents.add(folder)
         return start + path
 
     def copy(self, slot: str, to: str, path: str) -> None:

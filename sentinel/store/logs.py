@@ -1,4 +1,4 @@
-"""The two logs. A record commits with the change that it tells of, and is then appended to its file and synced."""
+"""The two logs. A record commits with the change that it describes, and is then appended to its file and synced."""
 
 import errno
 import hashlib
@@ -72,21 +72,21 @@ class Log:
         self._database.run("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", self._name, seq + 1, digest)
 
     def catch_up(self) -> None:
-        """Bring the file level with the store. With nothing to add, this still shows that it can be written."""
+        """Append the records that the file lacks. With none to add, this still checks that it can be written."""
         with self._database.lock:
             try:
-                self._reserve.draw_on(self._open_and_level)
+                self._reserve.draw_on(self._open_and_update)
             except OSError as error:
                 raise LogFailure(f"Sentinel cannot write {show_path(str(self._path))}: {error.strerror}") from None
 
-    def _open_and_level(self) -> None:
+    def _open_and_update(self) -> None:
         try:
             self._path.parent.mkdir(exist_ok=True)
             if self._written is None:
                 _hide_from_git(self._path.parent)
             file = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
             try:
-                self._level(file)
+                self._update(file)
             finally:
                 os.close(file)
         except OSError:
@@ -97,19 +97,19 @@ class Log:
         return next(iter(self._database.rows("SELECT seq, hash FROM heads WHERE log = ?", self._name)), (0, ""))
 
     def is_ahead_of_the_store(self) -> bool:
-        """A record reaches its file only after its commit, so then the store has lost commits."""
+        """If so, the store has lost commits, because a record reaches its file only after its commit."""
         with suppress(OSError), open(os.open(self._path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             return _read_tail(file.fileno(), os.fstat(file.fileno()).st_size)[0] > self.head()[0]
         return False
 
-    def _level(self, file: int) -> None:
+    def _update(self, file: int) -> None:
         info = os.fstat(file)
         if not stat.S_ISREG(info.st_mode):
             raise OSError(errno.EINVAL, "it is not a regular file")
         if info.st_mode & 0o077:
             with suppress(PermissionError):  # a filesystem without modes
                 os.fchmod(file, 0o600)
-        if info.st_size != self._size:  # someone else has been at it
+        if info.st_size != self._size:  # another program has changed it
             self._written = None
         if self._written != (seq := self.head()[0]):
             self._append_missing(file, info.st_size)

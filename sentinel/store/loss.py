@@ -1,4 +1,4 @@
-"""Telling a lost store from a new one. A new one would take all that the lost one kept for leftovers."""
+"""Detecting a lost store. Starting with a new one would delete every kept file as a leftover."""
 
 import sqlite3
 from contextlib import closing
@@ -19,7 +19,7 @@ def require_not_lost(places: Locations) -> None:
 
 
 def require_not_behind(places: Locations, trail: Log) -> None:
-    """An older store would take what has been kept since for the litter of a plan that never ran."""
+    """Refuse a store that is older than the trail. It would delete the files that have been kept since."""
     if trail.is_ahead_of_the_store():
         cause = "It was restored alone, or has lost its -wal file"
         raise lost(places, f"is older than {show_path(str(places.audit_log))}. {cause}")
@@ -36,7 +36,7 @@ def lost(places: Locations, how: str) -> SentinelError:
 
 
 def _flaw(places: Locations) -> str | None:
-    """SQLite is not asked first: it would delete the write-ahead log of an empty file."""
+    """What is wrong with the store's file. SQLite is asked last, since it deletes the WAL of an empty file."""
     if not places.store.exists():
         return "missing"
     if (found := stored_format(places.store)) is None:
@@ -53,4 +53,4 @@ def _has_tables_in_its_log(places: Locations) -> bool:
         with closing(sqlite3.connect(f"{places.store.as_uri()}?mode=ro", uri=True)) as connection:
             return bool(connection.execute("PRAGMA user_version").fetchone()[0])
     except sqlite3.Error:
-        return True  # opening it in earnest will say what is wrong
+        return True  # opening it for real will say what is wrong

@@ -26,7 +26,7 @@ _NEXT_TURN = "SELECT ifnull(max(turn), 0) + 1 FROM proposals WHERE turn NOT NULL
 
 
 class Key(NamedTuple):
-    """For idempotence."""
+    """An idempotency key."""
 
     text: str
     sent: str  # the hash of what came with it
@@ -161,7 +161,7 @@ class Proposals:
         return self._database.pending >= at_least and self._database.value(sql, encode(claw_id)) >= at_least
 
     def busy(self) -> list[str]:
-        """Those that were approved come last."""
+        """The proposals that were being run or rolled back. Those being run come last."""
         return self._database.column("SELECT id FROM proposals WHERE busy ORDER BY state = 'executing'")
 
     def _headers(self, clauses: str, *parameters: object) -> list[Header]:

@@ -24,7 +24,7 @@ class Caller(NamedTuple):
 
 
 class Label(NamedTuple):
-    """What is remembered of a request once the proposal has run."""
+    """The part of a request that stays in the store after its proposal has run."""
 
     action: str
     description: str | None

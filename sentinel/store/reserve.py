@@ -1,6 +1,6 @@
-"""Room held back on the store's disk, so that a full disk keeps nobody from starting, answering or purging.
+"""Disk space held back, so that Sentinel can still start, record an answer and purge when its disk is full.
 
-It is given up only while such work runs, and then taken again, before another program can fill it.
+The reserve is a file. It is deleted while such work runs, and made again before another program can take the space.
 """
 
 import errno
@@ -58,14 +58,14 @@ class Reserve:
                         os.close(os.open(spare, os.O_RDONLY | os.O_CREAT, 0o600))
 
     def require_whole(self) -> None:
-        """Before taking on something new, which must not live off it."""
+        """Refuse new work while the reserve is short. New plans must not use it up."""
         if self.short:
             self.fill()
         if self.short:
             raise SentinelError("Sentinel's own disk is full, so it takes no new plan. `sentinel purge` can make room.")
 
     def require_room(self, size: int) -> None:
-        """Content that cannot fit must not first fill the disk under every other program."""
+        """Refuse content that cannot fit, before it fills the disk for every other program."""
         disk = os.statvfs(self._path.parent)
         if disk.f_blocks and size > (free := disk.f_bavail * disk.f_frsize):
             raise SentinelError(
@@ -87,7 +87,7 @@ class Reserve:
             self.fill()
 
     def draw_on(self, attempt: Callable[..., T], *arguments: object) -> T:
-        """For what changes nothing when it fails: if it lacks room, it is tried again with the reserve."""
+        """Call a function, and again with the reserve freed if it lacks room. A failed call must change nothing."""
         try:
             return attempt(*arguments)
         except (StoreFailure, OSError) as error:
@@ -97,7 +97,7 @@ class Reserve:
             return attempt(*arguments)
 
     def _take_room(self) -> int:
-        """As much as there is. Returns the size."""
+        """Grow the file to its size, or as far as the disk allows. Returns the size reached."""
         file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             size, step = os.fstat(file).st_size, self._size

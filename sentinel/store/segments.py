@@ -1,7 +1,7 @@
 """Closing the audit trail into segments. The chain runs on through them, so one that is archived can be checked later.
 
-The store learns of a segment before the trail's file is renamed. Until then it counts for nothing: the closed
-segments are those that end before the file begins.
+A segment is stored before the trail's file is renamed, and a crash may come between. So a stored segment counts as
+closed only if it ends before the first record of the current file.
 """
 
 import os

@@ -39,7 +39,10 @@ class Store:
 
     @contextmanager
     def change(self, *, needs_log: bool = True) -> Iterator[None]:
-        """A transaction with its log records. Something new needs the logs; an outcome is recorded even without."""
+        """A transaction, after which its log records are written.
+
+        It is refused while a log cannot be written. To record what has happened already, pass `needs_log=False`.
+        """
         with self.database.lock:
             if needs_log:
                 self.catch_up()

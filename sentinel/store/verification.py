@@ -87,16 +87,16 @@ def _naming_errors(places: Locations) -> Iterator[None]:
         ) from None
 
 
-def _check_all(file: io.BufferedIOBase, before: Segment, stretch: Segment, patience: float) -> None:
+def _check_all(file: io.BufferedIOBase, before: Segment, segment: Segment, patience: float) -> None:
     digest, deadline = before.hash, time.monotonic() + patience
-    for seq in range(before.last + 1, stretch.last + 1):
+    for seq in range(before.last + 1, segment.last + 1):
         line = file.readline()
         while not line.endswith(b"\n") and time.monotonic() < deadline:
             time.sleep(0.05)
             line += file.readline()
         digest = _check(seq, line, digest)
-    if digest != stretch.hash:
-        raise _bad(stretch.last, "or one before it was altered, and the hashes made anew")
+    if digest != segment.hash:
+        raise _bad(segment.last, "or one before it was altered, and the hashes made anew")
 
 
 def _check(seq: int, line: bytes, previous_hash: str) -> str:

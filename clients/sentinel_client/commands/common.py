@@ -1,7 +1,9 @@
 """What every command shares: the instance it speaks to, and how it fails."""
 
+import errno
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import click
 
@@ -10,6 +12,7 @@ from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import count, escape, in_local_time, show_path
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
+_NEARLY_FULL = 16 << 20
 
 
 def _remember_home(context: click.Context, _: click.Parameter, home: str | None) -> None:
@@ -43,13 +46,27 @@ def report_errors() -> Iterator[None]:
         raise  # click ends quietly
     except OSError as error:
         about = f"{show_path(str(error.filename))}: " if error.filename else ""
-        raise click.ClickException(f"{about}{error.strerror or escape(str(error))}") from None
+        raise click.ClickException(f"{about}{error.strerror or escape(str(error))}{_remedy(error)}") from None
     except KeyboardInterrupt:
         raise click.exceptions.Exit(INTERRUPTED) from None
 
 
+def _remedy(error: OSError) -> str:
+    """A failed write does not say on which disk it was, so look whether the instance's is the full one."""
+    if error.errno != errno.ENOSPC:
+        return ""
+    home = locations().home
+    with suppress(OSError):
+        if shutil.disk_usage(home).free < _NEARLY_FULL:
+            return (
+                f". The disk of {show_path(str(home))} is full. `sentinel status` shows what Sentinel keeps there, "
+                "and `sentinel purge` can make room."
+            )
+    return ""
+
+
 def explain(error: SentinelError) -> str:
-    """The message names only the first problem, so where there are more, list them all."""
+    """The error's message or, if it has several problems, a list of them all."""
     if len(error.problems) < 2:
         return in_local_time(error.message)
     listed = (f"  target {problem['index']}: {in_local_time(escape(problem['message']))}" for problem in error.problems)

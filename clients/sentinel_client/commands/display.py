@@ -47,7 +47,7 @@ def cell(text: str) -> str:
 
 
 def proposer(about: Mapping[str, Any]) -> str:
-    """A person's undo bears the id of the Claw whose work it takes back. No Claw's cell has bare parentheses."""
+    """The Claw's id, or "(you)" for a person's own undo. A Claw cannot fake that, as its id would be quoted."""
     return "(you)" if about.get("by_person") else cell(about["claw_id"])
 
 

@@ -49,7 +49,7 @@ def filter_options(command: Command) -> Command:
 
 
 def relation_to(path: str) -> Callable[[str | None], bool]:
-    """Whether another is that path, lies inside it or is a folder above it."""
+    """Returns a test of whether another path is this one, lies inside it or is a folder above it."""
     meant = {os.path.join(each, "") for each in spellings(path)}
     return lambda named: (
         bool(named) and any(each.startswith(f"{named}/") or f"{named}".startswith(each) for each in meant)

@@ -56,7 +56,7 @@ def _search(**wanted: str | None) -> Iterator[Header]:
 
 
 def _operations_on(path: str, header: Header) -> list[Operation]:
-    """A committed plan may have skipped this very file, so the proposal's state alone could mislead."""
+    """The operations on that path. A committed plan may have skipped it, so the state alone could mislead."""
     related = relation_to(path)
     operations: list[Operation] = call(locations().approver_socket, "proposal.get", id=header["id"])["operations"]
     return [each for each in operations if related(each["path"]) or related(each.get("destination"))]

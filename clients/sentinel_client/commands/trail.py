@@ -45,7 +45,8 @@ def _parse(lines: Iterable[bytes]) -> Iterator[Record]:
         try:
             if line.endswith(b"\n"):  # or else it is being written
                 record = json.loads(line)
-                datetime.fromisoformat(record["timestamp"]), int(record["seq"])
+                datetime.fromisoformat(record["timestamp"])  # these two raise if the record is damaged
+                int(record["seq"])
                 yield record
         except (ValueError, KeyError, TypeError):
             raise SentinelError("the audit trail is damaged; `sentinel audit verify` says where") from None
@@ -53,9 +54,9 @@ def _parse(lines: Iterable[bytes]) -> Iterator[Record]:
 
 def _between(moment: str, since: str | None, until: str | None) -> bool:
     when = datetime.fromisoformat(moment)
-    return not (since and when < datetime.fromisoformat(since)) and not (
-        until and when >= datetime.fromisoformat(until)
-    )
+    if since and when < datetime.fromisoformat(since):
+        return False
+    return not until or when < datetime.fromisoformat(until)
 
 
 def _proposals(records: Iterable[Record], wanted: Mapping[str, str | None]) -> set[str]:
@@ -113,7 +114,7 @@ def _claw(record: Record) -> str:
 
 
 def _words(record: Record) -> str:
-    """What a record holds of a file's content is only for `--json`."""
+    """One line that describes a record. Any file content in it is shown only by `--json`."""
     reason = f": {quoted(clip(record['reason'], 300), None)}" if record.get("reason") else ""
     match record["event"]:
         case "submission":
