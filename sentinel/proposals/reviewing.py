@@ -56,7 +56,14 @@ class Reviews:
         }
         body, audit = record.body, self._settings.current.audit
         subject = Subject(
-            body.name, body.proposer, record.header["undoes"], audit, body.draft, body.story, body.description
+            body.name,
+            body.proposer,
+            record.header["undoes"],
+            audit,
+            body.draft,
+            body.story,
+            body.description,
+            body.trusted,
         )
         briefing = brief(subject, requests, effects, findings.amended.keys())
         briefing["warnings"] += warnings

@@ -59,6 +59,12 @@ def _shown_hunks(old: Content, new: Content, split: bool) -> Sequence[Hunk]:
     ).hunks
 
 
+def _way(skipped: bool, dropped: bool) -> str:
+    if dropped:
+        return "drop"
+    return "skip" if skipped else "include"
+
+
 def amend(simulation: Simulation, index: int, request: Request[Any], amendment: Amendment) -> Amended | None:
     """For the tree as the operations before it have left it. None if it comes to what was proposed."""
     fields = request.fields
@@ -82,7 +88,10 @@ def amend(simulation: Simulation, index: int, request: Request[Any], amendment: 
         hunks = _shown_hunks(old, Content(offered), amendment.split)
         if max(amendment.skipped) >= len(hunks):
             raise InvalidParams(f"amend: operation {index} has no hunk {max(amendment.skipped)}")
-        if len(amendment.skipped) == len(hunks) and (keeps_old_mode or not changes_mode):
+        ways = {_way(hunk in amendment.skipped, hunk in amendment.dropped) for hunk in range(len(hunks))}
+        if changes_mode:
+            ways.add(_way(amendment.skip_mode, amendment.drop_mode))
+        if ways in ({"skip"}, {"drop"}):  # a mix of the two cannot be said of a whole operation
             raise InvalidParams(f"amend: no hunk of operation {index} is left; skip the operation instead")
         result = patch(old.read(), hunks, amendment.skipped)
         wanted = patch(old.read(), hunks, amendment.dropped)

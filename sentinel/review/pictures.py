@@ -11,7 +11,7 @@ from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.merge import diff
 from sentinel.merge.diff import Diff, FilePair
 from sentinel.protocol.messages import Change
-from sentinel.protocol.text import show_size
+from sentinel.protocol.text import and_more, show_size
 from sentinel.review import quoting
 from sentinel.review.amendments import Amended, basis_of, is_amendable
 
@@ -31,7 +31,7 @@ class Side(NamedTuple):
     def of(cls, node: Node, *, listed: bool) -> "Side":
         if node.kind in ("file", "link"):
             return cls(node.kind, node.permissions, node.data() if node.kind == "file" else Content(node.link_text()))
-        names = [suffix + "/" * bool(entry.listing) for suffix, entry in node.walk() if suffix] if listed else []
+        names = [f"{suffix}/" if entry.listing else suffix for suffix, entry in node.walk() if suffix] if listed else []
         return cls(node.kind, node.permissions, NOTHING, nsmallest(_MOST_NAMES, names), len(names))
 
     def at(self, path: str) -> diff.Side:
@@ -55,6 +55,15 @@ class Picture:
     @property
     def changes_a_file(self) -> bool:
         return self.effect.verb != "chmod" and any(side and side.kind == "file" for side in (self.before, self.after))
+
+    @property
+    def changes_mode_too(self) -> bool:
+        """It was proposed with another mode beside the new content, and that can be left out by itself."""
+        if self.amended and self.amended.amendment.skip_mode:
+            return True
+        if not (self.before and self.after and is_amendable(self.request) and "mode" in self.request.fields):
+            return False
+        return self.before.permissions != self.after.permissions
 
     @property
     def written(self) -> Content:
@@ -88,7 +97,10 @@ class Picture:
             heading += diff.heading(pair, found)
         heading += diff.escaped(self._listing())
         hunks = list(diff.shown_hunks(found.hunks, self._skipped))
-        return Change(index=self.index, heading=heading, hunks=hunks, added=added, removed=removed, basis=self.basis)
+        change = Change(index=self.index, heading=heading, hunks=hunks, added=added, removed=removed, basis=self.basis)
+        if self.changes_mode_too and change["basis"]:
+            change["mode_change"] = True
+        return change
 
     def _pair(self) -> FilePair | None:
         before, after = self.before, self.after
@@ -135,7 +147,7 @@ class Picture:
             if side:
                 yield from (mark + self._shown + name for name in side.names)
                 if side.inside > _MOST_NAMES:
-                    yield f"and {side.inside - _MOST_NAMES:,} more"
+                    yield and_more(side.inside - _MOST_NAMES)
 
 
 def remark(index: int, text: str) -> Change:

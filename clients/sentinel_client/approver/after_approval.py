@@ -72,12 +72,12 @@ async def rescue(context: Context, proposal: Proposal) -> bool:
     context.display.show(outcomes.outcome(proposal))
     while (word := (await context.ask(proposal, *menu)).strip().lower()) != "later":
         if word in ways:
-            deed = f"{'keep' if word == 'keep' else 'roll back'} {short_id(proposal['id'])}"
-            if confirms(phrase := await context.ask(proposal, Paragraph(_to_confirm(deed), "bold"))):
+            action = f"{'keep' if word == 'keep' else 'roll back'} {short_id(proposal['id'])}"
+            if confirms(phrase := await context.ask(proposal, Paragraph(_to_confirm(action), "bold"))):
                 await context.link.call("proposal.resolve", id=proposal["id"], outcome=word, phrase=phrase)
                 return True
     return False
 
 
-def _to_confirm(deed: str) -> str:
-    return f'Answer "{CONFIRM}" to {deed}; anything else goes back.'
+def _to_confirm(action: str) -> str:
+    return f'Answer "{CONFIRM}" to {action}; anything else goes back.'

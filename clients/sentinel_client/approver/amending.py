@@ -4,17 +4,19 @@ import asyncio
 import base64
 import re
 import tempfile
-from copy import copy
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from sentinel.protocol.errors import Conflict, InvalidParams
 from sentinel.protocol.messages import LARGEST_AMENDED, NewContent
+from sentinel.protocol.repeats import MODE
 from sentinel.protocol.selection import BadSelection
 from sentinel.protocol.text import escape, show_size
-from sentinel_client.approver.choice import Amendment, Choice, split_hunks
+from sentinel_client.approver.choice import Amendment, Choice, How
 from sentinel_client.approver.context import Context
+from sentinel_client.approver.terms import split_parts
 
 _NOTE = re.compile(r"""("[^"]*"|'[^']*'|\S+?):?(?:\s+(.*))?""")
 
@@ -25,39 +27,35 @@ class Amending:
         self._link = context.link
         self._choice = choice
 
-    async def choose(self, which: str, *, wanted: bool) -> set[int]:
-        """Skip or include: all of it, or after a mistake none. Returns the operations named."""
-        choice, (hunks, others) = self._choice, split_hunks(which)
-        whole, parts = choice.select(others), choice.select(" ".join(map(str, hunks)))
-        await self._look_at(parts)
-        before = copy(choice.rejected), copy(choice.amendments)
-        try:
-            for index in parts - whole:
-                choice.choose_hunks(index, hunks[index], wanted=wanted)
-        except BadSelection:
-            choice.rejected, choice.amendments = before
-            raise
-        (choice.include if wanted else choice.rejected.update)(whole)
-        return whole | parts
+    async def choose(self, which: str, how: How) -> set[int]:
+        """Returns the operations that were named."""
+        selection, numbered = self._choice.select(which), split_parts(which)[0]
+        await self._look_at(numbered)
+        self._choice.choose_all(selection, how, numbered=numbered)
+        return selection.operations
 
     async def note(self, line: str) -> None:
         found = _NOTE.fullmatch(line)
         assert found
-        choice, (hunks, others), text = self._choice, split_hunks(found[1]), found[2] or ""
-        await self._look_at(choice.select(" ".join(map(str, hunks))))
-        places = {index: choice.seen_with(index, some).places[min(some)] for index, some in hunks.items()}
-        choice.set_note(choice.select(others), text)
+        choice, text = self._choice, found[2] or ""
+        selection, numbered = choice.select(found[1]), split_parts(found[1])[0]
+        await self._look_at(numbered)
+        places = {}
+        for index, parts in numbered.items():
+            seen = choice.seen_with(index, parts)
+            places[index] = 0 if MODE in parts else seen.places[min(parts)]
+        choice.set_note(selection.operations - places.keys(), text)
         for index, place in places.items():
             choice.set_note([index], text, place)
 
-    async def _look_at(self, indexes: set[int]) -> None:
+    async def _look_at(self, indexes: Iterable[int]) -> None:
         """A hunk may be named without its diff having been asked for."""
-        for index in indexes - self._choice.seen.keys():
+        for index in set(indexes) - self._choice.seen.keys():
             self._choice.saw(*await self._choice.diffs(self._link, [index], as_if_included=True))
 
     async def edit_one(self, which: str) -> None:
-        indexes = self._choice.select(which)
-        if len(indexes) > 1:
+        indexes = self._choice.select(which).operations
+        if len(indexes) != 1:
             raise BadSelection(f"That is {len(indexes):,} operations. Edit one at a time; `show` gives their numbers.")
         await self.edit(indexes.pop())
 
@@ -77,8 +75,10 @@ class Amending:
             raise BadSelection(f"That is over {show_size(LARGEST_AMENDED)}, so nothing is amended.")
         if mended == offered:
             raise BadSelection("The editor left it as it was.")
-        choice.rejected.discard(index)
-        choice.amend(index, Amendment(new["basis"], base64.b64encode(mended).decode()))
+        earlier = choice.amendments.get(index, Amendment(""))
+        skipped, dropped = earlier.skipped & {MODE}, earlier.dropped & {MODE}  # the editor settles only the content
+        choice.choose([index], "include")
+        choice.amend(index, Amendment(new["basis"], base64.b64encode(mended).decode(), skipped, dropped))
 
 
 def _through_editor(content: bytes, path: str) -> bytes:

@@ -18,6 +18,7 @@ from rich.text import Text
 
 from sentinel.protocol.text import escape
 from sentinel_client.approver.marking import Span
+from sentinel_client.approver.syntax import Colour
 
 _INDENT = 4
 _CLAW = "│ Claw: "
@@ -33,6 +34,7 @@ class Paragraph(NamedTuple):
     words: str | None = None  # a Claw's own
     verbatim: bool = False  # a line of a file: cut at the edge, with every space and its label on each row
     marks: Sequence[Span] = ()  # its changed words
+    colours: Sequence[Colour] = ()  # of its syntax
 
 
 BLANK = Paragraph("")
@@ -57,7 +59,11 @@ class Display:
 
     def fits(self, paragraphs: Iterable[Paragraph]) -> bool:
         """Whether they leave a row of the screen for the answer."""
-        return len(self._rows(paragraphs)) < self._console.height
+        return self.measure(paragraphs) < self._console.height
+
+    def measure(self, paragraphs: Iterable[Paragraph]) -> int:
+        """Returns how many rows they take."""
+        return len(self._rows(paragraphs))
 
     def has_room_for_words(self, paragraph: Paragraph) -> bool:
         return len(self._rows([paragraph])) == len(self._rows([paragraph._replace(words=None)]))
@@ -91,7 +97,7 @@ class Display:
             try:
                 with suppress(ConnectionError):  # the person has seen enough
                     async for batch in batches:
-                        rows = self._rows(batch if is_less else (each._replace(marks=()) for each in batch))
+                        rows = self._rows(batch if is_less else (each._replace(marks=(), colours=()) for each in batch))
                         written += len(rows)
                         with self._console.capture() as capture:
                             self._console.print(Text("\n").join(rows))
@@ -112,14 +118,15 @@ class Display:
         return [row for paragraph in paragraphs for row in self._lay_out(paragraph, width)]
 
     def _lay_out(self, paragraph: Paragraph, width: int) -> Iterator[Text]:
-        text, style, label, words, verbatim, marks = paragraph
+        text, style, label, words, verbatim, marks, colours = paragraph
         if verbatim:
-            at = 0
+            at, spans = 0, [*colours, *((begin, end, "reverse") for begin, end in marks)]
             for piece in chop_cells(text, width - len(label) - 1) or [""]:
-                row = Text((lead := label + "↪" * bool(at)) + piece, style)
-                for begin, end in marks:
+                lead = f"{label}↪" if at else label
+                row = Text(lead + piece, style)
+                for begin, end, extra in spans:
                     if end > at:
-                        row.stylize("reverse", len(lead) + max(begin - at, 0), len(lead) + end - at)
+                        row.stylize(extra, len(lead) + max(begin - at, 0), len(lead) + end - at)
                 yield row
                 at += len(piece)
             return

@@ -6,6 +6,7 @@ import select
 import sys
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from typing import Any
 
 from prompt_toolkit import PromptSession
@@ -20,6 +21,7 @@ from prompt_toolkit.keys import Keys
 from sentinel_client.approver.display import Display, Paragraph
 
 _SECONDS_OF_QUIET = 0.05  # longer than any gap within a paste
+_SECONDS_AFTER_A_LINE = 0.2  # the same, with room for a slow line, since it guards an approval
 _SECONDS_TO_NOTICE = 4
 _CTRL_C = b"\x03"
 LEAVING = ("quit", "q", "exit")
@@ -46,6 +48,10 @@ class Leaving(Exception):
     """The person wants to leave."""
 
 
+class _Pasted(Exception):
+    """More text came right behind the line, faster than a person types."""
+
+
 class Keyboard:
     def __init__(self, display: Display) -> None:
         self.status: Callable[[], str] = str  # shown at the right of the input row
@@ -62,6 +68,25 @@ class Keyboard:
         leaving: Sequence[str] = LEAVING,
     ) -> str | None:
         """The line typed, or None if `unless` ends first."""
+        while True:
+            with suppress(_Pasted):
+                line = await self._read_line(question, unless, label)
+                break
+            self._display.say("A paste of several lines answers nothing, so it was discarded.", "yellow")
+        if line is None:
+            return None
+        self._wary_until = 0
+        self._display.echo(line)
+        if line.strip().lower() in leaving:
+            raise Leaving
+        return line
+
+    async def _read_line(
+        self,
+        question: Sequence[Paragraph],
+        unless: Callable[[], Coroutine[Any, Any, object]],
+        label: Callable[[], str],
+    ) -> str | None:
         # Each question has its own input and session, so that no half-read key, history or cut text carries over.
         keys = create_input()
         session: PromptSession[str] = PromptSession(
@@ -93,14 +118,15 @@ class Keyboard:
                 answer.cancel()
                 interruption.cancel()
                 await asyncio.wait([answer, interruption])
-        if answer.cancelled():
-            if session.default_buffer.text:
-                self.expect_stray_answer()
-            return None
-        line, self._wary_until = answer.result(), 0
-        self._display.echo(line)
-        if line.strip().lower() in leaving:
-            raise Leaving
+            if answer.cancelled():
+                if session.default_buffer.text:
+                    self.expect_stray_answer()
+                return None
+            line = answer.result()
+            if not _marks_pastes():
+                behind = "".join(press.data for press in get_typeahead(keys)).strip("\r\n")
+                if await _discard_until_quiet(_SECONDS_AFTER_A_LINE) or behind:
+                    raise _Pasted
         return line
 
     async def line_is_empty(self) -> None:
@@ -117,10 +143,10 @@ class Keyboard:
             await self.ask(notice, unless=self._hands_off)
             self._wary_until = 0
 
-    async def interject(self, news: str) -> None:
+    async def interject(self, notice: str) -> None:
         """Say something without disturbing the line being typed."""
         async with in_terminal():
-            self._display.show([Paragraph(news, "yellow"), *self._question])
+            self._display.show([Paragraph(notice, "yellow"), *self._question])
 
     def _note_key(self, line: Buffer) -> None:
         self._empty.clear() if line.text else self._empty.set()
@@ -135,12 +161,23 @@ class Keyboard:
             await asyncio.sleep(self._wary_until - time.monotonic())
 
 
-async def _discard_until_quiet() -> None:
-    """One flush is not enough: a long paste goes on arriving as the terminal's buffer empties."""
+def _marks_pastes() -> bool:
+    """Whether the terminal has bracketed paste. On one that has not, only the timing tells a paste from typing."""
+    kind = os.environ.get("TERM", "").lower()
+    return bool(kind) and not kind.startswith(("dumb", "unknown", "ansi", "linux", "eterm", "vt1", "vt2", "vt3", "vt5"))
+
+
+async def _discard_until_quiet(seconds: float = _SECONDS_OF_QUIET) -> bool:
+    """Returns whether there was any text.
+
+    One flush is not enough: a long paste goes on arriving as the terminal's buffer empties.
+    """
+    had_text = False
     while True:
-        await asyncio.sleep(_SECONDS_OF_QUIET)
+        await asyncio.sleep(seconds)
         if not select.select([sys.stdin], [], [], 0)[0]:
-            return
+            return had_text
         typed = os.read(sys.stdin.fileno(), 1 << 16)
         if not typed or _CTRL_C in typed:
             raise Leaving
+        had_text = had_text or bool(typed.strip(b"\r\n"))

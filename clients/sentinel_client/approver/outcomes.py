@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sentinel.protocol.messages import Event, Proposal
-from sentinel.protocol.text import count, escape, short_id, show_path, show_size
+from sentinel.protocol.text import and_more, count, escape, in_local_time, short_id, show_path, show_size
 from sentinel_client.approver import views
 from sentinel_client.approver.display import Paragraph
 
@@ -28,11 +28,13 @@ def progress(event: Event | None) -> str:
 
 def outcome(proposal: Proposal) -> Iterator[Paragraph]:
     name = short_id(proposal["id"])
-    reason = escape(proposal["reason"] or "no reason was given")
+    reason = in_local_time(escape(proposal["reason"] or "no reason was given"))
     statuses = Counter(each["status"] for each in proposal["operations"])
     match proposal["state"]:
         case "committed":
-            skipped = f", {statuses['skipped']:,} skipped" if statuses["skipped"] else ""
+            dropped = sum("dropped" in each for each in proposal["operations"])
+            left_out = {"skipped": statuses["skipped"] - dropped, "dropped": dropped}
+            skipped = "".join(f", {number:,} {how}" for how, number in left_out.items() if number)
             amended = sum("amended" in each for each in proposal["operations"])
             made = count(statuses["done"], "change") + " made" + (f" ({amended:,} amended)" if amended else "")
             yield Paragraph(f"Committed {name}: {made}{skipped}.", "bold green")
@@ -78,4 +80,4 @@ def _operations(proposal: Proposal, *statuses: str) -> Iterator[Paragraph]:
         else:
             yield row._replace(text=row.text + (f": {escape(each['error'])}" if "error" in each else ""), words=None)
     if len(found) > _FEW:
-        yield Paragraph(f"and {len(found) - _FEW:,} more: sentinel show {short_id(proposal['id'])}", "dim")
+        yield Paragraph(f"{and_more(len(found) - _FEW)}: sentinel show {short_id(proposal['id'])}", "dim")

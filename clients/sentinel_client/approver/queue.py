@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from sentinel.protocol.errors import SentinelError, WrongState
 from sentinel.protocol.messages import Header
 from sentinel.protocol.selection import RANGES, BadSelection
-from sentinel.protocol.text import count, escape
+from sentinel.protocol.text import and_more, count, escape
 from sentinel_client.approver import views
 from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
@@ -39,10 +40,11 @@ async def pick(context: Context, choices: Mapping[str, Choice], *, asked_for: bo
     listed, before = [*link.having(*DECIDED_BUT_OPEN), *link.having("pending")], dict(link.open)
     display.show([BLANK, *views.queue(listed[:_MOST_LISTED])])
     if len(listed) > _MOST_LISTED:
-        display.say(f"and {len(listed) - _MOST_LISTED:,} more, whose ids `sentinel log` gives", "dim")
+        display.say(f"{and_more(len(listed) - _MOST_LISTED)}, whose ids `sentinel log` gives", "dim")
     question = _PICK if listed else "No proposal is waiting. New ones appear here."
+    hints = [_HINT] if len(link.having("pending")) > 1 else []
     line = await context.keyboard.ask(
-        *[_HINT] * (len(link.having("pending")) > 1),
+        *hints,
         Paragraph(f"{question} Ctrl-C leaves.", "bold" if listed else ""),
         unless=outdated,
     )
@@ -86,11 +88,11 @@ async def _deny(
 ) -> None:
     link, denied = context.link, 0
     for header in headers:
-        notes = choices[header["id"]].notes_to_send() if header["id"] in choices else None
+        params: dict[str, Any] = {"id": header["id"]}
+        if choice := choices.get(header["id"]):
+            params = {**choice.params(choice.rejected), "notes": choice.notes_to_send()}
         with suppress(WrongState):  # answered or withdrawn meanwhile
-            await link.call(
-                "proposal.decide", id=header["id"], digest=header["digest"], phrase=phrase, reason=reason, notes=notes
-            )
+            await link.call("proposal.decide", digest=header["digest"], phrase=phrase, reason=reason, **params)
             denied += 1
     context.display.say(f"Denied {count(denied, 'proposal')}. Nothing was changed.", "bold")
     await link.until(lambda: link.state(headers[-1]["id"]) != "pending", 1)  # its notification may be behind

@@ -3,17 +3,21 @@
 import re
 from typing import Literal
 
+from prompt_toolkit.utils import is_dumb_terminal
+
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.messages import Header, confirms
 from sentinel.protocol.selection import RANGES, BadSelection
+from sentinel.protocol.text import in_local_time
 from sentinel_client.approver import views
 from sentinel_client.approver.amending import Amending
 from sentinel_client.approver.browser import browse
-from sentinel_client.approver.choice import HUNKS, Choice
+from sentinel_client.approver.choice import Choice
 from sentinel_client.approver.context import Context
 from sentinel_client.approver.display import BLANK, Paragraph
 from sentinel_client.approver.keyboard import LEAVING, Leaving
 from sentinel_client.approver.reading import Reading
+from sentinel_client.approver.terms import PARTS
 
 Ending = Literal["approved", "denied", "later", "queue"]
 
@@ -22,8 +26,10 @@ _WORDS = {
     "browse": ("", "read and tick folders, files and hunks on a full screen"),
     "show": ("[WHICH]", "list operations, with their numbers"),
     "diff": ("[WHICH]", "page through what changes inside the files"),
+    "groups": ("", "list every repeated change"),
     "skip": ("WHICH", "leave out operations or hunks, and what depends on them"),
-    "include": ("WHICH", "take a skip back"),
+    "drop": ("WHICH", "skip them, and take them out of their draft too"),
+    "include": ("WHICH", "take a skip or a drop back"),
     "edit": ("WHICH", "mend the new content in $VISUAL or $EDITOR"),
     "reset": ("WHICH", "go back to the content that the Claw proposed"),
     "note": ("WHICH TEXT", "tell the Claw something, whatever you decide"),
@@ -33,12 +39,13 @@ _WORDS = {
     "quit": ("", "leave, deciding nothing (also q, exit, Ctrl-C and Ctrl-D)"),
     "help": ("", "show this (also ?)"),
 }
-_HINT = Paragraph("Words: browse, diff, show, skip, include, edit, note, later, help, cancel WHY", "dim")
+_HINT = Paragraph("Words: browse, diff, show, skip, drop, include, edit, note, later, help, cancel WHY", "dim")
 _HELP = [
     *(Paragraph(meaning, label=f"{f'{word} {takes}':17}") for word, (takes, meaning) in _WORDS.items()),
     Paragraph("deny, and tell the Claw why", label=f"{'cancel [WHY]':17}"),
-    Paragraph("WHICH is any mix of group letters (b), numbers (3 10-19), hunks (3.1), globs (*.log, "
-              "~/Photos/2019), and the names all, stale, skipped, dependent and amended."),
+    Paragraph("WHICH is any mix of group letters (b), numbers (3 10-19), hunks (3.1), modes (3.mode), globs "
+              "(*.log, ~/Photos/2019), and the names all, odd, outside, stale, skipped, dropped, dependent and "
+              "amended."),
     Paragraph("A number shows that operation, and an empty line the briefing. Any other phrase denies."),
 ]  # fmt: skip
 _LINE_BY_LINE = Paragraph("y approve, n skip, d diff, a approve the rest, s skip the rest, q stop here", "dim")
@@ -71,7 +78,7 @@ class Reviewing:
                 self._display.say(str(mistake), "yellow")
             except (Conflict, NotPermitted) as refusal:
                 await self._brief()
-                self._display.say(f"Your answer was not taken: {refusal.message}", "bold yellow")
+                self._display.say(f"Your answer was not taken: {in_local_time(refusal.message)}", "bold yellow")
 
     async def _ask_for_phrases(self) -> list[str]:
         first = await self._context.ask(self._proposal, *self._reading.question)
@@ -106,19 +113,21 @@ class Reviewing:
             case "help":
                 self._display.show(_HELP)
                 return
-            case "show" | "diff":
-                read = self._reading.show if word == "show" else self._reading.diff
+            case "show" | "diff" | "groups":
+                read = {"show": self._reading.show, "diff": self._reading.diff, "groups": self._reading.groups}[word]
                 if not await read(which):
                     return  # what was shown is still on the screen, and the briefing would push it off
             case "edit" if not which and len(choice.lines) == 1:
                 await self._amending.edit(*choice.lines)
-            case "skip" | "include" | "edit" | "reset" | "note" if not which:
-                text = " TEXT" * (word == "note")
+            case "skip" | "drop" | "include" | "edit" | "reset" | "note" if not which:
+                text = " TEXT" if word == "note" else ""
                 raise BadSelection(f"Say which, as in `{word} b{text}`, `{word} 3{text}` or `{word} *.log{text}`.")
             case "skip":
-                await self._amending.choose(which, wanted=False)
+                await self._amending.choose(which, "skip")
+            case "drop":
+                await self._amending.choose(which, "drop")
             case "include":
-                wanted = await self._amending.choose(which, wanted=True)
+                wanted = await self._amending.choose(which, "include")
                 await self._brief()
                 if still := len(wanted & choice.dependent.keys()):
                     self._display.say(f"Of those, {still:,} cannot run without what is still skipped.", "yellow")
@@ -126,14 +135,16 @@ class Reviewing:
             case "edit":
                 await self._amending.edit_one(which)
             case "reset":
-                for index in choice.select(which):
+                for index in choice.select(which).operations:
                     choice.amend(index, None)
             case "note":
                 await self._amending.note(which)
+            case "browse" if is_dumb_terminal():
+                raise BadSelection("This terminal has no full screen. `diff` and `skip` do the same here.")
             case "browse":
                 await browse(self._context, choice)
             case "review":
-                await self._line_by_line(sorted(choice.select(which or "all")))
+                await self._line_by_line(sorted(choice.select(which or "all").operations))
         await self._brief()
 
     async def _brief(self) -> None:
@@ -141,7 +152,7 @@ class Reviewing:
         await self._reading.brief()
 
     async def _line_by_line(self, indexes: list[int]) -> None:
-        rejected, at = self._choice.rejected, 0
+        at = 0
         self._display.show([_LINE_BY_LINE])
         while at < len(indexes):
             question = Paragraph(f"Approve this one ({at + 1:,} of {len(indexes):,})? [y,n,d,a,s,q]", "bold")
@@ -151,7 +162,10 @@ class Reviewing:
             match key := line.strip().lower():
                 case "y" | "yes" | "n" | "no" | "a" | "s":
                     answered = indexes[at:] if key in ("a", "s") else [indexes[at]]
-                    (rejected.difference_update if key in ("y", "yes", "a") else rejected.update)(answered)
+                    if key in ("n", "no", "s"):
+                        self._choice.choose(answered, "skip")
+                    else:  # the hunks that were chosen in the others stay so
+                        self._choice.choose(self._choice.rejected.intersection(answered), "include")
                     at += len(answered)
                 case "d":
                     await self._choice.refresh(self._link)
@@ -168,7 +182,7 @@ def _split(line: str) -> tuple[str, str]:
         return "help", ""
     if word.lower() in LEAVING:
         return "quit", ""
-    if HUNKS.fullmatch(word):
+    if PARTS.fullmatch(word):
         return "diff", line.strip()
     if RANGES.fullmatch(word):  # it may have been meant for the queue, just as this proposal opened
         return "show", line.strip()

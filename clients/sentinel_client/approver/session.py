@@ -1,4 +1,4 @@
-"""One sitting: going from proposal to proposal, and waiting in between."""
+"""One session of the approver: going from proposal to proposal, and waiting in between."""
 
 import asyncio
 import io
@@ -40,9 +40,9 @@ async def _attend(socket_path: Path, only: str | None) -> None:
     keyboard = Keyboard(display)
     attached = asyncio.create_task(link.stay_attached(keyboard.interject))
     session = Session(Context(link, display, keyboard))
-    sitting = asyncio.create_task(session.run_one(only) if only else session.run())
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, sitting.cancel)  # leaves the terminal in order
-    ended, _ = await asyncio.wait([attached, sitting], return_when=asyncio.FIRST_COMPLETED)
+    running = asyncio.create_task(session.run_one(only) if only else session.run())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)  # leaves the terminal in order
+    ended, _ = await asyncio.wait([attached, running], return_when=asyncio.FIRST_COMPLETED)
     ended.pop().result()
 
 
@@ -56,7 +56,7 @@ class Session:
         self._current: str | None = None
         self._opened: set[str] = set()  # these open only when they are picked
         self._choices: dict[str, Choice] = {}  # a proposal that is put off keeps its skips
-        self._told: dict[str, State] = {}  # the proposals whose next state is news
+        self._told: dict[str, State] = {}  # the proposals whose next state must be told
 
     async def run(self) -> NoReturn:
         await self._link.until(lambda: self._link.connected)
@@ -64,7 +64,7 @@ class Session:
         while True:
             self._current = None
             self._choices = {key: each for key, each in self._choices.items() if self._link.state(key) == "pending"}
-            await self._tell_news()
+            await self._tell_changes()
             if self._opened:  # what has come since must not overtake what is not listed yet
                 await self._link.whole_queue()
             unseen = None if wants_queue else self._unseen()
@@ -103,10 +103,17 @@ class Session:
             return "approved" if await rescue(self._context, proposal) else "later"
         ending: Ending = "approved"
         if proposal["state"] == "pending":
-            ending = await Reviewing(self._context, self._choices.setdefault(proposal["id"], Choice(proposal))).run()
+            ending = await Reviewing(self._context, await self._choice_of(proposal)).run()
         if ending == "approved":
             await follow(self._context, proposal["id"])
         return ending
+
+    async def _choice_of(self, proposal: Proposal) -> Choice:
+        if proposal["id"] not in self._choices:
+            choice = Choice(proposal)
+            await choice.resume(self._link)
+            self._choices[proposal["id"]] = choice
+        return self._choices[proposal["id"]]
 
     async def _tell_outcome(self, proposal_id: str, *, unasked: bool = False) -> None:
         proposal: Proposal = await self._link.call("proposal.get", id=proposal_id)
@@ -124,7 +131,7 @@ class Session:
         # The notification of this state may be behind the answer.
         await self._link.until(lambda: self._link.state(proposal_id) == self._told.get(proposal_id), 1)
 
-    async def _tell_news(self) -> None:
+    async def _tell_changes(self) -> None:
         moved = [each for each, state in self._told.items() if self._link.state(each) != state]
         stuck = {each["id"]: each["state"] for each in self._link.having(*STUCK) if each["id"] not in self._told}
         self._told |= stuck

@@ -1,17 +1,20 @@
 """What the approver says about a pending proposal and about the queue."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from sentinel.protocol.messages import Change, Header, Operation
-from sentinel.protocol.text import clip, count, escape, quoted, short_id, shorten_home
-from sentinel_client.approver.choice import Choice
+from sentinel.protocol.repeats import MODE
+from sentinel.protocol.text import and_more, clip, count, escape, in_local_time, quoted, short_id, shorten_home
+from sentinel_client.approver import diff_lines
+from sentinel_client.approver.choice import Choice, How
 from sentinel_client.approver.display import BLANK, Paragraph
-from sentinel_client.approver.marking import ChangedWords, Span, text_of
+from sentinel_client.approver.syntax import lexer_for
+from sentinel_client.approver.terms import part_name
 
 _FEW = 5
 _FEW_SKIPPED = 2
-_LINE_STYLES = {"+": "green", "-": "red", " ": ""}
+MARKS: dict[How, str] = {"include": "", "skip": "SKIPPED", "drop": "DROPPED"}
 _STATES = {
     "executing": "running",
     "awaiting_claw": "stuck: awaiting_claw",
@@ -24,7 +27,8 @@ def words(raw: str | None, width: int = 1000) -> str | None:
 
 
 def claw(header: Header) -> str:
-    return quoted(clip(header["claw_id"], 40))
+    """For a draft, what ran."""
+    return quoted(clip(header.get("command", header["claw_id"]), 40))
 
 
 def age(header: Header) -> str:
@@ -38,18 +42,25 @@ def age(header: Header) -> str:
 def briefing(choice: Choice, detail: Iterable[Paragraph]) -> Iterator[Paragraph]:
     header, parts = choice.proposal, choice.briefing
     yield Paragraph(f"Proposal {short_id(header['id'])}, {age(header)}", "dim", words=_label(header))
-    yield Paragraph(parts["headline"], "bold")
+    yield Paragraph(in_local_time(parts["headline"]), "bold")
     if parts["description"]:
         yield Paragraph("", words=parts["description"].replace('"', '\\"'))
     width = max(map(len, choice.groups), default=0)
+    outside = None
     for letter, group in choice.groups.items():
+        if group.get("outside") != outside:
+            outside = group["outside"]
+            yield Paragraph(f"Outside {outside} (`skip outside` leaves these out):", "bold")
         text = group["text"] + lines(choice, group["indexes"])
         yield Paragraph(text, "red" if group["destructive"] else "", f"{letter:{width}} - ", group["words"])
     yield BLANK
     yield from detail
     *notes, proposer = parts["notes"]
-    yield from (*map(Paragraph, notes), Paragraph(proposer, "dim"))
-    yield from (Paragraph(f"Warning: {warning}", "bold yellow") for warning in parts["warnings"])
+    yield from (Paragraph(in_local_time(note)) for note in notes)
+    yield Paragraph(proposer, "dim")
+    yield from (Paragraph(f"Warning: {in_local_time(warning)}", "bold yellow") for warning in parts["warnings"])
+    if choice.is_resumed and (choice.rejected or choice.amendments or choice.notes):
+        yield Paragraph("This starts from your choices in the draft's last proposal.", "yellow")
     yield from _skips(choice)
     yield from _answers(choice)
     yield from _stale(choice)
@@ -58,7 +69,7 @@ def briefing(choice: Choice, detail: Iterable[Paragraph]) -> Iterator[Paragraph]
 
 
 def _label(header: Header) -> str | None:
-    return None if "by_person" in header else words(header["operation_type"], 36)
+    return None if "by_person" in header or "command" in header else words(header["operation_type"], 36)
 
 
 def lines(choice: Choice, indexes: Iterable[int]) -> str:
@@ -71,25 +82,32 @@ def lines(choice: Choice, indexes: Iterable[int]) -> str:
 
 
 def amendment(choice: Choice, index: int) -> str:
-    hunks = ", ".join(f"{index}.{hunk}" for hunk in sorted(choice.skipped_hunks(index)))
-    edited = ["edited by you"] * choice.is_edited(index)
-    return "; ".join([*edited, *([f"without {clip(hunks, 60)}"] if hunks else [])])
+    told, amendment = ["edited by you"] if choice.is_edited(index) else [], choice.amendments[index]
+    for lead, parts in (("without", amendment.skipped - amendment.dropped), ("dropping", amendment.dropped)):
+        if parts:
+            told.append(f"{lead} {clip(', '.join(part_name(index, part) for part in sorted(parts)), 60)}")
+    return "; ".join(told)
 
 
 def _answers(choice: Choice) -> Iterator[Paragraph]:
     amended = sorted(choice.amended - choice.skipped)
-    for index in amended[:_FEW]:
+    if len(amended) > _FEW:
+        parts = sum(len(choice.skipped_parts(index)) for index in amended)
+        dropped = sum(len(choice.amendments[index].dropped) for index in amended)
+        told = f"{count(len(amended), 'operation')}, with {count(parts, 'hunk')} left out"
+        told += f", {dropped:,} of them dropped" if dropped else ""
+        yield Paragraph(f"Amended: {told} (`show amended` lists them)", "yellow")
+        amended = []
+    for index in amended:
         path = quoted(shorten_home(choice.operations[index]["path"]))
         yield Paragraph(f"Amended: operation {index}, {path}: {amendment(choice, index)}", "yellow")
-    if len(amended) > _FEW:
-        yield Paragraph(f"Amended: {len(amended) - _FEW:,} more (`show amended` lists them)", "yellow")
     if outdated := sorted(choice.amendments.keys() & choice.stale):
-        yield Paragraph(f"`reset {outdated[0]}` drops an amendment that no longer fits its file.", "yellow")
+        yield Paragraph(f"`reset {outdated[0]}` takes back an amendment that no longer fits its file.", "yellow")
     by_text: dict[str, list[int]] = {}
     for index in sorted(choice.notes):
         by_text.setdefault(choice.note(index), []).append(index)
     for text, (first, *others) in by_text.items():
-        more = f" and {len(others):,} more" if others else ""
+        more = f" {and_more(len(others))}" if others else ""
         yield Paragraph(f"Your note on operation {first}{more}: {escape(clip(text, 200))}", "yellow")
 
 
@@ -98,14 +116,19 @@ def _skips(choice: Choice) -> Iterator[Paragraph]:
         yield Paragraph("Everything is skipped, so confirming denies the proposal.", "yellow")
     elif choice.dependent:
         first, *others = sorted(choice.dependent)
-        more = f" and {len(others):,} more (`show dependent` lists them)" if others else ""
+        more = f" {and_more(len(others))} (`show dependent` lists them)" if others else ""
         chosen = f"{len(choice.rejected):,} that you chose, and " if choice.rejected else ""
         why = "after your changes" if choice.amended else f"without {'it' if len(choice.rejected) == 1 else 'them'}"
         yield Paragraph(f"Skipped: {chosen}{len(choice.dependent):,} that cannot run {why}:", "yellow")
-        yield Paragraph(deed(choice.operations[first]) + more, "yellow", "    ")
-    elif 0 < len(choice.rejected) <= _FEW_SKIPPED:
-        for index in sorted(choice.rejected):
-            yield Paragraph(f"Skipped: operation {index}, {deed(choice.operations[index])}", "yellow")
+        yield Paragraph(described(choice.operations[first]) + more, "yellow", "    ")
+    elif len(skipped := choice.rejected - choice.dropped) <= _FEW_SKIPPED:
+        for index in sorted(skipped):
+            yield Paragraph(f"Skipped: operation {index}, {described(choice.operations[index])}", "yellow")
+    if len(choice.dropped) > _FEW_SKIPPED:
+        yield Paragraph(f"Dropped: {count(len(choice.dropped), 'operation')} (`show dropped` lists them)", "yellow")
+    else:
+        for index in sorted(choice.dropped):
+            yield Paragraph(f"Dropped: operation {index}, {described(choice.operations[index])}", "yellow")
 
 
 def _stale(choice: Choice) -> Iterator[Paragraph]:
@@ -117,17 +140,19 @@ def _stale(choice: Choice) -> Iterator[Paragraph]:
         yield Paragraph("Nothing will run unless you first `skip stale`.", "yellow")
 
 
-def deed(operation: Operation) -> str:
+def described(operation: Operation) -> str:
     paths = [operation["path"], *([operation["destination"]] if "destination" in operation else [])]
     by_claw = "executor" in operation
     shown = " → ".join(quoted(clip(path, 1000) if by_claw else shorten_home(path)) for path in paths)
-    remarks = ["done by the Claw"] * by_claw + ["cannot be undone"] * ("reversible" in operation)
+    remarks = ["done by the Claw"] if by_claw else []
+    if "reversible" in operation:
+        remarks.append("cannot be undone")
     return f"{quoted(clip(operation['action'], 40))} {shown}" + (f" ({'; '.join(remarks)})" if remarks else "")
 
 
 def operation(each: Operation, total: int, mark: str = "", style: str = "") -> Paragraph:
     number = f"{each['index']:<{len(str(total - 1))}}  "
-    return Paragraph(f"{mark} {deed(each)}".lstrip(), style, number, words(each.get("description")))
+    return Paragraph(f"{mark} {described(each)}".lstrip(), style, number, words(each.get("description")))
 
 
 def operations(choice: Choice, indexes: Iterable[int], style: str = "") -> Iterator[Paragraph]:
@@ -135,8 +160,8 @@ def operations(choice: Choice, indexes: Iterable[int], style: str = "") -> Itera
     said = None
     for index in indexes:
         why = choice.dependent.get(index) or choice.stale.get(index)
-        skipped = index in choice.rejected or index in choice.dependent
-        mark = "SKIPPED" if skipped else "STALE" if why else ""
+        skipped = MARKS[choice.how(index)]
+        mark = skipped or ("STALE" if why else "")
         row = operation(choice.operations[index], len(choice.operations), mark, "yellow" if mark else style)
         amended = f" ({amendment(choice, index)})" if choice.is_amended(index) and not skipped else ""
         row = row._replace(text=row.text + lines(choice, [index]) + amended)
@@ -148,19 +173,30 @@ def operations(choice: Choice, indexes: Iterable[int], style: str = "") -> Itera
             yield Paragraph(f"{lead} {escape(why)}", "dim", " " * len(row.label))
 
 
-def diff(change: Change, *, context: bool = True) -> Iterator[Paragraph]:
-    """To follow the operation's own row, which names the file."""
-    yield from map(_diff_line, heading(change))
+def diff(choice: Choice, change: Change, *, context: bool = True, only: Collection[int] = ()) -> Iterator[Paragraph]:
+    """To follow the operation's own row, which names the file. With `only`, the other hunks are not shown."""
+    index = change["index"]
+    yield from diff_lines.paragraphs(heading(change))
+    if "mode_change" in change:
+        yield _part(choice, index, MODE, f"mode {part_name(index, MODE)}")
+    lexer = lexer_for(path_of(choice.operations[index]), sum(len(hunk["lines"]) for hunk in change["hunks"]))
     for number, hunk in enumerate(change["hunks"]):
-        name = f"hunk {change['index']}.{number}" if change["basis"] else ""
+        if only and number not in only:
+            continue
+        name = f"hunk {part_name(index, number)}" if change["basis"] else ""
         if hunk["skipped"]:
-            yield Paragraph(f"SKIPPED {name}", "yellow")
-        else:
-            yield Paragraph(f"{hunk['header']} {name}".rstrip(), "cyan")
-            changed = ChangedWords(hunk["lines"])
-            for at, line in enumerate(hunk["lines"]):
-                if context or not line.startswith(" "):
-                    yield _diff_line(line, changed.of(at))
+            yield _part(choice, index, number, name)
+            continue
+        yield Paragraph(f"{hunk['header']} {name}".rstrip(), "cyan")
+        for line in diff_lines.paragraphs(hunk["lines"], lexer):
+            if context or line.label != " ":
+                yield line
+
+
+def _part(choice: Choice, index: int, part: int, name: str) -> Paragraph:
+    if part in choice.skipped_parts(index):
+        return Paragraph(f"{MARKS[choice.how(index, part)]} {name}", "yellow")
+    return Paragraph(name, "cyan")
 
 
 def heading(change: Change) -> list[str]:
@@ -168,10 +204,9 @@ def heading(change: Change) -> list[str]:
     return change["heading"][:-2] if change["hunks"] else change["heading"]
 
 
-def _diff_line(line: str, marks: Sequence[Span] = ()) -> Paragraph:
-    if line[:1] in _LINE_STYLES:
-        return Paragraph(text_of(line), _LINE_STYLES[line[0]], line[0], verbatim=True, marks=marks)
-    return Paragraph(line, "cyan")
+def path_of(operation: Operation) -> str:
+    """The file whose content its diff shows."""
+    return operation.get("destination", operation["path"])
 
 
 def queue(headers: Sequence[Header]) -> Iterator[Paragraph]:

@@ -7,6 +7,7 @@ from sentinel.protocol.messages import Change, FileChange, Proposal
 from sentinel_client.commands import display, patches
 from sentinel_client.commands.arguments import absolute, find_proposal
 from sentinel_client.commands.common import home_option, json_option, locations
+from sentinel_client.commands.completion import complete_ids
 from sentinel_client.commands.filters import relation_to
 from sentinel_client.sdk.blocking import call
 
@@ -14,17 +15,19 @@ _AT_ONCE = 1_000
 
 
 @click.command("diff")
-@click.argument("proposal_id", metavar="ID")
+@click.argument("proposal_id", metavar="[ID]", required=False, shell_complete=complete_ids)
 @click.argument("path", type=click.Path(readable=False), required=False)
 @click.option("--stat", is_flag=True, help="Only name the files, with the lines added and removed.")
 @json_option
 @home_option
-def command(proposal_id: str, path: str | None, stat: bool, as_json: bool) -> None:
+def command(proposal_id: str | None, path: str | None, stat: bool, as_json: bool) -> None:
     """Show what a plan did to each file, or what a pending one would do.
+
+    The start of an id is enough. Without one, it is the last proposal.
 
     \b
     Examples:
-      sentinel diff 3fa9
+      sentinel diff
       sentinel diff 3fa9 src/main.py
       sentinel diff 3fa9 --stat
     """

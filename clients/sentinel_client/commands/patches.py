@@ -30,8 +30,12 @@ def show_files(files: Sequence[FileChange], *, stat: bool) -> None:
         return
     if stat:
         display.page(display.table([(_counts(file), display.cell(file["change"]), _paths(file)) for file in files]))
+    elif sys.stdout.isatty():
+        from sentinel_client.approver.diff_lines import page  # slow to import
+
+        page((file.get("destination", file["path"]), _lines(file)) for file in files)
     else:
-        display.page([line for file in files for line in _lines(file)])
+        display.print_lines([line for file in files for line in _lines(file)])
 
 
 def _lines(file: FileChange) -> list[str]:

@@ -56,7 +56,8 @@ class _Browsing:
             self._leave()
 
         def begin() -> None:
-            self._behind(self._browser.keep_up(self._app.invalidate))
+            self._behind(self._browser.keep_reviewed(self._app.invalidate))
+            self._behind(self._browser.keep_diff(self._app.invalidate))
             self._behind(watch())
 
         await self._app.run_async(begin, set_exception_handler=False, handle_sigint=False)
@@ -80,12 +81,16 @@ class _Browsing:
         return task
 
     def _leave(self, error: Exception | None = None) -> None:
-        if not self._app.is_done:
-            self._app.exit(exception=error) if error else self._app.exit()
+        if self._app.is_done:
+            return
+        if error:
+            self._app.exit(exception=error)
+        else:
+            self._app.exit()
 
     def _bindings(self) -> KeyBindings:
         browser, bindings = self._browser, KeyBindings()
-        deeds: dict[str, Callable[[], object]] = {
+        actions: dict[str, Callable[[], object]] = {
             "up k": lambda: browser.move(-1),
             "down j": lambda: browser.move(1),
             "pageup c-b": lambda: browser.move(-max(browser.height - 4, 2)),
@@ -99,7 +104,9 @@ class _Browsing:
             "left h": browser.left,
             "right l": browser.right,
             "tab s-tab enter": browser.enter,
-            "space": browser.toggle,
+            "space": lambda: browser.toggle("skip"),
+            "d": lambda: browser.toggle("drop"),
+            "m": browser.toggle_mode,
             "s": browser.split,
             "a": browser.toggle_all,
             "e": lambda: self._behind(self._edit()),
@@ -113,15 +120,15 @@ class _Browsing:
             "q c-c": self._leave,
             "<any> <bracketed-paste> c-z": lambda: None,
         }
-        for keys, deed in deeds.items():
+        for keys, action in actions.items():
             for key in keys.split():
-                bindings.add(key, filter=~self._asking, eager=key == "escape")(self._handler(deed))
+                bindings.add(key, filter=~self._asking, eager=key == "escape")(self._handler(action))
         bindings.add("enter", filter=self._asking)(self._handler(lambda: self._end_question(self._line.text)))
         for key in ("escape", "c-c"):
             bindings.add(key, filter=self._asking, eager=True)(self._handler(lambda: self._end_question(None)))
         return bindings
 
-    def _handler(self, deed: Callable[[], object]) -> Callable[[KeyPressEvent], None]:
+    def _handler(self, action: Callable[[], object]) -> Callable[[KeyPressEvent], None]:
         def handle(_: KeyPressEvent) -> None:
             self._browser.message = ""
             if self._search:
@@ -130,7 +137,7 @@ class _Browsing:
                 self._screen.shows_keys = False
                 return
             try:
-                deed()
+                action()
             except BadSelection as mistake:
                 self._browser.message = str(mistake)
 

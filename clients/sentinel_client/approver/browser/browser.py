@@ -1,28 +1,32 @@
 """What the keys do. None waits for the daemon: what a key needs from there is fetched behind it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal
 
+from sentinel.protocol.messages import Change
+from sentinel.protocol.repeats import MODE
 from sentinel.protocol.selection import BadSelection
+from sentinel_client.approver import views
 from sentinel_client.approver.amending import Amending
 from sentinel_client.approver.browser.pane import Pane
 from sentinel_client.approver.browser.tree import Folder, Tree
-from sentinel_client.approver.choice import Choice
+from sentinel_client.approver.choice import ODD, Choice, How
 from sentinel_client.approver.context import Context
+from sentinel_client.approver.terms import Selection
 
-Tick = Literal["x", " ", "~"]
+Tick = Literal["x", " ", "~", "d"]
 
 _LAST = 1 << 30
 _ROWS_A_SEARCH = 200
-_SECONDS_FOR_MORE_TICKS = 0.1
+_SECONDS_FOR_MORE_TICKS = 0.3
 
 
 class Browser:
     def __init__(self, context: Context, choice: Choice) -> None:
         self.choice = choice
         self.amending = Amending(context, choice)
-        self.tree = Tree(choice.operations, choice.by_products)
+        self.tree = Tree(choice.operations, choice.by_products, _groups(choice))
         self.pane: Pane | None = None  # of the current row, once it is here
         self.in_diff = False
         self.wanted = ""  # by the search, in lower case
@@ -30,45 +34,58 @@ class Browser:
         self.height = 1  # of the tree and the diff
         self.is_reviewed = True  # the daemon has simulated the ticks as they are
         self._link = context.link
-        self._work = asyncio.Event()
-        self._changes = 0  # of the ticks, so far
-        self._has_pane = False  # one that is up to date
+        self._needs_review = asyncio.Event()
+        self._needs_diff = asyncio.Event()
+        self._fetching = asyncio.Lock()
         self._seek = False  # the next pane opens at what was searched for
         self._opens_at = 0, 0  # or else at this hunk and top row
         self._count_ticks()
         self._go_to_first_diff()
 
-    async def keep_up(self, redraw: Callable[[], None]) -> None:
-        """Work for ticks that have changed again is given up, and the daemon is asked for one thing at a time."""
+    async def keep_reviewed(self, redraw: Callable[[], None]) -> None:
+        """Have the daemon simulate the ticks, once they have stood for a moment and the diff in view is here."""
         while True:
-            self._work.clear()
-            if not self.is_reviewed:
-                changes = self._changes
-                await asyncio.sleep(_SECONDS_FOR_MORE_TICKS)
-                if changes == self._changes:
-                    await self.choice.refresh(self._link)
-                    self._count_ticks()
-                    self.is_reviewed = changes == self._changes
-            elif not self._has_pane and isinstance(index := self.tree.current, int):
-                (change,) = await self.choice.diffs(self._link, [index], as_if_included=True)
-                if self.is_reviewed and index == self.tree.current:
-                    self._open(Pane(change, *((self.pane.hunk, self.pane.top) if self.pane else self._opens_at)))
-            else:
-                await self._work.wait()
+            await self._needs_review.wait()
+            self._needs_review.clear()
+            await asyncio.sleep(_SECONDS_FOR_MORE_TICKS)
+            async with self._fetching:
+                if self._needs_review.is_set():
+                    continue
+            await self.choice.refresh(self._link)
+            self._count_ticks()
+            self.is_reviewed = not self._needs_review.is_set()
+            self._needs_diff.set()  # what depends on the ticks is known only now
             redraw()
 
-    def _open(self, pane: Pane) -> None:
-        pane.sought = self.wanted if self._seek else ""
-        self.pane, self._has_pane, self._seek = pane, True, False
-        self.choice.saw(pane.change)
+    async def keep_diff(self, redraw: Callable[[], None]) -> None:
+        """It does not wait for the review: the daemon knows at once a diff that the ticks have no bearing on."""
+        while True:
+            await self._needs_diff.wait()
+            self._needs_diff.clear()
+            if not isinstance(index := self.tree.current, int):
+                continue
+            async with self._fetching:
+                (change,) = await self.choice.diffs(self._link, [index], as_if_included=True)
+            if not self._needs_diff.is_set():
+                self._open(change)
+                redraw()
+
+    def _open(self, change: Change) -> None:
+        hunk, top = (self.pane.hunk, self.pane.top) if self.pane else self._opens_at
+        self.pane = Pane(change, views.path_of(self.choice.operations[change["index"]]), hunk, top)
+        self.pane.sought, self._seek = self.wanted if self._seek else "", False
+        self.choice.saw(change)
 
     def _go_to_first_diff(self) -> None:
+        """With groups, that is the most unusual change, or else the first group's row."""
         rows, lines = self.tree.rows, self.choice.lines
-        places = (place for place, row in enumerate(rows) if isinstance(row, int) and row in lines)
-        if lines:
-            self.tree.go_to(next(places))
+        if self.choice.repeats:
+            self.tree.go_to(1 if self.choice.odd else 0)
+        elif lines:
+            self.tree.go_to(next(place for place, row in enumerate(rows) if isinstance(row, int) and row in lines))
         else:
             self.next_file(1)
+        self._moved()
 
     def _count_ticks(self) -> None:
         self.skipped = self.choice.skipped
@@ -77,10 +94,27 @@ class Browser:
 
     def tick(self, row: Folder | int) -> Tick:
         if row not in self._ticks:
-            inside = self.tree.inside(row)
-            whole = all(not some or some.isdisjoint(inside) for some in (self.skipped, self._in_part))
-            self._ticks[row] = "x" if whole else " " if all(map(self.skipped.__contains__, inside)) else "~"
+            ways = self._ways(row)
+            if "include" in ways:
+                self._ticks[row] = "x" if len(ways) == 1 else "~"
+            else:
+                self._ticks[row] = "d" if ways == {"drop"} else " "
         return self._ticks[row]
+
+    def _ways(self, row: Folder | int) -> set[How]:
+        """What becomes of the things in a row."""
+        choice = self.choice
+        if isinstance(row, Folder) and row.is_group:
+            whole, parts = choice.repeats[row.name].members
+            return {*map(choice.how, whole), *(choice.how(index, part) for index in parts for part in parts[index])}
+        inside = self.tree.inside(row)
+        left_out = self.skipped.intersection(inside) if self.skipped else set()
+        ways = set(map(choice.how, left_out))
+        if len(left_out) < len(inside):
+            ways.add("include")
+            if self._in_part and not self._in_part.isdisjoint(inside):
+                ways.add("skip")
+        return ways
 
     def move(self, by: int) -> None:
         if not self.in_diff:
@@ -90,7 +124,7 @@ class Browser:
             self.scroll_diff(by)
         elif self.pane and not self.pane.step(by):
             self.next_file(by)
-            self._opens_at = _LAST * (by < 0), 0
+            self._opens_at = (_LAST if by < 0 else 0), 0
 
     def next_file(self, direction: int) -> None:
         tree, in_diff = self.tree, self.in_diff
@@ -105,13 +139,13 @@ class Browser:
 
     def enter(self) -> None:
         if isinstance(row := self.tree.current, Folder):
-            self.tree.fold(row, row not in self.tree.folded)
+            self.tree.collapse(row, row not in self.tree.collapsed)
         else:
             self.in_diff = not self.in_diff
 
     def right(self) -> None:
         if isinstance(row := self.tree.current, Folder):
-            self.tree.fold(row, False)
+            self.tree.collapse(row, False)
         else:
             self.in_diff = True
 
@@ -119,23 +153,53 @@ class Browser:
         row = self.tree.current
         if self.in_diff:
             self.in_diff = False
-        elif isinstance(row, Folder) and row not in self.tree.folded:
-            self.tree.fold(row, True)
-        elif (
-            above := row.above if isinstance(row, Folder) else self.tree.folder_of(self.tree.visible[self.tree.cursor])
-        ):
+        elif isinstance(row, Folder) and row not in self.tree.collapsed:
+            self.tree.collapse(row, True)
+        elif above := row.above if isinstance(row, Folder) else self.tree.current_folder:
             self.tree.go_to(above.row)
             self._moved()
 
-    def toggle(self) -> None:
+    def toggle(self, how: How) -> None:
+        """Skip or drop what the cursor is on, or take that back."""
         row = self.tree.current
         if not self.in_diff or isinstance(row, Folder) or (self.pane and not self.pane.change["hunks"]):
-            self._set(self.tree.inside(row))
+            self._toggle_row(row, how)
         else:
-            pane = self.shown_pane()
-            self.choice.saw(pane.change)
-            self.choice.choose_hunks(row, {pane.hunk}, wanted=not self.hunk_ticks()[pane.hunk])
-            self.changed()
+            self._toggle_part(self.shown_pane().hunk, how)
+
+    def toggle_mode(self) -> None:
+        self._toggle_part(MODE, "skip")
+
+    def _toggle_part(self, part: int, how: How) -> None:
+        change = self.shown_pane().change
+        index = change["index"]
+        now = self.choice.how(index, part)
+        if now == how or (now, how) == ("drop", "skip"):
+            how = "include"
+        self.choice.saw(change)
+        self.choice.choose_all(Selection(set(), {index: {part}}), how, numbered=[index])
+        self.changed()
+
+    def _toggle_row(self, row: Folder | int, how: How) -> None:
+        """The space bar ticks all of what is partly ticked."""
+        choice = self.choice
+        if isinstance(row, Folder) and row.is_group:
+            selection, is_ticked = choice.repeats[row.name].members, self.tick(row) == "x"
+        else:
+            selection = Selection(set(self.tree.inside(row)), {})
+            is_ticked = self._is_ticked(selection.whole)
+        if how == "drop":
+            how = "include" if self.tick(row) == "d" else "drop"
+        elif not is_ticked:
+            how = "include"
+        elif row in choice.dependent:
+            raise BadSelection("It cannot run without something that is unticked.")
+        choice.choose_all(selection, how)
+        self.changed()
+
+    def _is_ticked(self, indexes: Collection[int]) -> bool:
+        """As far as the person has a say: what only depends on an unticked operation counts as ticked."""
+        return self.choice.rejected.isdisjoint(indexes) and self._in_part.isdisjoint(indexes)
 
     def split(self) -> None:
         pane = self.shown_pane()
@@ -149,25 +213,9 @@ class Browser:
         return self.pane
 
     def toggle_all(self) -> None:
-        self._set(self.tree.order)
-
-    def _set(self, indexes: list[int]) -> None:
-        """What is partly ticked becomes wholly so."""
-        choice = self.choice
-        if choice.rejected.isdisjoint(indexes) and self._in_part.isdisjoint(indexes):
-            if len(indexes) == 1 and indexes[0] in choice.dependent:
-                self.message = "It cannot run without something that is unticked."
-                return
-            choice.rejected.update(indexes)
-        else:
-            choice.include(indexes)
+        indexes = range(len(self.choice.operations))
+        self.choice.choose(indexes, "skip" if self._is_ticked(indexes) else "include")
         self.changed()
-
-    def hunk_ticks(self) -> list[bool]:
-        assert self.pane
-        index = self.pane.change["index"]
-        skipped, is_in = self.choice.skipped_hunks(index), self.tick(index) != " "
-        return [is_in and number not in skipped for number in range(len(self.pane.change["hunks"]))]
 
     async def edit(self, index: int) -> None:
         await self.amending.edit(index)
@@ -182,14 +230,20 @@ class Browser:
 
     def changed(self) -> None:
         self._count_ticks()
-        self._changes += 1
-        self.is_reviewed = self._has_pane = False
-        self._work.set()
+        self.is_reviewed = False
+        self._needs_review.set()
+        if not self.pane:  # a diff is shown as if it were ticked, so its own ticks do not change it
+            self._needs_diff.set()
 
     def _moved(self) -> None:
-        if not self.pane or self.pane.change["index"] != self.tree.current:
-            self.pane, self._has_pane, self.in_diff, self._opens_at = None, False, False, (0, 0)
-            self._work.set()
+        row, folder = self.tree.current, self.tree.current_folder
+        if self.pane and self.pane.change["index"] == row:
+            return
+        first_hunk = 0
+        if isinstance(row, int) and folder.is_group:
+            first_hunk = min(self.choice.repeats[folder.name].members.parts.get(row, [0]))
+        self.pane, self.in_diff, self._opens_at = None, False, (first_hunk, 0)
+        self._needs_diff.set()
 
     async def search(self, direction: int, *, from_here: bool = False) -> None:
         """For the next row with it in its name or in a changed line."""
@@ -213,7 +267,7 @@ class Browser:
 
     def _is_match(self, row: Folder | int, in_diffs: set[int]) -> bool:
         if isinstance(row, Folder):
-            return self.wanted in row.name.lower()
+            return self.wanted in (self.choice.repeats[row.name].text if row.is_group else row.name).lower()
         each = self.choice.operations[row]
         path = each["path"] if "/" in self.wanted or "executor" in each else each["path"].rpartition("/")[2]
         return row in in_diffs or self.wanted in f"{path}\0{each.get('destination', '')}".lower()
@@ -227,3 +281,11 @@ class Browser:
                 self.wanted in line.lower() for hunk in change["hunks"] for line in hunk["lines"] if line[:1] in "+-"
             )
         }
+
+
+def _groups(choice: Choice) -> dict[str, list[int]]:
+    """The operations of each group. The odd ones come first, in the briefing's order."""
+    odd = [each["index"] for each in choice.odd]
+    groups = {ODD: odd} | {name: sorted(each.members.operations) for name, each in choice.repeats.items()}
+    groups[ODD] = list(dict.fromkeys([*odd, *groups[ODD]]))
+    return {name: indexes for name, indexes in groups.items() if indexes}

@@ -2,31 +2,35 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from rich.cells import chop_cells
 
 from sentinel.protocol.messages import Change
-from sentinel_client.approver import views
+from sentinel.protocol.repeats import MODE
+from sentinel_client.approver import syntax, views
+from sentinel_client.approver.choice import How
 from sentinel_client.approver.marking import ChangedWords, Span, text_of
+from sentinel_client.approver.terms import part_name
 
 Fragments = list[tuple[str, str]]  # each a style and its text
 
 _STYLES = {"+": "ansigreen", "-": "ansired", " ": ""}
 _HEADER = -1
+TICKS: dict[How, str] = {"include": "x", "skip": " ", "drop": "d"}
 
 
 class Row(NamedTuple):
-    hunk: int  # -1 in the heading
+    hunk: int  # MODE in the heading, which is where a change of mode is told
     line: int  # within it, or _HEADER
     start: int  # where in the line, after its mark
     text: str
 
 
 class Pane:
-    def __init__(self, change: Change, hunk: int, top: int) -> None:
+    def __init__(self, change: Change, path: str, hunk: int, top: int) -> None:
         self.change = change
         self.hunk = max(min(hunk, len(change["hunks"]) - 1), 0)
         self.top = top
@@ -38,13 +42,14 @@ class Pane:
         self._rows: list[Row] = []
         self._starts: list[int] = []  # of each hunk, in the rows
         self._words: dict[int, ChangedWords] = {}
+        self._lexer = syntax.lexer_for(path)
 
     def fit(self, width: int, height: int) -> None:
         self.height = max(height, 1)
         if width != self._width:
             at = self._rows[self.top][:3] if self._rows else None
             self._width, self._rows = width, list(self._lay_out(max(width - 2, 4)))
-            self._starts = [place for place, row in enumerate(self._rows) if row.line == _HEADER]
+            self._starts = [place for place, row in enumerate(self._rows) if row.line == _HEADER and row.hunk != MODE]
             if at:
                 self.top = max(bisect_right(self._rows, at, key=lambda row: row[:3]) - 1, 0)
         if self._is_new and self._rows:
@@ -92,26 +97,27 @@ class Pane:
         hidden = len(self._rows) > self.height
         return f"{min(self.top + self.height, len(self._rows)) / len(self._rows):.0%}" if hidden else ""
 
-    def draw(self, ticks: Sequence[bool], *, focused: bool, wanted: str) -> Iterator[Fragments]:
-        """`ticks` has one for each hunk."""
+    def draw(self, how: Callable[[int], How], *, focused: bool, wanted: str) -> Iterator[Fragments]:
+        """`how` tells what becomes of a part."""
         for row in self._rows[self.top : self.top + self.height]:
-            ticked = row.hunk < 0 or ticks[row.hunk]
+            way = how(row.hunk)
+            ticked = row.hunk == MODE or way == "include"
             if row.line == _HEADER:
                 current = focused and row.hunk == self.hunk
-                name = f"[{'x' if ticked else ' '}] {self.change['index']}.{row.hunk}"
-                style = "ansicyan reverse" if current else "ansicyan"
-                yield [(style, f"{'>' * current}{name} {'' if ticked else 'SKIPPED '}{row.text}")]
+                words = f"[{TICKS[way]}]", part_name(self.change["index"], row.hunk), views.MARKS[way], row.text
+                header = " ".join(filter(None, words))
+                yield [("ansicyan reverse", f">{header}") if current else ("ansicyan", header)]
                 continue
-            line = self._line(row)
+            line, goes_on = self._line(row), "↪" if row.start else ""
             if line[:1] not in _STYLES:
-                yield [("ansicyan", "↪" * bool(row.start) + row.text)]
+                yield [("ansicyan", goes_on + row.text)]
                 continue
             style = _STYLES[line[0]] if ticked else "ansibrightblack"
-            marks = {
-                "reverse": self._changed_words(row) if ticked else (),
-                "underline bold": _found(line, wanted),
-            }
-            yield [(style, line[0] + "↪" * bool(row.start)), *_marked(row, style, marks)]
+            spans = [(begin, end, "underline bold") for begin, end in _found(line, wanted)]
+            if ticked and row.hunk != MODE:
+                spans += [(begin, end, f"ansi{colour}") for begin, end, colour in syntax.colours(self._lexer, line)]
+                spans += [(begin, end, "reverse") for begin, end in self._changed_words(row)]
+            yield [(style, line[0] + goes_on), *_marked(row, style, spans)]
 
     def _extent(self) -> list[int]:
         """The current hunk's first row, and the one after its last. The heading counts with the first hunk."""
@@ -128,8 +134,10 @@ class Pane:
         return self._lines(row.hunk)[row.line]
 
     def _lay_out(self, width: int) -> Iterator[Row]:
-        for hunk in range(-1, len(self.change["hunks"])):
-            if hunk >= 0:
+        if "mode_change" in self.change:
+            yield Row(MODE, _HEADER, 0, "(m ticks it)")
+        for hunk in range(MODE, len(self.change["hunks"])):
+            if hunk != MODE:
                 yield Row(hunk, _HEADER, 0, self.change["hunks"][hunk]["header"])
             for number, line in enumerate(self._lines(hunk)):
                 text = text_of(line) if line[:1] in _STYLES else line.expandtabs(4)
@@ -150,11 +158,10 @@ def _found(line: str, wanted: str) -> list[Span]:
     return [each.span() for each in re.finditer(re.escape(wanted), text_of(line), re.IGNORECASE)] if wanted else []
 
 
-def _marked(row: Row, style: str, marks: dict[str, Sequence[Span]]) -> Fragments:
+def _marked(row: Row, style: str, spans: Sequence[tuple[int, int, str]]) -> Fragments:
     styles = [style] * len(row.text)
-    for extra, spans in marks.items():
-        for begin, end in spans:
-            for at in range(max(begin - row.start, 0), min(end - row.start, len(styles))):
-                styles[at] += f" {extra}"
+    for begin, end, extra in spans:
+        for at in range(max(begin - row.start, 0), min(end - row.start, len(styles))):
+            styles[at] += f" {extra}"
     runs = groupby(zip(styles, row.text, strict=True), key=lambda cell: cell[0])
     return [(style, "".join(character for _, character in run)) for style, run in runs]

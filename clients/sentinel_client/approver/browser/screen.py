@@ -1,6 +1,7 @@
 """Drawing the browser. Only the rows in view are made, and every name or word of a Claw's is escaped."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, repeat
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -11,24 +12,26 @@ from sentinel_client.approver.browser.browser import Browser
 from sentinel_client.approver.browser.pane import Fragments
 from sentinel_client.approver.browser.tree import Folder
 
-_TREE_KEYS = "↑↓ move  space tick  tab hunks  ←→ fold  e edit  t note  / find  ? keys  q back"
-_DIFF_KEYS = "↑↓ hunk  space tick  s split  tab files  e edit  t note  / find  ? keys  q back"
+_TREE_KEYS = "↑↓ move  space tick  d drop  tab hunks  ←→ open  e edit  t note  ? keys  q back"
+_DIFF_KEYS = "↑↓ hunk  space tick  d drop  s split  tab files  e edit  t note  ? keys  q back"
 _ALL_KEYS = """\
 ↑ ↓ or k j     the row, or the hunk, before and after
 [ ]            the file before and after
 PgUp PgDn      a screen; Home and End, or g and G, go to the ends
 K J            scroll the diff without leaving the tree
-space          tick or untick a folder, a file or a hunk
+space          tick or untick a group, a folder, a file or a hunk
+d              drop it: untick it, and take it out of its draft too
+m              tick or untick this file's change of mode
 s              split this file's hunks at every unchanged line
 a              tick or untick everything
-tab, Enter     between the tree and the diff; fold or unfold a folder
-← → or h l     fold and unfold
+tab, Enter     between the tree and the diff; open or close a folder or a group
+← → or h l     close and open
 e, r           edit the new content; go back to the Claw's
 t              leave the Claw a note on a folder, a file or a hunk
 /, n, N        find in names and changed lines; the next, the one before
 q, Esc         back to the briefing, which is where you answer
 
-[x] runs   [~] runs in part   [ ] is skipped   ! is stale
+[x] runs   [~] runs in part   [ ] is skipped   [d] is dropped   ! is stale
 * is edited by you   # has your note"""
 _ROOM_FOR_BOTH = 120  # on a narrower screen, the diff takes all of it while the keys are there
 _MOST_INDENT = 6
@@ -90,17 +93,20 @@ class Screen:
             room = max(width - len(start) - len(end), 2)
             text = set_cell_size(start + set_cell_size(clip(name, room), room) + end, width)
             current = " reverse" if at == tree.cursor and not browser.in_diff else ""
-            yield [(("ansibrightblack" if browser.tick(row) == " " else style) + current, text)]
+            yield [(("ansibrightblack" if browser.tick(row) in " d" else style) + current, text)]
 
     def _folder(self, folder: Folder) -> tuple[str, str, str]:
         name = quoted(folder.name) if folder.name else "Done by the Claw"
-        return name, f" ▸{folder.end - folder.first:,}" if folder in self._browser.tree.folded else "", "bold"
+        if folder.is_group:
+            name = f"{folder.name} - {self._choice.repeats[folder.name].text}"
+        return name, f" ▸{folder.end - folder.first:,}" if folder in self._browser.tree.collapsed else "", "bold"
 
     def _operation(self, index: int) -> tuple[str, str, str]:
         choice, each = self._choice, self._choice.operations[index]
         name = quoted(clip(each["path"], 200) if "executor" in each else each["path"].rpartition("/")[2])
         name = "./" if index in self._browser.tree.on_folders else name
-        marks = "!" * (index in choice.stale) + "*" * choice.is_edited(index) + "#" * (index in choice.notes)
+        holds = {"!": index in choice.stale, "*": choice.is_edited(index), "#": index in choice.notes}
+        marks = "".join(mark for mark in holds if holds[mark])
         lines = choice.lines.get(index)
         what = quoted(clip(each["action"], 8))
         if lines and lines["added"] is not None and what in _COUNTS:
@@ -119,12 +125,17 @@ class Screen:
         yield from rows
         if pane := browser.pane:
             pane.fit(width, height - len(rows))
-            yield from pane.draw(browser.hunk_ticks(), focused=browser.in_diff, wanted=browser.wanted)
+            how = partial(self._choice.how, pane.change["index"])
+            yield from pane.draw(how, focused=browser.in_diff, wanted=browser.wanted)
         elif isinstance(row, int):
             yield [("ansibrightblack", "…")]
 
     def _about_folder(self, folder: Folder) -> Iterator[tuple[str, str, str]]:
         """Each is a style, what starts every row, and the text."""
+        if folder.is_group:
+            yield "bold", "", self._choice.repeats[folder.name].text
+            yield "", "", "→ lists its files. Here, space and d act on its hunks alone."
+            return
         inside, path, above = self._browser.tree.inside(folder), folder.name, folder.above
         while above:
             path, above = above.name + path, above.above
@@ -137,11 +148,11 @@ class Screen:
 
     def _about_operation(self, index: int) -> Iterator[tuple[str, str, str]]:
         choice, each = self._choice, self._choice.operations[index]
-        yield "bold", "", f"{index}  {views.deed(each)}"
+        yield "bold", "", f"{index}  {views.described(each)}"
         if words := views.words(each.get("description"), 200):
             yield "ansimagenta italic", "│ Claw: ", words
         if index in choice.rejected:
-            yield "ansiyellow", "", "SKIPPED. If it were ticked:"
+            yield "ansiyellow", "", f"{views.MARKS[choice.how(index)]}. If it were ticked:"
         elif index in choice.dependent:
             yield "ansiyellow", "", f"SKIPPED, since {escape(choice.dependent[index])}"
         elif choice.is_amended(index):

@@ -1,8 +1,11 @@
-"""A proposal's operations under their folders, as a list of rows with a cursor."""
+"""A proposal's operations under their folders, as a list of rows with a cursor.
+
+Each group of repeated changes comes first, as a folder of its own. So an operation may have several rows.
+"""
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -23,28 +26,43 @@ class Folder:
     first: int  # of the operations in it, in `Tree.order`
     end_row: int = 0
     end: int = 0
+    is_group: bool = False  # its name is then the one by which the prompt knows it
 
 
 class Tree:
-    def __init__(self, operations: Sequence[Operation], folded: Collection[int] = ()) -> None:
-        """A folder that holds only `folded` operations starts folded."""
-        self.rows: list[Folder | int] = []  # as if nothing were folded
+    def __init__(
+        self, operations: Sequence[Operation], by_products: Collection[int], groups: Mapping[str, Sequence[int]]
+    ) -> None:
+        """The groups start collapsed, and so does a folder that holds only by-products."""
+        self.rows: list[Folder | int] = []  # as if nothing were collapsed
         self.order: list[int] = []
-        self.folded: set[Folder] = set()
+        self.collapsed: set[Folder] = set()
         self.on_folders: set[int] = set()  # each lies in the folder that it acts on, and is unticked with it
         self.visible: Sequence[int] = ()  # places in `rows`
         self.cursor = 0  # a place in `visible`
         self._folders: list[Folder] = []
-        self._plant(operations)
-        for folder in self._folders if folded else ():
-            outermost = folder.above and folder.above not in self.folded and self.order[folder.first] in folded
-            if outermost and all(index in folded for index in self.inside(folder)):
-                self.folded.add(folder)
+        for name, indexes in groups.items():
+            self._folders.append(group := Folder(name, 0, None, len(self.rows), len(self.order), is_group=True))
+            self.rows += [group, *indexes]
+            self.order += indexes
+            self._close(group)
+            self.collapsed.add(group)
+        self._add_folders(operations)
+        for folder in self._folders:
+            if not by_products or not folder.above or folder.above in self.collapsed:
+                continue
+            if self.order[folder.first] in by_products and all(index in by_products for index in self.inside(folder)):
+                self.collapsed.add(folder)
         self._list_visible()
 
     @property
     def current(self) -> Folder | int:
         return self.rows[self.visible[self.cursor]]
+
+    @property
+    def current_folder(self) -> Folder:
+        """The current row, or the folder that it lies in."""
+        return self.folder_of(self.visible[self.cursor])
 
     def inside(self, row: Folder | int) -> list[int]:
         return self.order[row.first : row.end] if isinstance(row, Folder) else [row]
@@ -56,27 +74,30 @@ class Tree:
     def move(self, by: int) -> None:
         self.cursor = max(0, min(self.cursor + by, len(self.visible) - 1))
 
-    def fold(self, folder: Folder, folded: bool) -> None:
-        (self.folded.add if folded else self.folded.discard)(folder)
+    def collapse(self, folder: Folder, collapsed: bool) -> None:
+        if collapsed:
+            self.collapsed.add(folder)
+        else:
+            self.collapsed.discard(folder)
         self._list_visible()
         self.go_to(folder.row)
 
     def go_to(self, place: int) -> None:
-        """Unfolding what hides it."""
-        if hiding := {folder for folder in self.folded if folder.row < place < folder.end_row}:
-            self.folded -= hiding
+        """It expands what hides that row."""
+        if hiding := {folder for folder in self.collapsed if folder.row < place < folder.end_row}:
+            self.collapsed -= hiding
             self._list_visible()
         self.cursor = bisect_right(self.visible, place) - 1
 
     def _list_visible(self) -> None:
         visible, at = list[int](), 0
-        for folder in sorted(self.folded, key=lambda folder: folder.row):
+        for folder in sorted(self.collapsed, key=lambda folder: folder.row):
             if folder.row >= at:
                 visible += range(at, folder.row + 1)
                 at = folder.end_row
         self.visible = [*visible, *range(at, len(self.rows))] if visible else range(len(self.rows))
 
-    def _plant(self, operations: Sequence[Operation]) -> None:
+    def _add_folders(self, operations: Sequence[Operation]) -> None:
         paths = [f"{_BY_THE_CLAW}/" if "executor" in each else each["path"] for each in operations]
         parents = [path.rpartition("/")[0] for path in paths]
         folders = {above for parent in set(parents) for above in accumulate(parent.split("/"), "{}/{}".format)}
