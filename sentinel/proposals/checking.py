@@ -18,7 +18,7 @@ from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
 from sentinel.review.amendments import Amended, Outdated, amend
-from sentinel.review.survey import Survey
+from sentinel.review.plan_diff import PlanDiff
 from sentinel.review.warnings import mark_dangling
 from sentinel.store.records import Proposer, Record
 from sentinel.store.store import Store
@@ -90,7 +90,7 @@ class Checker:
         skip: Collection[int],
         *,
         check_access: bool = False,
-        survey: Survey | None = None,
+        plan_diff: PlanDiff | None = None,
     ) -> tuple[Simulation, dict[int, str]]:
         """Simulate a proposal again. Returns with it each operation that would not do what was briefed, and why."""
         try:
@@ -100,9 +100,9 @@ class Checker:
             simulation.forbidden = {index: refusal.message for index in range(len(requests)) if index not in skip}
         else:
             simulation.check_access = check_access
-            if survey:
+            if plan_diff:
                 for index in chosen(simulation, requests, skip):
-                    survey.simulate(simulation, index)
+                    plan_diff.simulate(simulation, index)
             else:
                 simulate(simulation, ((index, requests[index]) for index in chosen(simulation, requests, skip)))
         outdated = {index: why for index, why in self._outdated(record, requests).items() if index not in skip}
@@ -114,11 +114,11 @@ class Checker:
         return purge.outdated(self._store, requests) if record.is_purge else {}
 
     def review(
-        self, record: Record, requests: Sequence[Request[Any]], choice: Choice, survey: Survey | None = None
+        self, record: Record, requests: Sequence[Request[Any]], choice: Choice, plan_diff: PlanDiff | None = None
     ) -> Findings:
-        """The survey watches the simulation of exactly what would run."""
+        """The diff is taken during the simulation of exactly what would run."""
         if not choice.amendments:
-            return self._without(record, requests, choice.skipped, survey)
+            return self._without(record, requests, choice.skipped, plan_diff)
         stale, dependent, *_ = findings = self._without(record, requests, choice.skipped, None)
         try:
             simulation = self.begin(record.header["claw_id"], record.body.proposer, record.id, None)
@@ -135,18 +135,18 @@ class Checker:
                 continue
             if mended:
                 amended[index] = mended
-            if survey:
-                survey.simulate(simulation, index, mended)
+            if plan_diff:
+                plan_diff.simulate(simulation, index, mended)
             else:
                 simulate(simulation, [(index, mended.request if mended else requests[index])])
         mark_dangling(simulation)
         return Findings(stale | simulation.forbidden, dependent | simulation.conflicts, simulation.effects, amended)
 
     def _without(
-        self, record: Record, requests: Sequence[Request[Any]], skip: Collection[int], survey: Survey | None
+        self, record: Record, requests: Sequence[Request[Any]], skip: Collection[int], plan_diff: PlanDiff | None
     ) -> Findings:
         """What fails even without the skip is stale. What fails, or changes, only with it is dependent."""
-        subset, failing = self.recheck(record, requests, skip, check_access=True, survey=survey)
+        subset, failing = self.recheck(record, requests, skip, check_access=True, plan_diff=plan_diff)
         mark_dangling(subset)
         whole, failing_anyway = self.recheck(record, requests, (), check_access=True) if skip else (subset, failing)
         if not failing:

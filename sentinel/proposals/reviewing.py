@@ -13,20 +13,20 @@ from sentinel.proposals.choosing import Choice, check_indexes, pending
 from sentinel.protocol.errors import Conflict, InvalidParams
 from sentinel.protocol.messages import Change, NewContent, Problem, Review
 from sentinel.review.briefing import Subject, brief, summarise
-from sentinel.review.pictures import remark
-from sentinel.review.survey import Survey
+from sentinel.review.operation_diff import remark
+from sentinel.review.plan_diff import PlanDiff
 from sentinel.store import states
 from sentinel.store.records import Record
 from sentinel.store.store import Store
 
-_SURVEYS_KEPT = 2
+_DIFFS_KEPT = 2
 
 
-class _Surveyed(NamedTuple):
+class _Simulated(NamedTuple):
     record: Record
     requests: Sequence[Request[Any]]
     findings: Findings
-    survey: Survey
+    plan_diff: PlanDiff
 
 
 class Reviews:
@@ -34,19 +34,19 @@ class Reviews:
         self._store = store
         self._checker = checker
         self._settings = settings
-        self._latest: dict[tuple[str, object], Survey] = {}  # by proposal and choice, the newest last
+        self._latest: dict[tuple[str, object], PlanDiff] = {}  # by proposal and choice, the newest last
         self._lock = threading.Lock()
 
     def review(self, proposal_id: str, choice: Choice) -> Review:
         """By the files as they are now. If their mount hangs, as submitted: it must not block the person's queue."""
         warnings = []
         try:
-            record, requests, findings, survey = self._survey(proposal_id, choice)
+            record, requests, findings, plan_diff = self._simulate(proposal_id, choice)
         except Hung as hung:
             if choice.amendments:
                 raise
             record, requests = pending(self._store, proposal_id)
-            findings, survey = Findings({}, {}, {}, {}), Survey(requests, record.body.effects)
+            findings, plan_diff = Findings({}, {}, {}, {}), PlanDiff(requests, record.body.effects)
             warnings.append(f"This is as it was submitted: {hung.message}. If approved, it waits and is checked first.")
         problems = findings.stale | findings.dependent
         effects = {
@@ -74,7 +74,7 @@ class Reviews:
             dependent=sorted(findings.dependent),
             problems=[Problem(index=index, message=problems[index]) for index in sorted(problems)],
             amended=sorted(findings.amended),
-            lines=survey.lines({index for row in briefing["groups"] if "folded" in row for index in row["indexes"]}),
+            lines=plan_diff.lines({index for row in briefing["groups"] if "folded" in row for index in row["indexes"]}),
         )
 
     def changes(self, proposal_id: str, indexes: Sequence[int], choice: Choice) -> list[Change]:
@@ -82,42 +82,44 @@ class Reviews:
         states.require(header, "pending")
         check_indexes("index", indexes, header)
         chosen = [index for index in indexes if index not in choice.skipped]
-        survey = self._latest.get((proposal_id, choice.key))
-        found = {index: survey.change(index) for index in chosen} if survey else {}
-        if chosen and not (survey and all(map(survey.is_current, chosen))):  # checked after the files were read
-            survey = self._survey(proposal_id, choice).survey
-            found = {index: survey.change(index) for index in chosen}
+        plan_diff = self._latest.get((proposal_id, choice.key))
+        found = {index: plan_diff.change(index) for index in chosen} if plan_diff else {}
+        if chosen and not (plan_diff and all(map(plan_diff.is_current, chosen))):  # checked after the files were read
+            plan_diff = self._simulate(proposal_id, choice).plan_diff
+            found = {index: plan_diff.change(index) for index in chosen}
         while lacking := [index for index in chosen if not found[index]]:  # each round holds at least the first
-            survey = self._survey(proposal_id, choice, first_held=min(lacking)).survey
-            found |= {index: survey.change(index) for index in lacking}
+            plan_diff = self._simulate(proposal_id, choice, first_held=min(lacking)).plan_diff
+            found |= {index: plan_diff.change(index) for index in lacking}
         return [found.get(index) or remark(index, "This is skipped.") for index in indexes]
 
     def content(self, proposal_id: str, index: int, choice: Choice) -> NewContent:
         check_indexes("index", [index], self._store.proposals.header(proposal_id))
-        survey = self._survey(proposal_id, choice, focus=index).survey
-        if index in survey.problems:
-            raise Conflict.about({index: survey.problems[index]})
+        plan_diff = self._simulate(proposal_id, choice, focus=index).plan_diff
+        if index in plan_diff.problems:
+            raise Conflict.about({index: plan_diff.problems[index]})
         try:
-            if (picture := survey.pictures.get(index)) and (basis := picture.basis):
-                return NewContent(content_base64=base64.b64encode(picture.written.read()).decode(), basis=basis)
+            if (operation := plan_diff.operations.get(index)) and (basis := operation.basis):
+                return NewContent(content_base64=base64.b64encode(operation.written.read()).decode(), basis=basis)
         except OSError as error:
             raise Conflict.about({index: f"it cannot be read: {error.strerror}"}) from None
         raise InvalidParams(f"operation {index} writes no content that could be amended")
 
     def forget(self, proposal_id: str) -> None:
         with self._lock:
-            self._latest = {key: survey for key, survey in self._latest.items() if key[0] != proposal_id}
+            self._latest = {key: plan_diff for key, plan_diff in self._latest.items() if key[0] != proposal_id}
 
-    def _survey(self, proposal_id: str, choice: Choice, *, first_held: int = 0, focus: int | None = None) -> _Surveyed:
+    def _simulate(
+        self, proposal_id: str, choice: Choice, *, first_held: int = 0, focus: int | None = None
+    ) -> _Simulated:
         record, requests = pending(self._store, proposal_id)
         choice.check(record.header, requests)
-        survey = Survey(requests, record.body.effects, choice.split, first_held=first_held, focus=focus)
-        findings = self._checker.review(record, requests, choice, survey)
-        survey.problems = findings.stale | findings.dependent
+        plan_diff = PlanDiff(requests, record.body.effects, choice.split, first_held=first_held, focus=focus)
+        findings = self._checker.review(record, requests, choice, plan_diff)
+        plan_diff.problems = findings.stale | findings.dependent
         if focus is None:
             with self._lock:
                 others = [each for each in self._latest.items() if each[0] != (proposal_id, choice.key)]
-                self._latest = dict([*others, ((proposal_id, choice.key), survey)][-_SURVEYS_KEPT:])
+                self._latest = dict([*others, ((proposal_id, choice.key), plan_diff)][-_DIFFS_KEPT:])
             if self._store.proposals.header(proposal_id)["state"] != "pending":
                 self.forget(proposal_id)
-        return _Surveyed(record, requests, findings, survey)
+        return _Simulated(record, requests, findings, plan_diff)

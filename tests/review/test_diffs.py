@@ -130,7 +130,7 @@ def test_a_review_counts_lines_and_the_claw_is_not_told_them(shared):
 
 
 def test_diffs_that_were_not_kept_are_found_again_together(shared):
-    """The diffs of these edits outweigh what a survey may hold, twice over."""
+    """The diffs of these edits outweigh what the daemon may hold, twice over."""
     trees.plant(shared.files, {f"{n}": "x" * 100_000 + f"<{n}>" for n in range(200)})
     proposal = shared.submit(*[target("edit", f"{n}", edits=[{"old": f"<{n}>", "new": f"[{n}]"}]) for n in range(200)])
     seconds = []

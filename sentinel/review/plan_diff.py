@@ -1,7 +1,7 @@
-"""Every operation's picture, taken during one simulation of a chosen subset.
+"""Every operation's operation, taken during one simulation of a chosen subset.
 
-A survey outlasts its simulation, so that any diff costs the same. It holds files by reference, and notes their
-stamps to tell when a picture is out of date. Content that exists only in memory, such as the result of an edit, is
+A plan_diff outlasts its simulation, so that any diff costs the same. It holds files by reference, and notes their
+stamps to tell when a operation is out of date. Content that exists only in memory, such as the result of an edit, is
 compared at once and let go.
 """
 
@@ -17,16 +17,16 @@ from sentinel.engine.simulate.simulation import Simulation
 from sentinel.merge import diff
 from sentinel.protocol.messages import Change, Lines
 from sentinel.review.amendments import Amended
-from sentinel.review.pictures import Picture, Side, remark
+from sentinel.review.operation_diff import OperationDiff, Side, remark
 
-_MOST_HELD = 16 << 20  # bytes of diffs. One that finds no room takes a new survey, which holds from there on.
-_LARGEST_HELD = 1024  # bytes of one picture's content
+_MOST_HELD = 16 << 20  # bytes of diffs. One that finds no room takes a new plan_diff, which holds from there on.
+_LARGEST_HELD = 1024  # bytes of one operation's content
 _MOST_COUNTED, _MOST_BYTES_COUNTED = 20_000, 128 << 20  # a briefing must not wait for more
 
 Stamp = tuple[str, int]  # a real path, and a hash of what lstat says of it
 
 
-class Survey:
+class PlanDiff:
     def __init__(
         self,
         requests: Sequence[Request[Any]],
@@ -37,14 +37,14 @@ class Survey:
         focus: int | None = None,
     ) -> None:
         """The hunks of the operations in `split` are split. With a `focus`, only that one is pictured, and whole."""
-        self.pictures: dict[int, Picture] = {}
+        self.operations: dict[int, OperationDiff] = {}
         self.problems: dict[int, str] = {}
         self._requests = requests
         self._briefed = briefed
         self._split = split
         self._first_held = first_held
         self._focus = focus
-        self._told: dict[int, Change | None] = {}  # in place of a picture; None where there was no room
+        self._told: dict[int, Change | None] = {}  # in place of a operation; None where there was no room
         self._lines: dict[int, Lines] = {}
         self._stamps: dict[int, tuple[Stamp, ...]] = {}
         self._room = _MOST_HELD
@@ -69,7 +69,9 @@ class Survey:
             if index in simulation.effects:
                 after = Side.of(new, listed=listed) if (new := tree.resolve(path).node) else None
                 effect = simulation.effects[index]
-                self._keep(Picture(index, request, effect, before, after, amended, index in self._split).compact())
+                self._keep(
+                    OperationDiff(index, request, effect, before, after, amended, index in self._split).compact()
+                )
         except OSError as error:
             self._told[index] = _unreadable(index, error)
             if index not in simulation.effects:
@@ -82,7 +84,9 @@ class Survey:
         if index in self._told:
             return self._told[index]
         try:
-            return (self.pictures.get(index) or Picture(index, self._requests[index], self._briefed[index])).change()
+            return (
+                self.operations.get(index) or OperationDiff(index, self._requests[index], self._briefed[index])
+            ).change()
         except OSError as error:
             return _unreadable(index, error)
 
@@ -93,26 +97,26 @@ class Survey:
         """For each operation that changes a file's content. By-products would use up what can be counted."""
         files, room = _MOST_COUNTED, _MOST_BYTES_COUNTED
         lines = dict(self._lines)
-        for index, picture in self.pictures.items():
-            if picture.changes_a_file and index not in by_products:
-                found, size = diff.Diff(), sum(content.size for content in picture.contents)
+        for index, operation in self.operations.items():
+            if operation.changes_a_file and index not in by_products:
+                found, size = diff.Diff(), sum(content.size for content in operation.contents)
                 if files and size <= min(room, 2 * diff.LARGEST):
                     files, room = files - 1, room - size
                     with suppress(OSError):
-                        found = picture.compare()
+                        found = operation.compare()
                 lines[index] = _lines(index, found)
         return [lines[index] for index in sorted(lines) if index not in self.problems and index not in by_products]
 
-    def _keep(self, picture: Picture) -> None:
-        index = picture.index
-        held = sum(len(piece) for content in picture.contents for piece in content.pieces if isinstance(piece, bytes))
-        if self._focus is not None or (held <= _LARGEST_HELD and not picture.amended):
-            self.pictures[index] = picture
+    def _keep(self, operation: OperationDiff) -> None:
+        index = operation.index
+        held = sum(len(piece) for content in operation.contents for piece in content.pieces if isinstance(piece, bytes))
+        if self._focus is not None or (held <= _LARGEST_HELD and not operation.amended):
+            self.operations[index] = operation
             return
-        found = picture.compare()
+        found = operation.compare()
         self._lines[index], self._told[index] = _lines(index, found), None
         if index >= self._first_held and (size := diff.weigh(found.hunks)) <= self._room:
-            self._told[index], self._room = picture.change(found), self._room - size
+            self._told[index], self._room = operation.change(found), self._room - size
 
 
 def _lines(index: int, found: diff.Diff) -> Lines:

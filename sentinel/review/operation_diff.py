@@ -39,7 +39,7 @@ class Side(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class OperationDiff:
     index: int
     request: Request[Any]
     effect: Effect
@@ -79,7 +79,7 @@ class Picture:
             return None
         return basis_of(self.before.content if self.before and self.effect.replaces else NOTHING, self.written)
 
-    def compact(self) -> "Picture":
+    def compact(self) -> "OperationDiff":
         """Many appends to one file would each refer to all those before."""
         old = self.before.content if self.before and self.effect.verb == "append" else NOTHING
         if not (self.before and self.after) or (old.size <= _LARGEST_APPENDED_TO and len(old.pieces) <= _MOST_APPENDS):
