@@ -34,7 +34,7 @@ torture: $(READY)
 	$(BIN)/pytest tests/torture --torture --timeout=0
 
 bench: $(READY) .venv/peers/ready
-	$(BIN)/python -m tests.bench
+	$(BIN)/python -m tests.bench $(ROWS)
 
 # The hosts get a network with nothing but loopback. Codex will not set up its helpers for a home under /tmp.
 hosts: $(READY) $(HOSTS)/ready

@@ -98,6 +98,8 @@ class History:
         pid = self.start("try", "--draft", self.name, "--", "sh", stdin=theirs, stdout=output)
         os.close(theirs), os.close(output)
         self.shell = pid, open(keys, "w"), open(screen)  # noqa: SIM115
+        self.in_shell(":")
+        eventually((self.instance.places.drafts / self.name / "listed.json").exists)  # else your edits are conflicts
 
     def in_shell(self, script):
         print("running:", script)

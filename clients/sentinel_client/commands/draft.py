@@ -1,4 +1,3 @@
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -223,11 +222,8 @@ def discard(names: tuple[str, ...], everything: bool, older_than: timedelta | No
 
 
 def _idle_seconds(draft: "Draft") -> float:
-    last = draft.folder.stat().st_mtime
-    with suppress(SentinelError):
-        draft.load()
-        last = draft.record.ran_ns / 1e9
-    return datetime.now(UTC).timestamp() - last
+    """A listing changes nothing in its folder. A command, a proposal and a sync do."""
+    return datetime.now(UTC).timestamp() - draft.folder.stat().st_mtime
 
 
 def _discard(draft: "Draft") -> None:

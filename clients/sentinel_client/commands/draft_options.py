@@ -45,6 +45,11 @@ _OPTIONS = (
     allow_option,
     port_option,
     network_option,
+    click.option(
+        "--key",
+        metavar="KEY",
+        help="The key that opens the review while it runs, such as ctrl-g, or off. Default: $SENTINEL_KEY, or ctrl-].",
+    ),
     no_wait_option,
     json_option,
     home_option,
@@ -53,7 +58,7 @@ _OPTIONS = (
 
 
 def draft_options(function: F) -> F:
-    """Adds folders, name, claw_id, readable, hide, allow, ports, network, no_wait, as_json and argv."""
+    """Adds folders, name, claw_id, readable, hide, allow, ports, network, key, no_wait, as_json and argv."""
     for option in reversed(_OPTIONS):
         function = option(function)
     return function

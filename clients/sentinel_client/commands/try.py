@@ -19,6 +19,7 @@ def command(
     folders: tuple[str, ...],
     name: str | None,
     claw_id: str | None,
+    key: str | None,
     preview: bool,
     no_wait: bool,
     as_json: bool,
@@ -56,6 +57,7 @@ def command(
             lasting=lasting,
             say=telling.say,
             on_key=(lambda: telling.review(draft)) if is_named else None,
+            key=key,
         )
     if ran.has_joined:
         raise click.exceptions.Exit(ran.code)

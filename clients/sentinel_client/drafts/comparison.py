@@ -153,20 +153,21 @@ class Comparison:
             return (not scope or (self.copy_of(path) is None) == (scope == "layer")) and not git.owns(path)
 
         paths = with_ancestors(filter(counts, {*self.in_draft, *self.gone, *self.whiteouts}))
-        paths |= self._read_real(paths)
+        looked_at = paths
+        paths = paths | self._read_real(paths)
         if scope == "copies":
             paths |= self._read_all_real(self._copies)
         elif missing := [path for path in self._without_scratch(paths) if self._has_left(path)]:
             paths |= self._look_for(missing)
         paths = with_ancestors(filter(counts, self._without_scratch(paths)))
-        self._read_real(paths - self.in_real.keys())
+        self._read_real(paths - self.in_real.keys() - looked_at)
         self.in_real = {path: found for path, found in self.in_real.items() if path in paths}
 
         recorded = {path: self.base.entries[path] for path in paths if path in self.base.entries}
         self.before = {path: self.base.entry_of(each) for path, each in recorded.items()}
-        real = self._entries(self.in_real, {each.real: path for path, each in recorded.items()})
+        real = self._entries(self.in_real, {path: each.real for path, each in recorded.items()})
         in_draft = {path: found for path, found in self.in_draft.items() if path in paths}
-        drafted = self._entries(in_draft, {each.drafted: path for path, each in recorded.items()})
+        drafted = self._entries(in_draft, {path: each.drafted for path, each in recorded.items()})
         for path, entry in self.before.items():
             if path not in drafted and path not in self.gone:
                 drafted[path] = entry
@@ -227,11 +228,12 @@ class Comparison:
             paths |= found.keys()
         return paths
 
-    def _entries(self, side: dict[str, Found], by_stamp: dict[str | None, str]) -> dict[str, Entry]:
-        tree = {}
+    def _entries(self, side: dict[str, Found], stamps: dict[str, str | None]) -> dict[str, Entry]:
+        """An entry that has one of the base's `stamps` is as recorded. Hard links share theirs."""
+        tree, by_stamp = {}, {stamp: path for path, stamp in stamps.items()}
         for path, (source, info) in side.items():
             stamp, kind = files.stamp_of(info), stat.S_IFMT(info.st_mode)
-            entry = self.before.get(by_stamp.get(stamp, ""))
+            entry = self.before.get(path if stamps.get(path) == stamp else by_stamp.get(stamp, ""))
             if not entry or entry.mode is None or entry.kind != kind or (path in self.busy and source != path):
                 content: Hashable = None
                 if kind == stat.S_IFREG:

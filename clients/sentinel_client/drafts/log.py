@@ -64,8 +64,10 @@ class Replay:
             self._put(path, _Name(None))
             # A new file that is renamed over another, as editors save, takes that one's identity.
             if name.origin is None or not self._exists(name.origin):
-                name.origin = self._find(other).origin if self._find(other).placed else None
-            self._put(other, name)
+                replaced = self._find(other)
+                replaced.marks, replaced.children = name.marks, name.children
+            else:
+                self._put(other, name)
         elif what in ("touch", "copy", "standin"):
             name.marks.add(what)
 

@@ -12,7 +12,7 @@ from sentinel.merge.text import merge_text
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import AmendedContent, Operation, Proposal
 from sentinel.protocol.plan import NetworkReport
-from sentinel_client.drafts import advancing, files, syncing
+from sentinel_client.drafts import advancing, files, syncing, upgrading
 from sentinel_client.drafts.base import UNSTAMPED, Base, from_row
 from sentinel_client.drafts.contents import Content
 from sentinel_client.drafts.log import Trace
@@ -86,6 +86,7 @@ def _leaves_some_for_later(amendment: AmendedContent) -> bool:
 def _advance(draft: Draft, operations: list[Operation], carried: list[bool], amendments: list[AmendedContent]) -> None:
     noted = draft.read("landing")
     if not noted or noted["proposal"] != draft.record.proposal:  # a draft of format 2 has none
+        upgrading.note_landing(draft, operations)
         return
     base, trace = Base(draft), Trace(*noted["trace"])
     partly = {each["index"]: each for each in amendments if _leaves_some_for_later(each)}

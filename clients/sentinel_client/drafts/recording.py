@@ -12,12 +12,13 @@ moved brings along old times, but the move sets its own change time and that of 
 import itertools
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from threading import Event, Thread
+from typing import NamedTuple
 
-from sentinel.merge.entries import ancestors, name_of, parent_of, with_ancestors
+from sentinel.merge.entries import ancestors, is_within, name_of, parent_of, with_ancestors
 from sentinel_client.drafts import files
 from sentinel_client.drafts.base import UNKNOWN, Base, Recorded, from_row, new_id, record_of
 from sentinel_client.drafts.contents import LARGEST_TEXT, Texts, digest_of, read_small
@@ -77,13 +78,33 @@ class Witness:
         return not (info and was_there and info.st_ctime_ns < self._began_ns)
 
 
+class Start(NamedTuple):
+    """What the walk has found."""
+
+    entries: Mapping[str, Recorded]
+    listed: Collection[str]  # the drafted folders, if it came to their end
+
+    @classmethod
+    def load(cls, draft: Draft) -> "Start":
+        try:
+            entries = {path: from_row(row) for path, row in (draft.read("start") or {}).items()}
+            return cls(entries, draft.read("listed") or ())
+        except Damaged:  # it is not written durably
+            return cls({}, ())
+
+    def knows_all_in(self, folder: str) -> bool:
+        is_known = folder in self.entries and self.entries[folder].size != UNKNOWN
+        return is_known and any(is_within(folder, top) for top in self.listed)
+
+
 class Walk(Thread):
     """The walk at the start of a command. Its first part is done as it is made."""
 
     def __init__(self, draft: Draft, tops: Collection[str], skip: Collection[str]) -> None:
         super().__init__(daemon=True)
         self.entries: dict[str, Recorded] = {}
-        self._draft, self._stopped = draft, Event()
+        self._draft, self._tops, self._stopped = draft, list(tops), Event()
+        self._listed: list[str] = []
         self._to_keep: list[str] = []
         home = str(Path.home().resolve())
         for path in sorted(with_ancestors([home, *tops])):
@@ -92,21 +113,22 @@ class Walk(Thread):
                 self.entries[path] = record_of(Found(path, info), new_id())
         self._witness = Witness(draft.record.ran_ns, self.entries.get)
         walks = [files.walk(top, lambda path, _: path not in skip) for top in tops]
-        self._walk = itertools.islice((each for each in itertools.chain(*walks) if each[0] not in skip), MOST_WALKED)
-        self._record(itertools.islice(self._walk, _WALKED_BEFORE_THE_COMMAND))
+        self._walk = (each for each in itertools.chain(*walks) if each[0] not in skip)
+        self._record(_WALKED_BEFORE_THE_COMMAND)
 
-    def _record(self, found: Iterable[tuple[str, os.stat_result]]) -> None:
-        for path, info in found:
+    def _record(self, most: int) -> None:
+        for path, info in self._walk:
             self.entries[path] = self._witness.record(path, info)
             if is_worth_keeping(path, info):
                 self._to_keep.append(path)
-            if self._stopped.is_set():
+            if self._stopped.is_set() or len(self.entries) >= most:
                 return
+        self._listed = self._tops
 
     def run(self) -> None:
         if self._stopped.wait(_SECONDS_BEFORE_THE_REST):
             return
-        self._record(self._walk)
+        self._record(MOST_WALKED)
         texts, room = Texts(self._draft.folder / "texts"), MOST_TEXT_BYTES
         for path in self._to_keep:
             if self._stopped.is_set():
@@ -121,12 +143,13 @@ class Walk(Thread):
         if not self._stopped.wait(len(self.entries) / 10_000):
             with suppress(OSError):
                 self._draft.write("start", self.entries, durably=False)
+                self._draft.write("listed", self._listed, durably=False)
 
-    def stop(self) -> dict[str, Recorded]:
+    def stop(self) -> Start:
         self._stopped.set()
         if self.is_alive():
             self.join()
-        return self.entries
+        return Start(self.entries, self._listed)
 
 
 def record_covered(
@@ -135,18 +158,15 @@ def record_covered(
     layer: Mapping[str, Found],
     replaced: Collection[str],
     skip: Collection[str],
-    walked: Mapping[str, Recorded] | None,
+    walked: Start | None,
 ) -> None:
     """Add to the base what the layer has come to cover. At a `replaced` path, it hides all that a folder holds."""
     settled = base.settled
     paths = {path for path in layer if path not in settled} | {path for path in replaced if not settled.get(path)}
     if not paths:
         return
-    if walked is None:
-        walked = {}
-        with suppress(Damaged):  # it is not written durably
-            walked = {path: from_row(row) for path, row in (draft.read("start") or {}).items()}
-    start = walked
+    found = walked or Start.load(draft)
+    start = found.entries
     witness = Witness(draft.record.ran_ns, lambda path: start.get(path) or base.entries.get(path))
     children: dict[str, list[str]] = {}
     whole = {path for path, is_whole in settled.items() if is_whole}
@@ -156,7 +176,7 @@ def record_covered(
             for path in start:
                 children.setdefault(parent_of(path), []).append(name_of(path))
         names = set(children.get(folder, ()))
-        if witness.folder(folder)[0]:
+        if witness.folder(folder)[0] and not found.knows_all_in(folder):
             with suppress(OSError), files.opened(folder, files.FOLDER) as descriptor:
                 names.update(os.listdir(descriptor))
         return (f"{folder}/{name}" for name in names)

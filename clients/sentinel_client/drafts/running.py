@@ -118,7 +118,9 @@ def _prepare(
     tops = placing.with_repositories(folders)
     # What was hidden once is not in a copy, and so it stays hidden.
     command = replace(command, hide=list(dict.fromkeys([*record.hide, *command.hide])))
-    hidden = hidden_paths(draft.places, confinement, command, [*map(Path, {*folders, *tops})])
+    asked_for = [*map(Path, {*folders, *tops})]
+    hidden = hidden_paths(draft.places, confinement, command, asked_for)
+    record.hide_patterns = list(dict.fromkeys([*record.hide_patterns, *confinement["hide"]]))
     if record.commands:
         for line in syncing.sync(draft).lines():
             say(line)
@@ -128,15 +130,17 @@ def _prepare(
     for line in remarks:
         say(line)
 
+    draft.forget("listed")
     draft.forget("start")
-    record.commands = [*record.commands[-_MOST_COMMANDS:], clip(shlex.join(command.argv), 1000)]
+    record.commands = [*record.commands[-_MOST_COMMANDS:], clip(shlex.join(command.shown or command.argv), 1000)]
     record.ran_ns, record.exit_code, record.unsynced_in, record.proposed_whole = files.now_ns(), None, boot(), False
     record.still_running, record.half_written = [], []
     draft.save()
     walk = Walk(draft, record.overlaid, {*record.hidden, *record.copies})
     syncing.record_repositories(draft, [*git_entries, *(path for path in walk.entries if path.endswith("/.git"))])
     copies = {Path(top): Path(copy) for top, copy in draft.copies.items()}
-    return command, Storage(draft.name, draft.folder, [*map(Path, record.overlaid)], copies, record.lasting), walk
+    storage = Storage(draft.name, draft.folder, [*map(Path, record.overlaid)], copies, record.lasting, asked_for)
+    return command, storage, walk
 
 
 def _take_back(draft: Draft, commands: list[str]) -> None:

@@ -11,6 +11,7 @@ from sentinel.protocol.plan import NetworkReport
 class Command:
     argv: Sequence[str]
     claw_id: str
+    shown: Sequence[str] = ()  # the command as the person gave it, if `argv` has more
     readable: Sequence[str] = ()  # --read
     hide: Sequence[str] = ()  # --hide
     network: bool = False  # --network
@@ -30,6 +31,7 @@ class Storage:
     overlaid: Sequence[Path]  # drafted behind an overlay, like the home, /tmp and /var/tmp, which always are
     copies: Mapping[Path, Path]  # each drafted folder that has a private copy, and that copy
     lasting: bool  # /tmp and the home's dot-entries are the Claw's own
+    folders: Sequence[Path] = ()  # all that were asked for, also those that lie inside another
 
 
 @dataclass(frozen=True)
