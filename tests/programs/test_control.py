@@ -112,6 +112,28 @@ def test_a_joined_command_ends_with_who_started_it(bare):
         assert eventually(lambda: not writing())
 
 
+def test_the_first_command_waits_for_one_that_has_joined(bare):
+    with bare.on_terminal("echo ready; read x") as first:
+        first.expect("ready")
+        with bare.running("echo; read x; echo $x") as joined:
+            first.enter("")
+            first.expect("Waiting for what has joined this draft (Ctrl-C ends it): sh")
+            assert joined.communicate("alive\n")[0] == "alive\n" and joined.returncode == 0
+        assert first.exit_status() == 0 and bare.ending() == [[], []]
+
+
+def test_ctrl_c_ends_that_wait_and_both_are_told(bare):
+    with bare.on_terminal("echo ready; read x") as first:
+        first.expect("ready")
+        with bare.on_terminal("exec 7>half; echo joined; read x") as joined:
+            joined.expect("joined")
+            first.enter("")
+            first.expect("Waiting for")
+            first.send("\x03")
+            assert joined.exit_status() == 137 and "first command was ended" in joined.text
+        assert first.exit_status() == 0 and bare.ending() == [["sh"], [f"{bare.files}/half"]]
+
+
 def test_the_network_is_asked_through_the_socket(bare):
     with bare.running("echo; read x"):
         assert not control.network_report(bare.folder).get("reached")

@@ -60,10 +60,16 @@ def test_a_shared_folder_elsewhere_in_the_home_can_be_written_in(bare, other_gro
     assert bare.run("echo 1 >~/team/inner/f; cat ~/team/inner/f") == "1\n"
 
 
+def test_a_shared_folder_does_not_change_while_it_is_read(bare, other_group):
+    bare.outside(f"mkdir -p d/sub; touch d/sub/f; chgrp -R {other_group} d")
+    assert bare.run("tar cf $TMPDIR/d.tar d; tar tf $TMPDIR/d.tar").split() == ["d/", "d/sub/", "d/sub/f"]
+
+
 def test_a_group_that_cannot_be_carried_is_a_failure_with_its_cause(bare, other_group):
     bare.outside(f"echo 1 >f; chgrp {other_group} f")
     ran = bare.attempt("cp -a f g")
     assert ran.returncode == 1 and "no group but your primary one" in ran.stderr
+    assert "no group but your primary one" in bare.attempt("cp -p f g || :").stderr
     ran = bare.attempt("sed -i s/1/2/ f; cp -a --no-preserve=ownership f h")
     assert (ran.returncode, ran.stderr) == (0, "")
 

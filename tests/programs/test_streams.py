@@ -58,6 +58,11 @@ def test_output_that_is_lost_is_a_failure(bare):
     assert ran.returncode == 1 and "standard output: No space left" in ran.stderr
 
 
+def test_without_standard_error_sentinels_words_are_dropped(bare):
+    ran = bare.instance.run("sh", "-c", '"$@" 2>&-', "sh", *bare.argv("echo mine; sleep 1.5 &"), input="")
+    assert ran.stdout == "mine\n"
+
+
 def test_substituted_inputs_and_outputs_are_copied(bare):
     script = shlex.join(map(str, bare.argv(["cat"])))
     assert bare.instance.run("bash", "-c", f"{script} <(echo 1) <(echo 2)").stdout == "1\n2\n"

@@ -1,10 +1,9 @@
 """One command in a sandbox, seen from outside: its streams, its terminal, the signals for it, and its exit code."""
 
 import os
-import select
 import signal
 import socket
-import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -16,18 +15,22 @@ from sentinel_client.sandbox.streams import STDERR, STDIN, STDOUT, Streams
 from sentinel_client.sandbox.supervisor import kernel, wire
 from sentinel_client.sandbox.terminal import PrivateTerminal
 
-KILLED = 128 + signal.SIGKILL
+_KILLED = 128 + signal.SIGKILL
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _SECONDS_TO_END = 3  # after one of those
 _MOST_NOTES = 5
 
 
 class Attendant:
-    """Only a drafted command gets a terminal, and what `<(…)` and `>(…)` have named."""
+    """Starts one command and stands between it and the person.
+
+    Only a drafted command gets a terminal, and what `<(…)` and `>(…)` have named.
+    """
 
     def __init__(self, argv: Sequence[str], *, drafted: bool) -> None:
-        self.code = KILLED  # unless the supervisor tells another
-        self.out_of_time = False  # it was told to end a few seconds ago
+        self.code = _KILLED  # unless the supervisor tells another
+        self.out_of_time = False  # the person has asked for its end, and nothing more is to be awaited
+        self.is_cut_off = False  # the sandbox ended before the command did
         self.errors = streams.Tail()  # of its standard error, or of its terminal
         self._argv, self._drafted = argv, drafted
         self._terminal: PrivateTerminal | None = None
@@ -40,8 +43,7 @@ class Attendant:
         if (terminal := self._terminal) and os.isatty(STDERR):
             terminal.say(text)
         else:
-            with suppress(OSError):
-                print(text, file=sys.stderr, flush=True)
+            streams.say(text)
 
     @contextmanager
     def running(
@@ -57,8 +59,8 @@ class Attendant:
         others = [each for each in (STDIN, STDOUT, STDERR) if each not in on_terminal]
         copied = Streams([*others, *streams.named_descriptors(self._argv)] if self._drafted else others, self.errors)
         given = copied.given | {number: terminal.inside for number in on_terminal if terminal}
-        request = {"ask": "start", "argv": list(self._argv), "variables": dict(variables), "numbers": list(given)}
-        request |= {"cwd": joins_in, "joins": joins_in is not None, "umask": _umask()}
+        request: wire.Message = {"ask": "start", "argv": list(self._argv), "variables": dict(variables)}
+        request |= {"numbers": list(given), "cwd": joins_in, "joins": joins_in is not None, "umask": _umask()}
         with ExitStack() as stack:
             stack.callback(self._finish, copied)
             if terminal:
@@ -89,6 +91,7 @@ class Attendant:
             try:
                 message = wire.receive(self._connection)[0]
             except ConnectionError:
+                self.is_cut_off = not self.out_of_time
                 return
             if "code" in message:
                 self.code = int(message["code"])
@@ -97,11 +100,11 @@ class Attendant:
                 self._notes.append(message)
 
     def pause(self, seconds: float) -> None:
-        """Keys still reach the jobs that the command has left."""
-        if self._terminal:
-            self._terminal.copy_keys_until(self._connection.fileno(), None, seconds)
-        else:
-            select.select([], [], [], seconds)
+        """Wait a moment after the command's end. Keys still reach its background jobs, but Ctrl-C ends the wait."""
+        if not self._terminal:
+            time.sleep(seconds)
+        elif self._terminal.copy_keys_until(self._connection.fileno(), Key("c"), seconds):
+            self.out_of_time = True
 
     def _finish(self, copied: Streams) -> None:
         failure = copied.finish()
@@ -109,7 +112,7 @@ class Attendant:
         if failure and self.code in (0, 128 + signal.SIGPIPE):
             self.code = failure
         for note in self._notes:
-            if self.code or not note["if_failed"]:
+            if self.code or not note["if_failed"] or note["error"] in str(self.errors):
                 self.say(escape(str(note["note"]).strip()))
 
     def _catch_signals(self) -> None:

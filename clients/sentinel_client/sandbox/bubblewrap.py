@@ -35,7 +35,7 @@ def find_bubblewrap() -> str:
 
 
 def supervision_problem() -> str | None:
-    """What is lost, and why, if the supervisor cannot hold system calls here."""
+    """If the supervisor cannot intercept system calls here, say why and what will not work."""
     if cause := calls.problem():
         return (
             f"The sandbox cannot watch renames here, because {cause}. Outside the drafted folders, a folder cannot be "
@@ -82,18 +82,18 @@ class Sandbox:
             self.pid: int = json.load(facts)["child-pid"]
 
     def connect(self) -> socket.socket:
-        """A connection for one request."""
+        """Open a connection to the supervisor, which serves one request."""
         ours, theirs = socket.socketpair()
         with theirs, self._sending:
             wire.send(self._channel, {}, [theirs.fileno()])
         return ours
 
-    def ask(self, request: str) -> wire.Message:
+    def ask(self, request: str, **fields: object) -> wire.Message:
         with self.connect() as connection:
-            return wire.ask(connection, {"ask": request})[0]
+            return wire.ask(connection, {"ask": request, **fields})[0]
 
     def make_socket(self, family: socket.AddressFamily) -> socket.socket:
-        """A new TCP socket in the sandbox's network."""
+        """Make a TCP socket in the sandbox's network."""
         with self.connect() as connection:
             try:
                 return socket.socket(fileno=wire.ask(connection, {"ask": "socket", "family": family})[1][0])
@@ -101,7 +101,7 @@ class Sandbox:
                 raise OSError(errno.EAFNOSUPPORT, "the sandbox made no socket") from None
 
     def close(self) -> None:
-        """Returns when none of its processes is left."""
+        """End the sandbox, and wait until none of its processes is left."""
         self._channel.close()
         self.process.wait()
         assert self.process.stderr

@@ -16,7 +16,7 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.plan import NetworkReport
 from sentinel.protocol.text import escape, listed
 from sentinel_client.sandbox import environment
-from sentinel_client.sandbox.attending import KILLED, Attendant
+from sentinel_client.sandbox.attending import Attendant
 from sentinel_client.sandbox.supervisor import wire
 
 _NAME = "control"
@@ -40,9 +40,9 @@ def is_running(folder: Path) -> bool:
 
 @contextmanager
 def held(folder: Path) -> Iterator[set[str]]:
-    """All processes of the draft stand still until the block ends, or this process dies. It may have none.
+    """Stop all processes of the draft, if it has any, until the block ends or this process dies.
 
-    Gives the paths that they have open or mapped for writing.
+    Yields the paths that they have open or mapped for writing.
     """
     try:
         _, supervisor = _reach_supervisor(folder)
@@ -68,8 +68,8 @@ def join(folder: Path, argv: Sequence[str]) -> int:
             attendant.wait()
     except ConnectionError:
         raise NotRunning from None
-    if attendant.code == KILLED and not is_running(folder):
-        attendant.say("The draft's first command has ended, and this one was ended with it.")
+    if attendant.is_cut_off:
+        attendant.say("The draft's first command was ended, and this one with it.")
     return attendant.code
 
 
@@ -110,7 +110,7 @@ def _connect(folder: Path) -> socket.socket:
 
 @contextmanager
 def _address(folder: Path) -> Iterator[str]:
-    """A socket's path may have only 107 bytes."""
+    """Name the socket through a descriptor of its folder, because a socket's path may have only 107 bytes."""
     descriptor = os.open(folder, os.O_PATH)
     try:
         yield f"/proc/self/fd/{descriptor}/{_NAME}"

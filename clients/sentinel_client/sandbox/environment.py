@@ -26,7 +26,7 @@ def with_your_locale(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_git_settings(environment: Mapping[str, str]) -> dict[str, str]:
-    """They are added to those that you give through the same variables, unless you set the same key there."""
+    """Add Sentinel's settings to those in GIT_CONFIG_COUNT. A key that you have set there keeps your value."""
     count = environment.get("GIT_CONFIG_COUNT") or "0"
     if not (count.isascii() and count.isdigit()):  # git will say so
         return dict(environment)
@@ -41,7 +41,7 @@ def with_git_settings(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def differences(environment: Mapping[str, str]) -> dict[str, str | None]:
-    """What makes that environment of this process's own."""
+    """Return the changes that turn this process's environment into the given one."""
     names = {*environment, *os.environ}
     return {name: environment.get(name) for name in names if environment.get(name) != os.environ.get(name)}
 

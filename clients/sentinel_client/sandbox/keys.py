@@ -28,7 +28,7 @@ class Key(NamedTuple):
         return f"Ctrl-{self.character.upper()}"
 
     def find(self, typed: bytes) -> int | None:
-        """Where it is first pressed."""
+        """Return the offset of its first press in these bytes, under any keyboard protocol."""
         places = [typed.find(ord(self.character) & 0x1F)]
         for pattern in _ENCODED:
             places += [found.start() for found in pattern.finditer(typed) if self._is(found.groupdict())]
@@ -43,7 +43,7 @@ class Key(NamedTuple):
 
 
 def parse_key(text: str | None = None) -> Key | None:
-    """None for "off". Without a text, the variable or else the default."""
+    """Read a key's name, such as "ctrl-g". Returns None for "off". Without a text, $SENTINEL_KEY names it."""
     text = text or os.environ.get(_VARIABLE) or _DEFAULT
     if text.strip().lower() in ("off", "none"):
         return None

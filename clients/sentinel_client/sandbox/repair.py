@@ -17,7 +17,7 @@ def journal_of(folder: Path) -> Path:
 
 
 def repair(folder: Path) -> None:
-    """`folder` is that of a draft in which nothing runs."""
+    """Take back what the journal of this draft lists. No command may be running in the draft."""
     try:
         words = os.fsdecode(journal_of(folder).read_bytes()).split("\0")[:-1]
     except FileNotFoundError:

@@ -76,7 +76,7 @@ class Screen:
         return text
 
     def leave(self) -> str:
-        """What takes back all that the command has switched on."""
+        """Return the codes that switch off all that the command has switched on."""
         if not self.styled:
             return ""
         parts = []
@@ -90,7 +90,7 @@ class Screen:
         return "".join(parts) + _RESET
 
     def come_back(self) -> str:
-        """What switches it on again after `leave`, and redraws what the command may not redraw itself."""
+        """Return the codes that switch it all on again, and that redraw what the command may not redraw itself."""
         parts = [*self._kitty_keys[False]]
         if self.alternate:
             parts += ["\x1b[?1049h\x1b[H\x1b[2J", *self._kitty_keys[True]]

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -22,6 +21,10 @@ from sentinel_client.sandbox.view import DESKTOP_VARIABLES, View
 
 SECONDS_FOR_JOBS = 5
 _SECONDS_UNSAID, _SECONDS_BETWEEN_LOOKS = 1, 0.02
+_WAITING = {
+    "joined": "Waiting for what has joined this draft (Ctrl-C ends it): ",
+    "jobs": f"Waiting up to {SECONDS_FOR_JOBS} seconds for background jobs: ",
+}
 
 
 def run(
@@ -34,7 +37,7 @@ def run(
     on_key: Callable[[], None] | None = None,
     key: str | None = None,
 ) -> Ending:
-    """Call it on the main thread. Without `storage` it is `sentinel run`.
+    """Run a command on a draft's storage, or read-only without one, as `sentinel run` does. Use the main thread.
 
     `on_start` is called once the command runs, with a function that shows the person a line without disturbing the
     command. `on_key` is called with the terminal given back, each time that the person presses `key`.
@@ -59,7 +62,7 @@ def run(
             variables = environment.with_git_settings(variables)
             stack.enter_context(control.serving(storage.folder, partial(_answer, sandbox, network, confined)))
             if problem := bubblewrap.supervision_problem():
-                print(f"Warning: {problem}", file=sys.stderr)
+                attendant.say(f"Warning: {problem}")
         with sandbox.connect() as connection, attendant.running(connection, variables):
             if on_start:
                 on_start(attendant.say)
@@ -87,17 +90,26 @@ def _make_sandbox(view: View, command: Command, storage: Storage | None) -> Sand
 
 
 def _end(sandbox: Sandbox, attendant: Attendant, seconds: float) -> wire.Message:
-    """Give background jobs some time, and then end them. Returns their names, and what they were writing."""
-    began, said = time.monotonic(), False
+    """Wait for the commands that have joined, give background jobs some seconds more, and then end the sandbox.
+
+    Returns the names of the processes that were still running, and what they were writing.
+    """
+    began = jobs_began = time.monotonic()
+    said = set()
     with suppress(ConnectionError):
-        while (waited := time.monotonic() - began) < seconds and not attendant.out_of_time:
-            if not (names := sandbox.ask("jobs")["names"]):
-                break
-            if waited > _SECONDS_UNSAID and not said:
-                attendant.say(f"Waiting up to {seconds} seconds for background jobs: {listed(names, 3, escape)}")
-                said = True
+        while True:
+            unless = []
+            if not attendant.out_of_time:
+                unless = ["joined", "jobs"] if time.monotonic() - jobs_began < seconds else ["joined"]
+            reply = sandbox.ask("end", unless=unless)
+            if not (awaited := reply.get("awaited")):
+                return reply
+            if awaited == "joined":
+                jobs_began = time.monotonic()
+            if time.monotonic() - began > _SECONDS_UNSAID and awaited not in said:
+                said.add(awaited)
+                attendant.say(_WAITING[awaited] + listed(reply["names"], 3, escape))
             attendant.pause(_SECONDS_BETWEEN_LOOKS)
-        return sandbox.ask("end")
     attendant.code = attendant.code or 1
     attendant.say("Error: the sandbox was killed.")
     return {"names": [], "writing": []}
@@ -106,6 +118,7 @@ def _end(sandbox: Sandbox, attendant: Attendant, seconds: float) -> wire.Message
 def _answer(
     sandbox: Sandbox, network: Network, variables: dict[str, str], request: wire.Message
 ) -> tuple[wire.Message, socket.socket | None]:
+    """Answer a request on the draft's control socket."""
     match request["ask"]:
         case "supervisor":
             changes = dict.fromkeys(DESKTOP_VARIABLES) | environment.differences(variables)

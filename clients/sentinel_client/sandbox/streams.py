@@ -35,7 +35,7 @@ _SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
 
 
 def named_descriptors(argv: Iterable[str]) -> list[int]:
-    """Those that `<(…)` and `>(…)` have named. A file that is open for writing is not among them."""
+    """Find the descriptors that `<(…)` and `>(…)` have named. A file that is open for writing does not count."""
     numbers = []
     for number in {int(found[1]) for word in argv if (found := _NAMED_DESCRIPTOR.search(word))}:
         with suppress(OSError):
@@ -43,6 +43,13 @@ def named_descriptors(argv: Iterable[str]) -> list[int]:
             if number > STDERR and os.get_inheritable(number) and (is_input or _is_output_pipe(number)):
                 numbers.append(number)
     return numbers
+
+
+def say(text: str) -> None:
+    """Print a line on standard error. If that was closed, a plain `print` would use standard output."""
+    if sys.stderr:
+        with suppress(OSError):
+            print(text, file=sys.stderr, flush=True)
 
 
 class Tail:
@@ -99,8 +106,7 @@ class Streams:
                 code = code or 128 + signal.SIGPIPE
             else:
                 code = 1
-                with suppress(OSError):
-                    print(f"Error: {_NAMES.get(number, f'descriptor {number}')}: {error.strerror}", file=sys.stderr)
+                say(f"Error: {_NAMES.get(number, f'descriptor {number}')}: {error.strerror}")
         return code
 
     def _pipe(self) -> tuple[int, int]:
@@ -152,7 +158,7 @@ class Streams:
             self._add_thread(source, self._feed_file, ours)
 
     def _feed_file(self, source: int, pipe: int) -> None:
-        """The file's position is always at the end of what has gone into the pipe."""
+        """Copy a file into the pipe, and keep the file's position at the end of what has gone in."""
         os.set_blocking(pipe, False)
         while wait(pipe, select.POLLOUT, self._stopped):
             if not (chunk := os.pread(source, _CHUNK, os.lseek(source, 0, os.SEEK_CUR))):
@@ -178,14 +184,14 @@ class Streams:
                 return
 
     def _wait_until_read(self, pipe: int) -> int:
-        """Returns how much is left in it, if the command has closed it or has ended."""
+        """Wait until the pipe is empty, or the command has closed it or ended. Returns how much is left in it."""
         while wait(pipe, select.POLLOUT, self._stopped) == select.POLLOUT and _unread(pipe):
             select.select([self._stopped], [], [], 0.001)  # the command has made the pipe larger
         return _unread(pipe)
 
 
 def _show_next(source: int, mode: int, pipe: int) -> int:
-    """Copy a page into the pipe. Only a device loses it by that."""
+    """Copy the next page into the pipe. It also stays in the source, unless that is a device."""
     if stat.S_ISFIFO(mode):
         return kernel.checked(kernel.libc.tee(source, pipe, ctypes.c_size_t(_PAGE), os.SPLICE_F_NONBLOCK))
     if stat.S_ISSOCK(mode):
@@ -195,7 +201,7 @@ def _show_next(source: int, mode: int, pipe: int) -> int:
 
 
 def _sealed_copy(source: int) -> int | None:
-    """A file in memory with the same content and position, which nobody can change. None if it cannot be read."""
+    """Copy a file and its position into memory that nobody can change. Returns None if it cannot be read."""
     copy = os.memfd_create("input", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
     size = 0
     try:
@@ -235,7 +241,7 @@ def _unread(pipe: int) -> int:
 
 
 def _as_text(said: Iterator[bytes]) -> Iterator[bytes]:
-    """Control codes could make a terminal answer into its own input, or set the clipboard."""
+    """Escape control codes, which could make a terminal answer into its own input or set the clipboard."""
     for text in codecs.iterdecode(said, "utf-8", "surrogateescape"):
         yield re.sub("[^\n\t]+", lambda run: escape(run[0]), text).encode()
 
@@ -250,7 +256,7 @@ def wait(descriptor: int, event: int, stopped: int) -> int:
 
 
 def chunks(source: int, stopped: int) -> Iterator[bytes]:
-    """Until its end. Once `stopped` is readable, only what waits in it: a background job may keep it open."""
+    """Read a stream to its end. Once `stopped` is readable, read only what waits: a job may keep the stream open."""
     while wait(source, select.POLLIN, stopped):
         if not (chunk := os.read(source, _CHUNK)):
             return

@@ -53,6 +53,7 @@ class PrivateTerminal:
 
     @classmethod
     def if_wanted(cls, tail: streams.Tail) -> "PrivateTerminal | None":
+        """Make one if any standard stream is a terminal."""
         display = next((each for each in (STDOUT, STDERR) if os.isatty(each)), STDIN if is_ours(STDIN) else None)
         return None if display is None else cls(display, tail)
 
@@ -124,9 +125,9 @@ class PrivateTerminal:
                 self._drawing.release()
 
     def copy_keys_until(self, descriptor: int, key: Key | None, seconds: float | None = None) -> bool:
-        """Until the descriptor is readable, or the time is up. Returns True at once if the key is pressed."""
+        """Copy keys until the descriptor is readable or the time is up. Returns True at once if the key is pressed."""
         while self._shares_keys:
-            if key or self._wants_keys():
+            if (key and seconds is None) or self._wants_keys():
                 self._shares_keys = False
                 self._take()
             elif select.select([descriptor], [], [], seconds or _SECONDS_BETWEEN_LOOKS)[0] or seconds is not None:

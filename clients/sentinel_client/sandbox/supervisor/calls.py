@@ -1,6 +1,6 @@
-"""Receiving the system calls that the kernel holds for the supervisor, and reading their arguments.
+"""Receiving the system calls that the kernel intercepts for the supervisor, and reading their arguments.
 
-seccomp_unotify(2) describes the mechanism. A held call normally goes on unchanged once the supervisor has answered, so
+seccomp_unotify(2) describes the mechanism. A call normally goes on unchanged once the supervisor has answered, so
 the kernel still checks it against the caller's own rights.
 """
 
@@ -100,7 +100,7 @@ SIGNATURES = _signatures()
 
 
 def call_filter() -> bytes | None:
-    """None if calls cannot be held here."""
+    """Compile the filter that intercepts the calls. Returns None if that cannot work here."""
     if problem():
         return None
     assert kernel.MACHINE
@@ -109,26 +109,26 @@ def call_filter() -> bytes | None:
 
 
 def _rule(signature: Signature) -> list[Instruction]:
-    hold, allow = (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)
+    notify, allow = (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)
     if signature.kind == "open" and "f" in signature.arguments:  # only to write to a file that may exist
         flags = kernel.load_argument(signature.arguments.index("f"))
-        return [flags, (IF_ANY_BIT, 2, 0, os.O_EXCL), (IF_ANY_BIT, 0, 1, os.O_ACCMODE | os.O_TRUNC), hold, allow]
+        return [flags, (IF_ANY_BIT, 2, 0, os.O_EXCL), (IF_ANY_BIT, 0, 1, os.O_ACCMODE | os.O_TRUNC), notify, allow]
     if signature.kind == "sigaction":  # only to set the action for one of those signals
         count = len(_ROUTINE_SIGNALS)
         signals = [(IF_EQUAL, count - index, 0, number) for index, number in enumerate(_ROUTINE_SIGNALS)]
-        action = [kernel.load_argument(1), (IF_EQUAL, 1, 0, 0), hold, allow]
+        action = [kernel.load_argument(1), (IF_EQUAL, 1, 0, 0), notify, allow]
         return [kernel.load_argument(0), *signals, allow, *action]
     if signature.kind == "chown":  # only to another owner or group
         rule = []
         for letter, own in (("u", os.geteuid()), ("g", os.getegid())):
             value = kernel.load_argument(signature.arguments.index(letter))
-            rule += [value, (IF_EQUAL, 2, 0, own), (IF_EQUAL, 1, 0, UNCHANGED_ID), hold]
+            rule += [value, (IF_EQUAL, 2, 0, own), (IF_EQUAL, 1, 0, UNCHANGED_ID), notify]
         return [*rule, allow]
-    return [hold]
+    return [notify]
 
 
 def problem() -> str | None:
-    """Why calls cannot be held here, if that is so."""
+    """If calls cannot be intercepted here, say why."""
     if not (SIGNATURES and kernel.MACHINE):
         return f"Sentinel does not know the system calls of {os.uname().machine}"
     if kernel.status_of(os.getpid()).get("Seccomp_filters") == "0":
@@ -149,7 +149,7 @@ class Refusal(Exception):
 
     def __init__(self, number: int, text: str = "", *, if_failed: bool = False) -> None:
         self.number, self.text = number, text
-        self.if_failed = if_failed  # many programs expect this error, so it matters only if the command fails
+        self.if_failed = if_failed  # many programs expect this error, so it matters only if one fails or complains
 
 
 class Done(Exception):
@@ -173,7 +173,7 @@ class Place(NamedTuple):
 
     @property
     def short_path(self) -> str:
-        """For the functions that take no descriptor."""
+        """A path through /proc, for the functions that take no descriptor."""
         return f"/proc/self/fd/{self.folder}/{self.name}"
 
     def path(self) -> str:
@@ -196,14 +196,14 @@ class _Memory:
         self._vectors = ctypes.addressof(self._here), 1, ctypes.addressof(self._there), 1, 0
 
     def read(self, pid: int, address: int) -> "ctypes.Array[ctypes.c_char]":
-        """As much as is mapped there, up to the longest path."""
+        """Read as much as is mapped at that address, up to the length of the longest path."""
         self._there[0] = address
         kernel.checked(self._read(pid, *self._vectors))
         return self._buffer
 
 
 class Call:
-    """A call that is held. `arguments` has them by their letters."""
+    """An intercepted call that waits for its answer. `arguments` is keyed by the letters of its signature."""
 
     def __init__(self, listener: int, memory: _Memory, notice: bytes) -> None:
         self._listener, self._memory = listener, memory
@@ -215,7 +215,7 @@ class Call:
         self.descriptor: int | None = None  # set by `subject`, if the caller names the file by a descriptor
 
     def require_valid(self) -> None:
-        """If the caller was killed meanwhile, what was read may have come from another process with its id."""
+        """Raise if the caller was killed. What was read may then have come from another process with its id."""
         fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self.key))
 
     def read(self, letter: str, layout: str) -> tuple[int, ...]:
@@ -223,7 +223,7 @@ class Call:
 
     @property
     def follows_links(self) -> bool:
-        """Ask `subject` first."""
+        """Whether the call follows a link at the end of its path. Call `subject` first."""
         if self.descriptor is not None:
             return True
         return "l" not in self.arguments and not self.arguments.get("a", 0) & _AT_SYMLINK_NOFOLLOW
@@ -263,7 +263,7 @@ class Call:
         return f"{reached}/{path}"
 
     def place(self, path: str, *, follow: bool = False) -> Place:
-        """With `follow`, the place of what the path leads to."""
+        """Open the folder of a path. With `follow`, a link at its end is resolved first."""
         if follow:
             self.opened.append(os.open(path, os.O_PATH))
             path = kernel.path_of(self.opened[-1])
@@ -307,11 +307,11 @@ def serve(listener: int, handle: Callable[[Call], None], tell: Callable[[wire.Me
             error, flags = -refusal.number, 0
             if refusal.text and refusal.text not in told:
                 told.add(refusal.text)
-                tell({"note": refusal.text, "if_failed": refusal.if_failed})
+                tell({"note": refusal.text, "if_failed": refusal.if_failed, "error": os.strerror(refusal.number)})
         except Exception:  # most often a path that does not exist; the kernel gives the caller the right error
             pass
         wire.close_all(call.opened)
-        try:  # noqa: SIM105 - every held call comes through here, and suppress() is slower
+        try:  # noqa: SIM105 - every call comes through here, and suppress() is slower
             fcntl.ioctl(listener, _SEND, _ANSWER.pack(call.key, 0, error, flags))
         except OSError:
             pass

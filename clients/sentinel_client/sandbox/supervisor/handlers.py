@@ -1,4 +1,4 @@
-"""What the supervisor does before each held call goes on: it makes up for the overlay, and writes the log.
+"""What the supervisor does before an intercepted call goes on: it makes up for the overlay, and writes the log.
 
 A record of the log is three words, each ended by a zero byte. Paths are absolute and resolved.
 
@@ -79,7 +79,7 @@ class Handlers:
                 call.reopen_descriptor(place)
 
     def _change(self, call: Call) -> None:
-        """Before a change of mode, xattrs or times."""
+        """Prepare a file for a change of its mode, xattrs or times."""
         path = call.subject()
         info = os.stat(path, follow_symlinks=call.follows_links)
         if _is_unusual(info) and not stat.S_ISDIR(info.st_mode) and _may_change(path, info):
@@ -97,7 +97,7 @@ class Handlers:
                 self._log("touch", place.path(), "")
 
     def _chown(self, call: Call) -> None:
-        """The sandbox knows one group. The kernel answers EINVAL for any other, which `cp -a` ignores."""
+        """Refuse another group with its cause. The kernel would answer EINVAL, which `cp -a` ignores."""
         owner = call.arguments["u"] & UNCHANGED_ID
         retries = self._copying_another_owner == call.pid
         self._copying_another_owner = 0
@@ -211,7 +211,7 @@ class Handlers:
 
 
 def _is_unusual(info: os.stat_result) -> bool:
-    """False for nearly every file, for which a plain copy-up is right."""
+    """Whether a plain copy-up may be wrong for this file. For nearly every file it is right."""
     return info.st_nlink > 1 or info.st_uid != _UID or info.st_gid != _GID or NOBODY in (_UID, _GID)
 
 
@@ -241,7 +241,7 @@ def _on_one_mount(first: Place, second: Place) -> bool:
 def _would_succeed(
     source: Place, moved: os.stat_result, destination: Place, replaced: os.stat_result | None, flags: int
 ) -> bool:
-    """The checks of rename(2). A rename that fails must change nothing, and must not be in the log."""
+    """Make the checks of rename(2). A rename that fails must change nothing, and must not be in the log."""
     if source.name in _NO_ENTRY or destination.name in _NO_ENTRY or not _can_write_in(source):
         return False
     if destination.folder != source.folder and not _can_write_in(destination):
@@ -266,7 +266,7 @@ def _would_succeed(
 
 
 def _require_unused(folder: str) -> None:
-    """A process would stay behind in the old folder, and find it empty."""
+    """Refuse to move a folder that a process is in. It would stay behind in the old one, and find that empty."""
     if folder and (user := processes.user_of(folder)):
         raise Refusal(
             errno.EBUSY, f"{folder} could not be renamed in the draft, because {user.name} is in it. {_USE_A_COPY}"

@@ -91,7 +91,7 @@ def keyring_filter() -> bytes:
 
 
 def leave_session_keyring() -> None:
-    """The kernel also uses that keyring without being asked, as for a login to a file server."""
+    """Join a new, empty session keyring. The kernel also uses that unasked, as for a login to a file server."""
     try:
         if MACHINE:
             system_call(MACHINE.add_key + 2, _JOIN_SESSION_KEYRING, None)
@@ -115,12 +115,12 @@ def listen(code: bytes) -> int:
 
 
 def forbid_inspection() -> None:
-    """Other processes can then neither trace this one nor open its descriptors through /proc."""
+    """Keep other processes from tracing this one, and from opening its descriptors through /proc."""
     _set(_SET_DUMPABLE, 0)
 
 
 def drop_capabilities() -> None:
-    """With no_new_privs, which bubblewrap sets, not even root gets them back."""
+    """Give up all capabilities. With no_new_privs, which bubblewrap sets, not even root gets them back."""
     checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
 
 
@@ -139,7 +139,7 @@ def path_of(descriptor: int) -> str:
 
 @cache
 def _own_descriptors() -> int:
-    """The folder stays open, because each held rename looks into it twice."""
+    """The folder stays open, because each rename looks into it twice."""
     return os.open("/proc/self/fd", os.O_PATH)
 
 

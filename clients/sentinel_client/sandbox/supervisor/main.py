@@ -5,8 +5,8 @@ Each request comes on a connection of its own, which is passed in through the ch
     start   Start a command. Notes about it and then its exit code come back; signals for it go in.
     hold    Stop all processes until the connection closes. The reply has what they are writing.
     socket  Make a TCP socket in the private network.
-    jobs    Name the processes that run.
-    end     Name them and what they are writing, and exit, which ends them all.
+    end     Name the processes and what they are writing, and exit, which ends them all. `unless` lists what is to be
+            awaited instead: "joined" commands, or background "jobs".
 """
 
 import os
@@ -92,10 +92,8 @@ class Supervisor:
                 case "socket":
                     with socket.socket(request["family"]) as made:
                         wire.send(connection, {}, [made.fileno()])
-                case "jobs":
-                    wire.send(connection, {"names": self._names()})
                 case "end":
-                    self._end(connection)
+                    self._end(connection, request["unless"])
 
     def _run(self, connection: socket.socket, request: wire.Message, descriptors: list[int]) -> None:
         sending = Lock()
@@ -129,8 +127,12 @@ class Supervisor:
             finally:
                 processes.resume(stopped)
 
-    def _end(self, connection: socket.socket) -> NoReturn:
-        with self._holding:
+    def _end(self, connection: socket.socket, unless: list[str]) -> None:
+        with self._holding:  # so that no command joins between the look and the exit
+            names, awaited = self._names(), "joined" if self._leaders else "jobs"
+            if (names or self._leaders) and awaited in unless:
+                wire.send(connection, {"names": names, "awaited": awaited})
+                return
             processes.stop_all(self._serving.locked)
             with self._serving:
                 try:

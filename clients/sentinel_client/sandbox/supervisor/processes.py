@@ -24,7 +24,7 @@ class Process(NamedTuple):
 
 
 def running() -> list[Process]:
-    """All but the supervisor."""
+    """List the live processes, except for the supervisor."""
     found = []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError):
@@ -50,7 +50,7 @@ def _all_threads_are(pid: int, states: str) -> bool:
 
 
 def stop_all(is_serving: Callable[[], bool]) -> list[int]:
-    """Returns those that it stopped, in that order. Parents go first, or a shell would see its child stop.
+    """Stop every process, and return their ids in that order. Parents go first, or a shell would see its child stop.
 
     While `is_serving` holds, a process waits for the supervisor itself, and that time does not count.
     """
@@ -115,7 +115,7 @@ def user_of(folder: str) -> Process | None:
 
 
 def _descriptors_of(pid: int) -> Iterator[int]:
-    """Duplicates, each of which is open until the next is given."""
+    """Yield duplicates of a process's descriptors. Each stays open until the next is yielded."""
     try:
         numbers = os.listdir(f"/proc/{pid}/fdinfo")
     except OSError:

@@ -1,8 +1,8 @@
-"""Keeping a signal from making a held call fail with EINTR.
+"""Keeping a signal from making an intercepted call fail with EINTR.
 
 Until the supervisor has received a call, a signal interrupts it, and the kernel starts it again only if the handler has
 SA_RESTART. No program expects that of a rename. So a thread that sets a handler without that flag is traced until its
-next exec, and when a signal meets it in a held call, the call is marked as one to restart. This needs x86-64.
+next exec, and when a signal meets it in such a call, the call is marked as one to restart. This needs x86-64.
 """
 
 import ctypes
@@ -67,11 +67,11 @@ class Restarter:
             elif event:
                 _ptrace(_CONTINUE, thread, 0, 0)
             else:
-                self._restart_held_call(thread)
+                self._restart_call(thread)
                 _ptrace(_CONTINUE, thread, 0, number)
         return False
 
-    def _restart_held_call(self, thread: int) -> None:
+    def _restart_call(self, thread: int) -> None:
         signature = SIGNATURES.get(_register(thread, _CALL_NUMBER))
         if not signature or _register(thread, _RESULT) != _RESTART_IF_WANTED:
             return

@@ -46,13 +46,16 @@ def start(request: wire.Message, descriptors: list[int], call_filter: bytes | No
 
 
 def exit_code(status: int) -> int:
-    """As a shell gives it."""
+    """Turn a status from waitpid into the exit code that a shell would give."""
     code = os.waitstatus_to_exitcode(status)
     return code if code >= 0 else 128 - code
 
 
 def _lead_session(terminal: int | None) -> None:
-    """Returns in a child. If the command led the session itself, its end would hang up on its background jobs."""
+    """Lead a new session, and return in a child that is to become the command.
+
+    If the command led the session itself, its end would hang up on its background jobs.
+    """
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     os.setsid()
     if terminal is not None:
@@ -112,7 +115,7 @@ def _become(
 
 
 def _execute(argv: list[str], variables: dict[str, str]) -> NoReturn:
-    """As a shell does: a folder on PATH that cannot be searched is passed over, and a script needs no #! line."""
+    """Run it as a shell does: pass over a folder on PATH that cannot be searched, and run a script without #!."""
     folders = os.get_exec_path(variables)
     if "/" not in argv[0] and not any(os.path.isfile(os.path.join(folder, argv[0])) for folder in folders):
         raise FileNotFoundError(errno.ENOENT, "command not found")
