@@ -1,6 +1,7 @@
 """The reference pages name all that is public."""
 
 import re
+from inspect import getmodule
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -18,8 +19,9 @@ def words_in_code(page):
 
 def test_the_protocol():
     methods = re.findall(r'"(\w+\.\w+)": self', (TOP / "sentinel/daemon/methods.py").read_text())
-    shapes = [each for module in (actions, messages, params, plan) for each in vars(module).values()]
-    shapes = [each for each in shapes if isinstance(each, type) and each.__module__.startswith("sentinel.")]
+    shapes = [plan.Plan]  # for a draft's report, the page refers to the source
+    for module in (actions, messages, params):
+        shapes += [each for each in vars(module).values() if isinstance(each, type) and getmodule(each) is module]
     fields = {name for each in shapes if hasattr(each, "__total__") for name in each.__annotations__}
     models = [each for each in shapes if issubclass(each, BaseModel)]
     fields |= {name for each in models for name in each.model_fields}
