@@ -11,6 +11,7 @@ from sentinel.protocol.errors import SentinelError
 from sentinel_client.sandbox import abstract_sockets
 from tests.drafts.support import GIT, actions, attempt, command, proposed, trying
 from tests.sandbox.support import confined, needs_sandbox, session, started
+from tests.support.instance import eventually
 from tests.support.trees import plant, read
 
 pytestmark = needs_sandbox
@@ -46,6 +47,11 @@ def test_a_failure_names_the_remedy_which_shows_only_what_it_names(home):
     plant(home.home, {".ssh/id": "key", ".ssh/config": "hosts"})
     assert "~/.ssh. --read" in attempt(home, "tar cf /dev/zero ~/.ssh").stderr
     assert "--read" not in attempt(home, "false .sshd").stderr
+    (home.files / "disk").symlink_to("../.ssh")
+    plant(home.files, {"backup.sh": "cat ~/.ssh/id", "install.sh": "touch /usr/tool"})
+    assert "~/.ssh. --read" in attempt(home, "ls disk/ 2>/dev/null").stderr
+    assert "~/.ssh. --read" in attempt(home, "sh backup.sh").stderr
+    assert "--in FOLDER" in attempt(home, "sh install.sh").stderr
     script = succeeding("cat ~/.ssh/config", "cat ~/.ssh/id", "ls ~/.ssh", "echo >~/.ssh/config")
     assert attempt(home, script, "--read", home.home / ".ssh/config").stdout == "cat ~/.ssh/config\n"
     assert attempt(home, script, "--read", home.home / ".ssh").stdout.count("\n") == 3
@@ -54,16 +60,23 @@ def test_a_failure_names_the_remedy_which_shows_only_what_it_names(home):
 def test_a_store_that_is_named_is_drafted(home):
     plant(home.home, {".ssh/config": "hosts\n"})
     home.commit(proposed(home, "echo more >>~/.ssh/config", "--in", home.home / ".ssh"))
-    assert read(home.home / ".ssh") == {"config": "hosts\nmore\n"}
+    home.commit(proposed(home, "echo last >>.ssh/config", "--in", ".ssh", cwd=home.home))
+    assert read(home.home / ".ssh") == {"config": "hosts\nmore\nlast\n"}
 
 
 @pytest.mark.parametrize("way", [["try"], ["run", "--claw", "tidy"]], ids=["try", "run"])
 def test_stores_are_hidden_wherever_they_have_moved(home, way):
-    hidden = ["one", "two", "docker/config.json", "sync/key", "sync/aws/keys", ".zsh_history", "files/alias"]
-    shown = [".npmrc", "docker/other", "sync/other"]
+    hidden = ["one", "two", "docker/config.json", "sync/key", "sync/aws/keys", ".zsh_history", "sync/profile/logins"]
+    hidden += ["files/alias"]
+    shown = [".npmrc", "docker/other", "sync/other", "sync/python"]
     plant(home.home, dict.fromkeys([*hidden[:-1], *shown, ".netrc", ".ssh/config"], "text"))
     (home.home / ".ssh/id").symlink_to("../sync/key")
     (home.home / ".aws").symlink_to("sync/aws")
+    (home.home / ".mozilla").mkdir()
+    (home.home / ".mozilla/firefox").symlink_to("../sync/profile")
+    (home.home / "sync/python").unlink()
+    shutil.copy("/bin/true", home.home / "sync/python")
+    (home.home / "sync/aws/python").symlink_to("../python")
     os.link(home.home / ".netrc", home.files / "alias")
     env = home.env | {"KUBECONFIG": f"{home.home}/one:{home.home}/two", "DOCKER_CONFIG": f"{home.home}/docker"}
     env |= {"HISTFILE": os.devnull, "GNUPGHOME": str(home.home)}
@@ -110,6 +123,31 @@ def test_what_you_hide_in_the_drafted_folder_stays_as_it_is(home, options):
     (proposal_id,) = ran.stdout.split()
     home.commit(home.claw("proposal.get", id=proposal_id))
     assert read(home.files) == tree | {"a": "2\n"}
+
+
+def test_patterns_apply_in_the_whole_home_unless_they_name_a_place(home):
+    hidden = ["other/deep/.env", "files/in/.env", "notes/a/b/x.gpg", "tax/2030.pdf", "files/a.key"]
+    shown = ["other/x.gpg", "tax/old/2020.pdf", "other/a.key"]
+    plant(home.home, dict.fromkeys([*hidden, *shown], "text"))
+    (home.home / "other/.env").symlink_to(os.devnull)
+    home.configure('hide = [".env", "~/notes/**/*.gpg", "~/tax/*.pdf"]')
+    assert attempt(home, "cd\n" + reading(*hidden, *shown), "--hide", "*.key").stdout.split()[1::2] == shown
+    script = succeeding("cat in/.env", "echo >in/.env")
+    assert attempt(home, script, "--read", "in/.env").stdout == "cat in/.env\n"
+
+
+def test_a_folder_that_you_make_later_shows_under_run_without_its_store(home):
+    with session(home, options=["--read", home.home]) as inside:
+        assert inside("os.listdir('../.docker')") == "ENOENT"
+        plant(home.home, {".docker/config.json": "secret", ".docker/other": "text"})
+        eventually(lambda: inside("os.listdir('../.docker')") == "['other']")
+        assert inside("open('../.docker/config.json')") == "ENOENT"
+
+
+def test_a_store_that_does_not_exist_can_be_made(home):
+    proposal = proposed(home, "mkdir ~/.docker; echo {} >~/.docker/config.json")
+    home.commit(proposal)
+    assert read(home.home / ".docker") == {"config.json": "{}\n"}
 
 
 def test_a_folder_cannot_be_both_drafted_and_hidden(home):

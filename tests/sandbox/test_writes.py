@@ -10,6 +10,8 @@ import pytest
 
 from sentinel.protocol import encryption
 from sentinel.protocol.mounts import Mount
+from sentinel_client.sandbox import layout
+from sentinel_client.sandbox.setup import Command
 from tests.drafts.support import actions, attempt, draft, proposed, queued, trying
 from tests.sandbox.support import needs_sandbox, started
 from tests.sandbox.test_hidden import home  # noqa: F401
@@ -18,6 +20,7 @@ from tests.support.trees import plant, read
 
 pytestmark = needs_sandbox
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+OTHER_GROUP = 4321 if os.geteuid() == 0 else max(set(os.getgroups()) - {os.getegid()}, default=None)
 
 
 @pytest.fixture(name="user")
@@ -65,12 +68,14 @@ def test_a_claws_draft_goes_on_at_the_top_of_the_home(user):
 
 def test_runs_of_a_claw_share_its_files_and_each_sees_yours_as_they_are_now(user):
     plant(user.home, {".settings": "old\n"})
-    script = "cat ~/.settings; exec 3<~/top; echo first >>~/.notes; echo ready; read go; cat ~/.notes"
+    script = "cat ~/.settings; exec 3<~/top 4<~/.settings; echo first >>~/.notes; echo ready; read go; cat ~/.notes"
     with started(user, trying(script, "--claw", "agent", "--no-wait")) as first:
         assert [first.stdout.readline() for _ in range(2)] == ["old\n", "ready\n"]
         user.run("sed", "-i", "s/.*/new/", user.home / ".settings", user.home / "top", check=True)
-        second = attempt(user, "cat ~/.settings ~/top; echo second >>~/.notes; echo 1 >~/made", "--claw", "agent")
-        assert second.stdout.split()[:2] == ["new", "new"]
+        plant(user.home, {".config/tool": "new\n", ".config/gh/hosts.yml": "secret\n"})
+        reads = "cat ~/.settings ~/top ~/.config/tool; cat ~/.config/gh/hosts.yml || echo hidden"
+        second = attempt(user, f"{reads}; echo second >>~/.notes; echo 1 >~/made", "--claw", "agent")
+        assert second.stdout.split()[:4] == ["new", "new", "new", "hidden"]
         assert changes(user, queued(user, second)) == ["create ~/made"]
         assert first.communicate("go\n")[0] == "first\nsecond\n"
     assert attempt(user, "test -e ~/made", "--claw", "agent").returncode == 1
@@ -95,6 +100,34 @@ def test_acls_survive_the_copy_up(user, folder):
         assert user.run("sh", "-ec", f"cd {folder}; {show}").stdout == native
     finally:
         user.run("setfacl", "-k", user.home)
+
+
+@pytest.mark.skipif(OTHER_GROUP is None, reason="needs a second group")
+def test_folders_of_your_other_group_can_be_written_in(user, scratch):
+    folders = [user.home / "Documents/team", user.home / "Documents/team/inner", scratch / "team"]
+    for folder in folders:
+        folder.mkdir()
+        os.chown(folder, -1, OTHER_GROUP)
+        folder.chmod(0o2770)
+    plant(user.files, {"script": "echo 1 >~/Documents/team/inner/new"})
+    user.commit(proposed(user, f"sh script; echo 1 >{scratch}/team/new"))
+    assert [(folder / "new").stat().st_gid for folder in folders[1:]] == [OTHER_GROUP] * 2
+
+
+def test_a_kept_draft_has_no_folder_that_a_backup_cannot_read(user):
+    assert attempt(user, "echo 1 >a; echo 1 >~/.login", "--claw", "agent", "--draft", "w").returncode == 0
+    assert user.run("find", user.places.private, "!", "-type", "c", "!", "-perm", "-u+r").stdout == ""
+
+
+def test_an_encrypted_folder_in_the_home_is_read_only(user, monkeypatch):
+    plant(user.home, {"Private/": None})
+    monkeypatch.setenv("HOME", str(user.home))
+    monkeypatch.chdir(user.files)
+    monkeypatch.setattr(layout, "is_encrypted", lambda path: path.is_relative_to(user.home / "Private"))
+    confinement = user.approver("claw.confine", claw_id="sh")
+    parts = layout.Layout(user.places, confinement, Command(["sh"], "sh"), [user.files])
+    assert parts.kind_at(user.home / "Private/new") is layout.Kind.READ_ONLY
+    assert parts.kind_at(user.home / "Documents/new") is layout.Kind.DRAFTED
 
 
 @needs_root

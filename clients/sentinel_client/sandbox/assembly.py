@@ -120,7 +120,7 @@ def make_placeholder(copy: Path, name: Path, *, is_folder: bool) -> list[Path]:
             if is_folder or path != copy / name:
                 path.mkdir(0o700)
             else:
-                path.touch(0)
+                path.touch(0o600)
             made.append(path)
         elif path.is_symlink() or not path.is_dir():
             break

@@ -1,52 +1,106 @@
-"""Finding what is to be hidden besides the known stores: `--hide`, the patterns of the settings, and hard links."""
+"""Finding what is to be hidden: the known stores, `--hide`, the patterns of the settings, and hard links to those.
+
+A pattern that starts with `/` or `~/` names its own place. Any other applies at any depth: `*.pem` hides
+`~/work/site/key.pem`. Patterns are matched when the command starts.
+"""
 
 import os
 import re
 import stat
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
+
+from sentinel_client.sandbox import secrets
 
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def named_by_option(words: Sequence[str]) -> set[Path]:
-    """Resolved, whether they exist or not."""
+class Search(NamedTuple):
+    """What to look for, and where."""
+
+    hide: tuple[str, ...]  # the words of --hide
+    patterns: tuple[str, ...]  # from the settings
+    agents: tuple[str, ...]  # whose logins are not hidden
+    named: frozenset[Path]  # the drafted folders, roots and --read paths
+    others: frozenset[Path]  # further folders that are shown, in which the patterns apply too
+    skip: frozenset[Path]  # folders that must not be entered
+
+
+class Private(NamedTuple):
+    """Resolved paths, of which some may not exist yet."""
+
+    stores: frozenset[Path]
+    histories: frozenset[Path]
+    chosen: frozenset[Path]  # by --hide and the settings
+
+
+@lru_cache(maxsize=1)  # a draft asks before it copies anything, and its sandbox must hide the very same
+def find(search: Search) -> Private:
+    wildcards = [word for word in search.hide if _WILDCARD.search(word) and not os.path.lexists(word)]
+    matches = _matching([*search.patterns, *wildcards], search.named | search.others, search.skip)
+    return Private(
+        frozenset(secrets.stores(search.agents, search.named)),
+        frozenset(secrets.histories()),
+        frozenset(resolved(search.hide) | matches),
+    )
+
+
+def resolved(words: Iterable[str]) -> set[Path]:
     return {Path(os.path.realpath(os.path.expanduser(word))) for word in words}
 
 
-def matching(patterns: Sequence[str], folders: Collection[Path], skip: Collection[Path]) -> set[Path]:
-    """What the patterns match now, resolved.
+def matcher(patterns: Collection[str]) -> Callable[[str], bool]:
+    """A test of whether a resolved path matches one of the patterns. It does not look at the disk."""
+    if not patterns:
+        return lambda _: False
+    from wcmatch import glob
 
-    One that starts with `/` or `~/` names its own place. Any other is looked for at any depth in `folders`, and at the
-    top of the home. A pattern without wildcards also names what does not exist yet. Folders in `skip` are not entered.
-    """
+    absolute = []
+    for place, rest in map(_split, patterns):
+        start = "/**" if place is None else glob.escape(place.rstrip("/"))
+        absolute.append(f"{start}/{rest}" if rest else start)
+    expression = re.compile("|".join(glob.translate(absolute, flags=glob.GLOBSTAR | glob.DOTGLOB)[0]))
+    return lambda path: bool(expression.match(path))
+
+
+def _split(pattern: str) -> tuple[str | None, str]:
+    """The resolved place at which a pattern starts, if it names one, and the rest of it."""
+    names = os.path.normpath(pattern).removesuffix("/**").split("/")
+    if names[0] not in ("", "~"):
+        return None, "/".join(names)
+    plain = next((at for at, name in enumerate(names) if _WILDCARD.search(name)), len(names))
+    return os.path.realpath(os.path.expanduser("/".join(names[:plain]) or "/")), "/".join(names[plain:])
+
+
+def _matching(patterns: Collection[str], folders: Collection[Path], skip: Collection[Path]) -> set[Path]:
+    """What the patterns match now. One without wildcards also names what is yet to come at the top of a folder."""
     if not patterns:
         return set()
     from wcmatch import glob
 
-    flags = glob.GLOBSTAR | glob.DOTGLOB
-    found, anywhere = list[str](), list[str]()
-    for pattern in (os.path.normpath(each).removesuffix("/**") for each in patterns):
-        if pattern.partition("/")[0] in ("", "~"):
-            starts = [""]
+    found, tops = list[str](), set[Path]()
+    for place, rest in map(_split, patterns):
+        if place is None:
+            tops.update(folders)
+            if not _WILDCARD.search(rest):
+                found += [f"{folder}/{rest}" for folder in folders]
+        elif not rest:
+            found.append(place)
+        elif "**" in rest:
+            tops.add(Path(place))
         else:
-            starts = [f"{folder}/" for folder in (*folders, Path.home())]
-            anywhere.append(f"/**/{pattern}")
-        if not _WILDCARD.search(pattern):
-            found += [os.path.expanduser(start + pattern) for start in starts]
-        elif starts == [""]:
-            found += glob.glob(pattern, flags=flags | glob.GLOBTILDE)
-        else:
-            found += glob.glob(glob.escape(starts[-1]) + pattern.removeprefix("**/"), flags=glob.DOTGLOB)
-    if anywhere:
-        expression = re.compile("|".join(glob.translate(anywhere, flags=flags)[0]))
-        found += _search(folders, skip, lambda entry: bool(expression.match(entry.path)))
-    return {Path(os.path.realpath(path)) for path in found}
+            found += glob.glob(f"{glob.escape(place)}/{rest}", flags=glob.DOTGLOB)
+    matches = matcher(patterns)
+    found += _search(tops, skip, lambda entry: matches(entry.path))
+    home = os.path.realpath(Path.home())
+    return {path for path in resolved(found) if secrets.can_be_hidden(str(path), home)}
 
 
-def other_names(files: Collection[Path], folders: Collection[Path], skip: Collection[Path]) -> set[Path]:
-    """The hard links to these files in `folders`, which are searched only if one of the files has any."""
+def hard_links_to(files: Iterable[Path], folders: Collection[Path], skip: Collection[Path]) -> set[Path]:
+    """All names of these files in `folders`, which are searched only if one of the files has several."""
     devices = {}
     for file in files:
         with suppress(OSError):
@@ -63,22 +117,12 @@ def other_names(files: Collection[Path], folders: Collection[Path], skip: Collec
 def _search(
     tops: Collection[Path], skip: Collection[Path], is_wanted: Callable[[os.DirEntry[str]], bool]
 ) -> Iterator[str]:
-    folders, skipped = list(map(str, tops)), set(map(str, skip))
+    folders = list(map(str, tops))
+    skipped = {*folders, *map(str, skip)}  # one top may lie inside another
     while folders:
         with suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in entries:
                 if is_wanted(entry):
                     yield entry.path
-                elif entry.path not in skipped and entry.is_dir(follow_symlinks=False):
+                elif entry.is_dir(follow_symlinks=False) and entry.path not in skipped:
                     folders.append(entry.path)
-
-
-def mentioned(argv: Sequence[str], paths: Collection[Path]) -> list[Path]:
-    """Those of the paths that a command line spells out: in full, or from the home or the current folder."""
-    line = " ".join(argv)
-    found = []
-    for path in sorted(paths):
-        spellings = {str(path), os.path.relpath(path), os.path.relpath(path, Path.home().resolve())}
-        if any(re.search(rf"(?<![\w.-]){re.escape(each)}(?![\w.-])", line) for each in spellings):
-            found.append(path)
-    return found

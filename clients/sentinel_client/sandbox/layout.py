@@ -15,15 +15,17 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 
 from sentinel.git.folders import git_folders, object_folders, read_text
+from sentinel.protocol.encryption import is_encrypted
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import AREA_NAME, Locations
 from sentinel.protocol.messages import Confinement
 from sentinel.protocol.mounts import Mount, mount_of, mount_table
 from sentinel.protocol.text import show_path
-from sentinel_client.sandbox import hiding, programs, secrets
+from sentinel_client.sandbox import hiding, programs
 from sentinel_client.sandbox.masks import Mask
 from sentinel_client.sandbox.setup import Command
 
@@ -39,7 +41,7 @@ class Kind(Enum):
     READ_ONLY = auto()  # the real file or folder
     DRAFTED = auto()  # the real folder; writes go to the draft's layer
     COPIED = auto()  # the draft's private copy of the real folder
-    LASTING = auto()  # the real folder; writes go to the Claw's own layer
+    CLAWS_OWN = auto()  # the real folder; writes go to the Claw's own layer
     SCRATCH = auto()  # empty and writable, in memory
     TEMPORARY = auto()  # the draft's $TMPDIR
     EMPTY = auto()  # read-only, with nothing but the ways to the parts inside it
@@ -50,7 +52,7 @@ class Kind(Enum):
     SUPPLIED = auto()  # a file or folder of Sentinel's choosing, read-only
 
 
-WRITABLE = (Kind.DRAFTED, Kind.COPIED, Kind.LASTING)
+WRITABLE = (Kind.DRAFTED, Kind.COPIED, Kind.CLAWS_OWN)
 REAL = (Kind.READ_ONLY, *WRITABLE)
 CLOSED = (Kind.CLOSED_FOLDER, Kind.CLOSED_FILE, Kind.WRITE_ONLY)
 
@@ -78,6 +80,8 @@ class Layout:
         self.parts: dict[Path, Kind] = {}
         self.links: dict[Path, str] = {}  # those on the way to a part, with their text
         self.masks: dict[Path, Mask] = {}
+        self.chosen = frozenset[Path]()  # what --hide and the settings hide
+        self.is_drafting = drafted is not None
         self.table = mount_table()
         self.cwd = Path.cwd()
         self.home, self.tmp = self._follow(Path.home()), self._follow(Path("/tmp"))
@@ -95,9 +99,11 @@ class Layout:
         else:
             self._lay_out_drafting(copied, lasting)
         self.remote = self._close_disks()
-        self._hide(self._secrets(confinement, command, own), own)
-        self._show_named(readable)
-        self._show_needed(command, drafting=drafted is not None)
+        if self.is_drafting and not is_encrypted(places.drafts.resolve()):
+            self._protect_encrypted()
+        self._hide(self._private(confinement, command, own), own)
+        self._show_readable(readable)
+        self._show_needed(command)
         self._drop_needless_parts()
         self._keep_work_trees()
         self.supplied = {Path(os.path.realpath(place)): file for place, file in command.files.items()}
@@ -107,17 +113,20 @@ class Layout:
                 self.masks[place] = Mask.FOLDER if source.is_dir() else Mask.FILE
 
     def part_at(self, path: Path) -> Path:
-        return next(each for each in (path, *path.parents) if each in self.parts)
+        return next(each for each in _and_parents(path) if each in self.parts)
 
     def kind_at(self, path: Path) -> Kind:
         part = self.part_at(path)
         kind = self.parts[part]
-        if kind is Kind.LASTING and part == self.home != path and not path.relative_to(part).parts[0].startswith("."):
+        if kind is Kind.CLAWS_OWN and part == self.home != path and not path.relative_to(part).parts[0].startswith("."):
             return Kind.DRAFTED  # only the home's dot-entries are the Claw's own
         return kind
 
     def hidden_paths(self) -> set[Path]:
-        """A hidden folder in which something is shown is replaced by its other entries."""
+        """The paths that the Claw's socket must refuse.
+
+        If something is shown inside a hidden folder, the folder's other entries are listed instead of the folder.
+        """
         shown = {path for path, kind in self.parts.items() if kind in REAL}
         ways = {folder for path in shown for folder in path.parents}
         queue = [*self._hidden, PROC, *(path for path, kind in self.parts.items() if kind in CLOSED)]
@@ -137,7 +146,7 @@ class Layout:
 
     def _follow(self, path: Path) -> Path:
         """Resolve a path, and note each link on the way so that it leads to the same place inside."""
-        for step in (*path.parents, path):
+        for step in reversed(_and_parents(path)):
             if os.path.islink(step):
                 link = Path(os.path.realpath(step.parent), step.name)
                 if link not in self.links:
@@ -163,7 +172,7 @@ class Layout:
         for place in (self.home, self.tmp, self._follow(Path("/var/tmp"))):
             if place != ROOT and place.is_dir():
                 is_own = lasting and place in (self.home, self.tmp) and not within(place, self.folders)
-                self.parts[place] = Kind.LASTING if is_own else Kind.DRAFTED
+                self.parts[place] = Kind.CLAWS_OWN if is_own else Kind.DRAFTED
         for folder in sorted(self.folders):
             if folder in copied:
                 self.parts[folder] = Kind.COPIED
@@ -193,21 +202,41 @@ class Layout:
         self.parts |= dict.fromkeys(remote, Kind.CLOSED_FOLDER)
         return remote
 
-    def _secrets(self, confinement: Confinement, command: Command, own: set[Path]) -> dict[Path, Kind]:
+    def _protect_encrypted(self) -> None:
+        """Make encrypted places read-only, because the draft would keep what is written there in the clear.
+
+        Each writable part, each mount and each folder at the top of the home is checked.
+        """
+        places = {*self.parts, *map(Path, self.table)}
+        with suppress(OSError), os.scandir(self.home) as entries:
+            places.update(Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False))
+        for place in sorted(places):
+            if self.kind_at(place) in (Kind.DRAFTED, Kind.CLAWS_OWN) and is_encrypted(place):
+                self.parts[place] = Kind.READ_ONLY
+
+    def _private(self, confinement: Confinement, command: Command, own: set[Path]) -> dict[Path, Kind]:
         """Each path that is to be hidden, and what stands in for it if it is a file."""
-        asked = hiding.named_by_option(command.hide)
-        if both := asked & self.named:
+        if both := hiding.resolved(command.hide) & self.named:
             raise SentinelError(f"nothing was run: {show_path(str(min(both)))} cannot be both shown and hidden")
-        skip = {*self.remote, self.socket_folder, *KERNEL_FOLDERS}
-        asked |= hiding.matching(confinement["hide"], self.named, skip)
-        for path in asked:
+        search = hiding.Search(
+            hide=tuple(command.hide),
+            patterns=tuple(confinement["hide"]),
+            agents=(command.claw_id, os.path.basename(command.argv[0])),
+            named=frozenset(self.named),
+            others=frozenset([self.home] if self.is_drafting else []),
+            skip=frozenset([*self.remote, self.socket_folder, *KERNEL_FOLDERS]),
+        )
+        private = hiding.find(search)
+        for path in private.chosen:
             if path == ROOT or within(path, KERNEL_FOLDERS):
                 raise SentinelError(f"nothing was run: {show_path(str(path))} cannot be hidden")
-        agents = (command.claw_id, os.path.basename(command.argv[0]))
-        found = dict.fromkeys(secrets.histories(), Kind.WRITE_ONLY)
-        found |= dict.fromkeys(secrets.stores(agents, self.named) | asked, Kind.CLOSED_FILE)
-        files = [path for path in (*found, *own) if path.name != AREA_NAME and not self._is_closed_disk(path)]
-        found |= dict.fromkeys(hiding.other_names(files, self.named, skip).difference(files), Kind.CLOSED_FILE)
+        self.chosen = private.chosen
+        found = dict.fromkeys(private.histories, Kind.WRITE_ONLY)
+        found |= dict.fromkeys(private.stores | private.chosen, Kind.CLOSED_FILE)
+        self._uncovered = self.named.intersection(found)
+        files = [path for path in (*found, *own) if path not in self.named and not self._is_closed_disk(path)]
+        links = hiding.hard_links_to((path for path in files if path.name != AREA_NAME), self.named, search.skip)
+        found |= dict.fromkeys(links.difference(files), Kind.CLOSED_FILE)
         return {path: kind for path, kind in found.items() if path not in self.named}
 
     def _hide(self, private: Mapping[Path, Kind], own: Collection[Path]) -> None:
@@ -240,11 +269,10 @@ class Layout:
                 yield folder / AREA_NAME
 
     def _is_closed_disk(self, path: Path) -> bool:
-        mount = mount_of(str(path), self.table)
-        return _is_remote(mount) and Path(mount.point) in self.remote and self.kind_at(path) not in REAL
+        return bool(self.remote) and within(path, self.remote) and self.kind_at(path) not in REAL
 
     def _every_path_of(self, path: Path) -> Iterator[Path]:
-        """A filesystem may be mounted at several places."""
+        """The path and its other spellings, where its filesystem is mounted at several places."""
         yield path
         holder = mount_of(str(path), self.table)
         for mount in self.table.values():
@@ -255,39 +283,41 @@ class Layout:
                     if mount_of(str(other), self.table) == mount and other not in self.named:
                         yield other
 
-    def _show_named(self, readable: set[Path]) -> None:
+    def _show_readable(self, readable: set[Path]) -> None:
+        """What would be hidden without --read becomes read-only. Anything else stays as writable as it is."""
         for path in sorted(readable):
-            if self.kind_at(path) not in REAL:
+            if self.kind_at(path) not in REAL or (path in self._uncovered and path not in self.folders):
                 self.parts[path] = Kind.READ_ONLY
 
-    def _show_needed(self, command: Command, *, drafting: bool) -> None:
-        """What a command cannot do without shows even on a closed disk, but never in a hidden store."""
+    def _show_needed(self, command: Command) -> None:
+        """Show the programs and repositories that the command needs, even on a closed disk, but not in a store."""
         needed = list(programs.needed_to_run(command.argv[0]))
         self._repositories = {each for folder in (self.cwd, *self.folders) for each in git_folders(folder)}
         for repository in self._repositories:
             if self.kind_at(repository) in REAL:
                 needed += [folder for folder in object_folders(repository) if folder.name == "objects"]
         on_path = []
-        if drafting:
+        if self.is_drafting:
             needed.append(self.cwd)
             on_path = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
         self.optional = set[Path]()  # these are left out if they cannot be mounted
-        for spelling in filter(os.path.exists, (*needed, *on_path)):
+        hidden = {*self._hidden, PROC}
+        for spelling in filter(os.path.exists, dict.fromkeys([*needed, *on_path])):
             path = self._follow(spelling)
-            if self.kind_at(path) not in REAL and not within(path, {*self._hidden, PROC}) and path != DEV:
+            if self.kind_at(path) not in REAL and not within(path, hidden) and path != DEV:
                 self.parts[path] = Kind.READ_ONLY
                 if spelling not in needed:
                     self.optional.add(path)
 
     def _drop_needless_parts(self) -> None:
-        """Fewer mounts start sooner, and a rename works only within one."""
+        """Leave out the parts that change nothing. Fewer mounts start sooner, and a rename works only within one."""
         for path, kind in sorted(self.parts.items())[1:]:
             del self.parts[path]
             above = self.kind_at(path)
             if kind is Kind.DRAFTED:
                 is_needed = above not in (Kind.DRAFTED, Kind.COPIED)
             elif kind is Kind.READ_ONLY:
-                is_needed = above is not Kind.READ_ONLY or within(path, self.masks)
+                is_needed = above is not Kind.READ_ONLY or within(path, self.masks)  # a mask covers the real one
             elif kind in CLOSED or path in self._hidden:
                 is_needed = above in REAL or (self.parts[ROOT] is not Kind.EMPTY and above not in CLOSED)
             else:
@@ -314,7 +344,12 @@ class Layout:
 
 def within(path: Path, folders: Collection[Path]) -> bool:
     """Whether the path is one of the folders, or lies in one."""
-    return any(each in folders for each in (path, *path.parents))
+    return any(each in folders for each in _and_parents(path))
+
+
+@cache  # pathlib is slow, and a layout asks about the same paths many times
+def _and_parents(path: Path) -> tuple[Path, ...]:
+    return path, *path.parents
 
 
 def _is_remote(mount: Mount) -> bool:

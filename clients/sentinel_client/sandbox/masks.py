@@ -1,8 +1,13 @@
 """Hiding names in an overlay.
 
-A mount on a file falls off when the file is replaced, and none can be put on a file that is yet to come. So a hidden
-name gets a whiteout in a lower layer of the overlay, above the real folder. If something is to be mounted there, a
-second layer above that has a blank file or folder. Paths are strings here, because every start handles some hundreds.
+A mount on a file falls off when the file is replaced, and none can be put on a file that is yet to come. So hidden
+names are masked in two lower layers of the overlay, which lie above the real folder:
+
+    front/       a blank file or folder where something is to be mounted
+    whiteouts/   a whiteout for each hidden name
+
+The whiteout for `.docker/config.json` needs a folder `.docker` in its layer. If you have no such folder, the command
+must not see one, so the front layer has a whiteout for it. Paths are strings here, as every start handles hundreds.
 """
 
 import os
@@ -12,6 +17,8 @@ from contextlib import suppress
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
+
+LAYERS = FRONT, WHITEOUTS = "front", "whiteouts"
 
 
 class Mask(Enum):
@@ -30,69 +37,75 @@ def make_blank(path: str | Path, mask: Mask) -> None:
 
 
 class Masks:
-    def __init__(self, masks: Mapping[Path, Mask], mount_points: Collection[str]) -> None:
+    """All the masks of a sandbox, by their absolute paths."""
+
+    def __init__(self, masks: Mapping[Path, Mask]) -> None:
         self._masks = {str(path): mask for path, mask in masks.items()}
         self._in_order = sorted(f"{path}/" for path in self._masks)
-        self._mount_points = mount_points
-        self._exists, self._can_enter = cache(os.path.lexists), cache(_can_enter)
+        self._is_blocked = cache(_is_blocked)
 
     def __contains__(self, path: Path) -> bool:
         return str(path) in self._masks
 
-    def whiteouts(self, top: Path) -> dict[str, str]:
-        """For each mask that an overlay of `top` needs, the name that is hidden.
-
-        That is its own path, or the first folder on the way to it that does not exist.
-        """
+    def inside(self, top: Path, covered: Collection[str]) -> dict[str, Mask]:
+        """The masks that an overlay of `top` needs. It needs none inside a folder that another mount has `covered`."""
         prefix = f"{top}/".replace("//", "/")
         found, outer = {}, "\0"
         for path in self._in_order:
             if path.startswith(prefix) and path != prefix and not path.startswith(outer):
-                outer = path
-                if hidden := self._name_to_hide(path[:-1], len(prefix)):
-                    found[path[:-1]] = hidden
+                outer, name = path, path[:-1]
+                if not any(each in covered or self._is_blocked(each) for each in folders_between(top, name)):
+                    found[name] = self._masks[name]
         return found
 
-    def ways(self, top: Path) -> list[str]:
-        """The real folders below `top` that the layers have too, outermost first."""
-        found = set()
-        for folder in set(map(os.path.dirname, self.whiteouts(top).values())):
-            while len(folder) > len(str(top)):
-                found.add(folder)
-                folder = os.path.dirname(folder)
-        return sorted(found)
 
-    def fill(self, top: Path, blanks: Path, whiteouts: Path) -> None:
-        """Make two empty folders the layers for an overlay of `top`."""
-        start, ways, hidden = len(str(top).rstrip("/")), self.ways(top), self.whiteouts(top)
-        for folder in ways:
-            os.mkdir(f"{blanks}{folder[start:]}")
-            os.mkdir(f"{whiteouts}{folder[start:]}")
-        for name in set(hidden.values()):
-            os.mknod(f"{whiteouts}{name[start:]}", stat.S_IFCHR)
-        for path in hidden:
-            if self._masks[path] is not Mask.ABSENT:
-                blank = f"{blanks}{path[start:]}"
-                os.makedirs(os.path.dirname(blank), exist_ok=True)
-                make_blank(blank, self._masks[path])
-        for folder in (str(top), *ways):  # an overlay shows the attributes of the topmost layer
-            with suppress(OSError):
-                info, way = os.stat(folder), f"{blanks}{folder[start:]}"
-                os.chmod(way, stat.S_IMODE(info.st_mode))
-                os.utime(way, ns=(info.st_atime_ns, info.st_mtime_ns))
-
-    def _name_to_hide(self, path: str, start: int) -> str | None:
-        """None if the way to it leaves the overlay, or cannot be gone."""
-        while (end := path.find("/", start)) >= 0:
-            folder, start = path[:end], end + 1
-            if folder in self._mount_points:
-                return None
-            if not self._exists(folder):
-                return folder
-            if not self._can_enter(folder):
-                return None
-        return path
+def folders_between(top: Path, path: str) -> list[str]:
+    """The folders that lie below `top` and above `path`, outermost first."""
+    found, end = [], len(str(top))
+    while (end := path.find("/", end + 1)) >= 0:
+        found.append(path[:end])
+    return found
 
 
-def _can_enter(folder: str) -> bool:
-    return not os.path.islink(folder) and os.access(f"{folder}/.", os.X_OK)
+def make_layers(layers: Path, real: Path, masks: Mapping[str, Mask]) -> None:
+    """Make the two layers for an overlay of `real`, inside the empty folder `layers`."""
+    front, whiteouts, start = f"{layers}/{FRONT}", f"{layers}/{WHITEOUTS}", len(str(real).rstrip("/"))
+    os.mkdir(front)
+    os.mkdir(whiteouts)
+    for folder in sorted({folder for path in masks for folder in folders_between(real, path)}):
+        os.mkdir(whiteouts + folder[start:])
+    for path, mask in masks.items():
+        os.mknod(whiteouts + path[start:], stat.S_IFCHR)
+        if mask is not Mask.ABSENT:
+            os.makedirs(os.path.dirname(front + path[start:]), exist_ok=True)
+            make_blank(front + path[start:], mask)
+    update_layers(layers, real)
+
+
+def update_layers(layers: Path, real: Path) -> None:
+    """Make the folders in the layers look as the real ones do now, or absent where there is no real one.
+
+    This may be repeated while the overlay is mounted. It leaves the whiteouts of the hidden names alone.
+    """
+    front, folders = f"{layers}/{FRONT}", [""]
+    for folder in folders:
+        with os.scandir(f"{layers}/{WHITEOUTS}{folder}") as entries:
+            inner = [f"{folder}/{entry.name}" for entry in entries if entry.is_dir(follow_symlinks=False)]
+        for name in inner:
+            if os.path.isdir(front + name):
+                folders.append(name)
+            elif os.path.isdir(f"{real}{name}") and not os.path.islink(f"{real}{name}"):
+                Path(front + name).unlink(missing_ok=True)
+                os.mkdir(front + name)
+                folders.append(name)
+            elif not os.path.lexists(front + name):
+                os.mknod(front + name, stat.S_IFCHR)
+        with suppress(OSError):  # an overlay shows the attributes of its topmost layer
+            info = os.stat(f"{real}{folder}")
+            os.chmod(front + folder, stat.S_IMODE(info.st_mode))
+            os.utime(front + folder, ns=(info.st_atime_ns, info.st_mtime_ns))
+
+
+def _is_blocked(folder: str) -> bool:
+    """Whether it is a file, a link, or a folder that cannot be entered. Nothing inside it needs a mask then."""
+    return os.path.lexists(folder) and (os.path.islink(folder) or not os.access(f"{folder}/.", os.X_OK))

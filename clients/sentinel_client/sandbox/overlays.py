@@ -17,11 +17,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sentinel.protocol.encryption import ENCRYPTING_FILESYSTEMS
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.mounts import Mount, mount_of, mount_table
 from sentinel.protocol.text import show_path
-from sentinel_client.sandbox import namespaces
+from sentinel_client.sandbox import masks, namespaces
 from sentinel_client.sandbox.bubblewrap import supervision_problem
 from sentinel_client.sandbox.masks import Mask, Masks, make_blank
 from sentinel_client.sandbox.removing import remove_tree
@@ -87,7 +86,6 @@ def is_opaque(folder: str) -> bool:
 
 def can_overlay(folder: Path) -> bool:
     """Whether one overlay can show all of a resolved folder. If not, it must be drafted as a copy."""
-
     table = mount_table()
     if supervision_problem() or any(point.startswith(f"{folder}/") for point in table):
         return False
@@ -114,6 +112,7 @@ class Plan:
     real: Path
     layer: Layer | None
     split: bool = False
+    masks: dict[str, Mask] = field(default_factory=dict)
     folders: list["Plan"] = field(default_factory=list)
     copied: list[Path] = field(default_factory=list)  # links, and small files that can be written
     bound: list[Path] = field(default_factory=list)  # other files, read-only
@@ -124,11 +123,12 @@ class Overlays:
     """`stage` is where a folder in memory will be mounted. The folders in `wanted` must be writable."""
 
     def __init__(
-        self, stage: Path, table: Mapping[str, Mount], masks: Mapping[Path, Mask], wanted: Collection[Path]
+        self, stage: Path, table: Mapping[str, Mount], hidden: Mapping[Path, Mask], wanted: Collection[Path]
     ) -> None:
+        self.mask_layers: dict[Path, Path] = {}  # of the first overlay of each real folder, for masks.update_layers
         self._stage = stage
         self._table = table
-        self._masks = Masks(masks, table)
+        self._masks = Masks(hidden)
         self._holders = {folder for point in table for folder in Path(point).parents}
         self._wanted = {each for path in wanted for each in (path, *path.parents)}
         self._numbers = itertools.count()
@@ -146,9 +146,13 @@ class Overlays:
         plan = Plan(real, layer, split=real in self._holders)
         if plan.split:
             self._plan_entries(plan, skip)
-        elif layer:
+            covered = [*plan.closed, *(folder.real for folder in plan.folders)]
+            plan.masks = self._masks.inside(real, {*self._table, *map(str, covered)})
+            return plan
+        plan.masks = self._masks.inside(real, set(map(str, skip)))
+        if layer:
             # A copy-up would take these folders from a layer of masks, which can hold no ACL and no other group.
-            for folder in self._masks.ways(real):
+            for folder in sorted({each for path in plan.masks for each in masks.folders_between(real, path)}):
                 with suppress(OSError):
                     if os.stat(folder).st_gid != os.getegid() or _xattrs(folder):
                         layer.make_folder(Path(folder))
@@ -185,10 +189,8 @@ class Overlays:
 
     def _plan_folder(self, plan: Plan, folder: Path, info: os.stat_result, skip: Collection[Path]) -> None:
         layer = plan.layer
-        if layer and folder not in self._wanted:
-            is_others = info.st_uid != os.geteuid() and not os.access(folder, os.W_OK)
-            if is_others or mount_of(str(folder), self._table).kind in ENCRYPTING_FILESYSTEMS:
-                layer = None
+        if folder not in self._wanted and info.st_uid != os.geteuid() and not os.access(folder, os.W_OK):
+            layer = None  # in the layer it would be yours, and you could write in it
         if not layer or layer.make_folder(folder):  # otherwise the layer has its own entry there
             plan.folders.append(self.plan(folder, layer, skip))
 
@@ -196,7 +198,7 @@ class Overlays:
         """Returns the place at which it is mounted."""
         at = at or self.new_folder()
         if not plan.split:
-            self._overlay(plan.real, plan.real, at, plan.layer)
+            self._overlay(plan, plan.real, at)
             return at
         stand_in = self.new_folder()
         blanks = plan.closed | dict.fromkeys(plan.bound, Mask.FILE) | {each.real: Mask.FOLDER for each in plan.folders}
@@ -205,7 +207,7 @@ class Overlays:
         for entry in plan.copied:
             with suppress(OSError):
                 shutil.copy2(entry, stand_in / entry.name, follow_symlinks=False)
-        self._overlay(plan.real, stand_in, at, plan.layer)
+        self._overlay(plan, stand_in, at)
         for entry in plan.bound:
             if not (plan.layer and os.path.lexists(f"{plan.layer.upper}{entry}")):
                 with suppress(OSError):
@@ -220,25 +222,44 @@ class Overlays:
                     bind_read_only(stand_in / folder.real.name, at / folder.real.name)
         return at
 
-    def _overlay(self, real: Path, lower: Path, at: Path, layer: Layer | None) -> None:
-        upper = None
+    def _overlay(self, plan: Plan, lower: Path, at: Path) -> None:
+        real, layer, upper = plan.real, plan.layer, None
         if layer:
             work = layer.folder / "work" / os.urandom(8).hex()
             work.mkdir(parents=True)
             upper = Path(f"{layer.upper}{real}"), work
-        blanks, whiteouts = self.new_folder(), self.new_folder()
-        self._masks.fill(real, blanks, whiteouts)
+        mask_layers = self.new_folder()
+        masks.make_layers(mask_layers, real, plan.masks)
+        if plan.masks and not plan.split:
+            self.mask_layers.setdefault(real, mask_layers)
+        lowers = [*(mask_layers / name for name in masks.LAYERS), lower]
         try:
-            namespaces.mount_overlay(at, [blanks, whiteouts, lower], upper, volatile=bool(layer and layer.volatile))
+            namespaces.mount_overlay(at, lowers, upper, volatile=bool(layer and layer.volatile))
         except OSError as error:
             kind = mount_of(str(real), self._table).kind
-            is_harmless = kind in _WITHOUT_SOCKETS and not any(map(os.path.lexists, self._masks.whiteouts(real)))
+            is_harmless = kind in _WITHOUT_SOCKETS and not any(map(os.path.lexists, plan.masks))
             if not is_harmless or (layer and real in self._wanted):
                 raise SentinelError(
                     f"no overlay can be laid over {show_path(str(real))}, which is on {kind} ({error.strerror}). "
                     "Work on a copy of it on a local Linux filesystem."
                 ) from None
             bind_read_only(real, at)
+        if upper:
+            _make_readable(upper[1])
+
+
+def _make_readable(work: Path) -> None:
+    """The kernel gives mode 000 to what it makes in a work folder, which would stop `du` and a backup."""
+    for folder, folders, files in os.walk(work):
+        for name in (*folders, *files):
+            os.chmod(f"{folder}/{name}", 0o700)
+
+
+def overlays_in(folders: Collection[Path]) -> list[str]:
+    """The mount points of the overlays at or below these folders."""
+    prefixes = tuple(f"{folder}/" for folder in folders)
+    table = mount_table()
+    return [point for point, mount in table.items() if mount.kind == "overlay" and f"{point}/".startswith(prefixes)]
 
 
 def bind_read_only(real: Path, at: Path) -> None:

@@ -9,12 +9,10 @@ import os
 import select
 import signal
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
-
-from sentinel_client.sandbox import namespaces
 
 _MOST_WATCHED = 1_000  # folders, the nearest first. Your editor needs inotify's watches too.
 _SECONDS_UNWATCHED = 0.2  # how long a change in any other folder can stay unseen
@@ -24,8 +22,8 @@ _SET_PARENT_DEATH_SIGNAL = 1
 _libc = ctypes.CDLL(None)
 
 
-def start(overlays: Collection[str], folders: Collection[Path], skip: Collection[Path], store: Path) -> None:
-    """Call it where the overlays are mounted. The helper ends with the calling process.
+def start(refresh: Callable[[], None], folders: Collection[Path], skip: Collection[Path], store: Path) -> None:
+    """Start a helper that calls `refresh` after each change in the folders. It ends with the calling process.
 
     The daemon writes in `store` before it reports a plan as done, which tells of changes in folders of any depth.
     """
@@ -44,10 +42,10 @@ def start(overlays: Collection[str], folders: Collection[Path], skip: Collection
                 ]
     parent = os.getpid()
     if not os.fork():
-        _serve(parent, changes, overlays)
+        _serve(parent, changes, refresh)
 
 
-def _serve(parent: int, changes: int, overlays: Collection[str]) -> NoReturn:
+def _serve(parent: int, changes: int, refresh: Callable[[], None]) -> NoReturn:
     try:
         _libc.prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
         sources = [os.dup2(changes, 0)] if changes >= 0 else []  # without inotify, the clock alone serves
@@ -55,8 +53,6 @@ def _serve(parent: int, changes: int, overlays: Collection[str]) -> NoReturn:
         while os.getppid() == parent:
             if select.select(sources, [], [], _SECONDS_UNWATCHED)[0]:
                 os.read(sources[0], 1 << 16)
-            for overlay in overlays:
-                with suppress(OSError):
-                    namespaces.refresh(overlay)
+            refresh()
     finally:
         os._exit(0)

@@ -15,7 +15,8 @@ from pathlib import Path
 # "~" is the home. A variable stands for its value, and for its default too if it has one below.
 _KEYS = """
     ~/.ssh ~/.gnupg $GNUPGHOME ~/.pki $XDG_DATA_HOME/pki ~/.Xauthority $XAUTHORITY ~/.ICEauthority
-    ~/.password-store $PASSWORD_STORE_DIR $XDG_DATA_HOME/gopass ~/.passage $XDG_CONFIG_HOME/op
+    ~/.password-store $PASSWORD_STORE_DIR $XDG_DATA_HOME/gopass ~/.passage $PASSAGE_DIR
+    $PASSAGE_IDENTITIES_FILE $XDG_CONFIG_HOME/op
     $XDG_DATA_HOME/keyrings $XDG_DATA_HOME/kwalletd $XDG_DATA_HOME/python_keyring ~/.ecryptfs
     $XDG_CONFIG_HOME/sops $SOPS_AGE_KEY_FILE $XDG_CONFIG_HOME/age ~/.vault-token $KRB5CCNAME /tmp/krb5cc_UID
     ~/.netrc $NETRC ~/.authinfo ~/.git-credentials $XDG_CONFIG_HOME/git/credentials ~/.subversion/auth
@@ -28,14 +29,17 @@ _KEYS = """
     $XDG_CONFIG_HOME/doctl $XDG_CONFIG_HOME/hcloud $HCLOUD_CONFIG $XDG_CONFIG_HOME/rclone $RCLONE_CONFIG ~/.rclone.conf
     ~/.kube $KUBECONFIG ~/.docker/config.json $DOCKER_CONFIG/config.json
     $XDG_CONFIG_HOME/containers/auth.json $REGISTRY_AUTH_FILE
-    ~/.terraform.d/credentials.tfrc.json ~/.pulumi/credentials.json
+    ~/.terraform.d/credentials.tfrc.json ~/.pulumi/credentials.json $PULUMI_HOME/credentials.json
+    $PULUMI_CREDENTIALS_PATH/credentials.json $ANSIBLE_VAULT_PASSWORD_FILE $CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE
     ~/.cargo/credentials ~/.cargo/credentials.toml $CARGO_HOME/credentials $CARGO_HOME/credentials.toml
     ~/.pypirc ~/.gem/credentials $XDG_DATA_HOME/gem/credentials
     $XDG_CACHE_HOME/huggingface/token $XDG_CACHE_HOME/huggingface/stored_tokens $HF_HOME/token $HF_HOME/stored_tokens
+    $HF_TOKEN_PATH
 """
-# These are large, and their links lead to themes and to your downloads, so the links are not followed.
+# The links in these lead to themes and to your downloads, so they are not followed.
+_PACKAGED_APPS = "~/.var/app ~/snap/firefox ~/snap/chromium ~/snap/thunderbird ~/snap/brave"
 _PROFILES = """
-    ~/.mozilla ~/.thunderbird ~/.librewolf ~/.var/app ~/snap/firefox ~/snap/chromium ~/snap/thunderbird ~/snap/brave
+    ~/.mozilla ~/.thunderbird ~/.librewolf
     $XDG_CONFIG_HOME/google-chrome $XDG_CONFIG_HOME/google-chrome-beta $XDG_CONFIG_HOME/google-chrome-unstable
     $XDG_CONFIG_HOME/chromium $XDG_CONFIG_HOME/BraveSoftware $XDG_CONFIG_HOME/microsoft-edge $XDG_CONFIG_HOME/vivaldi
     $XDG_CONFIG_HOME/opera $XDG_CONFIG_HOME/mozilla $XDG_CONFIG_HOME/Signal
@@ -47,6 +51,7 @@ _HISTORIES = """
     $XDG_DATA_HOME/fish/fish_history $XDG_DATA_HOME/atuin $XDG_DATA_HOME/mcfly
     $XDG_CONFIG_HOME/nushell/history.txt $XDG_CONFIG_HOME/nushell/history.sqlite3
     ~/.python_history $PYTHON_HISTORY ~/.node_repl_history $NODE_REPL_HISTORY ~/.irb_history
+    ~/.local/share/powershell/PSReadLine $XDG_STATE_HOME/python_history ~/.duckdb_history $SQLITE_HISTORY
     ~/.psql_history $PSQL_HISTORY ~/.mysql_history $MYSQL_HISTFILE ~/.sqlite_history ~/.rediscli_history
 """
 _LOGINS = {
@@ -72,20 +77,23 @@ _DEFAULTS = {
     "XDG_STATE_HOME": ".local/state",
     "XDG_CACHE_HOME": ".cache",
 }
-_MOST_ENTRIES = 5_000  # of one store, when it is searched for links
-_PUBLIC = ("/usr/", "/etc/", "/opt/", "/nix/store/", "/dev/", "/proc/", "/sys/")
+# How many entries are searched for links. A profile is large, and only its top is ever moved to another disk.
+_MOST_IN_STORE, _MOST_IN_PROFILE = 5_000, 300
+_PUBLIC = ("/usr/", "/nix/store/", "/etc/ssl/certs/", "/etc/pki/ca-trust/", "/etc/pki/tls/certs/")
 
 
 def stores(agents: Collection[str], named: Collection[Path]) -> set[Path]:
     """The secret stores, resolved, whether they exist or not, with the targets of the links in them.
 
-    The logins of `agents` are left out, and so are the stores in `named`.
+    The logins of `agents` are left out. The links in a store that is `named` are not followed.
     """
     logins = " ".join(places for agent, places in _LOGINS.items() if agent not in agents)
-    keys = _expand(f"{_KEYS} {logins}").difference(named)
-    targets = {target for store in keys for target in _link_targets(store)}
+    keys = _expand(f"{_KEYS} {logins}")
+    profiles = _expand(_PROFILES)
+    targets = {target for store in keys.difference(named) for target in _link_targets(store, _MOST_IN_STORE)}
+    targets.update(target for store in profiles.difference(named) for target in _link_targets(store, _MOST_IN_PROFILE))
     system = {Path(os.path.realpath(path)) for path in _SYSTEM.split() if os.access(path, os.R_OK)}
-    return (keys | targets | system | _expand(_PROFILES)).difference(named)
+    return keys | profiles | targets | system | _expand(_PACKAGED_APPS)
 
 
 def histories() -> set[Path]:
@@ -104,7 +112,7 @@ def _expand(table: str) -> set[Path]:
             folder, name = os.path.split(os.path.abspath(value + slash + rest))
             path = os.path.join(resolve(folder), name)
             found.add(resolve(path) if os.path.islink(path) else path)
-    return {Path(path) for path in found if _can_be_hidden(path, home)}
+    return {Path(path) for path in found if can_be_hidden(path, home)}
 
 
 def _values(start: str, homes: Collection[str]) -> list[str]:
@@ -120,23 +128,33 @@ def _values(start: str, homes: Collection[str]) -> list[str]:
     return [each for each in values if each]
 
 
-def _can_be_hidden(path: str, home: str) -> bool:
-    """People set HISTFILE to /dev/null, and a variable or a link may name the whole home."""
+def can_be_hidden(path: str, home: str) -> bool:
+    """False for the kernel's files and for the whole home. A variable or a link may well name /dev/null."""
     folder = f"{path.rstrip('/')}/"
     return not folder.startswith(("/dev/", "/proc/", "/sys/")) and not f"{home}/".startswith(folder)
 
 
-def _link_targets(store: Path) -> Iterator[Path]:
-    """Such as the key on a synced disk that ~/.ssh/id_ed25519 leads to. The system's own files stay readable."""
-    folders, budget = deque([str(store)]), _MOST_ENTRIES
+def _link_targets(store: Path, budget: int) -> Iterator[Path]:
+    """Where the links in a store lead, such as to a key on a synced disk. The nearest `budget` entries are read."""
+    folders = deque([str(store)])
     while folders and budget > 0:
         with suppress(OSError), os.scandir(folders.popleft()) as entries:
             for entry in itertools.islice(entries, budget):
                 budget -= 1
                 if entry.is_symlink():
                     target = os.path.realpath(entry.path)
-                    if _can_be_hidden(target, os.path.realpath(Path.home())) and not f"{target}/".startswith(_PUBLIC):
+                    if can_be_hidden(target, os.path.realpath(Path.home())) and not _is_public(target):
                         yield Path(target)
                         folders.append(target)
                 elif entry.is_dir() and entry.name not in (".git", "cache"):
                     folders.append(entry.path)
+
+
+def _is_public(path: str) -> bool:
+    """A store may hold a virtual environment or link to certificates, and other programs need those too."""
+    if f"{path}/".startswith(_PUBLIC) or path in ("/etc", "/opt"):
+        return True
+    if os.path.isfile(path) and os.access(path, os.X_OK):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read(4) == b"\x7fELF"
+    return False

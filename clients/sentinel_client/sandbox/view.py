@@ -10,21 +10,19 @@ view.close()
 
 import os
 import shutil
-import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from sentinel.protocol.encryption import is_encrypted
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement
-from sentinel.protocol.mounts import mount_table
-from sentinel.protocol.text import listed, show_path
-from sentinel_client.sandbox import abstract_sockets, assembly, hiding, namespaces, programs, refreshing
+from sentinel.protocol.text import show_path
+from sentinel_client.sandbox import abstract_sockets, advice, assembly, masks, namespaces, programs, refreshing
 from sentinel_client.sandbox.claw_home import ClawHome
-from sentinel_client.sandbox.layout import CLOSED, DEV, KERNEL_FOLDERS, PRIVATE_TMP, REAL, ROOT, Kind, Layout, within
-from sentinel_client.sandbox.overlays import Layer, Overlays, Plan, bind_read_only
+from sentinel_client.sandbox.claw_mounts import ClawMounts
+from sentinel_client.sandbox.layout import DEV, KERNEL_FOLDERS, PRIVATE_TMP, REAL, ROOT, Kind, Layout, within
+from sentinel_client.sandbox.overlays import Layer, Overlays, Plan, bind_read_only, overlays_in
 from sentinel_client.sandbox.ownership import foreign_folders
 from sentinel_client.sandbox.setup import Command, Storage
 from sentinel_client.sdk import blocking
@@ -54,11 +52,10 @@ class View:
         self._stage = layout.socket_folder / "stage"
         self._overlays = Overlays(self._stage, layout.table, layout.masks, {*layout.folders, layout.home, layout.cwd})
         self._layer = Layer(storage.folder) if storage else None
-        self._claw = ClawHome(places, command.claw_id) if Kind.LASTING in layout.parts.values() else None
+        self._claw = ClawHome(places, command.claw_id) if Kind.CLAWS_OWN in layout.parts.values() else None
         self._joined: list[int] = []  # the namespaces of another run of the Claw
         self._plans: dict[Path, Plan] = {}
-        self._drafted_home: Plan | None = None  # serves the entries of a LASTING home that are the draft's
-        self._covered: list[str] = []  # those entries
+        self._claw_mounts: ClawMounts | None = None
         self._placeholders: list[Path] = []
         self._ssh_settings = [file for file in programs.ssh_settings() if layout.kind_at(file) is Kind.READ_ONLY]
 
@@ -96,20 +93,16 @@ class View:
             if DEV in path.parents and kind is not Kind.EMPTY:  # the new /dev has covered it
                 arguments += ["--bind", f"{root}{path}", str(path)]
         arguments += ["--remount-ro", "/dev"]
-        # Root could change the kernel's settings through /proc. Anybody else needs it writable to nest a sandbox.
+        # Root could change the kernel's settings through /proc. Anybody else needs all of it to nest a sandbox.
         if os.geteuid() == 0 or not self._storage:
+            if os.path.exists("/proc/keys"):  # it lists the names of your keys
+                arguments += ["--ro-bind", "/dev/null", "/proc/keys"]
             arguments += ["--remount-ro", "/proc"]
         return [*arguments, "--chdir", str(self._layout.cwd)]
 
-    def advice(self) -> str | None:
-        """For a command that has failed: the remedy, if its command line names something that was closed to it."""
-        closed = [path for path, kind in self._layout.parts.items() if kind in CLOSED]
-        asked = hiding.named_by_option(self._command.hide)
-        paths = hiding.mentioned(self._command.argv, [path for path in closed if path not in asked])
-        if not paths:
-            return None
-        names = listed([str(path) for path in paths], 3, show_path)
-        return f"Hidden from the command: {names}. --read PATH shows what it may read there."
+    def advice(self, output: str = "") -> str | None:
+        """The remedy for a command that has failed, if the view was the cause. `output` is what it printed last."""
+        return "\n".join(advice.advice(self._layout, self._command.argv, output)) or None
 
     @contextmanager
     def starting(self) -> Iterator[None]:
@@ -130,8 +123,8 @@ class View:
                 raise
 
     def started(self, pid: int) -> None:
-        if self._claw and self._storage:
-            self._claw.announce(pid, self._storage.folder, self._covered)
+        if self._claw and self._claw_mounts and self._storage:
+            self._claw.announce(pid, self._storage.folder, self._claw_mounts.covered)
 
     def close(self) -> None:
         """Call it once no process of the sandbox is left."""
@@ -146,11 +139,6 @@ class View:
     def _prepare_draft(self) -> None:
         if not (self._storage and self._layer):
             return
-        try:
-            # Without xattrs an overlay mounts, but cannot record that a folder was made anew.
-            os.setxattr(self._storage.folder, "user.sentinel", b"")
-        except OSError:
-            raise SentinelError(f"nothing was run. {namespaces.overlay_problem(self._storage.folder)}") from None
         self._layer.clear_work()
         (self._storage.folder / "tmp").mkdir(0o700, exist_ok=True)
         for path, kind in sorted(self._layout.parts.items())[1:]:
@@ -161,46 +149,33 @@ class View:
                 self._placeholders += assembly.make_placeholder(copy, name, is_folder=is_folder)
 
     def _plan(self) -> None:
-        layout, layers = self._layout, dict[Path, Layer]()
-        skip = {*layout.parts, *KERNEL_FOLDERS}
-        for path, kind in layout.parts.items():
-            if kind is Kind.DRAFTED and self._layer:
-                layers[path] = self._layer
-            elif kind is Kind.LASTING and self._claw and not self._joined:
-                layers[path] = self._claw.layers[path]
-        if layout.home in layers and is_encrypted(layout.home) and not is_encrypted(layers[layout.home].folder):
-            del layers[layout.home]  # what was written there would be kept in the clear
-            layout.parts[layout.home] = Kind.READ_ONLY
-
-        for path, kind in layout.parts.items():
-            if kind is Kind.LASTING and path in layers:  # later runs share it, and may have other parts
-                self._plans[path] = self._overlays.plan(path, layers[path], {*layout.remote, layout.home})
-            elif kind is Kind.DRAFTED or (kind is Kind.READ_ONLY and path.is_dir()):
-                self._plans[path] = self._overlays.plan(path, layers.get(path), skip)
-        if layout.parts.get(layout.home) is Kind.LASTING and self._claw and self._layer:
-            self._drafted_home = self._overlays.plan(layout.home, self._layer, skip)
-            self._covered = self._drafts_entries(Path(f"{self._layer.upper}{layout.home}"))
-
-        if self._storage and self._layer:
-            tops = [folder for folder in (*self._storage.overlaid, layout.home) if layout.kind_at(folder) in REAL]
-            others = {str(path) for path in (*layout.masks, *layout.parts) if path not in tops}
-            for folder in foreign_folders(tops, others):
-                if layout.kind_at(folder) is Kind.DRAFTED:
-                    self._layer.make_folder(folder)
-                elif layer := layers.get(layout.part_at(folder)):
-                    layer.make_folder(folder)
-
-    def _drafts_entries(self, upper: Path) -> list[str]:
-        """The names at the top of a LASTING home that are mounted from the draft: folders, and files that it has."""
         layout = self._layout
-        with os.scandir(layout.home) as entries:
-            names = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
-        with suppress(FileNotFoundError), os.scandir(upper) as entries:
-            for entry in entries:
-                names[entry.name] = entry.is_dir(follow_symlinks=False) or entry.is_file(follow_symlinks=False)
-        taken = {*layout.parts, *layout.masks}
-        mountable = [name for name, is_mountable in names.items() if is_mountable and not name.startswith(".")]
-        return [name for name in mountable if layout.home / name not in taken]
+        for path, kind in layout.parts.items():
+            if kind is Kind.DRAFTED:
+                self._plans[path] = self._overlays.plan(path, self._layer, layout.parts)
+            elif kind is Kind.READ_ONLY and path.is_dir():
+                self._plans[path] = self._overlays.plan(path, None, layout.parts)
+        if self._layer:
+            if self._claw:
+                self._claw_mounts = ClawMounts(
+                    self._claw, layout, self._overlays, self._layer, joins=bool(self._joined)
+                )
+            self._copy_up_foreign_folders(self._layer)
+
+    def _copy_up_foreign_folders(self, draft: Layer) -> None:
+        """The search is bounded, so it also starts from each path that the command line names."""
+        layout, overlaid = self._layout, (Kind.DRAFTED, Kind.CLAWS_OWN)
+        mentioned = advice.paths_in(self._command.argv[1:], layout).difference(layout.parts)
+        places = dict.fromkeys([*sorted(layout.folders), layout.home, layout.cwd, *sorted(mentioned)])
+        tops = [path for path in places if layout.kind_at(path) in overlaid]
+        skip = {*map(str, layout.masks), *(str(path) for path, kind in layout.parts.items() if kind not in overlaid)}
+        for folder in sorted(foreign_folders(tops, skip)):
+            kind = layout.kind_at(folder)
+            with suppress(FileNotFoundError):  # it has been removed meanwhile
+                if kind is Kind.DRAFTED:
+                    draft.make_folder(folder)
+                elif kind is Kind.CLAWS_OWN and self._claw and not self._joined:
+                    self._claw.layers[layout.part_at(folder)].make_folder(folder)
 
     def mount(self) -> None:
         """Enter the namespaces and build the tree. Call it in the process that then becomes bubblewrap."""
@@ -213,17 +188,16 @@ class View:
             namespaces.unmount(self._stage)
         namespaces.mount_memory(self._stage)
 
-        layout, sources = self._layout, dict[Path, Path]()
-        for path, kind in layout.parts.items():
+        layout = self._layout
+        sources = self._claw_mounts.mount() if self._claw_mounts else {}
+        for path in layout.parts.keys() - sources.keys():
             try:
-                sources[path] = self._source(path, kind)
+                sources[path] = self._source(path, layout.parts[path])
             except SentinelError:
                 if path not in layout.optional:
                     raise
         for file in self._ssh_settings:
             sources[file] = self._read_only(Path(shutil.copy(file, self._overlays.new_folder())))
-        if self._drafted_home:
-            sources |= self._cover_home(self._overlays.mount(self._drafted_home), sources[layout.home])
         root = self._stage / "root"
         assembly.assemble(root, layout, sources, self._overlays.new_folder())
         if not self._storage:
@@ -232,8 +206,6 @@ class View:
 
     def _source(self, path: Path, kind: Kind) -> Path:
         """What is to be mounted at a part's place."""
-        if kind is Kind.LASTING:
-            return self._lasting(path)
         if path in self._plans:
             return self._overlays.mount(self._plans[path])
         if kind is Kind.COPIED and self._storage:
@@ -262,44 +234,22 @@ class View:
         bind_read_only(real, at)
         return at
 
-    def _lasting(self, path: Path) -> Path:
-        """One layer must not be mounted twice, so the first run leaves its mount where the later ones find it."""
-        assert self._claw
-        at = self._claw.layers[path].folder / "mounted"
-        if self._joined:
-            if str(at) not in mount_table():
-                raise SentinelError(f"this Claw's other run drafts {show_path(str(path))}. Wait until that has ended.")
-            for overlay in _overlays_in([at]):
-                namespaces.refresh(overlay)
-        else:
-            at.mkdir(parents=True, exist_ok=True)
-            namespaces.bind(self._overlays.mount(self._plans[path]), at)
-        return at
-
-    def _cover_home(self, drafted: Path, shared: Path) -> dict[Path, Path]:
-        """Make the top of a LASTING home agree with the draft. Returns the entries that are mounted from there."""
-        assert self._layer
-        home, names = self._layout.home, list(self._covered)
-        for name in {*os.listdir(drafted), *os.listdir(shared)}.difference(names):
-            if name.startswith(".") or home / name in self._layout.parts or home / name in self._layout.masks:
-                continue
-            ours, theirs = _version(drafted / name), _version(shared / name)
-            if ours == theirs:
-                continue
-            if os.path.lexists(f"{self._layer.upper}{home}/{name}"):  # the draft has deleted it, or made it a link
-                with suppress(OSError):
-                    (shared / name).unlink(missing_ok=True)
-                    (shared / name).symlink_to(os.readlink(drafted / name))
-            elif self._joined and ours and theirs and ours[0] == theirs[0] == stat.S_IFREG:
-                names.append(name)  # the other run has changed it, or keeps an older version open
-        return {home / name: drafted / name for name in names if os.path.lexists(drafted / name)}
-
     def _keep_fresh(self, root: Path) -> None:
+        """Under `run`, make the roots show your changes and those of the Claw's own plans."""
         layout = self._layout
         folders = [path for path in layout.named if path.is_dir()]
-        overlays = _overlays_in([root / layout.part_at(folder).relative_to(ROOT) for folder in folders])
-        skip = {*layout.masks, *layout.remote, *KERNEL_FOLDERS}
-        refreshing.start(overlays, folders, skip, layout.socket_folder)
+        overlays = overlays_in([root / layout.part_at(folder).relative_to(ROOT) for folder in folders])
+        mask_layers = {real: made for real, made in self._overlays.mask_layers.items() if within(real, folders)}
+
+        def refresh() -> None:
+            for real, made in mask_layers.items():
+                with suppress(OSError):
+                    masks.update_layers(made, real)
+            for overlay in overlays:
+                with suppress(OSError):
+                    namespaces.refresh(overlay)
+
+        refreshing.start(refresh, folders, {*layout.masks, *layout.remote, *KERNEL_FOLDERS}, layout.socket_folder)
 
 
 @contextmanager
@@ -309,16 +259,3 @@ def _giving_the_cause() -> Iterator[None]:
     except OSError as error:
         cause = f"{show_path(str(error.filename))}: {error.strerror}" if error.filename else error.strerror
         raise SentinelError(f"nothing was run, because the sandbox could not be made: {cause}") from None
-
-
-def _overlays_in(folders: list[Path]) -> list[str]:
-    table = mount_table()
-    return [point for point, mount in table.items() if mount.kind == "overlay" and within(Path(point), folders)]
-
-
-def _version(path: Path) -> tuple[int, ...] | None:
-    try:
-        info = path.lstat()
-    except OSError:
-        return None
-    return stat.S_IFMT(info.st_mode), info.st_mode, info.st_size, info.st_mtime_ns
