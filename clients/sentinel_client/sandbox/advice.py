@@ -49,7 +49,10 @@ def advice(layout: Layout, argv: Sequence[str], output: str) -> Iterator[str]:
     mentioned = paths_in(argv, layout) | paths_in(denials, layout)
     closed = {layout.part_at(path) for path in mentioned if layout.kind_at(path) in CLOSED}
     if names := sorted(map(str, closed - layout.chosen)):
-        yield f"Hidden from the command: {listed(names, 3, show_path)}. --read PATH shows what it may read there."
+        remedy = "--read PATH shows what it may read there"
+        if layout.is_drafting:
+            remedy += ", and --in FOLDER drafts a folder"
+        yield f"Hidden from the command: {listed(names, 3, show_path)}. {remedy}."
     if not layout.is_drafting:
         return
     refused = paths_in([line for line in lines if os.strerror(errno.EROFS).lower() in line.lower()], layout)

@@ -44,7 +44,7 @@ class View:
         self._places, self._command, self._storage = places, command, storage
         with _giving_the_cause():
             if storage:
-                drafted = [*storage.overlaid, *storage.copies]
+                drafted = [*storage.folders, *storage.overlaid, *storage.copies]
                 layout = Layout(places, confinement, command, drafted, copied=storage.copies, lasting=storage.lasting)
             else:
                 layout = Layout(places, confinement, command, None)
