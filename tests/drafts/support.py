@@ -1,9 +1,11 @@
 """Running commands under `sentinel try`."""
 
+import json
 import shutil
 import subprocess
+from contextlib import contextmanager
 
-from tests.sandbox.support import USER
+from tests.sandbox.support import USER, started
 from tests.support.instance import BIN
 from tests.support.trees import portrait
 
@@ -78,3 +80,30 @@ def same_as_native(instance, script):
     instance.undo(outcome)
     assert portrait(instance.files) == before
     return outcome
+
+
+def names(instance):
+    return [each["name"] for each in json.loads(draft(instance, "list", "--json").stdout)["drafts"]]
+
+
+def propose(instance, name, *options):
+    return queued(instance, draft(instance, "propose", name, "--no-wait", *options))
+
+
+def yours(instance, script):
+    """What the person does at their own prompt. Returns its output."""
+    return instance.run(*USER, "sh", "-ec", script, check=True).stdout
+
+
+@contextmanager
+def running(instance, *options):
+    """Gives a function that runs a line in one lasting shell under `try`, and returns its output."""
+    with started(instance, command("try", *options, "--", "sh")) as process:
+
+        def inside(line):
+            print(f"{{ {line}\n}} 2>&1 </dev/null; echo '#end'", file=process.stdin, flush=True)
+            return "".join(iter(lambda: process.stdout.readline() or "#end\n", "#end\n"))
+
+        inside(":")
+        yield inside
+        process.communicate(timeout=60)

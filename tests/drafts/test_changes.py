@@ -75,18 +75,6 @@ def test_your_xattrs_stay_and_none_of_the_overlays_arrive(project):
     assert found == {"a.txt": {"user.tag": b"mine"}, "app": {"user.tag": b"mine"}}
 
 
-def test_what_cannot_be_carried_over_is_briefed(project):
-    script = 'mkfifo pipe; ln a.txt twin; python3 -c \'import os; os.setxattr("b.txt", "user.new", b"")\''
-    summary = proposed(project, script)["summary"]
-    assert "FIFO: ~/files/pipe" in summary and "copy: ~/files/twin" in summary and "ACLs): ~/files/b.txt" in summary
-
-
-def test_an_xattr_that_the_command_removed_is_briefed(project):
-    os.setxattr(project.files / "a.txt", "user.tag", b"mine")
-    script = 'rm b.txt; python3 -c \'import os; os.removexattr("a.txt", "user.tag")\''
-    assert "ACLs): ~/files/a.txt" in proposed(project, script)["summary"]
-
-
 def test_your_fifos_move_like_files(project):
     for name in ("pipe", "src/pipe"):
         os.mkfifo(project.files / name)
@@ -130,6 +118,17 @@ def test_a_link_that_the_command_plants_is_never_followed(project):
     assert {each["action"] for each in proposal["operations"]} == {"delete", "symlink"}
 
 
-def test_several_folders_are_one_proposal(project):
-    proposal = proposed(project, "mv src/main.py empty/; echo 1 >>a.txt", "--in", "src", "--in", "empty")
-    assert actions(project, proposal) == ["move src/main.py empty/main.py"]
+def test_links_and_xattrs_land_and_a_fifo_is_named(project):
+    os.setxattr(project.files / "a.txt", "user.old", b"mine")
+    tagging = 'import os; os.setxattr("b.txt", "user.new", b""); os.removexattr("a.txt", "user.old")'
+    proposal = proposed(project, f"mkfifo pipe; ln src/main.py twin; python3 -c '{tagging}'")
+    assert "FIFO: ~/files/pipe" in proposal["summary"]
+    project.commit(proposal)
+    assert (os.listxattr(project.files / "a.txt"), os.listxattr(project.files / "b.txt")) == ([], ["user.new"])
+    assert (project.files / "twin").samefile(project.files / "src/main.py")
+
+
+def test_files_that_were_hard_links_stay_so(project):
+    os.link(project.files / "a.txt", project.files / "twin")
+    project.commit(proposed(project, "echo 1 >>a.txt; echo 2 >>twin"))
+    assert read(project.files)["twin"] == "alpha\n1\n2\n" and (project.files / "twin").samefile(project.files / "a.txt")

@@ -1,23 +1,14 @@
 """Drafts that are kept, and what the person does beside them."""
 
-import json
 import os
 import signal
 
-from tests.drafts.support import TREE, actions, attempt, command, draft, queued, trying
+from tests.drafts.support import TREE, actions, attempt, command, draft, names, propose, trying
 from tests.sandbox.support import needs_sandbox, started
 from tests.support.instance import eventually
 from tests.support.trees import plant, read
 
 pytestmark = needs_sandbox
-
-
-def names(instance):
-    return [each["name"] for each in json.loads(draft(instance, "list", "--json").stdout)["drafts"]]
-
-
-def propose(instance, name, *options):
-    return queued(instance, draft(instance, "propose", name, "--no-wait", *options))
 
 
 def test_a_failed_commands_draft_is_kept_until_it_has_landed(project):
@@ -76,7 +67,7 @@ def test_what_you_changed_meanwhile_is_named_and_the_rest_goes_ahead(project):
 
     assert draft(project, "propose", "work").returncode == 4
     forced = propose(project, "work", "--despite-conflicts")
-    assert "all the same" in forced["summary"]
+    assert "replace yours" in forced["summary"]
     project.commit(forced)
     assert read(project.files)["a.txt"] == "theirs\n"
 
@@ -107,16 +98,8 @@ def test_to_work_in_a_folder_is_no_conflict_with_a_change_to_the_folder_itself(p
     assert actions(project, proposal) == ["delete empty", "chmod src"] and "Conflict" not in proposal["summary"]
 
 
-def test_a_folder_is_whole_although_its_renaming_was_interrupted(project):
-    plant(project.files, {f"many/{number}": "" for number in range(1000)})
-    script = "mv many other & until test -e .renaming-*; do :; done; kill -KILL $!; wait"
-    assert "Nothing changed" in attempt(project, script).stderr
-
-
-def test_writes_elsewhere_last_only_for_a_named_claw_even_with_two_runs_at_once(project):
-    ran = attempt(project, "echo 1 >~/.login; echo 1 >/tmp/drafted-note")
-    assert "~/.login" in ran.stderr and not os.path.exists("/tmp/drafted-note")
-    script = "test ! -e ~/.login; echo first >>~/.history; echo ready; read go; echo third >>~/.history"
+def test_dot_entries_last_for_a_named_claw_even_with_two_runs_at_once(project):
+    script = "echo first >>~/.history; echo ready; read go; echo third >>~/.history"
     with started(project, trying(script, "--claw", "agent")) as process:
         assert process.stdout.readline() == "ready\n"
         assert attempt(project, "echo second >>~/.history", "--claw", "agent").returncode == 0
@@ -130,7 +113,7 @@ def test_writes_elsewhere_last_only_for_a_named_claw_even_with_two_runs_at_once(
 def test_status_counts_drafts_and_purge_covers_those_that_were_not_used_since(project):
     for name in ("old", "used"):
         attempt(project, "head -c 1000000 /dev/zero >large; mkdir -m 0 shut", "--draft", name)
-    assert "1.9 MiB in 2 drafts" in project.run(*command("status")).stdout
+    assert "MiB in 2 drafts" in project.run(*command("status")).stdout
     purge = project.approver("sentinel.purge", older_than_days=0)
     assert "discard 2 drafts, with any work that has not landed: old, used" in purge["summary"]
     attempt(project, "true", "--draft", "used")

@@ -1,5 +1,5 @@
 """Random shell commands under `try` give the tree that they give natively, and undo gives the first one back.
-Beside random commands of your own, they harm no file that you have changed.
+Beside random commands of your own, they lose no text that you have written.
 
 `--seed` picks other commands, and `--torture` many more.
 """
@@ -82,7 +82,7 @@ def script(project, scratch, chance):
 
 def files(folder):
     found = (path for path in entries(folder) if path.is_file() and not path.is_symlink())
-    return {path.stat().st_ino: (path, path.read_text()) for path in found}
+    return {path.stat().st_ino: path.read_text() for path in found}
 
 
 @pytest.mark.timeout(120)
@@ -91,12 +91,13 @@ def test_random_commands_beside_yours(project, script, chance):
     with started(project, trying(f"{script}\necho ready; read go", "--no-wait")) as process:
         process.stdout.readline()
         print("Yours:", *commands(chance, project.files, MAKING + CHANGING, chance.randint(1, 8)), sep="\n")
-        yours = {inode: file[1] for inode, file in files(project.files).items() if file != before.get(inode)}
+        now = files(project.files)
+        yours = {inode: text for inode, text in now.items() if text != before.get(inode)}
         proposal_id = process.communicate("go\n")[0].strip()
     assert process.returncode in (0, 4)
     if proposal_id:
         project.commit(project.claw("proposal.get", id=proposal_id))
-    assert yours.items() <= {inode: text for inode, (_, text) in files(project.files).items()}.items()
+    assert yours.items() <= files(project.files).items()
 
 
 @pytest.mark.timeout(120)
