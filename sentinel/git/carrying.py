@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from sentinel.git import objects, writing
+from sentinel.git import objects, snapshots, writing
 from sentinel.git.commits import Graph
 from sentinel.git.describing import describe
-from sentinel.git.folders import checkout_of, part_of
+from sentinel.git.folders import checkout_of, object_folders, part_of, top_of
 from sentinel.git.merging import Job, Merge, Merged
 from sentinel.git.running import GitError, NoGit
 from sentinel.git.scratch import Objects, Scratch, scratch
@@ -29,17 +29,17 @@ class Base:
     state: State | None = None  # in place of the snapshot's, once some change has not gone through
     set_aside: list[str] = field(default_factory=list)  # the draft's commits that have landed on side branches
     objects_since_ns: int = 0  # the draft's older objects are yours, or have landed
+    objects_gone: int = 0  # how many files of objects the draft's clean-ups had removed
+    top: str | None = None  # the main work tree, which a separate git folder does not name
+
+    def top_of(self, folder: Path, prefix: str) -> Path | None:
+        return top_of(folder, prefix) or (Path(self.top) if self.top and not prefix else None)
 
     def dumps(self) -> bytes:
         """One line of JSON, and then the files."""
         files = self.snapshot.without_logs()
-        head = {
-            "sizes": {name: len(data) for name, data in files.items()},
-            "formats": self.snapshot.formats,
-            "state": self.state and asdict(self.state),
-            "set_aside": self.set_aside,
-            "objects_since_ns": self.objects_since_ns,
-        }
+        head = asdict(replace(self, snapshot=Snapshot(formats=self.snapshot.formats)))
+        head["sizes"] = {name: len(data) for name, data in files.items()}
         return b"".join([json.dumps(head).encode(), b"\n", *files.values()])
 
     @classmethod
@@ -47,18 +47,28 @@ class Base:
         """Raises ValueError if it is damaged."""
         position = stored.index(b"\n") + 1
         head, files = json.loads(stored[:position]), {}
-        for name, size in head["sizes"].items():
+        for name, size in head.pop("sizes").items():
             files[name], position = stored[position : position + size], position + size
         if position != len(stored):
             raise ValueError("the record is cut short")
-        state = State.from_json(head["state"]) if head["state"] else None
-        return cls(Snapshot(files, head["formats"]), state, head["set_aside"], head["objects_since_ns"])
+        head["snapshot"] = Snapshot(files, head["snapshot"]["formats"])
+        head["state"] = head["state"] and State.from_json(head["state"])
+        return cls(**head)
 
 
 @dataclass
 class Side:
     snapshot: Snapshot
     objects: Sequence[Objects]  # its own folder first
+
+    @classmethod
+    def on_disk(cls, folder: Path) -> "Side":
+        """Your own repository."""
+        return cls(snapshots.take(folder), [*map(Objects, object_folders(folder))])
+
+    def state(self, indexes: dict[bytes, Index] | None = None) -> State:
+        with scratch(replace(self.snapshot, files=self.snapshot.without_logs()), self.objects) as copy:
+            return read(copy, self.snapshot, indexes)
 
 
 @dataclass
@@ -69,6 +79,7 @@ class Carried:
     objects: dict[str, Path] = field(default_factory=dict)  # new files of the objects folder, and where they wait
     stay_out: dict[str, Index] = field(default_factory=dict)  # these two as in Merged
     superseded: dict[str, Index] = field(default_factory=dict)
+    tops: dict[str, Path] = field(default_factory=dict)  # the work tree of each checkout
     whole: set[str] = field(default_factory=set)  # linked work trees that come or go, which they do as ordinary files
     held: set[str] = field(default_factory=set)  # those that the sides do not share, and of which nothing changes
 
@@ -85,11 +96,15 @@ class Carrier:
     written: Collection[str] = ()  # the files of the source's objects folder that are new since the base
     cannot_merge: str | None = None
 
+    def has_work(self) -> bool:
+        """If not, no git is run."""
+        source, base = self.source.snapshot, self.base
+        return bool(base.state or self.written or source.odd) or not source.is_like(base.snapshot)
+
     def carry(self) -> Carried:
         """What cannot be carried is left out whole, and the report says why."""
-        source, base = self.source.snapshot, self.base
-        if source.is_like(base.snapshot) and not (base.state or self.written or source.odd):
-            return Carried(RepositoryReport(folder=str(self.folder)), base)
+        if not self.has_work():
+            return Carried(RepositoryReport(folder=str(self.folder)), self.base)
         try:
             self._require_readable()
             return self._merge()
@@ -140,6 +155,10 @@ class Carrier:
         rest = None if merged.next_base == source_state else merged.next_base
         next_base = replace(self.base, snapshot=source, state=rest, set_aside=set_aside)
         carried = Carried(report, next_base, files, new_objects, merged.stay_out, merged.superseded)
+        carried.tops = {each: top for each in target_state.checkouts if (top := self.base.top_of(self.folder, each))}
+        for change in report["checkouts"]:
+            if top := carried.tops.get(change["prefix"]):
+                change["top"] = str(top)
         carried.whole = merged.state.checkouts.keys() ^ target_state.checkouts.keys()
         carried.held = (merged.state.checkouts.keys() ^ source_state.checkouts.keys()) | (
             source_state.checkouts.keys() - base_state.checkouts.keys() - carried.whole
@@ -147,33 +166,23 @@ class Carrier:
         return carried
 
     def _states(self, borrowed: Sequence[Objects]) -> tuple[State, State, State]:
+        """Of the base, the source and the target. What they share is read once."""
         indexes: dict[bytes, Index] = {}
-        known: list[tuple[Snapshot, State]] = []
-
-        def state_of(snapshot: Snapshot) -> State:
-            if not (state := next((state for other, state in known if other.is_like(snapshot)), None)):
-                with scratch(replace(snapshot, files=snapshot.without_logs()), borrowed, self.keep.parent) as copy:
-                    known.append((snapshot, state := read(copy, snapshot, indexes)))
-            return state
-
-        return (
-            self.base.state or state_of(self.base.snapshot),
-            state_of(self.source.snapshot),
-            state_of(self.target.snapshot),
-        )
+        source, target = (Side(side.snapshot, borrowed).state(indexes) for side in (self.source, self.target))
+        if self.base.state:
+            return self.base.state, source, target
+        for side, state in ((self.target, target), (self.source, source)):
+            if side.snapshot.is_like(self.base.snapshot):
+                return state, source, target
+        return Side(self.base.snapshot, borrowed).state(indexes), source, target
 
     def _write(self, result: Scratch, source: State, target: State, merged: Merged) -> None:
-        """Where the source's own index or reflog fits the result, it is taken: it holds more than the state does."""
-        snapshot, start = self.source.snapshot, target.copy()
-        for prefix, checkout in merged.state.checkouts.items():
-            own = source.checkouts.get(prefix)
-            had = target.checkouts.get(prefix)
-            if own and had and own.index == checkout.index != had.index and f"{prefix}index" in snapshot.files:
-                for name in snapshot.files:
-                    if checkout_of(name) == prefix and part_of(name) == "index":
-                        result.copy(snapshot, name)
-                start.checkouts[prefix] = replace(had, index=own.index)
-        writing.write(result, start, merged.state, f"sentinel: {self.job}")
+        """The source's index file is never taken: its cached trees could differ from the entries that are briefed.
+
+        Its reflogs are, where they continue the target's, as they tell each step.
+        """
+        snapshot = self.source.snapshot
+        writing.write(result, target, merged.state, f"sentinel: {self.job}")
         logs = [
             f"logs/{name}"
             for name, value in merged.state.refs.items()
@@ -267,23 +276,21 @@ class Carrier:
         )
 
 
-def describe_new(folder: Path, side: Side) -> RepositoryReport:
-    """Of a repository that a draft has made, and that lands as ordinary files."""
+def describe_whole(folder: Path, old: Side | None, new: Side) -> RepositoryReport:
+    """Of a repository that a draft has made, or has moved from `old`. It lands as ordinary files."""
     try:
-        objects.listing(side.objects[0])
-        with scratch(side.snapshot, side.objects) as copy:
-            report = describe(Graph(copy), folder, State(), read(copy, side.snapshot))
-    except (GitError, OSError):
-        report = RepositoryReport(folder=str(folder))
-    report["made"] = True
-    return report
+        objects.listing(new.objects[0])
+        before = old.state() if old else State()
+        with scratch(new.snapshot, [*new.objects, *(old.objects if old else ())]) as copy:
+            return describe(Graph(copy), folder, before, read(copy, new.snapshot))
+    except (GitError, OSError) as error:
+        if old:
+            return RepositoryReport(folder=str(folder), unexamined=str(error))
+        return RepositoryReport(folder=str(folder))
 
 
 def is_unchanged(base: Base, side: Side) -> bool:
     """Whether the refs, the stash and the indexes hold what they did, however they are stored by now."""
     if base.state:
         return False
-    if side.snapshot.is_like(base.snapshot):
-        return True
-    with scratch(base.snapshot, side.objects) as then, scratch(side.snapshot, side.objects) as now:
-        return read(then, base.snapshot) == read(now, side.snapshot)
+    return side.snapshot.is_like(base.snapshot) or Side(base.snapshot, side.objects).state() == side.state()

@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, cast
 
@@ -32,7 +34,8 @@ _PARTS: dict[Part, str] = {
     r"|BISECT_[A-Z_]+|(?:rebase-merge|rebase-apply|sequencer)(?:/.*)?)",
 }
 _PART = re.compile("|".join(f"(?P<{part}>{pattern})" for part, pattern in _PARTS.items()), re.DOTALL)
-_START_OF_NAME = re.compile(r"/(?=(?:objects|refs|reftable|logs|info|worktrees|rebase-\w+|sequencer)/|[^/]+\Z)")
+_FOLDERS = r"objects|refs|reftable|logs|info|worktrees|rebase-\w+|sequencer"
+_START_OF_NAME = re.compile(rf"/(?=(?:{_FOLDERS})/|[^/]+\Z)")
 _MOST_ALTERNATES = 16
 
 
@@ -50,11 +53,19 @@ def checkout_of(name: str) -> str:
 
 def holder_of(path: str) -> tuple[str, str] | None:
     """The git folder that a path lies in, and its name there. One that is not called .git must be on the disk."""
+    above, _, last = path.rpartition("/")
+    if not _may_lie_in_one(above) and not _PART.fullmatch(last):  # every path of a large plan is asked about
+        return None
     for found in reversed([*_START_OF_NAME.finditer(path)]):
         folder, name = path[: found.start()], path[found.end() :]
         if folder.endswith("/.git") or (part_of(name) != "other" and is_repository(Path(folder))):
             return folder, name
     return None
+
+
+@lru_cache(maxsize=64)
+def _may_lie_in_one(folder: str) -> bool:
+    return bool(re.search(rf"/(?:\.git|{_FOLDERS})/", f"{folder}/"))
 
 
 def is_repository(folder: Path) -> bool:
@@ -126,6 +137,19 @@ def object_folders(folder: Path) -> list[Path]:
             if other not in found and os.path.isdir(other / "pack") and len(found) < _MOST_ALTERNATES:
                 found.append(other)
     return found
+
+
+def with_folders(names: Collection[str]) -> set[str]:
+    return {*names, *folders_of(names)}
+
+
+def folders_of(names: Iterable[str]) -> set[str]:
+    """All the folders above these relative names."""
+    folders = set()
+    for name in names:
+        while (name := name.rpartition("/")[0]) and name not in folders:
+            folders.add(name)
+    return folders
 
 
 def read_text(file: Path) -> str:

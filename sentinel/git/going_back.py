@@ -168,6 +168,11 @@ class _Repository:
                 self._outcome.targets.append(writing.object_target(own, name, (copy.objects / name).read_bytes()))
         self._outcome.targets += files.targets(self._folder, snapshot)
         self._outcome.reports.append(report)
+        earlier = (each for share in self._shares if share.report for each in share.report["checkouts"])
+        tops = {each["prefix"]: each["top"] for each in earlier if "top" in each}  # a separate git folder names none
+        for change in report["checkouts"]:
+            if change["prefix"] in tops:
+                change.setdefault("top", tops[change["prefix"]])
         # A linked work tree that a plan removed comes back as ordinary files. One that it made goes whole, or stays.
         for share in self._shares:
             for path, name in share.names.items():

@@ -18,8 +18,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sentinel.git.commits import Graph
+from sentinel.git.folders import folders_of
 from sentinel.git.state import BRANCHES, NO_CHECKOUT, STASH, SYMBOLIC, Checkout, Index, State
-from sentinel.git.work_trees import folders_of
 from sentinel.protocol.repositories import Unmerged
 
 Job = Literal["landing", "sync", "undo"]

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from sentinel.git import snapshots
 from sentinel.git.commits import Graph
-from sentinel.git.folders import part_of
+from sentinel.git.folders import part_of, with_folders
 from sentinel.git.running import GitError
 from sentinel.git.scratch import Objects, Scratch
 
@@ -35,13 +35,14 @@ class Wanted:
     staged: set[str] = field(default_factory=set)  # what the target's indexes name, and it therefore has
 
 
-def listing(objects: Objects) -> dict[str, os.stat_result]:
-    """The files that hold objects, by their names in the folder."""
-    found = {}
+def listing(objects: Objects, among: Collection[str] | None = None) -> dict[str, os.stat_result]:
+    """The files that hold objects, by their names in the folder. Raises GitError at a link or a special file."""
+    found, ways = {}, with_folders(among or ())
     with suppress(FileNotFoundError), snapshots.opened(*objects) as folder:
-        for name, info, _ in snapshots.walk(folder, lambda name: part_of(f"objects/{name}") == "objects"):
+        for name, info, _ in snapshots.walk(folder, lambda name: among is None or name in ways):
             if stat.S_ISREG(info.st_mode):
-                found[name] = info
+                if part_of(f"objects/{name}") == "objects":
+                    found[name] = info
             elif not (stat.S_ISDIR(info.st_mode) or stat.S_ISCHR(info.st_mode)):  # an overlay's whiteout is a device
                 raise GitError(f"objects/{name} is a link or a special file")
     return found

@@ -41,7 +41,7 @@ def run(
     variables: Mapping[str, str | None] | None = None,
     stdin: bytes = b"",
     codes: Collection[int] = (0,),
-    seconds: float = 3600,
+    seconds: float = 900,
 ) -> bytes:
     """Returns git's output, if it exits with one of `codes`. Each folder is seen at its own path."""
     git, bubblewrap = shutil.which("git"), shutil.which("bwrap")

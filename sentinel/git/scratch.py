@@ -71,7 +71,7 @@ class Scratch:
         stdin: bytes = b"",
         codes: Collection[int] = (0,),
         top: Path | None = None,
-        seconds: float = 3600,
+        seconds: float = 900,
         **variables: str,
     ) -> bytes:
         """With `top`, git can read that work tree. Otherwise it has an empty one."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sentinel.git import config, snapshots
-from sentinel.git.folders import common_folder, object_folders, own_folder, read_text
+from sentinel.git.folders import common_folder, folders_of, object_folders, own_folder, read_text, with_folders
 from sentinel.git.running import GitError, nul_ended, split_at_nul
 from sentinel.git.scratch import Objects, Scratch, scratch
 
@@ -61,18 +61,6 @@ def refresh_index(top: Path) -> None:
             copy.git(*arguments, checkout=checkout, top=top, codes=(0, 1), seconds=3 * _SECONDS)
             if (fresh := copy.git_folder / checkout / "index").stat().st_mtime_ns != before.st_mtime_ns:
                 _replace_index(own, fresh, before)
-
-
-def with_folders(names: Collection[str]) -> set[str]:
-    return {*names, *folders_of(names)}
-
-
-def folders_of(names: Iterable[str]) -> set[str]:
-    folders = set()
-    for name in names:
-        while (name := name.rpartition("/")[0]) and name not in folders:
-            folders.add(name)
-    return folders
 
 
 def _replace_index(own: Path, fresh: Path, before: os.stat_result) -> None:

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from sentinel.git import snapshots
-from sentinel.git.folders import checkout_of, part_of
+from sentinel.git.folders import checkout_of, folders_of, part_of
 from sentinel.git.running import GitError, nul_ended
 from sentinel.git.scratch import Scratch
 from sentinel.git.snapshots import Snapshot
 from sentinel.git.state import STASH, SYMBOLIC, Checkout, Index, State
-from sentinel.git.work_trees import folders_of
 
 
 @dataclass

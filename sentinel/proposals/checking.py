@@ -17,6 +17,7 @@ from sentinel.proposals.reusing import LatestWork
 from sentinel.protocol.errors import Conflict, NotPermitted
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
+from sentinel.review import repositories
 from sentinel.review.amendments import Amended, Outdated, amend
 from sentinel.review.plan_diff import PlanDiff
 from sentinel.review.warnings import mark_dangling
@@ -93,8 +94,9 @@ class Checker:
         plan_diff: PlanDiff | None = None,
     ) -> tuple[Simulation, dict[int, str]]:
         """Simulate a proposal again. Returns with it each operation that would not do what was briefed, and why."""
+        briefed = repositories.as_briefed(record)
         try:
-            simulation = self.begin(record.header["claw_id"], record.body.proposer, record.id, record.approved_effects)
+            simulation = self.begin(record.header["claw_id"], record.body.proposer, record.id, briefed)
         except NotPermitted as refusal:
             simulation = self.begin(SENTINEL, "person", record.id, record.body.effects)
             simulation.forbidden = {index: refusal.message for index in range(len(requests)) if index not in skip}
@@ -117,9 +119,12 @@ class Checker:
         self, record: Record, requests: Sequence[Request[Any]], choice: Choice, plan_diff: PlanDiff | None = None
     ) -> Findings:
         """The diff is taken during the simulation of exactly what would run."""
+        stale, dependent, *_ = findings = self._without(
+            record, requests, choice.skipped, None if choice.amendments else plan_diff
+        )
+        dependent |= repositories.dependent(record, choice.skipped, choice.amendments)
         if not choice.amendments:
-            return self._without(record, requests, choice.skipped, plan_diff)
-        stale, dependent, *_ = findings = self._without(record, requests, choice.skipped, None)
+            return findings
         try:
             simulation = self.begin(record.header["claw_id"], record.body.proposer, record.id, None)
         except NotPermitted:  # all is stale

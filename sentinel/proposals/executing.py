@@ -30,6 +30,7 @@ from sentinel.proposals.texts import written_texts
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape, show_path
 from sentinel.protocol.writers import writers
+from sentinel.review import repositories
 from sentinel.store.content import Text
 from sentinel.store.database import StoreFailure
 from sentinel.store.logs import LogFailure
@@ -75,7 +76,7 @@ class Executor:
         try:
             prepared = self._prepare(record, work, requests, staged, progress, kernel)
             applied = Applied(requests, self._texts(record, work, requests), work.destroyed)
-            if problems := _changed_meanwhile(work) or _being_written(record, work):
+            if problems := repositories.stale(record) or _changed_meanwhile(work) or _being_written(record, work):
                 return self._insist(
                     record, job, lambda: self._finisher.stale(record, problems, staged, False), staged, kernel
                 )

@@ -23,6 +23,7 @@ from sentinel.engine.volumes import Mount
 from sentinel.proposals.executing import Executor
 from sentinel.proposals.jobs import Claim, Job
 from sentinel.proposals.sweeping import Sweeper
+from sentinel.review import repositories
 from sentinel.store.records import Record, Rollback
 from sentinel.store.store import Store
 
@@ -208,6 +209,7 @@ class Runner:
         try:
             with self._store.reserve.lent() if record.is_purge else nullcontext():
                 left = self._executor.run(record, job, kernel)
+                repositories.refresh(record)
                 self._sweeper.sweep(left, kernel, tidy_area=len(self._threads) == 1)
                 if not record.header["reversible"]:
                     self._store.database.forget_old_pages()

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from sentinel.git import work_trees
-from sentinel.git.folders import own_folder
+from sentinel.git.folders import folders_of, own_folder
 from sentinel.merge.entries import ancestors, parent_of
 
 
@@ -23,7 +23,7 @@ class WorkTrees:
         """
         found = {}
         for top, some in self._by_top(paths).items():
-            folders = {*work_trees.folders_of(some), *(name for name in some if paths[f"{top}/{name}"])}
+            folders = {*folders_of(some), *(name for name in some if paths[f"{top}/{name}"])}
             # Git must be told that what is not there yet is a folder.
             asked = {
                 f"{name}/" if name in folders and not os.path.isdir(f"{top}/{name}") else name

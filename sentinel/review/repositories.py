@@ -133,9 +133,8 @@ def _operations(report: RepositoryReport, paths: Iterable[tuple[int, str]]) -> _
     found = _Operations([], [])
     folder, objects = f"{report['folder']}/", f"{report.get('objects', report['folder'] + '/objects')}/"
     for index, path in paths:
-        if f"{path}/".startswith(objects):
-            found.objects.append(index)
-        elif report.get("made") and path == f"{folder}config":  # it says how to read the rest
+        # A new repository's config says how to read its objects.
+        if f"{path}/".startswith(objects) or (report.get("made") and path == f"{folder}config"):
             found.objects.append(index)
         elif path.startswith(folder) and part_of(path.removeprefix(folder)) in LINKED:
             found.state.append(index)

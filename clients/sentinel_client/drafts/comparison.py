@@ -86,8 +86,8 @@ class Comparison:
         moved = {path: paths[identity] for path, identity in base.trace.moved.items() if identity in paths}
         replay = Replay(moved, base.trace.marks, base.entries.__contains__)
         offset = replay.play(draft.folder / "log", base.trace.offset)
-        self._moved, self.marks = replay.moved(), replay.marks()
-        ids = {path: base.entries[origin].id for path, origin in self._moved.items() if origin in base.entries}
+        self.moved, self.marks = replay.moved(), replay.marks()
+        ids = {path: base.entries[origin].id for path, origin in self.moved.items() if origin in base.entries}
         self.trace = Trace(offset, ids, {path: words for path, words in self.marks.items() if self._is_marked(path)})
 
     def _is_marked(self, path: str) -> bool:
@@ -186,13 +186,13 @@ class Comparison:
         self._add_hidden(drafted, real)
 
         self.real = pair(self.before, real, reading.real_renames(recorded, self.in_real))
-        self.drafted = pair(self.before, drafted, self._moved)
+        self.drafted = pair(self.before, drafted, self.moved)
         self._undo_what_storage_did(drafted)
         self._keep_sources_of_lost_moves()
 
     def _read_real(self, paths: Collection[str]) -> set[str]:
         """Returns what else lies in the folders that the draft has moved or deleted."""
-        more, ends = set(), {*self._moved, *self._moved.values()}
+        more, ends = set(), {*self.moved, *self.moved.values()}
         for path in sorted(paths):
             if path not in self.in_real and (info := files.look_at(path)):
                 self.in_real[path] = Found(path, info)
@@ -258,7 +258,7 @@ class Comparison:
                     drafted[path] = _OPAQUE
                 else:
                     self.lose(path, "hidden")
-                    self.leave.update(set(ancestors(path)).intersection(self._moved.values()))
+                    self.leave.update(set(ancestors(path)).intersection(self.moved.values()))
 
     def _undo_what_storage_did(self, drafted: dict[str, Entry]) -> None:
         """Some entries of a draft differ from the real ones only because they could not be stored as they are."""
@@ -309,7 +309,7 @@ class Comparison:
             return
         elsewhere = dict(self._written_elsewhere())
         ways = with_ancestors(elsewhere) - self.drafted.tree.keys()
-        lost = deleted & {origin for path, origin in self._moved.items() if path in ways or path.startswith(_IN_MEMORY)}
+        lost = deleted & {origin for path, origin in self.moved.items() if path in ways or path.startswith(_IN_MEMORY)}
         by_looks: dict[tuple[int, int], list[str]] = {}
         for path in deleted - covered(deleted, lost):
             if not (entry := self.before[path]).is_folder:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from sentinel.merge.diff import FilePair, Side
-from sentinel.merge.entries import Entry, covered, is_within, with_ancestors
+from sentinel.merge.entries import Entry, is_within
 from sentinel.merge.trees import Merge
 from sentinel.protocol.plan import DraftReport, Loss
 from sentinel.protocol.text import show_path
@@ -18,6 +18,7 @@ from sentinel_client.drafts.actions import Actions
 from sentinel_client.drafts.comparison import Comparison
 from sentinel_client.drafts.contents import Content, merge_contents
 from sentinel_client.drafts.files import Found
+from sentinel_client.drafts.repositories import Choices
 from sentinel_client.sandbox.removing import remove_tree
 
 _LARGEST_REMEMBERED = 64 << 20
@@ -39,7 +40,8 @@ class Landing:
         self._comparison, self._force = comparison, force
         self.repositories = draft.repositories()
         changed = {*comparison.in_draft, *comparison.gone, *comparison.whiteouts}
-        self.git = self.repositories.propose(changed - covered(with_ancestors(changed), without))
+        choices = Choices(comparison.moved, without, refused, force, comparison.is_running)
+        self.git = self.repositories.propose(changed, choices)
         comparison.read_trees(self.git, "real")
         known = {*comparison.before, *comparison.drafted.tree}
         self.unmatched = [path for path in without if not any(is_within(each, path) for each in changed)]
@@ -126,7 +128,7 @@ class Landing:
 
     def expected(self) -> list[tuple[str, int, int]]:
         replaced = [(path, info.st_ino, info.st_ctime_ns) for path, info in self._replaced()]
-        return replaced + [(path, inode, time) for path, inode, time in self.git.expect]
+        return replaced + self.git.expect
 
     def hashes(self) -> set[str]:
         """One for each change, which a sync leaves as it is unless it merges that very file."""

@@ -24,6 +24,11 @@ from sentinel_client.sandbox.overlays import is_opaque
 _HALF_WRITTEN = "sentinel.lock"  # by this name it would never land
 
 
+def on_disk(path: Path) -> tuple[Path, str]:
+    """Where to read your own version of a path."""
+    return Path("/"), str(path).lstrip("/")
+
+
 class Layers:
     def __init__(self, upper: Path | None, copies: Mapping[Path, Path]) -> None:
         self._upper, self._copies = upper, copies
@@ -39,7 +44,7 @@ class Layers:
 
     def locate(self, path: Path) -> tuple[Path, str]:
         """Where to read what the draft sees at a path."""
-        return (Path("/"), str(path).lstrip("/")) if self._look(path) == "yours" else self.stored(path)
+        return on_disk(path) if self._look(path) == "yours" else self.stored(path)
 
     def objects(self, folder: Path) -> Objects:
         return Objects(*self.stored(folder))
