@@ -14,7 +14,8 @@ _MOST_DESCRIBED = 20  # branches whose new commits are listed. Losses are looked
 
 def describe(graph: Graph, folder: Path, old: State, new: State) -> RepositoryReport:
     report = RepositoryReport(folder=str(folder), refs=[*_refs(graph, old, new)], checkouts=[])
-    kept = new.tips(BRANCHES, "refs/tags/", "refs/remotes/") | {entry[0] for entry in new.stash}
+    # A command could make up a remote branch to pass its deletion of yours off as harmless.
+    kept = new.tips(BRANCHES, "refs/tags/") | (new.tips("refs/remotes/") & old.tips("refs/remotes/"))
     # A remote's branch is a copy of what is elsewhere, so one that goes is no loss.
     moved = [each for each in report["refs"] if not each["name"].startswith("refs/remotes/") and _id(each["values"][0])]
     dropped_stash = [entry for entry in old.stash if entry not in new.stash]

@@ -69,6 +69,8 @@ def losses(report: RepositoryReport) -> Iterator[str]:
             yield f"the history of {name} is rewritten, and loses {_commits(each['lost'], 'found nowhere else')}"
         elif "dropped" in each:
             yield f"the history of {name} is rewritten, and loses {_commits(each['dropped'], 'found elsewhere')}"
+        elif new and each["name"].startswith("refs/replace/"):
+            yield f"history is rewritten by {name}, which makes git show another object in its place"
     if lost := report.get("stash_lost"):
         yield f"the stash loses {_commits(lost, 'found nowhere else')}"
     if report.get("shallow"):

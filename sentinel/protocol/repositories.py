@@ -18,7 +18,7 @@ class RefChange(TypedDict, total=False):
     values: Required[list[str]]  # a pair
     gained: Commits
     dropped: Commits  # no longer on this ref
-    lost: Commits  # no longer on any branch, tag, remote branch or stash
+    lost: Commits  # no longer on any branch, tag or remote branch
 
 
 class CheckoutChange(TypedDict, total=False):
