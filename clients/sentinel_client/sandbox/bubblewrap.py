@@ -38,7 +38,7 @@ def supervision_problem() -> str | None:
     """If the supervisor cannot intercept system calls here, say why and what will not work."""
     if cause := calls.problem():
         return (
-            f"The sandbox cannot watch renames here, because {cause}. Except in a named draft's folders (--draft NAME), "
+            f"The sandbox cannot watch renames here, because {cause}. Except in a named draft's own folders, "
             "a folder cannot be renamed, hard links part, and a move may land as a copy and a deletion."
         )
     return None
