@@ -27,20 +27,21 @@ def plan(store: Store, asked: params.Purge) -> list[Request[Purge]]:
     moment = datetime.now(UTC) - timedelta(days=asked.older_than_days or 0)
     before = timestamp(moment)
     held = held_by_undos(store)
-    amended = [owner for owner in store.amendments.owners(before) if asked.ids is None or owner in asked.ids]
     for proposal_id in asked.ids or ():
-        if proposal_id not in amended:
-            states.require(store.proposals.header(proposal_id), "committed")
+        states.require(store.proposals.header(proposal_id), *states.FINISHED)
         if proposal_id in held:
             raise Conflict(resolve_first(held[proposal_id]))
 
-    owners = dict.fromkeys([*store.versions.owners(before, asked.ids), *amended])
-    items = [item for owner in owners if owner not in held for item in _items(store, owner)]
+    def is_meant(proposal_id: str) -> bool:
+        return proposal_id not in held and (asked.ids is None or proposal_id in asked.ids)
+
+    owners = dict.fromkeys([*store.versions.owners(before, asked.ids), *store.amendments.owners(before)])
+    items = [item for owner in filter(is_meant, owners) for item in _items(store, owner)]
     if asked.path:
         items = _holding(store, asked.path, items)
     else:
         items += drafts.items(store.drafts, int(moment.timestamp() * 1e9), asked.ids)
-    if asked.history and (records := [each for each in store.runs.finished_before(before) if each not in held]):
+    if asked.history and (records := list(filter(is_meant, store.runs.finished_before(before)))):
         items.append(Purge(action="purge", path=store.path, slot="", size=0, owner="", records=records))
     if not items:
         raise Conflict("nothing that is kept for undo matches, so there is nothing to purge")

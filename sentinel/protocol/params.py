@@ -178,8 +178,8 @@ class Purge(Params):
     def _says_what(self) -> Self:
         if self.ids is None and self.older_than_days is None and self.path is None:
             raise ValueError("give ids, older_than_days or path")
-        if self.history and (self.ids is not None or self.path is not None):
-            raise ValueError("history goes with older_than_days alone")
+        if self.history and self.path is not None:
+            raise ValueError("history goes with ids or older_than_days, not with path")
         return self
 
 

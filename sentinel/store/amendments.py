@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sentinel.protocol.messages import timestamp
 from sentinel.store.database import Database, below, encode
+from sentinel.store.states import FINISHED
 
 
 class StoredAmendment(NamedTuple):
@@ -60,6 +61,6 @@ class Amendments:
         """The finished proposals that were amended before that time."""
         sql = (
             "SELECT DISTINCT owner FROM amendments JOIN proposals ON id = owner "
-            "WHERE since <= ? AND state IN ('committed', 'denied', 'stale', 'rolled_back') ORDER BY since"
+            f"WHERE since <= ? AND state IN {FINISHED} ORDER BY since"
         )
         return self._database.column(sql, before)

@@ -18,6 +18,7 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
     "rollback_failed": {"begin_rollback": "rollback_failed", **_ENDINGS},
 }
 
+FINISHED: tuple[State, ...] = ("committed", "denied", "withdrawn", "stale", "rolled_back")  # no event leads on
 BUSY_AFTER: set[Event] = {"approve", "begin_rollback"}  # the runner has it, and a restart rolls it back
 
 

@@ -1,6 +1,8 @@
 """Sentinel keeps no secret that a purge cannot reach."""
 
 import base64
+import fcntl
+import os
 import sqlite3
 from contextlib import closing
 
@@ -47,6 +49,34 @@ def test_the_trail_has_only_the_name_of_a_program(sentinel):
     assert f'{SECRET}" in ~/files' in sentinel.run("sentinel", "log").stdout
     purge(sentinel, older_than_days=0, history=True)
     assert holders(sentinel) == [] and sentinel.run("sentinel", "audit", "verify").returncode == 0
+
+
+@pytest.mark.parametrize("phrase", ["I confirm", "cancel"])
+def test_one_command_line_can_be_purged_while_other_plans_stay(sentinel, phrase):
+    plant(sentinel.files, {"f": "1"})
+    earlier = sentinel.apply(target("delete", "f"))
+    leaked = from_a_draft(sentinel, target("mkdir", "d"), command=f"curl -H 'Token: {SECRET}")
+    sentinel.settle(leaked, phrase)
+    asked = sentinel.run("sentinel", "purge", leaked["id"][:8], "--history", "--no-wait")
+    sentinel.commit(sentinel.claw("proposal.get", id=asked.stdout.strip()), **FOR_GOOD)
+    assert holders(sentinel) == [] and sentinel.trail()[3]["commands"][0]["program"] == "curl"
+    sentinel.undo(earlier)
+    assert read(sentinel.files)["f"] == "1"
+
+
+def test_a_purge_reads_only_the_summary_of_a_draft_and_reaches_a_damaged_one(sentinel):
+    summaries = {"old": '{"ran_ns": 1, "proposals": []}', "damaged": "[", "running": '{"ran_ns": 1, "proposals": []}'}
+    for name, summary in summaries.items():
+        plant(sentinel.places.drafts / name, {"summary.json": summary, "record.json": "not JSON", "upper/f": SECRET})
+    running = os.open(sentinel.places.drafts / "running", os.O_RDONLY)
+    try:
+        fcntl.flock(running, fcntl.LOCK_SH)
+        for days, left in ((1, ["damaged", "running"]), (0, ["running"])):
+            purge(sentinel, older_than_days=days)
+            assert sorted(draft.name for draft in sentinel.places.drafts.glob("[!.]*")) == left
+    finally:
+        os.close(running)
+    assert holders(sentinel) == ["f"]
 
 
 def test_a_mistyped_answer_is_kept_nowhere(shared):

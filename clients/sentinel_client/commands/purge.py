@@ -15,7 +15,7 @@ from sentinel_client.commands.outcome import EXIT_CODES_HELP, no_wait_option, re
 @click.option(
     "--path", type=click.Path(readable=False), help="Every kept copy of this file, or of what was in this folder."
 )
-@click.option("--history", is_flag=True, help="With --older-than: forget the finished proposals of that age too.")
+@click.option("--history", is_flag=True, help="Also forget those proposals, with their command lines.")
 @no_wait_option
 @json_option
 @home_option
@@ -35,8 +35,8 @@ def command(
     """
     if not ids and older_than is None and path is None:
         raise click.UsageError("give the ids of proposals, --older-than or --path")
-    if history and (ids or path is not None):
-        raise click.UsageError("--history goes with --older-than alone")
+    if history and path is not None:
+        raise click.UsageError("--history goes with ids or --older-than, not with --path")
     from sentinel_client.drafts.proposing import kept
 
     with suppress(OSError):  # a full disk must not stop a purge
