@@ -74,6 +74,12 @@ def test_a_group_that_cannot_be_carried_is_a_failure_with_its_cause(bare, other_
     assert (ran.returncode, ran.stderr) == (0, "")
 
 
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may give files away")
+def test_giving_a_file_away_fails_as_at_the_prompt(bare):
+    said = bare.run("touch f; cp -a /etc/passwd copy; chown 0 f 2>&1 || :")
+    assert said.endswith("Operation not permitted\n")
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs a file of another owner")
 def test_another_owners_private_file_does_not_stop_a_rename(bare):
     bare.outside("mkdir d; echo secret | tee p >d/q; chown 4242 p d/q; chmod 600 p d/q")

@@ -110,6 +110,9 @@ class Handlers:
                 "(cp -a --no-preserve=ownership, rsync -a --no-g), and change it after the landing.",
                 if_failed=True,
             )
+        if _UID:  # the error that anybody but root gets at the prompt
+            os.stat(call.subject(), follow_symlinks=call.follows_links)
+            raise Refusal(errno.EPERM)
 
     def _link(self, call: Call) -> None:
         subject = call.subject()
