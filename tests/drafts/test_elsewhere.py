@@ -50,17 +50,17 @@ LONG = "/".join(["n" * 200] * 21)
 NOWHERE = {
     "TMPDIR": "mv {} $TMPDIR/",
     "cache": "mv {} ~/.cache/",
-    "pycache": "mkdir __pycache__; mv {} __pycache__/",
+    "pycache": "mkdir -p __pycache__; mv {} __pycache__/",
     "memory": "mv {} /dev/shm/",
     "copy": "cp -a {0} ~/.cache/; rm -r {0}",
-    "long": f'here=$PWD; for n in $(echo {LONG} | tr / " "); do mkdir $n; cd -P $n; done; mv "$here"/{{}} .',
+    "long": f'here=$PWD; for n in $(echo {LONG} | tr / " "); do mkdir -p $n; cd -P $n; done; mv "$here"/{{}} .',
 }
 
 
 @both_kinds
 @pytest.mark.parametrize("way", NOWHERE)
 def test_the_source_stays_if_the_destination_cannot_land(project, kind, way):
-    script = f"({NOWHERE[way].format('a.txt src')}); echo 1 >new"
+    script = f"for each in a.txt src; do ({NOWHERE[way].format('$each')}); done; echo 1 >new"
     proposal = queued(project, offered(project, script, kind))
     assert "delete" not in {each["action"] for each in proposal["operations"]}
     assert "Not carried over" in proposal["summary"]

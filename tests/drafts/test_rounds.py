@@ -1,6 +1,7 @@
 """The base of a draft advances by what has really happened."""
 
 import subprocess
+from base64 import b64encode
 from contextlib import suppress
 
 import pytest
@@ -66,7 +67,9 @@ def test_what_you_drop_leaves_the_draft_and_what_you_skip_stays(project, begin):
     name = begin("echo 1 | tee good bad later a.txt; rm -r src")
     proposal = propose(project, name)
     index = actions(project, proposal).index
-    project.commit(proposal, skip=[index("create later")], drop=list(map(index, ["create bad", "write a.txt", "delete src"])))
+    project.commit(
+        proposal, skip=[index("create later")], drop=list(map(index, ["create bad", "write a.txt", "delete src"]))
+    )
     seen = attempt(project, "ls; cat a.txt src/main.py", "--draft", name).stdout
     assert seen.split() == ["a.txt", "b.txt", "empty", "good", "later", "src", "alpha", "print(1)"]
 
@@ -76,7 +79,7 @@ def test_the_next_command_sees_what_you_amended(project, begin):
     proposal = propose(project, name)
     index = actions(project, proposal).index
     basis = project.approver("proposal.diff", id=proposal["id"], index=index("write a.txt"))["basis"]
-    amendment = {"index": index("write a.txt"), "basis": basis, "content": "amended\n"}
+    amendment = {"index": index("write a.txt"), "basis": basis, "content_base64": b64encode(b"amended\n").decode()}
     project.commit(proposal, skip=[index("create later")], amend=[amendment])
     assert attempt(project, "cat a.txt", "--draft", name).stdout == "amended\n"
     assert actions(project, propose(project, name)) == ["create later"]

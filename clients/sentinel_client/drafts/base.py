@@ -74,6 +74,8 @@ class Base:
             self.trace = Trace(*stored["trace"]) if stored["trace"] else Trace(0, {}, {})
         except (KeyError, TypeError, AttributeError, IndexError):
             raise Damaged(draft.name) from None
+        if not self.entries.keys() >= set(draft.record.copies):
+            raise Damaged(draft.name)
         self.texts = Texts(draft.folder / "texts")
         self.is_saved = True
 

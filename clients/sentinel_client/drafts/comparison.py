@@ -18,12 +18,13 @@ from sentinel.protocol.plan import Loss
 from sentinel_client.drafts import files, reading, recording, scratch
 from sentinel_client.drafts.base import UNKNOWN, Base, Recorded
 from sentinel_client.drafts.contents import Content
+from sentinel_client.drafts.copies import encrypted_among
 from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.log import Replay, Trace
 from sentinel_client.drafts.progress import Progress
 from sentinel_client.drafts.repositories import Outcome
 from sentinel_client.drafts.store import Draft
-from sentinel_client.sandbox import control, repair
+from sentinel_client.sandbox import control, hiding, repair
 from sentinel_client.sandbox.claw_home import ClawHome
 
 Scope = Literal["copies", "layer"]
@@ -208,9 +209,19 @@ class Comparison:
         paths = set()
         for top in tops:
             changes = reading.real_changes(self.base, top, self._hidden)
+            self._hide_among({path: each for path, each in changes.found.items() if path not in self.base.entries})
             self.in_real |= changes.found
             paths |= {top, *changes.found, *changes.gone}
         return paths
+
+    def _hide_among(self, new: dict[str, Found]) -> None:
+        """What you have made since the command began must not get into a copy if a new command could not see it."""
+        record = self.draft.record
+        folders = (path for path, found in new.items() if stat.S_ISDIR(found.info.st_mode))
+        if hidden := {*filter(hiding.matcher(record.hide_patterns), new), *encrypted_among(self.draft, folders)}:
+            self._hidden |= hidden
+            record.hidden = sorted({*record.hidden, *hidden})
+            self.draft.save()
 
     def _has_left(self, path: str) -> bool:
         """Whether you may have moved this entry of the base."""

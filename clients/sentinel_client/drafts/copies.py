@@ -8,11 +8,13 @@ import itertools
 import os
 import shutil
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from sentinel.merge.entries import with_ancestors
+from sentinel.protocol.encryption import is_encrypted
+from sentinel.protocol.mounts import mount_table
 from sentinel.protocol.text import show_path, show_size
 from sentinel_client.drafts import files
 from sentinel_client.drafts.base import Base, Recorded, new_id, record_of
@@ -65,7 +67,15 @@ def _list(draft: Draft, top: str, skip: Collection[str]) -> list[tuple[str, os.s
         raise NotCopied(f"has more than {MOST_ENTRIES:,} entries or {show_size(MOST_BYTES)}")
     if 2 * size > shutil.disk_usage(draft.folder).free:
         raise NotCopied("would take more than half of the free space")
+    if encrypted := encrypted_among(draft, (path for path, info in found if stat.S_ISDIR(info.st_mode))):
+        raise NotCopied(f"holds the encrypted folder {show_path(encrypted[0])}")
     return found
+
+
+def encrypted_among(draft: Draft, folders: Iterable[str]) -> list[str]:
+    """Those whose files would lie in the clear in a copy."""
+    table = mount_table()
+    return [] if is_encrypted(draft.folder, table) else [each for each in folders if is_encrypted(each, table)]
 
 
 class _Copier:

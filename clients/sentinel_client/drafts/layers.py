@@ -82,6 +82,8 @@ class NewLayer:
                 os.mknod(name_of(path), stat.S_IFCHR, dir_fd=folder)
             elif entry.is_folder if entry else found and stat.S_ISDIR(found.info.st_mode):
                 os.mkdir(name_of(path), 0o700, dir_fd=folder)
+                # Or the kernel sets it at the first lookup, and tar finds that the folder has changed meanwhile.
+                os.setxattr(f"/proc/self/fd/{folder}/{name_of(path)}", "user.overlay.impure", b"y")
                 self._folders.append((path, found))
             elif key in self._staged or found:
                 source = self._staged[key] if key in self._staged or not found else found.source

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from sentinel.merge.entries import Entry, name_of, parent_of
 from sentinel.merge.planner import Step, plan
 from sentinel.merge.trees import Key, Merge
+from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.text import show_path
 from sentinel_client.drafts import advancing, files, layers, repositories, times
 from sentinel_client.drafts.comparison import Comparison, compare
 from sentinel_client.drafts.contents import merge_contents
@@ -49,6 +51,9 @@ class Synced(NamedTuple):
 
 def sync(draft: Draft) -> Synced:
     """In one's turn, after catching up."""
+    for top in draft.record.copies:
+        if not os.path.isdir(top):  # it may be on a disk that is away, and its copy may be all that is left
+            raise SentinelError(f'{show_path(top)} is no longer there, so the draft "{draft.name}" cannot be synced')
     synced = Synced([], [], [], [], [])
     with compare(draft) as comparison:
         git = draft.repositories().sync(copies_only=comparison.is_running)
