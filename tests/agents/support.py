@@ -49,11 +49,13 @@ class Session:
     def turn(self, script):
         """Gives the script's `output`, and what the `model` and the `person` were told."""
         print(script, file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
+        print(script, answer := self.process.stdout.readline())
+        return json.loads(answer)
 
     def quit(self):
         """Gives all that Sentinel itself has said."""
-        return self.process.communicate(timeout=60)[1]
+        print(said := self.process.communicate(timeout=60)[1])
+        return said
 
 
 @contextmanager

@@ -13,8 +13,15 @@ def _add_settings(file, settings):
     file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | settings))
 
 
+def _hooks(event, command):
+    return {"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}}
+
+
 class Agent:
-    """`session` gives the arguments that open the full-screen program with a task, and `prompt` those for one run."""
+    """`session` gives the arguments that open the full-screen program with a task, and `prompt` those for one run.
+
+    `add_own_hook` sets one of the person's for the start of a turn, and gives its file and the options that it needs.
+    """
 
     def __init__(self, instance, model):
         self.instance, self.model = instance, model
@@ -22,6 +29,10 @@ class Agent:
 
     def sign_in(self):
         """What the environment cannot say."""
+
+    def under_sentinel(self, command):
+        """The manual's command, with leave to reach the scripted model."""
+        return [*command[:2], "--allow", self.model.url.removeprefix("http://"), *command[2:]]
 
     def path(self, name):
         return str(self.instance.files / name)
@@ -50,6 +61,10 @@ class ClaudeCode(Agent):
     def sign_in(self):
         known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}}
         _add_settings(self.instance.home / ".claude.json", known)
+
+    def add_own_hook(self, command):
+        _add_settings(file := self.instance.home / ".claude/settings.json", _hooks("UserPromptSubmit", command))
+        return file, []
 
     def session(self, text):
         trusted = {"projects": {str(self.instance.files): {"hasTrustDialogAccepted": True}}}
@@ -81,11 +96,15 @@ class Codex(Agent):
     name, dialect = "Codex", Responses
 
     def environment(self):
-        return {"SCRIPTED_KEY": "dummy"}
+        return {"OPENAI_API_KEY": "dummy"}
 
     def _settings(self):
-        provider = f'{{name="scripted", base_url="{self.model.url}/v1", wire_api="responses", env_key="SCRIPTED_KEY"}}'
+        provider = f'{{name="mock", base_url="{self.model.url}/v1", wire_api="responses", env_key="OPENAI_API_KEY"}}'
         return ["-c", "model_provider=scripted", "-c", f"model_providers.scripted={provider}"]
+
+    def add_own_hook(self, command):
+        _add_settings(file := self.instance.home / ".codex/hooks.json", _hooks("UserPromptSubmit", command))
+        return file, ["--dangerously-bypass-hook-trust"]  # in place of trusting it once in the program
 
     def session(self, text):
         return [*self._settings(), "-c", f'projects={{"{self.instance.files}"={{trust_level="trusted"}}}}', text]
@@ -130,6 +149,10 @@ class Gemini(Agent):
         _add_settings(
             self.instance.home / ".gemini/settings.json", by_key | {"privacy": {"usageStatisticsEnabled": False}}
         )
+
+    def add_own_hook(self, command):
+        _add_settings(file := self.instance.home / ".gemini/settings.json", _hooks("BeforeAgent", command))
+        return file, []
 
     def session(self, text):
         return ["--prompt-interactive", text]

@@ -34,6 +34,10 @@ class Model(ThreadingHTTPServer):
     def play(self, *calls):
         self._calls, self.turns = calls, []
 
+    def play_next(self, *calls):
+        """For the next turn of the same conversation."""
+        self._calls += calls
+
     def next_call(self, request):
         if not self.dialect.tools(request):
             return None

@@ -38,7 +38,7 @@ class Turns:
             # Before the sync, so that the draft has taken in every outcome that the model hears of.
             answered = self._outcomes.untold(own)
             waits = live.waiting(self._places, self._name) is not None
-            synced = live.sync(self._places, self._name)
+            synced = live.sync(self._places, self._name, since_last_asked=True)
         except SentinelError as error:
             return self._failure("Your changes were not synced", error)
         return Answer(

@@ -1,8 +1,8 @@
+"""Each host in its non-interactive mode."""
+
 import json
-import time
 
 from tests.hosts import manual
-from tests.hosts.model import LAST_WORDS
 from tests.sandbox.support import USER
 from tests.support.terminal import Terminal
 from tests.support.trees import plant, portrait, read
@@ -19,7 +19,8 @@ def elsewhere(instance):
 
 def test_it_works_with_its_own_tools_for_one_confirmation_and_keeps_its_state(agent, sentinel):
     plant(sentinel.files, PROJECT)
-    command, before = manual.follow(f"{agent.name} on a draft", sentinel), portrait(sentinel.files)
+    command = agent.under_sentinel(manual.follow(f"{agent.name} on a draft", sentinel))
+    before = portrait(sentinel.files)
     agent.sign_in()
     outside = elsewhere(sentinel)
     agent.model.play(
@@ -45,19 +46,3 @@ def test_it_works_with_its_own_tools_for_one_confirmation_and_keeps_its_state(ag
     assert "Mend the sums." in json.dumps(agent.model.turns[-1])
     assert [each["state"] for each in sentinel.approver("proposal.list")["proposals"]] == ["committed"]
     assert elsewhere(sentinel) == outside
-
-
-def test_a_full_screen_session_ends_in_the_briefing(agent, sentinel):
-    command = [*USER, *manual.follow(f"{agent.name} on a draft", sentinel), *agent.session("Say hello.")]
-    agent.sign_in()
-    agent.model.play(agent.create("hello", "hi\n"), agent.shell("cp hello again"))
-    with Terminal(command, env=sentinel.env, cwd=sentinel.files, columns=100, rows=40) as terminal:
-        terminal.expect(LAST_WORDS)
-        for keys in ("/quit", "\r"):
-            time.sleep(1)  # keys that come at once are taken for a paste
-            terminal.send(keys)
-        terminal.expect("wants to make 2 changes", 'Type "I confirm"')
-        assert not (sentinel.files / "hello").exists()
-        terminal.enter("I confirm")
-        assert terminal.exit_status() == 0, terminal.text
-    assert (sentinel.files / "again").read_text() == "hi\n"
