@@ -47,11 +47,11 @@ def test_three_turns_with_a_landing_an_edit_of_yours_and_a_dropped_hunk(agent, s
         assert (names(first), names(second)) == (["first"], ["long"])
         drop_hunk(sentinel, second, "long", 1, NOTE)
 
-        agent.model.play_next(agent.shell("cat yours; grep -c -e good -e bad long; touch last"))
+        agent.model.play_next(agent.shell("echo $(cat yours; grep -e good -e bad long) only; touch last"))
         type_in(terminal, "And again.")
         terminal.until(lambda: pending(sentinel))
         assert json.dumps(agent.model.turns[-1]).count(NOTE) == 1
-        assert "edited by hand\\n1" in json.dumps(agent.model.results[-1]).replace("\\\\", "\\")
+        assert "edited by hand good only" in agent.model.results[-1]
 
         type_in(terminal, "/quit")
         terminal.expect("files/last")
