@@ -76,6 +76,7 @@ def test_a_local_service_is_reached_only_by_its_port(shared, serve):
     )
     ended = sh(shared, RUN, script, "--allow", named.address)
     assert (ended.stdout, other.asked) == ("hello\n", []) and f"--allow {other.address}" in ended.stderr
+    assert named.address in recorded(shared)
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])

@@ -112,6 +112,7 @@ class Agent:
                     yield replace(
                         command,
                         argv=[command.argv[0], *arguments],
+                        shown=command.argv,
                         allow=command.allow if command.network else [*host.hosts, *command.allow],
                         variables={**host.variables, **command.variables},
                         files=files,

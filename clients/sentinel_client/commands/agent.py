@@ -20,7 +20,6 @@ from sentinel_client.commands.outcome import EXIT_CODES_HELP
     multiple=True,
     help="Pass this variable on, although it looks like a secret. May be repeated.",
 )
-@click.option("--key", metavar="KEY", help="The key that opens the review, or off. [default: $SENTINEL_KEY, or ctrl-]]")
 @draft_options
 def command(
     passed: tuple[str, ...],

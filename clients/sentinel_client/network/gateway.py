@@ -57,7 +57,7 @@ class Network:
         self._access = Access(self._journal, self._remedy)
         self._listeners = relay.Listeners()
         self._lock = threading.Lock()
-        self._local_ports: set[int] = set()
+        self._local_hosts: dict[int, str] = {}  # how each port of your loopback was allowed
         self._make_socket: MakeSocket
         self._counters: TextIO | None = None
         self._was_stopped = False
@@ -133,8 +133,11 @@ class Network:
         """Programs reach `localhost` without a proxy, so a local service gets its port on the private loopback."""
         with self._lock:
             if not pattern.subdomains and pattern.host in ("localhost", *LOOPBACK):
-                for port in set(pattern.ports) - self._local_ports:
-                    self._listen_inside(port)
+                for port in pattern.ports:
+                    if port not in self._local_hosts:
+                        self._listen_inside(port)
+                    is_only_one = self._local_hosts.get(port, pattern.host) == pattern.host
+                    self._local_hosts[port] = pattern.host if is_only_one else "localhost"
             self._access.allow(pattern)
 
     def _listen_inside(self, port: int) -> None:
@@ -144,7 +147,6 @@ class Network:
             listeners = _listen_on_loopback(self._make_socket, port)
         except OSError as error:
             raise SentinelError(f"localhost:{port} cannot be allowed: inside the sandbox, {_cause(error)}") from None
-        self._local_ports.add(port)
         for listener in listeners:
             self._listeners.serve(listener, partial(self._reach_service, port))
 
@@ -154,7 +156,9 @@ class Network:
         proxy.serve(client, self._access, upstream.Upstream(os.environ))
 
     def _reach_service(self, port: int, client: socket.socket) -> None:
-        with suppress(Refusal), self._access.connect(Endpoint("localhost", port)) as service:
+        with self._lock:
+            endpoint = Endpoint(self._local_hosts[port], port)
+        with suppress(Refusal), self._access.connect(endpoint) as service:
             relay.join(client, service)
 
     def _show_server(self, port: int, visitor: socket.socket) -> None:
