@@ -13,13 +13,23 @@ from sentinel.proposals.choosing import Choice, check_indexes, pending
 from sentinel.protocol.errors import Conflict, InvalidParams
 from sentinel.protocol.messages import Change, NewContent, Problem, Review
 from sentinel.review.briefing import Subject, brief, summarise
+from sentinel.review.hunk_edits import Cache
 from sentinel.review.operation_diff import remark
+from sentinel.review.overlaps import Overlaps
 from sentinel.review.plan_diff import PlanDiff
+from sentinel.review.repeats import find_repeats
 from sentinel.store import states
 from sentinel.store.records import Record
 from sentinel.store.store import Store
 
-_DIFFS_KEPT = 2
+
+class _Held(NamedTuple):
+    proposal_id: str
+    choice: object  # its key
+    left_out: int  # operations that are skipped or amended
+    plan_diff: PlanDiff
+    overlaps: Overlaps  # these two are shared by all of one proposal
+    comparisons: Cache
 
 
 class _Simulated(NamedTuple):
@@ -27,6 +37,7 @@ class _Simulated(NamedTuple):
     requests: Sequence[Request[Any]]
     findings: Findings
     plan_diff: PlanDiff
+    comparisons: Cache
 
 
 class Reviews:
@@ -34,19 +45,19 @@ class Reviews:
         self._store = store
         self._checker = checker
         self._settings = settings
-        self._latest: dict[tuple[str, object], PlanDiff] = {}  # by proposal and choice, the newest last
+        self._held: list[_Held] = []  # the newest first
         self._lock = threading.Lock()
 
     def review(self, proposal_id: str, choice: Choice) -> Review:
         """By the files as they are now. If their mount hangs, as submitted: it must not block the person's queue."""
         warnings = []
         try:
-            record, requests, findings, plan_diff = self._simulate(proposal_id, choice)
+            record, requests, findings, plan_diff, comparisons = self._simulate(proposal_id, choice)
         except Hung as hung:
             if choice.amendments:
                 raise
             record, requests = pending(self._store, proposal_id)
-            findings, plan_diff = Findings({}, {}, {}, {}), PlanDiff(requests, record.body.effects)
+            findings, plan_diff, comparisons = Findings({}, {}, {}, {}), PlanDiff(requests, record.body.effects), {}
             warnings.append(f"This is as it was submitted: {hung.message}. If approved, it waits and is checked first.")
         problems = findings.stale | findings.dependent
         effects = {
@@ -67,22 +78,28 @@ class Reviews:
         )
         briefing = brief(subject, requests, effects, findings.amended.keys())
         briefing["warnings"] += warnings
-        return Review(
-            summary=summarise(briefing, requests),
+        by_products = {index for row in briefing["groups"] if "folded" in row for index in row["indexes"]}
+        lines, files = plan_diff.compare_all(by_products)
+        repeats = find_repeats(files, comparisons)
+        review = Review(
+            summary=summarise(briefing, requests, repeats),
             briefing=briefing,
             stale=sorted(findings.stale),
             dependent=sorted(findings.dependent),
             problems=[Problem(index=index, message=problems[index]) for index in sorted(problems)],
             amended=sorted(findings.amended),
-            lines=plan_diff.lines({index for row in briefing["groups"] if "folded" in row for index in row["indexes"]}),
+            lines=lines,
         )
+        if repeats:
+            review["repeats"] = repeats
+        return review
 
     def changes(self, proposal_id: str, indexes: Sequence[int], choice: Choice) -> list[Change]:
         header = self._store.proposals.header(proposal_id)
         states.require(header, "pending")
         check_indexes("index", indexes, header)
         chosen = [index for index in indexes if index not in choice.skipped]
-        plan_diff = self._latest.get((proposal_id, choice.key))
+        plan_diff = self._without_simulating(proposal_id, chosen, choice)
         found = {index: plan_diff.change(index) for index in chosen} if plan_diff else {}
         if chosen and not (plan_diff and all(map(plan_diff.is_current, chosen))):  # checked after the files were read
             plan_diff = self._simulate(proposal_id, choice).plan_diff
@@ -106,7 +123,25 @@ class Reviews:
 
     def forget(self, proposal_id: str) -> None:
         with self._lock:
-            self._latest = {key: plan_diff for key, plan_diff in self._latest.items() if key[0] != proposal_id}
+            self._held = [each for each in self._held if each.proposal_id != proposal_id]
+
+    def _of(self, proposal_id: str) -> list[_Held]:
+        return [each for each in self._held if each.proposal_id == proposal_id]
+
+    def _without_simulating(self, proposal_id: str, indexes: Sequence[int], choice: Choice) -> PlanDiff | None:
+        """The diff of this very choice, or of another if these operations do not depend on the difference."""
+        held, key = self._of(proposal_id), choice.key
+        if exact := next((each for each in held if each.choice == key), None):
+            return exact.plan_diff
+        for each in held:
+            if all(
+                each.plan_diff.holds_alone(index)
+                and index not in choice.amendments
+                and each.overlaps.stands_alone(index, choice.skipped)
+                for index in indexes
+            ):
+                return each.plan_diff
+        return None
 
     def _simulate(
         self, proposal_id: str, choice: Choice, *, first_held: int = 0, focus: int | None = None
@@ -116,10 +151,19 @@ class Reviews:
         plan_diff = PlanDiff(requests, record.body.effects, choice.split, first_held=first_held, focus=focus)
         findings = self._checker.review(record, requests, choice, plan_diff)
         plan_diff.problems = findings.stale | findings.dependent
+        earlier = self._of(proposal_id)
+        comparisons = earlier[0].comparisons if earlier else {}
         if focus is None:
-            with self._lock:
-                others = [each for each in self._latest.items() if each[0] != (proposal_id, choice.key)]
-                self._latest = dict([*others, ((proposal_id, choice.key), plan_diff)][-_DIFFS_KEPT:])
-            if self._store.proposals.header(proposal_id)["state"] != "pending":
-                self.forget(proposal_id)
-        return _Simulated(record, requests, findings, plan_diff)
+            overlaps = earlier[0].overlaps if earlier else Overlaps(requests, record.body.effects)
+            left_out = len(choice.skipped) + len(choice.amendments)
+            self._hold(_Held(proposal_id, choice.key, left_out, plan_diff, overlaps, comparisons))
+        return _Simulated(record, requests, findings, plan_diff, comparisons)
+
+    def _hold(self, newest: _Held) -> None:
+        """Only two are held, as each is as large as its plan: the newest, and the proposal's most complete one."""
+        with self._lock:
+            same = [each for each in self._of(newest.proposal_id) if each.choice != newest.choice]
+            others = [each for each in self._held if each.proposal_id != newest.proposal_id]
+            self._held = [newest, *(sorted(same, key=lambda each: each.left_out) or others)[:1]]
+        if self._store.proposals.header(newest.proposal_id)["state"] != "pending":
+            self.forget(newest.proposal_id)

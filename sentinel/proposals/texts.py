@@ -9,10 +9,9 @@ from sentinel.engine.linux import Fence, fence
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.work import Build, Work
 from sentinel.engine.volumes import FENCED
+from sentinel.protocol.messages import LARGEST_TEXT, MOST_TEXT_A_PLAN
 from sentinel.store.content import Text
 from sentinel.store.packs import Pack
-
-LARGEST_TEXT, MOST_TEXT_A_PLAN = 4 << 20, 64 << 20
 
 
 def written_texts(work: Work, requests: Sequence[Request[Any]], pack: Pack) -> list[Text]:

@@ -9,6 +9,7 @@ PROTOCOL = 1
 CONFIRM = "I confirm"
 DELETE_PERMANENTLY = "delete permanently"
 LARGEST_AMENDED = 32 << 20  # bytes; a larger file has no diff either
+LARGEST_TEXT, MOST_TEXT_A_PLAN = 4 << 20, 64 << 20  # bytes of what a plan writes that are kept for diffs and merges
 LONGEST_NOTE = 10_000
 
 State = Literal[

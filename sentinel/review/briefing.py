@@ -5,13 +5,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sentinel.engine.actions.attributes import skipped_sources
+from sentinel.engine.actions.creating import content_of
+from sentinel.engine.errands import reach, unless_hung
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.policy.settings import Audit
-from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, Briefing
+from sentinel.protocol.encryption import is_encrypted
+from sentinel.protocol.messages import CONFIRM, DELETE_PERMANENTLY, LARGEST_TEXT, MOST_TEXT_A_PLAN, Briefing
 from sentinel.protocol.plan import DraftReport
-from sentinel.protocol.text import clip, count, escape, short_id, show_size
-from sentinel.review import drafts, going_back, quoting, repositories
-from sentinel.review.grouping import things
+from sentinel.protocol.repeats import Repeats
+from sentinel.protocol.text import clip, count, escape, first_few, short_id, show_size
+from sentinel.review import drafts, going_back, purges, quoting, repositories
+from sentinel.review.grouping import MOST_LINES, things
 from sentinel.review.rows import rows
 from sentinel.review.warnings import warnings
 from sentinel.store.records import Proposer, Story
@@ -29,6 +34,7 @@ _CAUTIONS = {
     "loses BOM": "Loses its byte order mark (BOM)",
 }
 _FEW = 3
+_LEAST_TEXT_TOLD = 1 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -100,11 +106,16 @@ def brief(
         prompt=f'Type "{CONFIRM}" to proceed, or "cancel" to abort.',
         irreversible_prompt=_second_prompt(subject, irreversible) if irreversible else None,
     )
+    if subject.story and requests[0].fields["action"] == "purge":
+        purges.retell(briefing, requests, effects)
     return going_back.retell(briefing, subject.story, requests, effects) if subject.story else briefing
 
 
-def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
-    """The briefing as plain text. It has a Claw's words only where they are all there is to go by."""
+def summarise(briefing: Briefing, requests: Sequence[Request[Any]], repeats: Repeats | None = None) -> str:
+    """The briefing as plain text. It has a Claw's words only where they are all there is to go by.
+
+    `repeats` quotes the files, so it is never given for a summary that a Claw gets.
+    """
     lines = [briefing["headline"]]
     outside = None
     for each in briefing["groups"]:
@@ -113,6 +124,10 @@ def summarise(briefing: Briefing, requests: Sequence[Request[Any]]) -> str:
             lines.append(f"Outside {outside}:")
         opaque = requests[each["indexes"][0]].by_claw
         lines.append(f"- {each['text']}" + (f": {each['words']}" if opaque and each["words"] else ""))
+    if repeats:
+        if odd := [requests[each["index"]].fields["path"] for each in repeats["odd"]]:
+            lines.append(f"In no group: {count(len(odd), 'change')} in {quoting.some_paths(odd)}")
+        lines += first_few(repeats["groups"], MOST_LINES, lambda group: f"Repeated: {group['text']}")
     warned = [f"Warning: {warning}" for warning in briefing["warnings"]]
     return "\n".join([*lines, "", *warned, *briefing["notes"], briefing["reversibility"], briefing["prompt"]])
 
@@ -151,17 +166,33 @@ def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> I
         yield f"Cannot be kept for {quoting.some_paths((effect.path for effect in lossy), 1)}: {'; '.join(lost)}"
     if marked := [effect.path for index, effect in effects.items() if "xattrs" in requests[index].fields]:
         yield f"ACLs or extended attributes are set, as `diff` shows: {quoting.some_paths(marked, _FEW)}"
-    if kept := sum(effect.displaced_bytes for index, effect in effects.items() if not requests[index].irreversible):
+    skipped = set(range(len(requests))).difference(effects) if len(effects) < len(requests) else ()
+    if touched := skipped_sources(requests, skipped):
+        paths = quoting.some_paths(touched.values(), _FEW)
+        yield f"Gets the present time, so that what was built from its skipped change is rebuilt: {paths}"
+    if kept := _kept_bytes(requests, effects):
         yield f"Kept for undo: {show_size(kept)}, until it is purged"
     if freed := sum(effect.displaced_bytes for effect in effects.values() if effect.verb == "purge"):
         yield f"Frees: {show_size(freed)}"
+
+
+def _kept_bytes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> int:
+    """What the plan displaces, and the copy of what it writes, which later diffs and merges need."""
+    displaced = written = 0
+    for index, effect in effects.items():
+        request = requests[index]
+        if not (request.irreversible or request.by_claw):
+            displaced += effect.displaced_bytes
+            if effect.verb in ("create", "write") and (size := content_of(request).size) <= LARGEST_TEXT:
+                written += size
+    return displaced + (min(written, MOST_TEXT_A_PLAN) if written >= _LEAST_TEXT_TOLD else 0)
 
 
 def _second_prompt(subject: Subject, irreversible: Sequence[Effect]) -> str:
     deleted = [effect for effect in irreversible if effect.verb.lower() in ("delete", "purge")]
     changed = [effect for effect in irreversible if effect.verb.lower() not in ("delete", "purge")]
     phrases = [f"{verb} {things(some)}" for verb, some in (("delete", deleted), ("change", changed)) if some]
-    if all(effect.kind in ("kept item", "history") for effect in irreversible):
+    if all(effect.verb == "purge" for effect in irreversible):
         keeps = "The audit trail will keep their names and sizes only."
     else:
         keeps = (
@@ -169,7 +200,25 @@ def _second_prompt(subject: Subject, irreversible: Sequence[Effect]) -> str:
             f"{show_size(subject.audit.file_bytes)} a file and {show_size(subject.audit.plan_bytes)} in all; "
             "past that, only a file's size and SHA-256."
         )
+        if encrypted := _encrypted(irreversible):
+            keeps += f" Of what is encrypted it keeps only the size and SHA-256: {quoting.some_paths(encrypted, _FEW)}."
     return (
         f"This action cannot be undone. {subject.wants} to permanently {' and '.join(phrases)}.\n{keeps}\n"
         f'Type "{DELETE_PERMANENTLY}" to proceed, or "cancel" to abort.'
     )
+
+
+def _encrypted(effects: Sequence[Effect]) -> list[str]:
+    """Returns the folders, among those in which something is destroyed, that are encrypted."""
+    folders = {
+        effect.path if effect.kind == "folder" else os.path.dirname(effect.destination or effect.path)
+        for effect in effects
+        if effect.kind != "item"  # the Claw's own, whose path is only words
+    }
+    found = []
+    for folder in sorted(folders):
+        with unless_hung():
+            reach(folder)
+            if is_encrypted(folder):
+                found.append(folder)
+    return found

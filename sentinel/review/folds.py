@@ -23,7 +23,7 @@ from sentinel.review.repositories import newly_tracked
 
 _GIT, _CACHES, _IGNORED = "Git's own files", "Caches and packages", "Ignored by git"
 _GIT_FOLDER = re.compile(r"/\.git(?=/|\Z)")
-_CACHE = re.compile(
+CACHE = re.compile(
     r"/(?:__pycache__|node_modules|\.cache|\.(?:pytest|mypy|ruff)_cache|\.(?:parcel|sass)-cache|\.eslintcache"
     r"|\.venv|\.tox|\.nox|\.hypothesis|\.gradle|\.turbo|\.npm)(?=/|\Z)"
 )
@@ -50,6 +50,8 @@ def fold(
         if path
     }
     places, rest = _places(paths, repositories), {}
+    if not places:
+        return [], dict(effects)
     rows: dict[str, dict[int, str]] = {_GIT: {}, _CACHES: {}, _IGNORED: {}}
     for index, effect in effects.items():
         if index in ordinary and (place := _place_of(effect, places)):
@@ -65,8 +67,13 @@ def _places(paths: Mapping[str, bool], repositories: Reports) -> dict[str, _Plac
     elsewhere = [report["folder"] for report in reports] + [
         report["objects"] for report in reports if "objects" in report
     ]
-    in_git = {path: folder for path in paths if (folder := _git_folder(path, elsewhere))}
-    caches = {path: path[: found.end()] for path in paths if path not in in_git and (found := _CACHE.search(path))}
+    starts = tuple(elsewhere)
+    in_git = {
+        path: folder
+        for path in paths
+        if ("/.git" in path or path.startswith(starts)) and (folder := _git_folder(path, elsewhere))
+    }
+    caches = {path: path[: found.end()] for path in paths if path not in in_git and (found := CACHE.search(path))}
     # Git is asked about a cache as a whole, to tell whether it lies in an ignored folder.
     asked = {
         caches.get(path, path): is_folder or caches.get(path, path) != path

@@ -1,11 +1,11 @@
 """What is special in the briefing of an undo, a restore or a purge."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sentinel.engine.simulate.effects import Effect, Request
-from sentinel.protocol.messages import Briefing, Group
-from sentinel.protocol.text import count, show_size
+from sentinel.protocol.messages import Briefing
+from sentinel.protocol.text import count
 from sentinel.review import quoting
 from sentinel.review.grouping import group
 from sentinel.review.net import Change, net_changes
@@ -15,8 +15,6 @@ from sentinel.store.records import Story
 def retell(
     briefing: Briefing, story: Story, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]
 ) -> Briefing:
-    if requests[0].fields["action"] == "purge":
-        _tell_purge(briefing, requests, effects)
     changes, notes = len(effects), list(story["remarks"])
     if "headline" in story and requests[0].fields["action"] == "undo":
         net = net_changes(effects)
@@ -44,39 +42,3 @@ def _aged(effects: Mapping[int, Effect], *, undo: bool) -> list[str]:
         for effect, indexes in changes
         if effect.verb != "delete" and not aged.isdisjoint(indexes)
     ]
-
-
-def _tell_purge(briefing: Briefing, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> None:
-    kept = {index: effect for index, effect in effects.items() if effect.kind == "kept item"}
-    only = {index: effect for index, effect in kept.items() if not effect.exists}
-    rest = {index: effect for index, effect in effects.items() if effect.kind not in ("kept item", "history", "draft")}
-    briefing["groups"] = [
-        *_row("the ONLY copy of {}, with no other at that path", only, 10),
-        *_row("earlier versions of {} still in place", {at: each for at, each in kept.items() if at not in only}, 5),
-        *group(requests, rest),
-    ]
-    if drafts := {index: effect.path.rpartition("/")[2] for index, effect in effects.items() if effect.kind == "draft"}:
-        names = quoting.some_paths(drafts.values(), 10)
-        text = f"Permanently discard {count(len(drafts), 'draft')}, with any work that has not landed: {names}"
-        briefing["groups"].insert(0, Group(text=text, words=None, indexes=list(drafts), destructive=True))
-    for index, effect in effects.items():
-        if effect.kind == "history":
-            text = (
-                f"Permanently forget {count(effect.inside, 'finished proposal')}: log, diff and undo will not know them"
-            )
-            briefing["groups"].append(Group(text=text, words=None, indexes=[index], destructive=True))
-    if only and (prompt := briefing["irreversible_prompt"]):
-        first, _, others = prompt.partition("\n")
-        paths = quoting.some_paths(effect.path for effect in only.values())
-        briefing["irreversible_prompt"] = f"{first}\nThere is no other copy at {paths}.\n{others}"
-
-
-def _row(what: str, effects: dict[int, Effect], named: int) -> Iterator[Group]:
-    """The largest are named."""
-    if effects:
-        paths = dict.fromkeys(each.path for each in sorted(effects.values(), key=lambda each: -each.displaced_bytes))
-        size = show_size(sum(effect.displaced_bytes for effect in effects.values()))
-        text = (
-            f"Permanently delete {what.format(count(len(paths), 'item'))} ({size}): {quoting.some_paths(paths, named)}"
-        )
-        yield Group(text=text, words=None, indexes=list(effects), destructive=True)

@@ -11,9 +11,11 @@ from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.merge import diff
 from sentinel.merge.diff import Diff, FilePair
 from sentinel.protocol.messages import Change
+from sentinel.protocol.repeats import MODE
 from sentinel.protocol.text import and_more, show_size
 from sentinel.review import quoting
 from sentinel.review.amendments import Amended, basis_of, is_amendable
+from sentinel.review.repeats import File
 
 _MOST_NAMES = 200
 _MOST_SENT = 1 << 20
@@ -78,6 +80,19 @@ class OperationDiff:
         if not is_amendable(self.request):
             return None
         return basis_of(self.before.content if self.before and self.effect.replaces else NOTHING, self.written)
+
+    def file(self, found: Diff | None) -> File:
+        """For grouping. `found` is None if it was not compared, or is not to be held."""
+        hunks = found.hunks if found and (found.hunks or found.counts == (0, 0)) else None
+        skipped = self._skipped | {MODE} if self.amended and self.amended.amendment.skip_mode else self._skipped
+        path = self.effect.destination or self.effect.path
+        return File(self.index, path, hunks, skipped, self.changes_mode_too, self._readable_basis)
+
+    def _readable_basis(self) -> str | None:
+        try:
+            return self.basis
+        except OSError:  # it has gone since it was compared, and the next review finds it stale
+            return None
 
     def compact(self) -> "OperationDiff":
         """Many appends to one file would each refer to all those before."""
@@ -151,7 +166,7 @@ class OperationDiff:
 
 
 def remark(index: int, text: str) -> Change:
-    """For an operation that has no picture."""
+    """For an operation that has no diff to show."""
     return Change(index=index, heading=diff.escaped([text]), hunks=[], added=None, removed=None, basis=None)
 
 

@@ -1,8 +1,8 @@
-"""Every operation's operation, taken during one simulation of a chosen subset.
+"""The diff of every operation of a plan, taken during one simulation of the chosen part.
 
-A plan_diff outlasts its simulation, so that any diff costs the same. It holds files by reference, and notes their
-stamps to tell when a operation is out of date. Content that exists only in memory, such as the result of an edit, is
-compared at once and let go.
+It outlasts its simulation, so that any operation's diff costs the same. It holds files by reference, and notes their
+stamps to tell when it is out of date. Content that exists only in memory, such as the result of an edit, is compared at
+once and let go.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -18,8 +18,10 @@ from sentinel.merge import diff
 from sentinel.protocol.messages import Change, Lines
 from sentinel.review.amendments import Amended
 from sentinel.review.operation_diff import OperationDiff, Side, remark
+from sentinel.review.repeats import File
 
-_MOST_HELD = 16 << 20  # bytes of diffs. One that finds no room takes a new plan_diff, which holds from there on.
+_MOST_HELD = 16 << 20  # bytes of diffs. One that finds no room takes a new simulation, which holds from there on.
+_MOST_GROUPED = 32 << 20  # bytes of hunks
 _LARGEST_HELD = 1024  # bytes of one operation's content
 _MOST_COUNTED, _MOST_BYTES_COUNTED = 20_000, 128 << 20  # a briefing must not wait for more
 
@@ -36,7 +38,7 @@ class PlanDiff:
         first_held: int = 0,
         focus: int | None = None,
     ) -> None:
-        """The hunks of the operations in `split` are split. With a `focus`, only that one is pictured, and whole."""
+        """The hunks of the operations in `split` are split. With a `focus`, only that one is kept, and whole."""
         self.operations: dict[int, OperationDiff] = {}
         self.problems: dict[int, str] = {}
         self._requests = requests
@@ -45,9 +47,11 @@ class PlanDiff:
         self._first_held = first_held
         self._focus = focus
         self._told: dict[int, Change | None] = {}  # in place of a operation; None where there was no room
-        self._lines: dict[int, Lines] = {}
+        self._compared: dict[int, tuple[Lines, File]] = {}
+        self._as_proposed: set[int] = set()
         self._stamps: dict[int, tuple[Stamp, ...]] = {}
         self._room = _MOST_HELD
+        self._room_to_group = _MOST_GROUPED
 
     def simulate(self, simulation: Simulation, index: int, amended: Amended | None = None) -> None:
         request, effect = amended.request if amended else self._requests[index], self._briefed[index]
@@ -57,11 +61,14 @@ class PlanDiff:
         tree, path = simulation.script.tree, effect.destination or effect.path
         source = tree.resolve(effect.path).node if effect.destination else None
         if effect.destination and not effect.replaces:  # no content changes
+            self._as_proposed.add(index)
             self._stamps[index] = tuple(_stamps(source, effect.path))
             simulate(simulation, [(index, request)])
             return
         listed = effect.verb not in ("chmod", "mkdir")
         old = tree.resolve(path).node
+        if not (amended or index in self._split or _has_other_names(old) or _has_other_names(source)):
+            self._as_proposed.add(index)
         try:
             before = Side.of(old, listed=listed) if old else None
             self._stamps[index] = (*_stamps(old, path, listed), *(_stamps(source, effect.path) if source else ()))
@@ -93,19 +100,33 @@ class PlanDiff:
     def is_current(self, index: int) -> bool:
         return all(stamp == _stamp_now(path) for path, stamp in self._stamps.get(index, ()))
 
-    def lines(self, by_products: Collection[int]) -> list[Lines]:
+    def holds_alone(self, index: int) -> bool:
+        """Whether it has that operation's diff as it was proposed, of a file that has no other name."""
+        return index in self._as_proposed and index not in self.problems
+
+    def compare_all(self, by_products: Collection[int]) -> tuple[list[Lines], list[File]]:
         """For each operation that changes a file's content. By-products would use up what can be counted."""
-        files, room = _MOST_COUNTED, _MOST_BYTES_COUNTED
-        lines = dict(self._lines)
-        for index, operation in self.operations.items():
+        most, room = _MOST_COUNTED, _MOST_BYTES_COUNTED
+        compared = dict(self._compared)
+        # A new file is a single hunk, which gains least from grouping, so those get the room that is left.
+        for index, operation in sorted(self.operations.items(), key=lambda item: item[1].before is None):
             if operation.changes_a_file and index not in by_products:
                 found, size = diff.Diff(), sum(content.size for content in operation.contents)
-                if files and size <= min(room, 2 * diff.LARGEST):
-                    files, room = files - 1, room - size
+                if most and size <= min(room, 2 * diff.LARGEST):
+                    most, room = most - 1, room - size
                     with suppress(OSError):
                         found = operation.compare()
-                lines[index] = _lines(index, found)
-        return [lines[index] for index in sorted(lines) if index not in self.problems and index not in by_products]
+                compared[index] = _lines(index, found), self._file(operation, found)
+        told = [
+            compared[index] for index in sorted(compared) if index not in self.problems and index not in by_products
+        ]
+        return [lines for lines, _ in told], [file for _, file in told]
+
+    def _file(self, operation: OperationDiff, found: diff.Diff) -> File:
+        if (size := diff.weigh(found.hunks)) > self._room_to_group:
+            return operation.file(None)
+        self._room_to_group -= size
+        return operation.file(found)
 
     def _keep(self, operation: OperationDiff) -> None:
         index = operation.index
@@ -113,8 +134,9 @@ class PlanDiff:
         if self._focus is not None or (held <= _LARGEST_HELD and not operation.amended):
             self.operations[index] = operation
             return
-        found = operation.compare()
-        self._lines[index], self._told[index] = _lines(index, found), None
+        found, basis = operation.compare(), operation.basis
+        self._compared[index] = _lines(index, found), self._file(operation, found)._replace(basis=lambda: basis)
+        self._told[index] = None
         if index >= self._first_held and (size := diff.weigh(found.hunks)) <= self._room:
             self._told[index], self._room = operation.change(found), self._room - size
 
@@ -122,6 +144,10 @@ class PlanDiff:
 def _lines(index: int, found: diff.Diff) -> Lines:
     added, removed = found.counts or (None, None)
     return Lines(index=index, added=added, removed=removed, hunks=len(found.hunks))
+
+
+def _has_other_names(node: Node | None) -> bool:
+    return bool(node and node.kind == "file" and node.info and node.info.st_nlink > 1)
 
 
 def _unreadable(index: int, error: OSError) -> Change:

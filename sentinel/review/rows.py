@@ -21,7 +21,10 @@ def rows(
     repositories: Reports = None,
 ) -> list[Group]:
     """With `folding`, by-products get a row for each kind. What reaches outside `folders` comes last, and is marked."""
-    outside = {index: effect for index, effect in effects.items() if folders and _is_outside(effect, folders)}
+    if not folders:
+        return _rows(requests, effects, folding, repositories)
+    starts = tuple(f"{folder.rstrip('/')}/" for folder in folders)
+    outside = {index: effect for index, effect in effects.items() if _is_outside(effect, starts)}
     inside = {index: effect for index, effect in effects.items() if index not in outside}
     outer_rows = _rows(requests, outside, folding, repositories)
     for row in outer_rows:
@@ -35,12 +38,11 @@ def _rows(
     folded, unfolded = fold(requests, effects, repositories) if folding and effects else ([], effects)
     trees = new_trees(requests, unfolded)
     in_trees = {index for row in trees for index in row["indexes"]}
-    rest = {index: effect for index, effect in unfolded.items() if index not in in_trees}
+    rest = {index: effect for index, effect in unfolded.items() if index not in in_trees} if trees else unfolded
     return [*group(requests, rest), *trees, *folded]
 
 
-def _is_outside(effect: Effect, folders: Sequence[str]) -> bool:
-    starts = tuple(f"{folder.rstrip('/')}/" for folder in folders)
+def _is_outside(effect: Effect, starts: tuple[str, ...]) -> bool:
     if effect.verb == "mkdir" and any(start.startswith(f"{effect.path}/") for start in starts):
         return False  # it is on the way to one of them
-    return not all(f"{path}/".startswith(starts) for path in (effect.path, effect.destination) if path)
+    return not (f"{effect.path}/".startswith(starts) and f"{effect.destination or effect.path}/".startswith(starts))

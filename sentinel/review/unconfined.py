@@ -10,9 +10,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 from sentinel.engine.errands import reach, unless_hung
 from sentinel.engine.simulate.tree import Tree
+from sentinel.git.config import code_paths
+from sentinel.git.folders import common_folder, own_folder, read_text
+from sentinel.merge.entries import ancestors
 
 GIT = "can make git run code"
 COMMAND = "is a command on your PATH"
@@ -61,9 +65,11 @@ _MOST_PARTS = max(name.count("/") for name in _REASONS) + 1
 # The folders that hold such names. What is moved, copied or linked to one of them can bring those along.
 _HOLDERS = {name.partition("/")[0]: reason for name, reason in _REASONS.items() if name[0] == "." and "/" in name}
 _HOLDERS |= dict.fromkeys((".config", ".local"), "can run code later")
+_IN_GIT_FOLDERS = ("config", "hooks")
 _NESTED_GIT_FOLDER = re.compile(
     r"/\.git/(?:modules|worktrees)/.+/(?=hooks/|config\Z|config\.worktree\Z|commondir\Z)", re.DOTALL
 )
+_NAMES_OTHER_FILES = re.compile("hookspath|include|fsmonitor|templatedir", re.IGNORECASE)  # in a config of git's
 _MOST_LINKS_SOUGHT = 500  # entries, inside each folder of the table
 
 
@@ -82,8 +88,25 @@ class Unconfined:
             with unless_hung():
                 self._add_command_folder(folder, home)
         self._add_link_targets(home)
-        for top in _work_trees(paths):
+        tops = _work_trees(paths)
+        for top in tops:
             self._add_link_targets(top)
+        for work_tree in [Path(top) for top in tops] or [None]:
+            with unless_hung():
+                self._add_what_git_names(work_tree, home)
+        # A folder that is moved, copied or linked to one of these can bring such a file along.
+        self._above_places = {above: reason for place, reason in self._places.items() for above in ancestors(place)}
+        places = (*self._places, *self._above_places, *self._command_folders)
+        self._last_parts = {".git", *_LAST_PARTS, *_HOLDERS, "site-packages", *map(os.path.basename, places)}
+        self._plain_folders: dict[str, bool] = {}
+
+    def is_plain(self, path: str) -> bool:
+        """A quick test, which most paths pass. For those, `reason` is None."""
+        folder, _, name = path.rpartition("/")
+        if folder not in self._plain_folders:
+            special = "/.git/" in path or folder in self._command_folders or folder.endswith("-packages")
+            self._plain_folders[folder] = not (special or self._folder_reason(folder))
+        return self._plain_folders[folder] and name not in self._last_parts
 
     def reason(self, path: str, *, brings_contents: bool = False) -> str | None:
         """Returns why a change at this path deserves a warning, if it does."""
@@ -109,7 +132,7 @@ class Unconfined:
         for start in range(len(parts)):
             if reason := _REASONS.get("/".join(parts[start:])):
                 return reason
-        if parts[-1] in ("config", "hooks") and self._is_git_folder(path.rpartition("/")[0]):
+        if parts[-1] in _IN_GIT_FOLDERS and self._is_git_folder(path.rpartition("/")[0]):
             return GIT
         return None
 
@@ -126,6 +149,8 @@ class Unconfined:
     def _holder_reason(self, path: str) -> str | None:
         if path in self._command_folders:
             return "holds commands on your PATH"
+        if reason := self._above_places.get(path):
+            return reason
         return _HOLDERS.get(path.rpartition("/")[2]) or (PYTHON if path.endswith("/site-packages") else None)
 
     def _is_git_folder(self, folder: str) -> bool:
@@ -145,6 +170,18 @@ class Unconfined:
             path = f"{base}/.local/{name}" if name.startswith("share/") else f"{base}/{name}"
             with unless_hung():
                 self._add_place(path, reason)
+
+    def _add_what_git_names(self, top: Path | None, home: str) -> None:
+        """Git is slow to start, so it is asked only if one of its configs may name other files."""
+        settings = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+        configs = [Path("/etc/gitconfig"), Path(home, ".gitconfig"), Path(settings, "git/config")]
+        moved = [os.environ[name] for name in ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM") if name in os.environ]
+        if top and (own := own_folder(top)):
+            configs += [common_folder(own) / "config", own / "config.worktree"]
+        if moved or any(_NAMES_OTHER_FILES.search(read_text(config)) for config in configs):
+            for path in map(str, code_paths(top)):
+                self._places.setdefault(path, GIT)
+                self._add_place(path, GIT)
 
     def _add_place(self, path: str, reason: str) -> None:
         resolved = self._resolve(path)

@@ -28,8 +28,13 @@ def warnings(
     )
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for index, effect in own.items():
-        for reason, path in (*_code_reasons(effect, requests[index], unconfined), *_other_reasons(effect)):
-            found[reason][path] = None
+        request = requests[index]
+        if not _is_plain(effect, request, unconfined):
+            for reason, path in _code_reasons(effect, request, unconfined):
+                found[reason][path] = None
+        if effect.cautions or effect.repository or effect.mode:
+            for reason, path in _other_reasons(effect):
+                found[reason][path] = None
     return [f"{_some(list(paths))} {reason}" for reason, paths in found.items()]
 
 
@@ -51,6 +56,12 @@ def mark_dangling(simulation: Simulation) -> None:
             room -= len(suffixes) + 10
             if any(dangles(tree, destination + suffix) for suffix in suffixes if suffix):
                 simulation.effects[index] = effect._replace(cautions=[*effect.cautions, "holds dangling"])
+
+
+def _is_plain(effect: Effect, request: Request[Any], unconfined: Unconfined) -> bool:
+    if "source" in request.fields or request.fields["path"] != effect.path:
+        return False
+    return unconfined.is_plain(effect.path) and (not effect.destination or unconfined.is_plain(effect.destination))
 
 
 def _code_reasons(effect: Effect, request: Request[Any], unconfined: Unconfined) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,8 @@ Measure = Callable[[Iterable[Paragraph]], int]  # gives the rows that they take
 Block = list[Paragraph]
 
 _LEAST_ROOM = 8  # rows
-_EXCERPT_LINES = 4
+_FEWEST_EXCERPT_LINES = 2
+_SHARING = 4  # so many excerpts get a share of the room
 _LONGEST_EXCERPT_LINE = 180
 
 
@@ -50,7 +51,8 @@ def _odd_changes(
             whole = [heading, *(row for hunk in hunks for row in hunk.whole(context=context))]
             if measure(whole) <= room:
                 return whole
-    blocks = [[heading], *(hunk.excerpt() for hunk in hunks)]
+    most = max((room - 2) // min(len(hunks), _SHARING) - 1, _FEWEST_EXCERPT_LINES)
+    blocks = [[heading], *(hunk.excerpt(most) for hunk in hunks)]
     return _first_that_fit(blocks, 1 + len(choice.odd), "`diff odd` shows all in full", room, measure)
 
 
@@ -91,8 +93,8 @@ class _Shown:
         rows = diff_lines.paragraphs(self._lines, self._lexer)
         return [self._header, *(row for row in rows if context or row.label != " ")]
 
-    def excerpt(self) -> Block:
-        places = ([at for at in self._unusual if at < len(self._lines)] or self._changed)[:_EXCERPT_LINES]
+    def excerpt(self, most: int) -> Block:
+        places = sorted(([at for at in self._unusual if at < len(self._lines)] or self._changed)[:most])
         lines = [clip(self._lines[at], _LONGEST_EXCERPT_LINE) for at in places]
         header = self._header
         if hidden := len(set(self._changed).difference(places)):
