@@ -110,8 +110,8 @@ def test_a_mount_inside_the_folder_and_the_home_is_no_obstacle(project, mount):
         script = 'echo 2 >>empty/there; python3 -c \'import os; os.rename("src", "app")\'; echo 1 >~/.note'
         project.commit(proposed(project, script))
         assert read(disk.path) == {"there": "1\n2\n"} and "app/main.py" in read(project.files)
-        ran = project.run(*trying("echo 3 >>empty/there; echo 1 >~/.note", "--no-wait", "--in", project.home))
-        assert sorted(actions(project, queued(project, ran))) == [f"create {project.home}/.note", "write empty/there"]
+        ran = project.run(*trying("echo 3 >>empty/there; echo 2 >~/.note", "--no-wait", "--in", project.home))
+        assert sorted(actions(project, queued(project, ran))) == [f"write {project.home}/.note", "write empty/there"]
     finally:
         project.run("umount", "--lazy", project.files / "empty", check=True)
 

@@ -142,7 +142,9 @@ class Layout:
                     queue += path.iterdir()
             else:
                 found.add(path)
-        return found
+        # A caller may look at each path, and one inside a closed network mount could make it wait for ever.
+        closed_mounts = found & self.remote
+        return {path for path in found if path in closed_mounts or not within(path, closed_mounts)}
 
     def _follow(self, path: Path) -> Path:
         """Resolve a path, and note each link on the way so that it leads to the same place inside."""

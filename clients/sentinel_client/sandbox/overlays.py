@@ -287,6 +287,8 @@ def _copy_folder(real: Path, copy: str) -> None:
     try:
         for name, value in xattrs.items():
             os.setxattr(copy, name, value)
+        # Otherwise the kernel sets this at the first lookup, and `tar` finds that the folder changed as it was read.
+        os.setxattr(copy, "user.overlay.impure", b"y")
     except OSError as error:
         os.rmdir(copy)
         cause = f"the ACL or the xattrs of {show_path(str(real))} cannot be kept in a draft ({error.strerror})"

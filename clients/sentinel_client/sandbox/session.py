@@ -69,7 +69,7 @@ def run(
             attendant.wait(review_key, on_key)
             left = _end(sandbox, attendant, SECONDS_FOR_JOBS if storage else 0)
     if attendant.code:
-        for advice in filter(None, (view.advice(), network.advice())):
+        for advice in filter(None, (view.advice(str(attendant.errors)), network.advice())):
             attendant.say(advice)
     return Ending(attendant.code, left["names"], left["writing"], network.report())
 

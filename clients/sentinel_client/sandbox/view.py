@@ -100,7 +100,7 @@ class View:
             arguments += ["--remount-ro", "/proc"]
         return [*arguments, "--chdir", str(self._layout.cwd)]
 
-    def advice(self, output: str = "") -> str | None:
+    def advice(self, output: str) -> str | None:
         """The remedy for a command that has failed, if the view was the cause. `output` is what it printed last."""
         return "\n".join(advice.advice(self._layout, self._command.argv, output)) or None
 
