@@ -39,7 +39,13 @@ class Extent(NamedTuple):
                 os.close(descriptor)
 
     def read(self) -> bytes:
-        return b"".join(self.chunks())
+        if not (self.file and 0 < self.size <= _CHUNK):
+            return b"".join(self.chunks())
+        descriptor = self.open()
+        try:
+            return os.pread(descriptor, self.size, self.offset)
+        finally:
+            os.close(descriptor)
 
     def data_chunks(self) -> Iterator[tuple[int, bytes]]:
         """Like `chunks`, but without the holes. Each comes with its offset in the extent."""
@@ -76,6 +82,15 @@ class Content:
         """The one extent that is all of it."""
         return self.pieces[0] if len(self.pieces) == 1 and isinstance(self.pieces[0], Extent) else None
 
+    @property
+    def has_holes(self) -> bool:
+        """Whether a piece is a hole. An extent of a sparse file does not count."""
+        return any(isinstance(piece, Extent) and not piece.file for piece in self.pieces)
+
+    def in_memory_if_small(self) -> "Content":
+        """The same content, for a caller that will go through it more than once."""
+        return Content(self.read()) if self.size <= _CHUNK else self
+
     def part(self, start: int, end: int | None = None) -> "Content":
         end, at, kept = self.size if end is None else end, 0, list[bytes | Extent]()
         if not start and end >= self.size:
@@ -98,10 +113,10 @@ class Content:
             yield from [piece] if isinstance(piece, bytes) else piece.chunks()
 
     def read(self) -> bytes:
-        return b"".join(self.chunks())
+        return b"".join([piece if isinstance(piece, bytes) else piece.read() for piece in self.pieces])
 
     def digest(self) -> str:
-        """Its SHA-256, worked out once: each version in a run of edits is asked for twice or more."""
+        """Returns its SHA-256. It is cached, since each version in a run of edits is asked for twice or more."""
         if (extent := self.extent) and extent.sha256:
             return extent.sha256
         if not self._sha256:

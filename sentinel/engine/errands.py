@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from sentinel.engine.hangs import Hung, Watch, on_the_way
-from sentinel.engine.volumes import Mount, mount_table
 from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.mounts import Mount, mount_table
 
 T = TypeVar("T")
 

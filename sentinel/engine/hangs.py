@@ -14,9 +14,10 @@ from typing import TypeVar
 
 import structlog
 
-from sentinel.engine.volumes import Mount, mount_table, self_and_parents
+from sentinel.engine.volumes import self_and_parents
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import timestamp
+from sentinel.protocol.mounts import Mount, mount_table
 from sentinel.protocol.text import show_path
 
 log = structlog.get_logger()

@@ -14,6 +14,7 @@ from sentinel.engine.xattrs import Xattrs, after_chmod, read_carried
 from sentinel.protocol.locations import AREA_NAME
 
 _FOLDER_BYTES_A_MISS = 400  # listing so much of a folder costs about one failed lstat
+_SMALLEST_SPARSE = 64 << 20
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 
@@ -90,6 +91,13 @@ class Node:
         return self.length + self.tail.size if self.kind == "file" else 0
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether it is mostly holes, so that reading it whole would cost far more than its data does."""
+        if self.info and self.length > max(_SMALLEST_SPARSE, 2 * self.info.st_blocks * 512):
+            return True
+        return self.tail.size > _SMALLEST_SPARSE and self.tail.has_holes
+
+    @property
     def permissions(self) -> int:
         return stat.S_IMODE(self.mode)
 
@@ -106,7 +114,7 @@ class Node:
     def data(self, start: int = 0) -> Content:
         if self.length and self.readings:
             self.readings.digests.setdefault(self.origin)
-        whole = Content(Extent(self.origin, 0, self.length)) + self.tail if self.length else self.tail
+        whole = Content(Extent(self.origin, 0, self.length), *self.tail.pieces) if self.length else self.tail
         return whole.part(start) if start else whole
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
@@ -129,17 +137,16 @@ class Node:
 
     def walk(self) -> "Entries":
         """Itself and all inside, each folder before its entries, by suffix: "", "/a", "/a/b"."""
-        return _Walk(self) if self.listing else (("", self),)
+        return _Walk(self, self.listing) if self.listing else (("", self),)
 
     def duplicate(self) -> "Node":
         """What copying it would make: later changes to either leave the other alone."""
+        if not (self.listing or self.twins):
+            return self._copy()
         copies: dict[str, Node] = {}
         twins: dict[int, list[Node]] = {}
         for suffix, node in self.walk():
-            made = copies[suffix] = Node(node.name, node.mode, node.origin, node.info, node.readings)
-            made.real, made.identity, made.default_mode = False, node.identity, node.default_mode
-            made.length, made.tail, made.mtime = node.length, node.tail, node.mtime
-            made.group, made.xattrs = node.group, node.xattrs
+            made = copies[suffix] = node._copy()
             made.listing = Listing() if node.listing else None
             if node.twins:
                 made.twins = twins.setdefault(id(node.twins), [])
@@ -148,6 +155,13 @@ class Node:
                 listing.put(made.name, made)
         return copies[""]
 
+    def _copy(self) -> "Node":
+        made = Node(self.name, self.mode, self.origin, self.info, self.readings)
+        made.real, made.identity, made.default_mode = False, self.identity, self.default_mode
+        made.length, made.tail, made.mtime = self.length, self.tail, self.mtime
+        made.group, made.xattrs = self.group, self.xattrs
+        return made
+
 
 Entries = Iterable[tuple[str, Node]]  # it can be gone through more than once
 
@@ -155,15 +169,16 @@ Entries = Iterable[tuple[str, Node]]  # it can be gone through more than once
 class _Walk:
     """Makes the suffixes anew each time, since for a large folder they would outweigh the nodes."""
 
-    def __init__(self, top: Node) -> None:
+    def __init__(self, top: Node, listing: "Listing") -> None:
         self._top = top
+        self._listing = listing
 
     def __iter__(self) -> Iterator[tuple[str, Node]]:
         yield "", self._top
-        folders = deque([("", self._top.listing)])
+        folders = deque([("", self._listing)])
         while folders:
             suffix, listing = folders.popleft()
-            for child in listing.all() if listing else ():
+            for child in listing.all():
                 yield (inner := f"{suffix}/{child.name}"), child
                 if child.listing:
                     folders.append((inner, child.listing))

@@ -62,6 +62,11 @@ class Readings:
     def repeatable(self) -> bool:
         return self.complete and all(self.digests.values())
 
+    @property
+    def entry_count(self) -> int:
+        """How many real entries have been looked at."""
+        return len(self._paths)
+
     def look(self, path: str) -> Info:
         self._infos.append(info := look(path))
         self._paths.append(path)
@@ -69,9 +74,9 @@ class Readings:
 
     def ask(self, question: Callable[..., T], *about: str) -> T:
         """Any other question, such as for the names in a folder. It is put only once."""
-        if (question, about) not in self._answers:
-            self._answers[question, about] = question(*about)
-        answer: T = self._answers[question, about]
+        if (key := (question, about)) not in self._answers:
+            self._answers[key] = question(*about)
+        answer: T = self._answers[key]
         return answer
 
     def forget_files(self) -> None:
@@ -94,7 +99,12 @@ class Readings:
         """A folder's times and size change with any of its entries, which count only if it was listed."""
         if (now := look(path)) != then:
             return stat.S_ISDIR(then.st_mode) and now[:5] == then[:5] and (os.listdir, (path,)) not in self._answers
-        return path not in self.digests or self.digests[path] == Content(Extent(path, 0, now.st_size)).digest()
+        return path not in self.digests or self.digests[path] == _digest(path, now.st_size)
+
+
+def _digest(path: str, size: int) -> str:
+    """A write through a shared mapping need not change a file's times, so what was read is read again."""
+    return Content(Extent(path, 0, size)).in_memory_if_small().digest()
 
 
 def _lacks(folder: str, names: list[str]) -> bool:

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
+from sentinel.engine.content import Content
 from sentinel.engine.nodes import Node
 from sentinel.engine.times import WriteOrder
 from sentinel.protocol.locations import AREA_NAME
@@ -18,8 +19,12 @@ Seal = dict[str, str]  # by suffix, as in Node.walk
 SMALL_SIZE = 256 << 10  # a larger file is hashed in a way that passes over its holes
 
 
-def sha256(node: Node, start: int = 0) -> str:
-    digest = node.data(start).digest()
+def sha256(node: Node, start: int = 0, data: Content | None = None) -> str:
+    """Hash a file from `start` on. `data` is that content, if the caller has read it already.
+
+    The hash of a whole real file is noted in the readings, which can then tell later whether it still holds.
+    """
+    digest = (node.data(start) if data is None else data).digest()
     if node.readings and node.info and node.length == node.size == node.info.st_size > 0 and not start:
         node.readings.digests[node.origin] = node.readings.digests[node.origin] or digest
     return digest
@@ -41,11 +46,11 @@ def parting_seal(node: Node) -> Seal:
 
 def _parting_stamp(node: Node) -> str:
     if node.kind == "file" and node.real and _has_certain_time(node):
-        return _outlines(node)[1]
+        return _size_and_time(node)
     if node.kind == "file" and node.size <= SMALL_SIZE:
         with suppress(PermissionError):
             return sha256(node)[:32]
-    return _outlines(node)[0] if node.kind == "file" else _stamp(node)
+    return str(node.size) if node.kind == "file" else _stamp(node)
 
 
 def first_change(node: Node, sealed: Seal) -> str | None:
@@ -56,11 +61,11 @@ def first_change(node: Node, sealed: Seal) -> str | None:
 def _fits(node: Node, stamp: str | None) -> bool:
     if stamp and stamp.startswith("sha256 "):
         return node.kind == "file" and stamp == content_seal(node)[""]
-    return (node.kind == "file" and stamp in _outlines(node)) or stamp == _stamp(node)
+    return (node.kind == "file" and stamp in (str(node.size), _size_and_time(node))) or stamp == _stamp(node)
 
 
-def _outlines(file: Node) -> tuple[str, str]:
-    return f"{file.size}", f"{file.size} {file.mtime}"
+def _size_and_time(file: Node) -> str:
+    return f"{file.size} {file.mtime}"
 
 
 def _stamp(node: Node) -> str:
@@ -68,9 +73,10 @@ def _stamp(node: Node) -> str:
         return f"link {os.fsdecode(node.link_text())}"
     if node.kind != "file":
         return node.kind
-    with suppress(PermissionError):
+    try:
         return sha256(node)[:32] if node.size <= SMALL_SIZE else f"blocks {node.data().sparse_digest()[:32]}"
-    return _outlines(node)[1 if _has_certain_time(node) else 0]
+    except PermissionError:
+        return _size_and_time(node) if _has_certain_time(node) else str(node.size)
 
 
 def _has_certain_time(node: Node) -> bool:
@@ -84,9 +90,11 @@ def fingerprint(entries: Iterable[tuple[str, Node]]) -> str:
         if node.info and node.kind != "folder" and (node.real or node.length):
             facts += (node.length, node.info.st_mtime_ns, node.info.st_ctime_ns)
             if node.info.st_ctime_ns % 10_000_000 == 0:  # a clock as coarse as FAT's misses quick edits
-                facts += (_outlines(node)[1] if node.size > SMALL_SIZE else _stamp(node),)
+                facts += (_size_and_time(node) if node.size > SMALL_SIZE else _stamp(node),)
         digest.update(ascii(facts).encode())
-        if node.tail.pieces:
+        if node.tail.pieces and node.tail.has_holes:
+            digest.update(node.tail.sparse_digest().encode())
+        elif node.tail.pieces:
             for chunk in node.tail.chunks():
                 digest.update(chunk)
     return digest.hexdigest()[:32]

@@ -7,16 +7,15 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 from sentinel.engine.linux import Fence, fence
 from sentinel.protocol.errors import Conflict
-from sentinel.protocol.locations import AREA_NAME, mount_point
+from sentinel.protocol.locations import AREA_NAME
+from sentinel.protocol.mounts import NATIVE, Mount, mount_table
 from sentinel.protocol.text import show_path
 
-# These have stable inode numbers, the rename flags and a syncfs that can be trusted. Any other is probed.
-NATIVE = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "bcachefs", "tmpfs", "overlay"})
 FENCED = frozenset({"ext4", "xfs", "f2fs", "ubifs", "ceph"})  # these have encrypted folders or projects
 _XATTR_ROOM = {"xfs": 1 << 30, "tmpfs": 1 << 30, "btrfs": 15_000}  # bytes for one file; others have about a block
 
@@ -28,36 +27,6 @@ class Traits:
     hard_links: bool = True
     any_name: bool = True
     case_sensitive: bool = True
-
-
-class Mount(NamedTuple):
-    point: str
-    kind: str
-    device: int
-    root: str  # the folder of that filesystem which shows at `point`
-
-    @property
-    def may_hang(self) -> bool:
-        """A server or a program may stand behind it."""
-        return self.kind not in NATIVE and self.kind != "zfs"
-
-
-def mount_table() -> Mapping[str, Mount]:
-    with open("/proc/self/mountinfo", "rb", buffering=0) as table:
-        return _parse_mounts(table.readall())
-
-
-def mount_of(path: str, table: Mapping[str, Mount]) -> Mount:
-    return next((table[above] for above in self_and_parents(path) if above in table), Mount("/", "", 0, "/"))
-
-
-@lru_cache(maxsize=1)
-def _parse_mounts(text: bytes) -> Mapping[str, Mount]:
-    table = {}
-    for fields in (line.split(b" ") for line in text.split(b"\n") if line):
-        point, kind = mount_point(fields[4]), fields[fields.index(b"-") + 1].decode()
-        table[point] = Mount(point, kind, os.makedev(*map(int, fields[2].split(b":"))), mount_point(fields[3]))
-    return table
 
 
 class Mounts:

@@ -21,7 +21,7 @@ from sentinel.review import repositories
 from sentinel.review.amendments import Amended, Outdated, amend
 from sentinel.review.plan_diff import PlanDiff
 from sentinel.review.warnings import mark_dangling
-from sentinel.store.records import Proposer, Record
+from sentinel.store.records import Caller, Proposer, Record
 from sentinel.store.store import Store
 
 SENTINEL = "sentinel"  # the claw_id of a restore or a purge
@@ -65,14 +65,18 @@ class Checker:
         proposer: Proposer,
         transaction_id: str,
         briefed: Sequence[Effect] | None,
-        hidden: Collection[str] = (),
+        caller: Caller | None = None,
     ) -> Simulation:
+        """With a `caller`, the simulation keeps to what its sandbox shows."""
         self.latest.drop(transaction_id)  # or the plan would be in memory twice
-        gate = self._gate(claw_id, proposer, hidden)
+        gate = self._gate(claw_id, proposer, caller)
         return Simulation(Script(transaction_id, str(self._places.area)), gate, briefed)
 
-    def _gate(self, claw_id: str, proposer: Proposer, hidden: Collection[str] = ()) -> Gate:
-        return Gate(claw_id, self.rules(claw_id, proposer), self._places, self._store.versions.areas(), hidden)
+    def _gate(self, claw_id: str, proposer: Proposer, caller: Caller | None = None) -> Gate:
+        hidden, readable = (caller.hidden, caller.readable) if caller else ((), None)
+        return Gate(
+            claw_id, self.rules(claw_id, proposer), self._places, self._store.versions.areas(), hidden, readable
+        )
 
     def for_running(self, record: Record, requests: Sequence[Request[Any]]) -> tuple[Work, dict[int, str], bool]:
         """The approved work, its problems as in `recheck`, and whether the gate is among them."""

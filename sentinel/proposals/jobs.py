@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from sentinel.engine.execute.playback import Progress
 from sentinel.engine.hangs import on_the_way
-from sentinel.engine.volumes import Mount, mount_of, mount_table, self_and_parents
+from sentinel.engine.volumes import self_and_parents
+from sentinel.protocol.mounts import Mount, mount_of, mount_table
 from sentinel.store.records import Record, Rollback
 
 

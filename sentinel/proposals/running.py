@@ -19,10 +19,10 @@ import structlog
 from sentinel.engine.errands import Errand
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.hangs import Hung, Watch
-from sentinel.engine.volumes import Mount
 from sentinel.proposals.executing import Executor
 from sentinel.proposals.jobs import Claim, Job
 from sentinel.proposals.sweeping import Sweeper
+from sentinel.protocol.mounts import Mount
 from sentinel.review import repositories
 from sentinel.store.records import Record, Rollback
 from sentinel.store.store import Store

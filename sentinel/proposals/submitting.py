@@ -99,6 +99,8 @@ class Submissions:
         plan = plan._replace(requests=pack.take_in(plan.requests))
         record, briefing = self._examine(caller, plan, pack.owner, undoes, queued=True)
         may_go_unasked = plan.story is None and not briefing["warnings"] and _only_makes_new_things(record.body)
+        if caller.readable is not None and any(effect.verb == "copy" for effect in record.body.effects):
+            may_go_unasked = False  # a copy could bring a file that the sandbox does not show into its view
         goes_unasked = may_go_unasked and self._checker.rules(plan.claw_id, record.body.proposer).mutation_default
         pack.make_durable()
         with self._store.change():
@@ -123,7 +125,7 @@ class Submissions:
         proposer = _proposer(caller, plan)
         trusted = caller.proposer == "person" and plan.draft is not None
         with self._logging_refusals(caller, plan):
-            simulation = self._checker.begin(plan.claw_id, proposer, proposal_id, None, caller.hidden)
+            simulation = self._checker.begin(plan.claw_id, proposer, proposal_id, None, caller)
             simulate(simulation, enumerate(plan.requests))
             if plan.expect and not simulation.forbidden:
                 require_as_expected(plan.expect, simulation.judge)

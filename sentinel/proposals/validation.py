@@ -35,7 +35,7 @@ _LARGEST_FILE = 1 << 62
 _TARGET_FIELDS = frozenset(_CONTENT_FIELDS).union(
     ClawAction.__annotations__, *(shape.fields for shape in ACTIONS.values())
 )
-_PLAN_FIELDS = frozenset(Plan.__annotations__) | {"umask", "expect"}
+_PLAN_FIELDS = frozenset(Plan.__annotations__)
 _PASSAGE_FIELDS = frozenset(Passage.__annotations__)
 _PLAN, _BY_CLAW, _PASSAGE = (TypeAdapter(shape).validator for shape in (Plan, ClawAction, Passage))
 
@@ -60,13 +60,12 @@ class ValidPlan(NamedTuple):
 
 def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[Extent] = ()) -> ValidPlan:
     """Empties the list of targets that was sent, to hold a large plan only once."""
-    for name, value in sent.items():
-        if name.lower() == "targets" and isinstance(value, list) and len(value) > most_operations:
-            raise OverLimit(
-                f"{len(value):,} operations are over the limit of {most_operations:,} a plan (limits.plan_operations)"
-            )
     try:
         fields = known_fields(sent, _PLAN_FIELDS)
+        if isinstance(targets := fields.get("targets"), list) and len(targets) > most_operations:
+            raise OverLimit(
+                f"{len(targets):,} operations are over the limit of {most_operations:,} a plan (limits.plan_operations)"
+            )
         outline = {name: value for name, value in _outline(fields, "targets").items() if name != "expect"}
         plan: Plan = _PLAN.validate_python(outline, strict=True)
         if not fields["targets"]:

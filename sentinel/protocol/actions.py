@@ -151,7 +151,11 @@ Action = Delete | Write | Edit | Move | Copy | Mkdir | Create | Symlink | Link |
 Executor = Literal["sentinel", "claw"]
 
 
-class _Loose(TypedDict, total=False):
+class ClawAction(TypedDict, total=False):
+    """An operation that the Claw performs itself. To Sentinel its fields are only words."""
+
+    action: Required[str]
+    executor: Required[Literal["claw"]]
     path: Required[str]
     destination: str
     overwrite: bool
@@ -163,30 +167,6 @@ class _Loose(TypedDict, total=False):
     description: str
     reversible: bool
     expect_sha256: str
-
-
-class ClawAction(_Loose):
-    """An operation that the Claw performs itself. To Sentinel its fields are only words."""
-
-    action: str
-    executor: Literal["claw"]
-
-
-class Target(_Loose):
-    """Builds a target by keywords. Unlike with `Action`, a type checker cannot match its fields to its action."""
-
-    action: Literal[
-        "move", "rename", "copy", "create", "write", "overwrite", "append", "edit", "mkdir", "delete", "chmod",
-        "symlink", "link", "touch", "import",
-    ]  # fmt: skip
-    content_file: NotRequired[str]
-    encoding: NotRequired[str]
-    source: NotRequired[str]
-    mtime_ns: NotRequired[int]
-    written_ns: NotRequired[int]
-    group: NotRequired[int]
-    xattrs: NotRequired[dict[str, str]]
-    executor: NotRequired[Executor]
 
 
 class Shape(NamedTuple):

@@ -4,11 +4,8 @@ from typing import Literal, Required
 
 from typing_extensions import TypedDict
 
-from sentinel.protocol.actions import Action, ClawAction, Executor, Target
+from sentinel.protocol.actions import Action, ClawAction, Executor
 from sentinel.protocol.repositories import RepositoryReport
-
-AnyTarget = Action | ClawAction | Target
-
 
 Loss = Literal[
     "special", "hard_link", "xattrs", "folder_time", "hidden", "unreachable", "refused", "half_written", "time",
@@ -60,7 +57,7 @@ class DraftReport(TypedDict, total=False):
 class Plan(TypedDict, total=False):
     claw_id: Required[str]
     operation_type: Required[str]
-    targets: Required[list[AnyTarget]]
+    targets: Required[list[Action | ClawAction]]
     reversible: bool
     cwd: str
     executor: Executor

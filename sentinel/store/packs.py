@@ -45,8 +45,9 @@ class Pack:
         inline = {
             at: each.content for at, each in enumerate(stored) if each.content and isinstance(each.content, bytes)
         }
-        for at, extent in zip(inline, self.add(inline.values()) if inline else (), strict=True):
-            stored[at] = stored[at]._replace(content=extent)
+        if inline:  # or the file would be made for nothing
+            for at, extent in zip(inline, self.add(inline.values()), strict=True):
+                stored[at] = stored[at]._replace(content=extent)
         return stored
 
     @contextmanager

@@ -1,4 +1,7 @@
-"""`HOME DRAFT COUNT` adds entries to a draft's base. `HOME DRAFT` loads and saves it, and prints its size and the KiB."""
+"""`HOME DRAFT COUNT` adds entries to a draft's base.
+
+`HOME DRAFT` loads and saves the base, and prints its entries and the peak of memory in KiB.
+"""
 
 import hashlib
 import resource

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sentinel.daemon.framing import Lines, frame, holds_more_values
 from sentinel.protocol import json_steps
-from sentinel.protocol.actions import ACTIONS, Target
+from sentinel.protocol.actions import ACTIONS
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.plan import Plan
 from tests.daemon.peer import Peer, request
@@ -102,7 +102,8 @@ def test_any_plan(shared, peer):
     plant(shared.files, {"file": "old text", "folder/inner": "1"})
     (shared.files / "loop").symlink_to("loop")
     before = read(shared.files)
-    members = st.lists(targets() | spoiled(targets(), Target.__annotations__), min_size=1, max_size=2)
+    fields = sorted({name for shape in ACTIONS.values() for name in shape.fields})
+    members = st.lists(targets() | spoiled(targets(), fields), min_size=1, max_size=2)
     plans = st.builds(lambda some: shared.plan(*some), members)
 
     @settings(fuzz, max_examples=400)

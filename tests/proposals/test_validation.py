@@ -15,7 +15,7 @@ from tests.support.trees import plant, read
         (target("delte", "a"), '"delte" (did you mean "delete"?)'),
         (target("purge", "a"), 'unknown action "purge"'),
         (target("delete", "a", recursive=True), 'unknown field "recursive"'),
-        (target("delete", "a", PATH="b"), "path: given twice"),
+        (target("delete", "a", PATH="b"), "one key is given twice"),
         (target("delete", "a", "b"), "destination: delete does not take"),
         (target("delete", "a", reversible="false"), "reversible: Input should be a valid boolean"),
         (target("delete", "a", executor="me"), "executor:"),

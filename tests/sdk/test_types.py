@@ -5,7 +5,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from sentinel.protocol.actions import ACTIONS, SYNONYMS, Shape, Target
 from tests.support.instance import BIN
 
 ROOT = Path(__file__).parents[2]
@@ -23,6 +22,7 @@ def test_the_readme_example_is_typed(scratch):
         "good_example": example,
         "good_inline": inline % ("delete", ""),
         "good_by_claw": inline % ("archive", ', "executor": "claw"'),
+        "good_by_keywords": 'from sentinel_client import *\nClaw("c").submit("t", [Target(action="delete", path="a")])\n',
         "bad_example": example.replace('"action": "move"', '"action": "mvoe"'),
         "bad_field": example.replace('"destination"', '"target"'),
         "bad_inline": inline % ("mvoe", ""),
@@ -31,12 +31,6 @@ def test_the_readme_example_is_typed(scratch):
         (scratch / f"{name}.py").write_text(text)
     said = mypy(scratch, ".", path=f"{ROOT}:{ROOT / 'clients'}")
     assert set(re.findall(r"(?m)^(\w+)\.py:\d+: error", said)) == {name for name in programs if name.startswith("bad")}
-
-
-def test_target_takes_every_action_and_field():
-    loose = Shape.of(Target)
-    assert set(loose.names) == {*ACTIONS, *SYNONYMS, "import"}
-    assert set(loose.fields) == {name for shape in ACTIONS.values() for name in shape.fields}
 
 
 def test_mypy_names_an_action_that_the_engine_lacks(scratch):

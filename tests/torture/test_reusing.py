@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from sentinel.engine import readings
 from sentinel.engine.readings import look
 from sentinel.engine.simulate import tree
-from sentinel.engine.volumes import Volume, mount_table
+from sentinel.engine.volumes import Volume
 from sentinel.proposals.checking import Checker
+from sentinel.protocol.mounts import mount_table
 from tests.support.instance import target
 from tests.support.trees import entries, plant
 from tests.torture import model

@@ -9,16 +9,15 @@ from typing import Any, cast
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import FileChange, KeptVersion, Proposal, Result
-from sentinel.protocol.plan import AnyTarget
 from sentinel_client.sdk import flows, uploads, wire
-from sentinel_client.sdk.flows import Call, Flow, Invoke, OnEvent, Pause, Perform, T
+from sentinel_client.sdk.flows import AnyTarget, Call, Flow, Invoke, OnEvent, Pause, Perform, T
 
 
 async def exchange(socket_path: Path, method: str, params: Mapping[str, Any]) -> AsyncGenerator[wire.Message, None]:
     """Make a call, and yield all that arrives on its connection, after the answer too."""
     import anyio.abc
 
-    decoder, (params, files) = wire.Decoder(), await anyio.to_thread.run_sync(uploads.take_files, params)
+    decoder, (params, files) = wire.Decoder(), await anyio.to_thread.run_sync(uploads.prepare, params)
     connection = await anyio.to_thread.run_sync(wire.connect, socket_path)
     async with await anyio.abc.UNIXSocketStream.from_socket(connection) as stream:
 

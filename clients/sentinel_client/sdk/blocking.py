@@ -10,14 +10,13 @@ from typing import Any, cast
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import FileChange, KeptVersion, Proposal, Result
-from sentinel.protocol.plan import AnyTarget
 from sentinel_client.sdk import flows, uploads, wire
-from sentinel_client.sdk.flows import Call, Flow, Invoke, OnEvent, Pause, Perform, T
+from sentinel_client.sdk.flows import AnyTarget, Call, Flow, Invoke, OnEvent, Pause, Perform, T
 
 
 def exchange(socket_path: Path, method: str, params: Mapping[str, Any]) -> Generator[wire.Message, None, None]:
     """Make a call, and yield all that arrives on its connection, after the answer too."""
-    decoder, (params, files) = wire.Decoder(), uploads.take_files(params)
+    decoder, (params, files) = wire.Decoder(), uploads.prepare(params)
     with wire.connect(socket_path) as connection:
 
         def receive() -> Iterator[wire.Message]:

@@ -6,12 +6,18 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
-from sentinel.protocol.actions import Target
+from sentinel.protocol.actions import Action, ClawAction
 from sentinel.protocol.errors import WrongState
 from sentinel.protocol.messages import Event, Proposal, Result
-from sentinel.protocol.plan import AnyTarget, Plan
+from sentinel.protocol.plan import Plan
 from sentinel_client.sdk.wire import DaemonUnavailable
 
+
+class Target(dict[str, Any]):
+    """Builds a target by keywords. Only the daemon checks its fields, while a type checker checks an `Action` too."""
+
+
+AnyTarget = Action | ClawAction | Target
 OnEvent = Callable[[Event], object]
 Perform = Callable[[Target], object]
 
@@ -36,7 +42,8 @@ Flow = Generator[Call | Pause | Invoke, Any, T]
 
 
 def make_plan(claw_id: str, targets: Sequence[AnyTarget], operation_type: str, reversible: bool) -> Plan:
-    plan = Plan(claw_id=claw_id, operation_type=operation_type, reversible=reversible, targets=list(targets))
+    listed = cast(list[Action | ClawAction], list(targets))
+    plan = Plan(claw_id=claw_id, operation_type=operation_type, reversible=reversible, targets=listed)
     if cwd := current_folder():
         plan["cwd"] = cwd
     return plan
@@ -76,7 +83,7 @@ def propose(
     if proposal["state"] != "awaiting_claw" or do is None:
         return proposal
     handed_over = [operation["index"] for operation in proposal["operations"] if operation["status"] == "handed_over"]
-    targets = {index: cast(Target, plan["targets"][index]) for index in handed_over}
+    targets = {index: Target(plan["targets"][index]) for index in handed_over}
     results = yield from _perform(targets, do)
     all_done = all(result["status"] == "done" for result in results)
     if not all_done:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sentinel.protocol.errors import InvalidParams
 from sentinel.protocol.holes import data_ranges
+from sentinel.protocol.keys import lower_keys
 from sentinel.protocol.text import show_path
 
 _CHUNK = 1 << 20
@@ -18,50 +19,72 @@ class Upload(NamedTuple):
     length: int  # of the file
     mtime_ns: int
     ranges: list[tuple[int, int]]  # the start and end of each part that is not a hole
-
-    @property
-    def size(self) -> int:
-        """Of what is sent."""
-        return sum(end - start for start, end in self.ranges)
+    size: int  # of those parts together, which is what is sent
 
     def holes(self) -> list[list[int]]:
         ends, starts = [0, *(end for _, end in self.ranges)], [*(start for start, _ in self.ranges), self.length]
         return [[end, start - end] for end, start in zip(ends, starts, strict=True) if end < start]
 
 
-def take_files(params: Mapping[str, Any]) -> tuple[Mapping[str, Any], list[Upload]]:
-    """The params with an upload's number in place of each `content_file`, and the files to send."""
-    plan = params.get("plan")
-    names = {name.lower(): name for name in plan} if isinstance(plan, dict) else {}
-    if not (plan and isinstance(targets := plan.get(names.get("targets")), list)):
-        return params, []
-    fields = set().union(*(target for target in targets if isinstance(target, dict)))
-    if not (spellings := [name for name in fields if str(name).lower() == "content_file"]):
-        return params, []
+def prepare(params: Mapping[str, Any]) -> tuple[Mapping[str, Any], list[Upload]]:
+    """Add to a call's plan what only the client knows. Returns the new params, and the files to send first.
 
-    targets, uploads, problems = list(targets), list[Upload](), {}
-    for index, target in enumerate(targets):
-        for name in spellings:
-            if isinstance(target, dict) and target.get(name) is not None:
-                try:
-                    uploads.append(_measure(index, target[name], plan.get(names.get("cwd"))))
-                except ValueError as error:
-                    problems[index] = f"content_file: {error}"
-                    continue
-                targets[index] = {**target, "content_upload": len(uploads) - 1}
-                del targets[index][name]
-                if holes := uploads[-1].holes():
-                    targets[index]["holes"] = holes
+    The plan gets this process's umask, and each `content_file` is replaced by the number of its upload. A malformed
+    plan is left for the daemon to refuse.
+    """
+    if not (plan := _in_lower_case(params.get("plan"))):
+        return params, []
+    plan.setdefault("umask", _own_umask())
+    uploads = _take_files(plan) if isinstance(plan.get("targets"), list) else []
+    return {**params, "plan": plan}, uploads
+
+
+def _in_lower_case(table: object) -> dict[str, Any]:
+    """Returns a copy, which is empty if the table is malformed."""
+    if isinstance(table, dict):
+        try:
+            return lower_keys(table)
+        except (ValueError, AttributeError):
+            pass
+    return {}
+
+
+def _own_umask() -> str:
+    """os.umask can only tell it by changing it, which another thread would feel."""
+    with open("/proc/self/status", "rb") as status:
+        return next(line.split()[1].decode() for line in status if line.startswith(b"Umask:"))
+
+
+def _take_files(plan: dict[str, Any]) -> list[Upload]:
+    targets = plan["targets"] = list(plan["targets"])
+    names = set().union(*(target for target in targets if isinstance(target, dict)))
+    if not any(str(name).lower() == "content_file" for name in names):
+        return []
+    uploads, problems = list[Upload](), {}
+    for index, target in enumerate(map(_in_lower_case, targets)):
+        if (file := target.pop("content_file", None)) is None:
+            continue
+        try:
+            upload = _measure(index, file, plan.get("cwd"))
+        except ValueError as error:
+            problems[index] = f"content_file: {error}"
+            continue
+        target["content_upload"] = len(uploads)
+        if upload.size < upload.length:
+            target["holes"] = upload.holes()
+        targets[index] = target
+        uploads.append(upload)
     if problems:
         raise InvalidParams.about(problems)
-    return {**params, "plan": {**plan, names["targets"]: targets}}, uploads
+    return uploads
 
 
 def _measure(index: int, given: object, cwd: object) -> Upload:
     if not isinstance(given, str | os.PathLike):
         raise ValueError("must be a path")
-    folder = os.path.expanduser(cwd) if isinstance(cwd, str) else ""
-    path = os.path.join(folder, os.path.expanduser(given))
+    path = os.path.expanduser(given)
+    if isinstance(cwd, str) and not path.startswith("/"):
+        path = os.path.join(os.path.expanduser(cwd), path)
     try:
         info = os.stat(path)
         ranges = [(0, info.st_size)]
@@ -72,7 +95,7 @@ def _measure(index: int, given: object, cwd: object) -> Upload:
         raise ValueError(f"{show_path(path)}: {error.strerror}") from None
     if not stat.S_ISREG(info.st_mode):
         raise ValueError(f"{show_path(path)} is not a regular file")
-    return Upload(index, path, info.st_size, info.st_mtime_ns, ranges)
+    return Upload(index, path, info.st_size, info.st_mtime_ns, ranges, sum(end - start for start, end in ranges))
 
 
 def chunks(uploads: list[Upload]) -> Iterator[bytes]:

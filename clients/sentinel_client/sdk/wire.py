@@ -41,16 +41,8 @@ def connect(path: Path) -> socket.socket:
 
 def encode(method: str, params: Mapping[str, Any]) -> bytes:
     given = {name: value for name, value in params.items() if value is not None}
-    if isinstance(plan := given.get("plan"), dict) and not any(str(name).lower() == "umask" for name in plan):
-        given["plan"] = {**plan, "umask": _own_umask()}
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": given}
     return json.dumps(request, default=_as_text).encode() + b"\n"
-
-
-def _own_umask() -> str:
-    """os.umask can only tell it by changing it, which another thread would feel."""
-    with open("/proc/self/status", "rb") as status:
-        return next(line.split()[1].decode() for line in status if line.startswith(b"Umask:"))
 
 
 def _as_text(value: object) -> str:

@@ -7,6 +7,7 @@ from sentinel.engine.nodes import Node
 from sentinel.engine.seals import fingerprint
 from sentinel.engine.simulate import checks, losses
 from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.engine.simulate.script import weigh
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.protocol.actions import Link
 from sentinel.protocol.errors import Conflict
@@ -39,7 +40,7 @@ def link(simulation: Simulation, request: Request[Link]) -> None:
         simulation.prepare_to_vacate(dentry)
 
     mark = f"{volume.identity}|{file.identity}|{fingerprint([('', replaced)]) if replaced else ''}"
-    size = replaced.size if replaced else 0
+    size = weigh(replaced) if replaced else 0
     simulation.declare(
         Effect("link", dentry.path, None, "file", mark, bool(replaced), 0, size, parents, link_text=source.path)
     )

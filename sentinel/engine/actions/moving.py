@@ -31,7 +31,7 @@ def move(simulation: Simulation, request: Request[Move]) -> None:
     if node.listing and simulation.check_access and not checks.is_own(node):
         checks.writable(source, node)
     mark = f"{volume.identity}|{node.identity}|{fingerprint([('', victim)]) if victim else ''}"
-    size = victim.size if victim else 0
+    size = weigh(victim) if victim else 0
     effect = Effect("move", source.path, destination.path, node.kind, mark, bool(victim), 0, size, parents)
     simulation.declare(effect._replace(cautions=cautions.of_replacing(victim, node)) if victim else effect)
 
@@ -116,14 +116,19 @@ def transfer(simulation: Simulation, request: Request[Any], source: Dentry, dest
     verb, script = request.fields["action"], simulation.script
     parents = simulation.prepare_to_fill(destination)
     victim = _victim(simulation, request, destination)
+    inside = sum(1 for _ in node.walk()) - 1
+    if verb != "restore":
+        simulation.count_copied(inside)
     made = node.duplicate()
+    if verb == "copy" and victim and made.kind == "file":  # what was built from the replaced file is out of date
+        made.mtime = None
     entries, volume = made.walk(), destination.parent.volume
     checks.reproducible(entries, source.path, volume, check_access=simulation.check_access)
     read = node.identity if verb == "move" else fingerprint(node.walk())
     mark = f"{source.parent.volume.identity}{volume.identity}|{read}|{fingerprint(victim.walk()) if victim else ''}"
     size = (weigh(victim) if victim else 0) + (weigh(node) if verb == "move" else 0)
     path, to = (destination.path, None) if verb == "restore" else (source.path, destination.path)
-    effect = Effect(verb, path, to, node.kind, mark, bool(victim), sum(1 for _ in entries) - 1, size, parents)
+    effect = Effect(verb, path, to, node.kind, mark, bool(victim), inside, size, parents)
     modes = reduce(or_, (entry.permissions for _, entry in entries if entry.kind == "file"), 0)
     if verb == "move":
         checks.holds_no_area(node.walk(), source.path)

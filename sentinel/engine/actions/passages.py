@@ -85,7 +85,8 @@ def _with_the_files_line_ends(text: str, start: int, end: int, old: str, new: st
     spelled_out = text[start:end] == old and "\r" in old + new
     if spelled_out or "\r" not in text + new:
         return start, end, new
-    start -= text[max(start - 1, 0) : start + 1] == "\r\n"
+    if text[max(start - 1, 0) : start + 1] == "\r\n":  # the passage begins in the middle of a line end
+        start -= 1
     following = _LINE_END.search(text, end)
     if following and following.start() == end and not old.endswith(("\r", "\n")):  # so that the last line is whole
         end, new = following.end(), new + "\n"
@@ -112,8 +113,12 @@ def _ends_for(new_lines: list[str], old_lines: list[str], ends: list[str]) -> li
 
 def _join_keeping_lines(pieces: list[str]) -> str:
     """A lone CR and the LF of an empty line after it would read as one line end."""
-    pairs = pairwise(["", *filter(None, pieces)])
-    return "".join("\n" * (left.endswith("\r") and right.startswith("\n")) + right for left, right in pairs)
+    joined = []
+    for left, right in pairwise(["", *filter(None, pieces)]):
+        if left.endswith("\r") and right.startswith("\n"):
+            joined.append("\n")
+        joined.append(right)
+    return "".join(joined)
 
 
 def _words_around(text: str, start: int, end: int) -> tuple[str, str]:

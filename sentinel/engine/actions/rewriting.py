@@ -11,10 +11,11 @@ from sentinel.engine.actions.passages import replace_passages
 from sentinel.engine.actions.removing import fill
 from sentinel.engine.content import Content
 from sentinel.engine.execute.steps import Rewrite
-from sentinel.engine.seals import fingerprint, sha256
+from sentinel.engine.nodes import Node
+from sentinel.engine.seals import sha256
 from sentinel.engine.simulate import cautions, checks, losses
 from sentinel.engine.simulate.effects import Effect, Request
-from sentinel.engine.simulate.script import VAST
+from sentinel.engine.simulate.script import weigh
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Dentry
 from sentinel.engine.times import requested_time
@@ -23,12 +24,13 @@ from sentinel.protocol.errors import Conflict
 from sentinel.protocol.text import show_path
 
 LARGEST_EDITED_FILE = 256 << 20
+_LARGEST_REUSED_EDIT = 1 << 20  # its result stays in memory while the plan waits
 
 
 def write(simulation: Simulation, request: Request[Write]) -> None:
     dentry = simulation.locate(request.fields["path"], "fill", follow=True)
     if dentry.node:
-        _rewrite(simulation, request, dentry, content_of(request))
+        _rewrite(simulation, request, dentry, _read(simulation, request, dentry), content_of(request))
         simulation.last_write[dentry.node.identity] = simulation.script.op
     else:
         make(simulation, request, dentry, stat.S_IFREG, content_of(request))
@@ -39,21 +41,37 @@ def edit(simulation: Simulation, request: Request[Edit]) -> None:
         write(simulation, cast(Request[Write], request))
         return
     dentry = simulation.locate(request.fields["path"], "fill", follow=True)
-    node = checks.existing(dentry, "file")
-    simulation.expect(dentry, request)
+    node, before = checks.existing(dentry, "file"), _read(simulation, request, dentry)
     if node.size > LARGEST_EDITED_FILE:
         raise Conflict(f"{show_path(dentry.path)} is too large to edit")
+    if node.size <= _LARGEST_REUSED_EDIT:  # with the hash in the readings, this simulation can be reused
+        sha256(node, data=before)
     fields = request.fields
-    data, replaced = replace_passages(node.content(), fields["edits"], fields.get("encoding"), show_path(dentry.path))
+    data, replaced = replace_passages(before.read(), fields["edits"], fields.get("encoding"), show_path(dentry.path))
     # It does what was briefed for as long as its passages stand, whatever else has changed in the file.
     read = f"{node.identity}|{simulation.last_write.get(node.identity)}|{replaced}"
-    _rewrite(simulation, request, dentry, Content(data), "" if "expect_sha256" in fields else read)
+    _rewrite(simulation, request, dentry, before, Content(data), "" if "expect_sha256" in fields else read)
 
 
-def _rewrite(simulation: Simulation, request: Request[Any], dentry: Dentry, data: Content, read: str = "") -> None:
+def _read(simulation: Simulation, request: Request[Any], dentry: Dentry) -> Content:
+    """Returns the content that is to be replaced."""
+    old = checks.existing(dentry, "file")
+    simulation.admit_reading(old)
+    simulation.expect(dentry, request)
+    return old.data().in_memory_if_small()
+
+
+def _content_mark(old: Node, before: Content) -> str:
+    if not old.is_sparse:
+        return sha256(old, data=before)
+    return f"blocks {before.sparse_digest()}"
+
+
+def _rewrite(
+    simulation: Simulation, request: Request[Any], dentry: Dentry, before: Content, data: Content, read: str = ""
+) -> None:
     """`read` marks what it depends on, if that is less than the whole file."""
     old = checks.existing(dentry, "file")
-    simulation.expect(dentry, request)
     simulation.prepare_to_vacate(dentry)
     if simulation.check_access and not checks.is_own(old):
         checks.writable(dentry, old)
@@ -70,14 +88,10 @@ def _rewrite(simulation: Simulation, request: Request[Any], dentry: Dentry, data
     if mode is not None:
         mode = node.permissions
     node.length, node.tail, node.mtime, node.twins = 0, data, requested_time(request.fields), None
-    read = read or (fingerprint([("", old)]) if old.size > VAST else sha256(old))  # its holes would take years
-    mark = f"{volume.identity}|{read}{xattrs_mark(request, old)}"
-    found = cautions.of_rewriting(old, node) if simulation.check_access else ()  # they are for a briefing
-    simulation.declare(
-        Effect(
-            request.fields["action"], dentry.path, None, "file", mark, True, 0, old.size, (), lost, mode, cautions=found
-        )
-    )
+    mark = f"{volume.identity}|{read or _content_mark(old, before)}{xattrs_mark(request, old)}"
+    found = cautions.of_rewriting(old, before, node) if simulation.check_access else ()  # they are for a briefing
+    verb, size = request.fields["action"], weigh(old)
+    simulation.declare(Effect(verb, dentry.path, None, "file", mark, True, 0, size, (), lost, mode, cautions=found))
     fill(simulation, request, dentry, node)
     if losses.HARD_LINKS in lost and old.info:
         simulation.left_behind[old.names[0]] = simulation.script.op, old.info.st_nlink - 1

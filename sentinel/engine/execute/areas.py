@@ -2,8 +2,6 @@
 
 import errno
 import os
-import threading
-from collections.abc import Iterable
 from contextlib import suppress
 
 from sentinel.engine.execute.kernel import Kernel
@@ -39,20 +37,6 @@ def _write_ignore_file(folder: str, kernel: Kernel) -> None:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-
-
-def hide_all_from_git(areas: Iterable[str]) -> None:
-    """For those that an earlier version made. Each has a thread that nothing waits for, as its disk may hang."""
-
-    def hide(area: str) -> None:
-        kernel = Kernel()
-        with suppress(OSError):
-            if os.listdir(area):
-                hide_from_git(area, kernel)
-        kernel.forget_folders()
-
-    for area in areas:
-        threading.Thread(target=hide, args=[area], daemon=True).start()
 
 
 def remove_if_unused(area: str, kernel: Kernel) -> None:

@@ -30,8 +30,12 @@ class Kernel:
         if (folder := self._folders.get(parent)) is None:
             if len(self._folders) >= self._most_folders and not keep_open:
                 self.forget_folders()
-            folder = os.open("/", os.O_PATH)
-            for component in parent.split("/")[1:]:
+            above, _, last = parent.rpartition("/")
+            if parent and above in self._folders:  # which spares a deep tree a walk from the root for each level
+                folder, components = os.dup(self._folders[above]), [last]
+            else:
+                folder, components = os.open("/", os.O_PATH), parent.split("/")[1:]
+            for component in components:
                 try:
                     inner = os.open(component, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
                 finally:
@@ -80,7 +84,7 @@ class Kernel:
         return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
 
     def write(self, descriptor: int, data: bytes) -> None:
-        written = 0
+        written = os.write(descriptor, data)
         while written < len(data):
             written += os.write(descriptor, memoryview(data)[written:])
 
@@ -145,9 +149,11 @@ class Kernel:
         folder, name = self._at(path)
         os.chown(name, uid, gid, dir_fd=folder, follow_symlinks=False)
 
-    def set_mtime(self, path: str, mtime_ns: int) -> None:
+    def set_mtime(self, path: str, mtime_ns: int, atime_ns: int | None = None) -> None:
         folder, name = self._at(path)
-        os.utime(name, ns=(os.lstat(name, dir_fd=folder).st_atime_ns, mtime_ns), dir_fd=folder, follow_symlinks=False)
+        if atime_ns is None:
+            atime_ns = os.lstat(name, dir_fd=folder).st_atime_ns
+        os.utime(name, ns=(atime_ns, mtime_ns), dir_fd=folder, follow_symlinks=False)
 
     def setxattr(self, path: str, name: str, value: bytes) -> None:
         os.setxattr(self._alias(path), name, value, follow_symlinks=False)

@@ -1,6 +1,7 @@
 """Building new content in slots, before anything of the user's changes."""
 
 import errno
+import hashlib
 import os
 import stat
 from contextlib import closing, suppress
@@ -11,7 +12,7 @@ from sentinel.engine.execute.areas import hide_from_git
 from sentinel.engine.execute.journal import Stage
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.playback import Failure, Progress, describe
-from sentinel.engine.execute.steps import Exchange, InPlace, Place, Rewrite
+from sentinel.engine.execute.steps import Exchange, InPlace, Place, Rewrite, Step
 from sentinel.engine.nodes import Inodes, Node
 from sentinel.engine.seals import seal
 from sentinel.engine.simulate.owners import may_give, own_groups
@@ -27,9 +28,10 @@ _COPIED_AT_ONCE, _WRITTEN_WHOLE = 16 << 20, 1 << 20
 
 def stage(work: Work, kernel: Kernel, progress: Progress) -> None:
     """Make each stage with its cursor, and fill the slots. Nothing is synced yet."""
-    progress.bytes_total = sum(node.size for build in work.builds for _, node in build.node.walk())
+    nodes = [node for build in work.builds for _, node in build.node.walk()]
+    progress.bytes_total = sum(node.size for node in nodes)
     wait_until(work.not_before)
-    _settle_times(work)
+    _settle_times(work.steps, nodes)
     path, op = "", None
     try:
         for each in work.stages:
@@ -95,14 +97,25 @@ class _Builder:
     def run(self) -> None:
         step, top, build_folder = self._build.step, self._build.node, self._build.build_folder
         if build_folder:
-            self._make(f"{build_folder}/new", top)
+            as_made = self._make(f"{build_folder}/new", top)
             self._kernel.rename(f"{build_folder}/new", step.slot)
         else:
-            self._make(step.slot, top)
+            as_made = self._make(step.slot, top)
+        is_filled = bool(top.listing) and self._fill(step.slot, top)
+        self._finish(step.slot, top, as_made)
 
-        made, first_names = [(step.slot, top)], dict[int, str]()
-        for suffix, node in islice(top.walk(), 1, None):
-            path = step.slot + suffix
+        if not isinstance(step, InPlace | Rewrite):
+            # What was copied is sealed as it came out, since its source may have changed meanwhile.
+            is_known = not is_filled and (top.listing or (not top.length and top.mode & stat.S_IRUSR))
+            step.seal = seal(top if is_known else Inodes().load(step.slot))
+        if self._build.volume.native and isinstance(step, Exchange | Place):
+            step.inode = as_made.st_ino
+
+    def _fill(self, slot: str, folder: Node) -> bool:
+        """Make all that a folder holds. Returns whether it holds anything."""
+        made, first_names = [], dict[int, str]()
+        for suffix, node in islice(folder.walk(), 1, None):
+            path = slot + suffix
             first_name = first_names.setdefault(id(node.twins), path) if node.twins else path
             if first_name != path and self._traits.hard_links:
                 self._kernel.link(first_name, path)
@@ -111,40 +124,43 @@ class _Builder:
                 made.append((path, node))
         # Innermost first: filling a folder changes its mtime, and its mode may shut us out.
         for path, node in reversed(made):
-            self._finish(path, node, as_made := self._lstat(path))
+            self._finish(path, node, self._lstat(path))
+        return bool(made)
 
-        if not isinstance(step, InPlace | Rewrite):
-            readable_new_file = not top.length and top.mode & stat.S_IRUSR
-            known = len(made) == 1 and (top.listing or readable_new_file)
-            step.seal = seal(top if known else Inodes().load(step.slot))
-        if self._build.volume.native and isinstance(step, Exchange | Place):
-            step.inode = as_made.st_ino  # the top came last
-
-    def _make(self, path: str, node: Node) -> None:
+    def _make(self, path: str, node: Node) -> os.stat_result:
         self._stop_if_aborted()
+        if node.kind == "file":
+            return self._make_file(path, node.data())
         if node.kind == "folder":
             self._kernel.mkdir(path, 0o777 if node.default_mode else node.permissions & 0o777 | 0o700)
         elif node.kind == "link":
             self._kernel.symlink(node.link_text(), path)
-        elif node.kind == "file":
-            file = self._kernel.create(path)
-            try:
-                for piece in node.data().pieces:
-                    if isinstance(piece, Extent) and not piece.file:  # a hole
-                        self._kernel.truncate(file, os.lseek(file, piece.size, os.SEEK_CUR))
-                        self._progress.bytes_done += piece.size
-                    elif isinstance(piece, Extent) and (piece.size > _WRITTEN_WHOLE or not piece.sha256):
-                        self._copy_data(piece, file)
-                    else:
-                        data = piece if isinstance(piece, bytes) else self._stored.read(piece)
-                        self._kernel.write(file, data)
-                        self._progress.bytes_done += len(data)
-                if not self._build.volume.native:  # where syncfs may do nothing
-                    self._kernel.fsync(file)
-            finally:
-                os.close(file)
         else:
             self._kernel.mkfifo(path)
+        return self._lstat(path)
+
+    def _make_file(self, path: str, content: Content) -> os.stat_result:
+        file = self._kernel.create(path)
+        try:
+            for piece in content.pieces:
+                if isinstance(piece, bytes):
+                    self._write(piece, file)
+                elif not piece.file:  # a hole
+                    self._kernel.truncate(file, os.lseek(file, piece.size, os.SEEK_CUR))
+                    self._progress.bytes_done += piece.size
+                elif piece.sha256 and piece.size <= _WRITTEN_WHOLE:
+                    self._write(self._stored.read(piece), file)
+                else:
+                    self._copy_data(piece, file)
+            if not self._build.volume.native:  # where syncfs may do nothing
+                self._kernel.fsync(file)
+            return os.fstat(file)
+        finally:
+            os.close(file)
+
+    def _write(self, data: bytes, file: int) -> None:
+        self._kernel.write(file, data)
+        self._progress.bytes_done += len(data)
 
     def _copy_data(self, piece: Extent, file: int) -> None:
         if piece.sha256:
@@ -180,7 +196,7 @@ class _Builder:
         ):
             self._kernel.chmod(path, mode)
         if node.mtime is not None:
-            self._kernel.set_mtime(path, node.mtime)
+            self._kernel.set_mtime(path, node.mtime, now.st_atime_ns)
 
     def _set_owner(self, path: str, node: Node, now: os.stat_result) -> os.stat_result:
         owner, group = node.info.st_uid if node.info else None, node.wanted_group
@@ -197,7 +213,7 @@ class _Builder:
         """Returns whether anything was set."""
         if node.xattrs is None and not node.info:  # a new entry keeps what it inherits
             return False
-        wanted = after_chmod(node.xattrs or {}, node.mode)
+        wanted = after_chmod(node.xattrs, node.mode) if node.xattrs else {}
         if self._build.build_folder or self._build.node.listing:
             for inherited in set(list_xattrs(path)).intersection(ACLS).difference(wanted):
                 self._kernel.removexattr(path, inherited)
@@ -224,10 +240,10 @@ def _mode_to_set(node: Node, now: os.stat_result) -> int:
     return mode
 
 
-def _settle_times(work: Work) -> None:
+def _settle_times(steps: list[Step], nodes: list[Node]) -> None:
     """Put a real time in the place of each `WriteOrder`."""
-    holders: list[tuple[object, str]] = [(step, name) for step in work.steps for name in step.time_fields]
-    holders += [(node, "mtime") for build in work.builds for _, node in build.node.walk()]
+    holders: list[tuple[object, str]] = [(step, name) for step in steps for name in step.time_fields]
+    holders += [(node, "mtime") for node in nodes if node.mtime is not None]
     real_times = settle(getattr(holder, name) for holder, name in holders)
     for holder, name in holders:
         if isinstance(order := getattr(holder, name), WriteOrder):
@@ -236,5 +252,6 @@ def _settle_times(work: Work) -> None:
 
 def require_intact(stored: Extent, found: bytes | None = None) -> None:
     """Check stored content against its hash. Without `found`, it is read for that."""
-    if Content(stored._replace(sha256="") if found is None else found).digest() != stored.sha256:
+    digest = Content(stored._replace(sha256="")).digest() if found is None else hashlib.sha256(found).hexdigest()
+    if digest != stored.sha256:
         raise OSError(errno.EIO, "Its stored content is damaged")

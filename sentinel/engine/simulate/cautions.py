@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
 
+from sentinel.engine.content import Content
 from sentinel.engine.errands import unless_hung
 from sentinel.engine.nodes import Node
 from sentinel.engine.simulate.tree import Tree
@@ -28,10 +29,10 @@ def of_replacing(old: Node, new: Node) -> list[Caution]:
     return found
 
 
-def of_rewriting(old: Node, new: Node) -> list[Caution]:
-    """Line ends are judged by the start of each."""
+def of_rewriting(old: Node, old_data: Content, new: Node) -> list[Caution]:
+    """Line ends are judged by the start of each version."""
     found = of_replacing(old, new)
-    before = old.data().part(0, _HEAD).read() if new.size else b""
+    before = old_data.part(0, _HEAD).read() if new.size else b""
     if before.startswith(_BOMS) or b"\r\n" in before:
         after = new.data().part(0, _HEAD).read()
         more_bare = after.count(b"\n") - after.count(b"\r\n") > before.count(b"\n") - before.count(b"\r\n")

@@ -94,7 +94,9 @@ def may_set_time(dentry: Dentry, node: Node) -> None:
 
 def removable(entries: Entries, path: str, *, for_good: bool) -> None:
     """Displacing a folder needs a right to the folder itself. Destroying it needs one to each folder inside."""
-    for suffix, node in entries if for_good else islice(entries, 1):
+    if not for_good:
+        entries = islice(entries, 1)
+    for suffix, node in entries:
         if not (node.listing and node.real and node.info) or os.access(node.origin, os.W_OK | os.X_OK):
             continue
         can_be_unlocked = is_own(node) and node.info.st_mode & 0o300 != 0o300  # unlike a read-only snapshot

@@ -19,7 +19,11 @@ def stretches(old: bytes, new: bytes) -> Iterator[tuple[int, int, int | None]]:
         if tail:
             ahead.append((end - tail, end, new_end - tail, new_end))
         start, end, new_start, new_end = start + head, end - tail, new_start + head, new_end - tail
-        for share in (2, 1, 3) if end - start > 4 * _ANCHOR and searches > 0 else ():
+        if end - start <= 4 * _ANCHOR or searches <= 0:
+            if start < end:
+                yield start, end - start, None
+            continue
+        for share in (2, 1, 3):  # quarters of the stretch: its middle first
             searches -= 1
             at = start + (end - start) * share // 4
             expected = new_start + (new_end - new_start) * share // 4
@@ -27,8 +31,7 @@ def stretches(old: bytes, new: bytes) -> Iterator[tuple[int, int, int | None]]:
                 ahead += [(at, end, found, new_end), (start, at, new_start, found)]
                 break
         else:
-            if start < end:
-                yield start, end - start, None
+            yield start, end - start, None
 
 
 def _shared(old: bytes, at: int, new: bytes, new_at: int, most: int, *, forwards: bool) -> int:

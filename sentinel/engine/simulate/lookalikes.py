@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
 
 from sentinel.engine.errands import unless_hung
 from sentinel.engine.nodes import Listing
@@ -20,21 +19,23 @@ class Lookalikes:
         self._by_look: dict[Listing, dict[str, list[str]]] = {}  # a plan with one such miss often has thousands
 
     def of(self, missing: Dentry) -> list[str]:
+        """Returns the existing paths that look like a missing one."""
         way = [*missing_parents(missing), missing]
         with unless_hung():
-            return list(self._below(way[0].parent, [dentry.name for dentry in way]))
+            found = [way[0].parent]
+            for step in way:
+                found = [alike for folder in found for alike in self._inside(folder, step.name)]
+            return [dentry.path for dentry in found if dentry.node]
         return []
 
-    def _below(self, folder: Dentry, names: list[str]) -> Iterator[str]:
-        if folder.node and not names:
-            yield folder.path
-        elif folder.node and (listing := folder.node.listing):
-            if listing not in self._by_look:
-                self._by_look[listing] = defaultdict(list)
-                for name in sorted(listing.names()):
-                    self._by_look[listing][_look(name)].append(name)
-            for name in self._by_look[listing].get(_look(names[0]), ()):
-                yield from self._below(self._tree.resolve(f"{folder.path}/{name}"), names[1:])
+    def _inside(self, folder: Dentry, name: str) -> list[Dentry]:
+        if not (folder.node and (listing := folder.node.listing)):
+            return []
+        if listing not in self._by_look:
+            self._by_look[listing] = defaultdict(list)
+            for each in sorted(listing.names()):
+                self._by_look[listing][_look(each)].append(each)
+        return [self._tree.resolve(f"{folder.path}/{each}") for each in self._by_look[listing].get(_look(name), ())]
 
 
 def _look(name: str) -> str:

@@ -58,10 +58,10 @@ def _fit_xattrs(node: Node, volume: Volume) -> bool:
     """Settle `node.xattrs`, unless it neither has nor is given any. Returns whether all can be kept."""
     names = list_xattrs(node.origin) if node.origin else []
     wanted = node.xattrs
+    if wanted is None and not names:
+        return True
     whole = all(is_carried_xattr(name) or name == "security.selinux" for name in names)
     if wanted is None:
-        if not names:
-            return True
         wanted = {}
         for name in filter(is_carried_xattr, names):
             with suppress(PermissionError):  # user xattrs of a file that cannot be read

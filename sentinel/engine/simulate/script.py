@@ -5,7 +5,7 @@ import stat
 from base64 import b64encode
 from copy import copy
 
-from sentinel.engine.content import NOTHING, Content
+from sentinel.engine.content import NOTHING, Content, Extent
 from sentinel.engine.execute.journal import Stage
 from sentinel.engine.execute.steps import (
     Append,
@@ -34,8 +34,6 @@ from sentinel.engine.volumes import Volume, self_and_parents
 from sentinel.engine.xattrs import acl_mode, after_chmod, list_xattrs
 from sentinel.protocol.fields import ACCESS_ACL, DEFAULT_ACL
 from sentinel.protocol.locations import AREA_NAME
-
-VAST = 1 << 40  # a file of this size is likely to be mostly holes
 
 
 class Script:
@@ -89,7 +87,7 @@ class Script:
         """Put a node at a free name: from `slot`, or else newly built."""
         step = Place(self.op, self._volume_of(dentry), dentry.path, slot or self._new_slot(dentry), implied=implied)
         if slot is None and not node.info:
-            self._inherit(dentry, node)
+            self._inherit(dentry, node, implied)
         self._bring(step, dentry, node, built=slot is None)
         self._rename_folder(step, node, step.slot, dentry.path)
 
@@ -252,7 +250,7 @@ class Script:
             step.seal = seal(node)
         self.tree.put(dentry, node)
 
-    def _inherit(self, dentry: Dentry, node: Node) -> None:
+    def _inherit(self, dentry: Dentry, node: Node, is_parent: bool) -> None:
         """Give a new entry what its folder and the umask would, where staging would not see to that by itself."""
         folder = dentry.parent.node
         if not folder or node.kind == "link":
@@ -262,6 +260,8 @@ class Script:
         if folder.mode & stat.S_ISGID and node.group is None:
             node.group = folder.group
         umask = _UMASK if self.umask is None else self.umask
+        if is_parent:  # as with mkdir -p, its owner can always fill it
+            umask &= ~0o300
         if folder.xattrs is None:
             if umask == _UMASK or self._has_default_acl(nearest_real_folder(dentry)):
                 return
@@ -359,10 +359,13 @@ def nearest_real_folder(dentry: Dentry) -> Node:
 
 
 def weigh(node: Node) -> int:
-    """The space that it takes. A vast file counts without its holes, or a few would overflow the store's sum."""
+    """Returns the space that an entry takes. A sparse file counts without its holes."""
     if node.listing:
         return sum(weigh(entry) for _, entry in node.walk() if not entry.listing)
-    return min(node.size, node.info.st_blocks * 512) if node.size > VAST and node.info else node.size
+    if not node.is_sparse:
+        return node.size
+    real = min(node.length, node.info.st_blocks * 512) if node.info else 0
+    return real + sum(piece.size if isinstance(piece, Extent) and piece.file else 0 for piece in node.tail.pieces)
 
 
 _UMASK = os.umask(0o077)

@@ -13,10 +13,11 @@ from sentinel.engine.simulate.reversal import Reversal
 from sentinel.engine.simulate.script import Script, missing_parents
 from sentinel.engine.simulate.tree import Dentry
 from sentinel.engine.simulate.work import Work
-from sentinel.protocol.errors import Conflict, NotPermitted
+from sentinel.protocol.errors import Conflict, NotPermitted, OverLimit
 from sentinel.protocol.text import show_path
 
 MAY_APPEAR = "absent"  # the kind of a file to append to that is not there yet
+MOST_REPEATED_COPIES = 50_000  # entries; each takes about 1 KiB of memory
 
 
 class Simulation:
@@ -41,6 +42,7 @@ class Simulation:
         self._doomed: list[tuple[int, str, Node]] = []
         self._destroyed: list[tuple[str, int]] = []
         self._lookalikes = Lookalikes(script.tree)
+        self._copied = 0
         self._briefed = briefed
         self._briefed_parents = {parent for effect in briefed or () for parent in effect.parents}
         for path in judge.own_paths:  # a bind mount shares their folders' listings, which keep the first origin
@@ -115,9 +117,25 @@ class Simulation:
                 for dentry in dentries:
                     self.judge.admit_inside(dentry.path + suffix)
 
+    def admit_reading(self, file: Node) -> None:
+        """Call this before a file's content shapes the answer. A file is judged by where it really lies."""
+        if file.length:
+            self.judge.admit_reading(file.origin)
+
     def expect(self, dentry: Dentry, request: Request[Any]) -> None:
-        if (expected := request.fields.get("expect_sha256")) and sha256(checks.existing(dentry, "file")) != expected:
-            raise Conflict(f"{show_path(dentry.path)} has changed since it was read: expect_sha256 does not match")
+        if expected := request.fields.get("expect_sha256"):
+            self.admit_reading(file := checks.existing(dentry, "file"))
+            if sha256(file) != expected:
+                raise Conflict(f"{show_path(dentry.path)} has changed since it was read: expect_sha256 does not match")
+
+    def count_copied(self, entries: int) -> None:
+        """Refuse a plan whose copies multiply, as when each doubles a folder. Any real entry can be copied once."""
+        self._copied += entries
+        if self._briefed is None and self._copied > self.script.tree.readings.entry_count + MOST_REPEATED_COPIES:
+            raise OverLimit(
+                f"target {self.script.op}: the plan copies the same entries over and over, more than "
+                f"{MOST_REPEATED_COPIES:,} in all; split it into several plans"
+            )
 
     def prepare_to_fill(self, dentry: Dentry) -> Sequence[str]:
         """Check that something can be put there. Returns the parents that are missing."""
@@ -132,9 +150,9 @@ class Simulation:
         return node
 
     def witness(self, entries: Entries) -> None:
-        self._witnesses.append(
-            (self.script.op, [node for _, node in entries if node.info and (node.real or node.length)])
-        )
+        """Have these entries checked once more, after staging and just before the first step."""
+        real = [node for _, node in entries if node.info and (node.real or node.length)]
+        self._witnesses.append((self.script.op, real))
 
     def doom(self, dentry: Dentry, node: Node) -> None:
         self.destroys(dentry, entries := node.duplicate().walk())

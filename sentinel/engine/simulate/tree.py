@@ -7,7 +7,8 @@ from collections.abc import Collection
 from sentinel.engine.linux import fence
 from sentinel.engine.nodes import Inodes, Listing, Node
 from sentinel.engine.readings import Readings, look
-from sentinel.engine.volumes import FENCED, Mounts, Volume, mount_table
+from sentinel.engine.volumes import FENCED, Mounts, Volume
+from sentinel.protocol.mounts import mount_table
 from sentinel.protocol.text import show_path
 
 _MOST_LINKS = 40
@@ -60,10 +61,16 @@ class Tree:
             return self._walk(self._root, path)
         folder = self._folders.get(parent)
         if folder is None:
-            folder = self._walk(self._root, parent)
+            above, _, last = parent.rpartition("/")
+            folder = (
+                self._walk(self._folders[above], last) if above in self._folders else self._walk(self._root, parent)
+            )
             if folder.node and folder.node.listing:
                 self._folders[parent] = folder
-        return self._walk(folder, name) if follow else self._child(folder, name, path)
+        dentry = self._child(folder, name, path)
+        if follow and dentry.node and dentry.node.kind == "link":
+            return self._walk(folder, name)
+        return dentry
 
     def put(self, dentry: Dentry, node: Node) -> None:
         dentry.parent.listing.put(dentry.name, node)
@@ -105,9 +112,9 @@ class Tree:
 
     def _child(self, folder: Dentry, name: str, as_asked: str = "") -> Dentry:
         path = f"{folder.path}/{name}" if folder.name else f"/{name}"
-        dentry = Dentry(
-            as_asked if as_asked == path else path, name, folder, folder.volume
-        )  # one string will do for all
+        if path == as_asked:  # share the caller's string, since a large plan holds each path several times
+            path = as_asked
+        dentry = Dentry(path, name, folder, folder.volume)
         if path in self.hidden:
             dentry.obstacle = f"{show_path(path)} is hidden"
             return dentry
