@@ -11,13 +11,17 @@ import pytest
 
 from sentinel_client import Conflict
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, portrait, read, timeless
 
 LONG = "é" * 127 + "x"
 
 
 def edit(path, old, new):
     return target("edit", path, edits=[{"old": old, "new": new}])
+
+
+def link(source, path, **fields):
+    return target("link", path, source=source, **fields)
 
 
 RUNS = {
@@ -59,6 +63,14 @@ RUNS = {
         {"l": "-> x/y", "x/f": "", "x/y/": None},
     ),
     "a read-only new folder": ({"a": "1"}, [target("mkdir", "d", mode="555")], {"a": "1", "d/": None}),
+    "a hard link": ({"a": "1"}, [link("a", "d/b"), target("append", "d/b", content="2")], {"a": "12", "d/b": "12"}),
+    "a link over a file": ({"a": "1", "b": "2"}, [link("a", "b", overwrite=True)], {"a": "1", "b": "1"}),
+    "a link to a new file, which a write parts": (
+        {},
+        [target("create", "a", content="1"), link("a", "b"), target("write", "a", content="2")],
+        {"a": "2", "b": "1"},
+    ),
+    "a touch": ({"a": "1"}, [target("touch", "a", mtime_ns=5), target("move", "a", "b")], {"b": "1"}),
     "delete and make again": ({"d/f": "1"}, [target("delete", "d"), target("create", "d/f")], {"d/f": ""}),
 }
 REFUSALS = {
@@ -75,22 +87,26 @@ REFUSALS = {
     "loop of links": [target("symlink", "l", target="l"), target("write", "l", content="")],
     "no permission": [target("chmod", "d", mode="555"), target("delete", "d/g")],
     "expect_sha256": [target("delete", "f", expect_sha256="a" * 64)],
+    "is a folder, not a file": [link("d", "e")],
+    "a link to itself": [link("f", "f", overwrite=True)],
+    'set "overwrite"': [link("f", "d/g")],
+    "nothing does not exist": [target("touch", "nothing")],
     "special file": [target("write", "pipe", content="")],
 }
 
 
 @pytest.mark.parametrize("case", RUNS)
-def test_run_undone_and_done_again(sentinel, case):
+def test_run_undone_and_done_again(shared, case):
     tree, targets, expected = RUNS[case]
-    plant(sentinel.files, tree)
-    before = portrait(sentinel.files)
-    outcome = sentinel.apply(*targets)
-    after = portrait(sentinel.files)
-    assert read(sentinel.files) == expected
-    undo = sentinel.undo(outcome)
-    assert portrait(sentinel.files) == before
-    sentinel.undo(undo)
-    assert portrait(sentinel.files) == after
+    plant(shared.files, tree)
+    before = timeless(portrait(shared.files))
+    outcome = shared.apply(*targets)
+    after = timeless(portrait(shared.files))
+    assert read(shared.files) == expected
+    undo = shared.undo(outcome)
+    assert timeless(portrait(shared.files)) == before
+    shared.undo(undo)
+    assert timeless(portrait(shared.files)) == after
 
 
 def test_refusals_name_the_target_and_the_cause(sentinel):
@@ -142,6 +158,13 @@ def test_write_briefs_the_hard_link_that_it_leaves_behind(sentinel):
     os.link(sentinel.files / "a", sentinel.files / "b")
     assert "hard links" in sentinel.apply(target("write", "a", content="new"))["summary"]
     assert read(sentinel.files) == {"a": "new", "b": "old"}
+
+
+def test_a_write_whose_names_are_linked_again_loses_nothing(shared):
+    plant(shared.files, {"a": "old"})
+    os.link(shared.files / "a", shared.files / "b")
+    outcome = shared.apply(target("write", "a", content="new"), link("a", "b", overwrite=True))
+    assert "Cannot be kept" not in outcome["summary"] and (shared.files / "a").samefile(shared.files / "b")
 
 
 @pytest.mark.skipif(not shutil.which("setfacl"), reason="setfacl is not installed")

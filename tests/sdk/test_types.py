@@ -22,7 +22,7 @@ def test_the_readme_example_is_typed(scratch):
         "good_example": example,
         "good_inline": inline % ("delete", ""),
         "good_by_claw": inline % ("archive", ', "executor": "claw"'),
-        "good_by_keywords": 'from sentinel_client import *\nClaw("c").submit("t", [Target(action="delete", path="a")])\n',
+        "good_by_keywords": 'from sentinel_client import *\nClaw("c").submit("t", [Target(action="delete")])\n',
         "bad_example": example.replace('"action": "move"', '"action": "mvoe"'),
         "bad_field": example.replace('"destination"', '"target"'),
         "bad_inline": inline % ("mvoe", ""),

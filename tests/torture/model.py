@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from base64 import b64decode
 from pathlib import Path
 
 
@@ -22,11 +23,18 @@ def perform(target):
     elif action == "chmod":
         require(path.exists())
         path.chmod(int(target["mode"], 8))
+        set_xattrs(path, target.get("xattrs"))
+    elif action == "touch":
+        require(os.path.lexists(path))
+        os.utime(path, follow_symlinks=False)
+    elif action == "link":
+        link(locate(target["source"]), path, target["overwrite"])
     elif action == "edit":
         require(path.is_file() and path.read_text().count(target["edits"][0]["old"]) == 1)
         rewrite(path, path.read_text().replace(*target["edits"][0].values()))
     elif action == "write" and path.is_file():
         rewrite(path, target["content"])
+        set_xattrs(path, target.get("xattrs"))
     elif action == "append" and path.is_file():
         with path.open("a") as file:
             file.write(target["content"])
@@ -37,6 +45,7 @@ def perform(target):
             path.symlink_to(target["target"])
         else:
             path.mkdir() if action == "mkdir" else path.write_text(target["content"])
+            set_xattrs(path, target.get("xattrs"))
 
 
 def locate(path, follow=False):
@@ -58,11 +67,31 @@ def relocate(action, source, destination, overwrite):
     )
 
 
+def link(source, path, overwrite):
+    require(source.is_file() and not source.is_symlink() and source != path)
+    require(source.stat().st_dev == next(parent for parent in path.parents if parent.exists()).stat().st_dev)
+    if os.path.lexists(path):
+        require(overwrite and not is_folder(path))
+        path.unlink()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    os.link(source, path)
+
+
 def rewrite(path, text):
-    mode = path.stat().st_mode
+    mode, xattrs = path.stat().st_mode, {name: os.getxattr(path, name) for name in os.listxattr(path)}
     path.unlink()
     path.write_text(text)
     path.chmod(mode)
+    for name, value in xattrs.items():
+        os.setxattr(path, name, value)
+
+
+def set_xattrs(path, xattrs):
+    if xattrs is not None:
+        for name in os.listxattr(path):
+            os.removexattr(path, name)
+        for name, value in xattrs.items():
+            os.setxattr(path, name, b64decode(value))
 
 
 def is_folder(path):

@@ -19,8 +19,9 @@ NAMES = st.sampled_from(["a", "b", "c", "a", "b", "\udcff \n-é"])
 PATHS = st.lists(NAMES, min_size=1, max_size=3).map("/".join)
 SIDES = st.sampled_from(["here", "here", "here", "there"])
 ACTIONS = st.sampled_from(
-    ["move"] * 6 + ["copy", "delete", "create", "write", "append", "edit", "mkdir", "chmod", "symlink"]
+    ["move"] * 6 + ["copy", "delete", "create", "write", "append", "edit", "mkdir", "chmod", "symlink", "link", "touch"]
 )
+XATTRS = st.sampled_from([None, None, None, {}, {"user.a": "MQ=="}, {"user.a": "Mg==", "user.b": ""}])
 SEEDLINGS = st.lists(
     st.tuples(st.sampled_from(["file", "file", "folder", "hard", "soft"]), SIDES, PATHS, PATHS), max_size=8
 )
@@ -54,7 +55,7 @@ def draw_target(draw, shop, number):
         return f"{getattr(shop, draw(SIDES))}/{draw(PATHS)}"
 
     action = draw(ACTIONS)
-    target = {"action": action, "path": path(2 if action in ("create", "mkdir", "symlink") else 9)}
+    target = {"action": action, "path": path(2 if action in ("create", "mkdir", "symlink", "link") else 9)}
     if action in ("move", "copy"):
         target |= {"destination": path(3) + draw(st.sampled_from(["", "", "", "/"])), "overwrite": draw(st.booleans())}
     elif action in ("create", "write", "append"):
@@ -65,6 +66,12 @@ def draw_target(draw, shop, number):
         target["mode"] = draw(st.sampled_from(["700", "751"]))
     elif action == "symlink":
         target["target"] = draw(PATHS)
+    elif action == "link":
+        target |= {"source": path(9), "overwrite": draw(st.booleans())}
+    if action in ("create", "write", "mkdir", "chmod") and (xattrs := draw(XATTRS)) is not None:
+        target["xattrs"] = xattrs
+    if action in ("create", "write", "touch") and draw(st.booleans()):
+        target["written_ns"] = number
     return target
 
 

@@ -89,6 +89,14 @@ def test_a_change_that_no_timestamp_shows(make_shop):
     assert (shop.state(proposal_id), (shop.here / "f").read_text()) == ("stale", "two")
 
 
+def test_writes_and_edits_are_simulated_once(make_shop, monkeypatch):
+    shop, simulations = make_shop(), count_simulations(monkeypatch)
+    shop.reset(lambda here, _: plant(here, {"a": "old", "b": "old"}))
+    edit = target("edit", "b", edits=[{"old": "old", "new": "older"}])
+    shop.commit(shop.submit([target("write", "a", content="new"), edit, edit]))
+    assert not simulations and (shop.here / "b").read_text() == "olderer"
+
+
 def test_a_gate_that_has_changed_judges_again(make_shop, monkeypatch):
     shop, simulations = make_shop(), count_simulations(monkeypatch)
     shop.reset(lambda here, _: plant(here, {"a": "", "b": ""}))

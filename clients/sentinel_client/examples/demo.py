@@ -17,7 +17,7 @@ from typing import Any
 
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
-from sentinel_client import Claw, DaemonUnavailable, Proposal, SentinelError, Target, WrongState
+from sentinel_client import Action, Claw, DaemonUnavailable, Proposal, SentinelError, Target, WrongState
 from sentinel_client.sdk import blocking
 
 BIN = Path(sys.executable).parent
@@ -96,7 +96,7 @@ def show_pages(folder: Path) -> None:
         print(f"  ~/site/{file.name:16}{file.read_text().strip()}".rstrip())
 
 
-def targets() -> Iterator[Target]:
+def targets() -> Iterator[Action | Target]:
     for name in PROJECTS:
         yield {"action": "move", "path": f"~/Documents/old/{name}.md", "destination": "~/Documents/projects/"}
     for name in DOWNLOADS:

@@ -64,7 +64,7 @@ class Submission:
 
     async def file_digests(self) -> list[str]:
         """Hash each `content_file`. The same call with other content in those files is a new request."""
-        _, named = await anyio.to_thread.run_sync(uploads.take_files, {"plan": self.plan})
+        _, named = await anyio.to_thread.run_sync(uploads.prepare, {"plan": self.plan})
         return [await files.sha256(each.path, None) for each in named]
 
     @contextmanager
