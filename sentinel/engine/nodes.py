@@ -102,6 +102,11 @@ class Node:
         return stat.S_IMODE(self.mode)
 
     @property
+    def real_permissions(self) -> int | None:
+        """Those of the real entry that it stems from, whatever the plan has done so far."""
+        return stat.S_IMODE(self.info.st_mode) if self.info else None
+
+    @property
     def wanted_group(self) -> int | None:
         """The group that it should have once it is built. None leaves that to its folder."""
         return self.info.st_gid if self.group is None and self.info else self.group

@@ -99,6 +99,7 @@ def test_a_plan_that_keeps_doubling_a_folder_is_refused_early(sentinel):
 def test_a_tree_that_is_deeper_than_pythons_stack(sentinel):
     deep = "/".join("d" * 1100)
     try:
+        sentinel.run("mkdir", "-p", f"top/{deep}", check=True)
         sentinel.apply(target("create", f"top/{deep}/f", content="1"))
         with pytest.raises(Conflict, match="did you mean"):
             sentinel.submit(target("delete", f"TOP/{deep}/f"))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from base64 import b64encode
 
 from tests.support.instance import target
 from tests.support.trees import plant, portrait, read
@@ -104,7 +105,7 @@ def test_output_of_a_skipped_change_is_older_than_the_source_that_stays(shared):
 def test_output_of_an_amended_change_is_older_than_it(shared):
     proposal = build(shared)
     basis = shared.approver("proposal.diff", id=proposal["id"], index=0)["basis"]
-    shared.commit(proposal, amend=[{"index": 0, "basis": basis, "content": "mine\n"}])
+    shared.commit(proposal, amend=[{"index": 0, "basis": basis, "content_base64": b64encode(b"mine\n").decode()}])
     source, out = mtimes(shared, "source", "out")
     assert source > out and read(shared.files)["source"] == "mine\n"
 

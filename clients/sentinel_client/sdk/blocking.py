@@ -14,8 +14,13 @@ from sentinel_client.sdk import flows, uploads, wire
 from sentinel_client.sdk.flows import AnyTarget, Call, Flow, Invoke, OnEvent, Pause, Perform, T
 
 
-def exchange(socket_path: Path, method: str, params: Mapping[str, Any]) -> Generator[wire.Message, None, None]:
-    """Make a call, and yield all that arrives on its connection, after the answer too."""
+def exchange(
+    socket_path: Path, method: str, params: Mapping[str, Any], on_sent: Callable[[], object] | None = None
+) -> Generator[wire.Message, None, None]:
+    """Make a call, and yield all that arrives on its connection, after the answer too.
+
+    `on_sent` is called once the request is on its way, so it works while the daemon does.
+    """
     decoder, (params, files) = wire.Decoder(), uploads.prepare(params)
     with wire.connect(socket_path) as connection:
 
@@ -33,12 +38,18 @@ def exchange(socket_path: Path, method: str, params: Mapping[str, Any]) -> Gener
                 for chunk in uploads.chunks(files):
                     connection.sendall(chunk)
             connection.sendall(wire.encode(method, params))
+        if on_sent:
+            on_sent()
         while True:
             yield from receive()
 
 
 def call(socket_path: Path, method: str, on_event: OnEvent | None = None, /, **params: Any) -> Any:
-    with closing(exchange(socket_path, method, params)) as messages:
+    return _answer(exchange(socket_path, method, params), on_event)
+
+
+def _answer(messages: Generator[wire.Message, None, None], on_event: OnEvent | None) -> Any:
+    with closing(messages):
         for message in messages:
             if message.notification is None:
                 return message.value
@@ -47,8 +58,17 @@ def call(socket_path: Path, method: str, on_event: OnEvent | None = None, /, **p
     return None
 
 
-def run(socket_path: Path, flow: Flow[T], on_pause: Callable[[], object] | None = None) -> T:
-    """`on_pause` is called each time that the daemon is found to be away."""
+def run(
+    socket_path: Path,
+    flow: Flow[T],
+    on_pause: Callable[[], object] | None = None,
+    on_plan_sent: Callable[[], object] | None = None,
+) -> T:
+    """Carry out a flow.
+
+    `on_pause` is called each time that the daemon is found to be away, and `on_plan_sent` each time that a plan has
+    been sent and its answer is still to come.
+    """
     answer: Any = None
     failure: Exception | None = None
     while True:
@@ -60,7 +80,8 @@ def run(socket_path: Path, flow: Flow[T], on_pause: Callable[[], object] | None 
         try:
             match request:
                 case Call(method, params, on_event):
-                    answer = call(socket_path, method, on_event, **params)
+                    on_sent = on_plan_sent if "plan" in params else None
+                    answer = _answer(exchange(socket_path, method, params, on_sent), on_event)
                 case Pause(seconds):
                     if on_pause:
                         on_pause()

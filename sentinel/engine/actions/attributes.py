@@ -41,7 +41,8 @@ def chmod(simulation: Simulation, request: Request[Chmod]) -> None:
             mode = narrower
             lost.append(losses.NARROWED)
     mark = f"{dentry.volume.identity}|{node.identity}{xattrs_mark(request, node)}"
-    simulation.declare(Effect("chmod", dentry.path, None, node.kind, mark, losses=lost or (), mode=mode))
+    effect = Effect("chmod", dentry.path, None, node.kind, mark, losses=lost or (), mode=mode)
+    simulation.declare(effect._replace(mode_before=node.real_permissions))
     if xattrs is not None:
         set_xattrs(simulation, dentry, node, xattrs)
     simulation.script.chmod(dentry, node, mode)

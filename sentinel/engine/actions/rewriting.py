@@ -91,7 +91,8 @@ def _rewrite(
     mark = f"{volume.identity}|{read or _content_mark(old, before)}{xattrs_mark(request, old)}"
     found = cautions.of_rewriting(old, before, node) if simulation.check_access else ()  # they are for a briefing
     verb, size = request.fields["action"], weigh(old)
-    simulation.declare(Effect(verb, dentry.path, None, "file", mark, True, 0, size, (), lost, mode, cautions=found))
+    effect = Effect(verb, dentry.path, None, "file", mark, True, 0, size, (), lost, mode, cautions=found)
+    simulation.declare(effect if mode is None else effect._replace(mode_before=old.real_permissions))
     fill(simulation, request, dentry, node)
     if losses.HARD_LINKS in lost and old.info:
         simulation.left_behind[old.names[0]] = simulation.script.op, old.info.st_nlink - 1

@@ -38,8 +38,7 @@ def stage(work: Work, kernel: Kernel, progress: Progress) -> None:
             path = each.folder
             _make_stage(each, kernel)
         for path, (_, build_folder) in work.build_folders.items():
-            kernel.mkdir(seed := os.path.join(path, work.detour_name))
-            kernel.rename(seed, build_folder)
+            _make_build_folder(os.path.join(path, work.detour_name), build_folder, kernel)
         with closing(_Stored()) as stored:
             for build in work.builds:
                 path, op = build.step.path, build.step.op
@@ -63,6 +62,14 @@ def _make_stage(stage: Stage, kernel: Kernel) -> None:
     if DEFAULT_ACL in list_xattrs(stage.folder):
         kernel.removexattr(stage.folder, DEFAULT_ACL)
     os.close(kernel.create(stage.cursor(0)))
+
+
+def _make_build_folder(seed: str, build_folder: str, kernel: Kernel) -> None:
+    """It is made in the user's folder, so that it inherits the group and the default ACL, and then moved away."""
+    kernel.mkdir(seed)
+    if (info := kernel.lstat(seed)) and info.st_mode & 0o700 != 0o700:  # as a default ACL without "x" leaves it
+        kernel.chmod(seed, stat.S_IMODE(info.st_mode) | 0o700)
+    kernel.rename(seed, build_folder)
 
 
 class _Stored:

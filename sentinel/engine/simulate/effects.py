@@ -39,6 +39,7 @@ class Effect(NamedTuple):
     exists: bool = False  # a folder to make is there already, or what is purged has a successor at its path
     aged: bool = False  # content comes back with its old mtime
     cautions: Sequence[str] = ()  # see cautions.py
+    mode_before: int | None = None  # of the real entry whose mode it sets
 
     def differs_from(self, other: "Effect") -> bool:
         """In what it does to what. The fields after the fingerprint only describe that."""

@@ -184,6 +184,10 @@ class Simulation:
                 raise Conflict(f"the folder {show_path(parent)} is not there")
         if effect.fingerprint.partition("|")[0] != briefed.fingerprint.partition("|")[0]:
             raise Conflict(f"{show_path(effect.destination or effect.path)} now lies on another filesystem")
+        if effect.mode and briefed.mode_before and effect.mode_before is not None:
+            closed_since = briefed.mode_before & ~effect.mode_before & 0o077
+            if effect.mode & closed_since:
+                raise Conflict(f"{show_path(effect.path)} has been made more private since the briefing")
         if effect.differs_from(briefed) and briefed.kind != MAY_APPEAR:
             both = effect.destination and (effect.replaces or briefed.replaces)
             paths = " or ".join(map(show_path, [effect.path, effect.destination or ""] if both else [effect.path]))
