@@ -1,7 +1,8 @@
 """Handing a draft in as a proposal."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
 from sentinel.merge.entries import is_within
@@ -11,7 +12,7 @@ from sentinel.protocol.messages import Confinement, Proposal
 from sentinel.protocol.plan import DraftReport, Loss, Plan
 from sentinel.protocol.text import show_path
 from sentinel_client.drafts import advancing, files, outcomes
-from sentinel_client.drafts.comparison import compare
+from sentinel_client.drafts.comparison import Comparison, compare
 from sentinel_client.drafts.landing import Landing
 from sentinel_client.drafts.store import Damaged, Draft, sweep
 from sentinel_client.sandbox import control
@@ -19,8 +20,10 @@ from sentinel_client.sandbox.removing import remove_tree
 from sentinel_client.sdk import blocking, flows
 
 _MOST_ATTEMPTS = 8
+_LARGE_PLAN = 1_000  # operations
 
-Send = Callable[[Plan, set[str]], Proposal | None]  # also gets a hash of each change
+# Gets a plan, a hash of each change, and work that can be done while the daemon examines the plan.
+Send = Callable[[Plan, set[str], Callable[[], object]], Proposal | None]
 
 
 class Findings(NamedTuple):
@@ -87,10 +90,10 @@ def propose(
     """In one's turn. With `only_if_new`, there is no proposal if the last one offered all of these changes."""
     record = draft.record
 
-    def submit(plan: Plan, hashes: set[str]) -> Proposal | None:
+    def submit(plan: Plan, hashes: set[str], meanwhile: Callable[[], object]) -> Proposal | None:
         if only_if_new and hashes.issubset(record.offered):
             return None
-        proposal = blocking.run(draft.places.approver_socket, flows.submit(plan, None))
+        proposal = blocking.run(draft.places.approver_socket, flows.submit(plan, None), on_plan_sent=meanwhile)
         record.offered = sorted(hashes)
         return proposal
 
@@ -108,7 +111,7 @@ def preview(draft: Draft) -> tuple[Findings, str]:
     """In one's turn. Also gives the briefing that a proposal would have."""
     summaries = [""]
 
-    def ask(plan: Plan, _: set[str]) -> None:
+    def ask(plan: Plan, *_: object) -> None:
         summaries.append(blocking.call(draft.places.approver_socket, "proposal.preview", plan=plan)["summary"])
 
     return _offer(draft, ask, False, (), note=False)[0], summaries[-1]
@@ -120,28 +123,40 @@ def _offer(
     """What the daemon refuses is left out and named, and the rest is offered again."""
     most, refused = confine(draft.places, draft.record.claw_id)["most_operations"], dict[str, Loss]()
     for _ in range(_MOST_ATTEMPTS):
-        with compare(draft, most) as comparison:
+        with ExitStack() as comparing:
+            comparison = comparing.enter_context(compare(draft, most))
             landing = Landing(comparison, force=force, without=without, refused=refused)
             if landing.unmatched:
                 raise InvalidParams(f"--without {show_path(landing.unmatched[0])}: the draft changes nothing there")
             if not landing.count:
                 return findings_of(draft, landing), landing, {}
-            targets, later = landing.targets(), {}
+            targets = landing.targets()
             hashes = landing.hashes() if draft.record.lasting else set()  # only an agent asks for what is new
-            if note:
-                rows, _ids = advancing.rows_of(comparison, landing.merge, "drafted", landing.actions.numbers)
-                later = {"rows": rows, "trace": comparison.trace}
-        findings, expected = findings_of(draft, landing), landing.expected()
-        plan = Plan(claw_id=draft.record.claw_id, operation_type="try", targets=cast(Any, targets))
-        plan["draft"], plan["expect"] = findings.report, expected
-        try:
-            return findings._replace(proposal=send(plan, hashes)), landing, later
-        except (Conflict, NotPermitted, InvalidParams) as error:
-            if all(map(_is_as_expected, expected)):
-                refused |= _to_leave_out(draft, landing, error, refused)
-        finally:
-            remove_tree(draft.folder / "outbox")
+            # The rest of the comparison can run beside the daemon's work, if the draft's files stay as they are.
+            # With a small plan that would only delay the moment at which the draft learns of its proposal.
+            finish = cache(partial(_finish_comparing, comparing, comparison, landing, note))
+            if not comparison.is_steady or landing.count < _LARGE_PLAN:
+                finish()
+            findings, expected = findings_of(draft, landing), landing.expected()
+            plan = Plan(claw_id=draft.record.claw_id, operation_type="try", targets=cast(Any, targets))
+            plan["draft"], plan["expect"] = findings.report, expected
+            try:
+                return findings._replace(proposal=send(plan, hashes, finish)), landing, finish()
+            except (Conflict, NotPermitted, InvalidParams) as error:
+                if all(map(_is_as_expected, expected)):
+                    refused |= _to_leave_out(draft, landing, error, refused)
+            finally:
+                remove_tree(draft.folder / "outbox")
     raise Conflict("files that the draft changes keep changing outside it; stop what writes to them")
+
+
+def _finish_comparing(comparing: ExitStack, comparison: Comparison, landing: Landing, note: bool) -> dict[str, Any]:
+    """Save the base. With `note`, returns how the base is to advance once the outcome is known."""
+    with comparing:
+        if not note:
+            return {}
+        rows, _ids = advancing.rows_of(comparison, landing.merge, "drafted", landing.actions.numbers)
+        return {"rows": rows, "trace": comparison.trace}
 
 
 def _is_as_expected(expected: tuple[str, int, int]) -> bool:
