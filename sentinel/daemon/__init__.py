@@ -1,6 +1,6 @@
 """The daemon: its sockets, JSON-RPC, start-up and shut-down.
 
-One event loop moves bytes and never touches a disk. Each call that needs the store or the user's files runs in a
+One event loop moves the bytes of all clients. Each call that needs the store or the user's files runs in a
 worker thread, so a slow client or a mount that hangs delays only its own calls. What a call means is decided one
 layer down, in `sentinel.proposals`.
 

@@ -145,3 +145,17 @@ def test_a_preview_queues_nothing(sentinel, plan_file):
     previewed = sentinel.run("sentinel", "propose", "--preview", plan_file(target("mkdir", "d")))
     assert (previewed.returncode, previewed.stdout.splitlines()[0]) == (0, "Shell Claw wants to make 1 change:")
     assert sentinel.claw("sentinel.status")["pending"] == 0
+
+
+@pytest.mark.parametrize(("umask", "modes"), [(0o077, [0o700, 0o600]), (0o002, [0o775, 0o664])])
+def test_new_files_follow_the_callers_umask(shared, umask, modes):
+    plan = json.dumps(shared.plan(target("create", "folder/file")))
+    queued = shared.run("sentinel", "propose", "--no-wait", "--json", "-", input=plan, umask=umask)
+    shared.commit(json.loads(queued.stdout))
+    assert [(shared.files / name).stat().st_mode & 0o777 for name in ("folder", "folder/file")] == modes
+
+
+def test_a_key_given_twice_in_other_letter_case_is_refused(shared):
+    plan = {**shared.plan(target("mkdir", "d")), "CWD": "/"}
+    refused = shared.run("sentinel", "propose", "-", input=json.dumps(plan))
+    assert refused.returncode == 4 and "CWD and cwd" in refused.stderr

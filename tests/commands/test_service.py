@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sentinel.protocol.locations import Locations
+from tests.daemon.peer import Peer
 from tests.support.instance import BIN, eventually, target
 from tests.support.trees import read
 
@@ -133,7 +134,8 @@ def test_it_takes_the_shells_umask_and_the_managers_folder(idle, session, manage
     idle.env["XDG_CONFIG_HOME"] = str(idle.home / "shells")
     session.check("sh", "-c", "umask 077; sentinel service install")
     assert (idle.home / managers / "systemd/user/sentinel.service").exists() and not (idle.home / "shells").exists()
-    idle.apply(target("create", "folder/file", content=""))
+    with Peer(idle.places.claw_socket) as peer:  # the SDK would send its own umask
+        idle.commit(peer.call("proposal.submit", plan=idle.plan(target("create", "folder/file", content=""))))
     assert [(idle.files / name).stat().st_mode & 0o777 for name in ("folder", "folder/file")] == [0o700, 0o600]
     session.check("sentinel", "service", "uninstall")
     assert list((idle.home / managers).rglob("sentinel*")) == []

@@ -138,3 +138,18 @@ def test_looking_before_going_back(sentinel, confirmed):
     marks = [row.split(maxsplit=8)[8:] for row in told("log", "--ran-since", "1h").splitlines()[1:]]
     assert marks == [[], [f"undone by {rewind}"], [f"partly undone by {rewind}"]]
     assert "~/files/f (undone)" in told("show", first["id"])
+
+
+def test_a_second_undo_of_one_plan_is_one_error(shared):
+    done = shared.apply(*(target("create", f"f{number}") for number in range(30)))
+    shared.undo(done)
+    refused = shared.run("sentinel", "undo", done["id"])
+    assert (refused.returncode, len(refused.stderr.splitlines())) == (4, 1) and "undone" in refused.stderr
+
+
+def test_without_an_id_diff_and_show_mean_the_last_proposal(shared):
+    shared.apply(target("create", "earlier", content="1\n"))
+    shared.apply(target("create", "latest", content="2\n"))
+    for command in ("diff", "show"):
+        shown = shared.run("sentinel", command).stdout
+        assert "latest" in shown and "earlier" not in shown

@@ -1,13 +1,14 @@
 """Times as people type them, and as they read them."""
 
 import time
-from datetime import date, datetime
+from datetime import date, datetime, timedelta, timezone
 
 import click
 import pytest
 
 from sentinel.protocol.text import in_local_time, show_time
 from sentinel_client.commands.arguments import moment
+from tests.support.instance import target
 
 
 @pytest.fixture
@@ -57,3 +58,14 @@ def test_the_daemons_times_are_read_in_the_readers_zone_but_names_stay(zone):
     stamp = show_time("2026-01-02T03:04:05+00:00")
     zone("XXX-2")
     assert in_local_time(f'"a \\" {stamp}" changed at {stamp}.') == f'"a \\" {stamp}" changed at 2026-01-02 05:04:05.'
+
+
+def test_commands_show_the_readers_zone_not_the_daemons(idle):
+    idle.env["TZ"] = "XXX+5"
+    idle.start()
+    first = idle.apply(target("create", "f", content="1"))
+    second = idle.apply(target("write", "f", content="2"))
+    ran = datetime.fromisoformat(second["ran_at"]).astimezone(timezone(timedelta(hours=9)))
+    for words in (["undo", first["id"]], ["show"], ["log", "--ran-since", "1h"]):
+        done = idle.run("sentinel", *words, env={**idle.env, "TZ": "XXX-9"})
+        assert f"{ran:%Y-%m-%d %H:%M}" in done.stdout + done.stderr, words

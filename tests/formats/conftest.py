@@ -10,5 +10,6 @@ def released(request, idle, scratch, monkeypatch):
     speak_as_then(monkeypatch)
     (idle.files / "there").mkdir()
     populate(idle.files, idle.files / "there")
+    idle.stored_format = request.param
     idle.start(Release(request.param, scratch).daemon)
     return idle

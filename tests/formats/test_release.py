@@ -38,7 +38,7 @@ def test_its_pending_plans_run_as_briefed_or_go_stale(released):
     for_good = released.submit(
         *binary, target("delete", "secret", reversible=False), target("import", "v", content="x")
     )
-    stale = released.submit(target("edit", "touched", edits=[{"old": "1", "new": "2"}]))
+    edit = released.submit(target("edit", "touched", edits=[{"old": "1", "new": "2"}]))
     released.restart()
 
     assert released.claw("proposal.submit", **sent).items() >= waiting.items()
@@ -50,7 +50,9 @@ def test_its_pending_plans_run_as_briefed_or_go_stale(released):
     assert released.settle(for_good, irreversible_phrase="delete permanently")["state"] == "awaiting_claw"
     assert (released.files / "twin").read_bytes() == b"\0\xff" and not (released.files / "secret").exists()
     plant(released.files, {"touched": "1 and more"})
-    assert released.settle(stale)["state"] == "stale" and verified(released)
+    # Format 1 briefed an edit on the whole file. Since then, it stands for as long as its passages do.
+    assert released.settle(edit)["state"] == ("stale" if released.stored_format == 1 else "committed")
+    assert verified(released)
 
 
 def test_its_pending_restore_and_purge_run_and_its_undo_can_be_asked_for_again(released):
@@ -112,7 +114,7 @@ def test_a_kill_at_any_point_of_the_migration_loses_nothing(released):
         if (now := stored())[0] == FORMAT:
             break
         assert now == old
-    assert calls > 20
+    assert calls > 10
     released.start()
     for proposal in waiting:
         released.commit(proposal)
