@@ -6,9 +6,11 @@ Run it once when FORMAT goes up. Never record an old format again.
 import shutil
 import tarfile
 import tempfile
+from base64 import b64encode
 from pathlib import Path
 
 from sentinel.store.database import FORMAT
+from tests.drafts.support import attempt, draft, queued
 from tests.support.instance import Instance, target
 from tests.support.trees import plant
 
@@ -44,6 +46,17 @@ def record(instance):
     instance.apply(target("create", "lines", content="a\nb\nc\nd\ne\n"), *edits, operation_type="folded")
     instance.run("sentinel", "audit", "close", check=True)
     instance.submit(target("create", "packed", content="waiting"), operation_type="packed")
+    instance.approver("audit.network", claw_id="tidy", program="curl", network={"reached": ["example.org:443"]})
+
+    (project := instance.home / "project").mkdir()
+    plant(project, {"edited": "a\nb\nc\nd\ne\n", "deleted": "1"})
+    script = "sed -i s/a/A/ edited; rm deleted; echo new >new"
+    assert attempt(instance, script, "--draft", "kept", cwd=project).returncode == 0
+    denied = queued(instance, draft(instance, "propose", "kept", "--no-wait"))
+    index = next(each["index"] for each in denied["operations"] if each["path"].endswith("/new"))
+    basis = instance.approver("proposal.diff", id=denied["id"], index=index)["basis"]
+    amend = [{"index": index, "basis": basis, "content_base64": b64encode(b"amended").decode()}]
+    instance.settle(denied, "cancel", amend=amend)
     instance.daemon.terminate()
     instance.daemon.wait()
 

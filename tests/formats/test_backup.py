@@ -15,7 +15,7 @@ MANUAL = Path(__file__).parents[2] / "docs/operating.md"
 @needs_sandbox
 def test_history_and_kept_drafts_come_back(sentinel):
     pack, unpack = re.findall(r"(?m)^tar .*", MANUAL.read_text())
-    plant(sentinel.files, {**TREE, "old": "only copy"})
+    plant(sentinel.files, {**TREE, "old": "only copy", "binary": "\0"})
     plant(sentinel.home / "other", {"deleted": "1", "remade/old": "2", "renamed/inner": "3", "same": "4"})
     deleted = sentinel.apply(target("delete", "old"))
     # The current folder has a private copy. The rest of the home is an overlay, with whiteouts and opaque folders.
@@ -38,5 +38,5 @@ def test_history_and_kept_drafts_come_back(sentinel):
     sentinel.commit(queued(sentinel, draft(sentinel, "propose", "work", "--no-wait")))
     sentinel.undo(deleted)
     moved = {name.replace("src", "lib"): text for name, text in TREE.items() if name != "b.txt"}
-    assert read(sentinel.files) == {**moved, "a.txt": "alpha\nmore\n", "old": "only copy"}
+    assert read(sentinel.files) == {**moved, "a.txt": "alpha\nmore\n", "old": "only copy", "binary": "\0"}
     assert read(sentinel.home / "other") == {"remade/new": "new\n", "named/inner": "3", "same": "4"}

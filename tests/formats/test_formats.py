@@ -11,9 +11,10 @@ import pytest
 
 from sentinel.engine.simulate.tree import Tree
 from sentinel.store.database import FORMAT
+from tests.drafts.support import draft, queued
 from tests.formats.record import FIRST_TREE, RECORDED_AT, fresh_home
 from tests.support.instance import Instance, target
-from tests.support.trees import portrait, read
+from tests.support.trees import plant, portrait, read
 
 DISK_IN_FINGERPRINT = re.compile(rb'(?<=")[0-9a-f]{8}(?=\|)')
 
@@ -32,6 +33,8 @@ def recorded(request):
     subprocess.run([*extract, "--file", archive, "--directory", instance.home], check=True)
     store = instance.places.store
     store.write_bytes(transplanted(store.read_bytes(), instance.home))
+    for file in (*instance.places.drafts.glob("*/*.json*"), *instance.places.drafts.glob("*/log")):
+        file.write_bytes(file.read_bytes().replace(RECORDED_AT.name.encode(), instance.home.name.encode()))
     instance.start()
     yield instance
     instance.kill()
@@ -60,6 +63,17 @@ def test_an_earlier_instance_carries_on(recorded):
     recorded.undo(headers["undo"])
     assert read(recorded.files) == {**FIRST_TREE, "diary": "ab"}
     assert recorded.run("sentinel", "audit", "verify").returncode == 0
+
+
+@pytest.mark.parametrize("recorded", range(3, FORMAT + 1), indirect=True)
+def test_a_kept_draft_still_merges_and_has_its_amendment(recorded):
+    project = recorded.home / "project"
+    plant(project, {"edited": "a\nb\nc\nd\nE\n"})
+    assert "+A" in draft(recorded, "diff", "kept").stdout
+    proposal = queued(recorded, draft(recorded, "propose", "kept", "--no-wait"))
+    (amendment,) = recorded.approver("proposal.choices", id=proposal["id"])["amend"]
+    recorded.commit(proposal, amend=[amendment])
+    assert read(project) == {"edited": "A\nb\nc\nd\nE\n", "new": "amended"}
 
 
 def test_a_newer_store_is_refused_untouched(sentinel):
