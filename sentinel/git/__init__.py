@@ -9,8 +9,10 @@ the commit. Had you committed on `main` too, your `main` would stay, and the dra
 
 Git itself reads and writes its formats, but never in your repository. `snapshots` copies the few files that hold the
 refs and the index, `scratch` makes a repository of them that has no config and no hooks, and `running` confines the
-git that works on it. `merging` is the rule. `carrying` applies it to a draft, in either direction, and `undoing` to
-plans that have run. Both give back files to write, which go into a plan like any others.
+git that works on it. `merging` is the rule. `carrying` applies it to a draft, in either direction, and `going_back` to
+plans that have run. Both give back files to write, which go into a plan like any others. `describing` puts the
+difference into a report, `wording` turns that into the briefing's sentences, and `checking` looks again just before
+the plan runs.
 """
 
 from sentinel.git.folders import git_folders, work_tree

@@ -82,6 +82,7 @@ class Carried:
     tops: dict[str, Path] = field(default_factory=dict)  # the work tree of each checkout
     whole: set[str] = field(default_factory=set)  # linked work trees that come or go, which they do as ordinary files
     held: set[str] = field(default_factory=set)  # those that the sides do not share, and of which nothing changes
+    unremoved: set[str] = field(default_factory=set)  # those of the held that the source has removed
 
 
 @dataclass
@@ -159,10 +160,10 @@ class Carrier:
         for change in report["checkouts"]:
             if top := carried.tops.get(change["prefix"]):
                 change["top"] = str(top)
+        shared = base_state.checkouts.keys() & source_state.checkouts.keys() & target_state.checkouts.keys()
         carried.whole = merged.state.checkouts.keys() ^ target_state.checkouts.keys()
-        carried.held = (merged.state.checkouts.keys() ^ source_state.checkouts.keys()) | (
-            source_state.checkouts.keys() - base_state.checkouts.keys() - carried.whole
-        )
+        carried.held = {*source_state.checkouts, *target_state.checkouts} - shared - carried.whole
+        carried.unremoved = carried.held & base_state.checkouts.keys() - source_state.checkouts.keys()
         return carried
 
     def _states(self, borrowed: Sequence[Objects]) -> tuple[State, State, State]:

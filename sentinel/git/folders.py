@@ -26,7 +26,7 @@ _PARTS: dict[Part, str] = {
     "temporary": r"(?!hooks/|modules/|lfs/|annex/).*\.lock|objects/(?:.*/)?\.?tmp[_-].*|gc\.pid|packed-refs\.new"
     rf"|{_CHECKOUT}(?:index\.stash\.\d+|sharedindex_\w+|fsmonitor--daemon.*)",
     "objects": r"objects(?:/[0-9a-f]{2}(?:/[0-9a-f]+)?|/pack(?:/[^/]+\.(?:pack|idx|promisor))?)?",
-    "housekeeping": r"objects/.*|info/refs|gc\.log",
+    "housekeeping": r"objects/.*|info(?:/refs)?|gc\.log",
     "refs": rf"packed-refs|shallow|{_CHECKOUT}(?:HEAD|(?:refs|logs|reftable)(?:/.*)?)",
     "index": rf"{_CHECKOUT}(?:index|sharedindex\.[0-9a-f]+)",
     "note": rf"{_CHECKOUT}(?:ORIG_HEAD|FETCH_HEAD|AUTO_MERGE|REBASE_HEAD|MERGE_RR|[A-Z]+_EDITMSG)",

@@ -261,7 +261,7 @@ class Merge:
             del self._merged.next_base.checkouts[prefix]
         self._merged.superseded.pop(prefix, None)
         unmerged = self._leave(f"{prefix}HEAD", source.commit if source.commit != base.commit else "")
-        if self._job != "undo":
+        if self._job != "undo" and source is not NO_CHECKOUT:
             self._merged.stay_out[prefix] = self._graph.changes(base.commit, source.commit)
             unmerged["files"] = sorted(self._merged.stay_out[prefix])
 

@@ -87,11 +87,14 @@ def left_out(report: RepositoryReport) -> Iterator[str]:
         yield f"the repository cannot be merged, as {escape(why)}, so only objects and side branches land"
     unmerged = report.get("unmerged", [])
     for each in unmerged:
-        if each["name"].endswith("HEAD") and "refs/" not in each["name"]:
-            files = (
-                f", and the files of the draft's commits stay out: {_paths(each['files'])}" if each.get("files") else ""
-            )
-            yield f"your checkout and index stay as they are{files}"
+        if "refs/" in each["name"]:
+            continue
+        line = "your checkout and index stay as they are"
+        if each["name"] != "HEAD":
+            line += f" in the linked work tree {_name(each['name'].split('/')[-2])}"
+        if each.get("files"):
+            line += f", and the files of the draft's commits stay out: {_paths(each['files'])}"
+        yield line
     if refs := [each["name"] for each in unmerged if "refs/" in each["name"]]:
         yield f"yours stays, in place of the draft's: {listed(dict.fromkeys(refs), 2 * _FEW, ref_name)}"
     for branch, name in {each["branch"]: each["name"] for each in unmerged if "branch" in each}.items():

@@ -12,6 +12,7 @@ that add the draft's objects and a side branch. The outcome owns `.git/refs` and
 | Recording and keeping the bases | `bases` |
 | Reading and writing the draft's version of a git folder | `layers` |
 | What the merge of trees is told | `outcome` |
+| Naming a git folder that is not drafted | `reach` |
 | The two directions | `proposing`, `syncing` |
 """
 
@@ -22,9 +23,10 @@ from sentinel_client.drafts.repositories.bases import Bases, record
 from sentinel_client.drafts.repositories.layers import Layers
 from sentinel_client.drafts.repositories.outcome import Outcome
 from sentinel_client.drafts.repositories.proposing import Choices, Proposed, Proposer
+from sentinel_client.drafts.repositories.reach import out_of_reach
 from sentinel_client.drafts.repositories.syncing import Synced, sync
 
-__all__ = ["Choices", "Outcome", "Repositories", "record"]
+__all__ = ["Choices", "Outcome", "Repositories", "out_of_reach", "record"]
 
 
 class Repositories:

@@ -51,6 +51,7 @@ class Outcome:
         self.take.update(str(folder / prefix) for prefix in whole)
         if held and not whole:
             self.stay_out.add(f"{folder}/worktrees")
+        self.stay_out.update(str(top) for prefix, top in carried.tops.items() if prefix in carried.unremoved)
         if (elsewhere := object_folders(folder)[0]) != folder / "objects":
             self.own_all(elsewhere)
         self.stay_out.update(path for path, _ in by_path(carried, carried.stay_out))

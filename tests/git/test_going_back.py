@@ -1,0 +1,96 @@
+"""Undo and restore in a repository."""
+
+import pytest
+
+from sentinel.protocol.errors import Conflict
+from tests.git.support import FIX, MINE, warnings
+from tests.support.instance import target
+
+
+def test_an_undo_names_the_commit_and_can_be_undone(project):
+    plan = project.confirm(project.offer(f"{FIX}; git tag v1"))
+    project.you("touch -d 2020-01-01 mine.txt; git status; git gc -q")
+    undo = project.undo(plan)
+    assert '"fix"' in warnings(undo["summary"]) and "deletes tag v1" in undo["summary"]
+    project.you("git diff-files --quiet")
+    assert (project.subjects("--all"), project.status()) == (["base"], [])
+    with pytest.raises(Conflict):
+        project.undo(plan)
+    project.undo(undo)
+    assert (project.subjects(), project.status(), project.you("git tag")) == (["fix", "base"], [], "v1\n")
+
+
+def test_under_your_commit_only_the_work_tree_goes_back(project):
+    plan = project.confirm(project.offer(FIX))
+    project.you(MINE)
+    with pytest.raises(Conflict, match="later work rests on"):
+        project.undo(plan)
+    assert "the history is left as it is" in project.undo(plan, merge=True)["summary"]
+    assert (project.subjects(), project.status()) == (["mine", "fix", "base"], [" M b.txt"])
+
+
+def test_what_you_staged_since_stays_staged(project):
+    plan = project.confirm(project.offer(FIX))
+    project.you("echo more >>mine.txt; git add mine.txt")
+    project.undo(plan)
+    assert (project.subjects(), project.status()) == (["base"], ["M  mine.txt"])
+
+
+def test_part_of_a_plan(project):
+    plan = project.confirm(project.offer(FIX))
+    with pytest.raises(Conflict, match="together"):
+        project.undo(plan, only=[str(project.top / ".git/refs")])
+    project.undo(plan, only=[str(project.top / "b.txt")])
+    assert (project.subjects(), project.status()) == (["fix", "base"], [" M b.txt"])
+
+
+def test_a_branch_does_not_come_back_without_its_commits(project):
+    project.you("git branch old $(git commit-tree -m old HEAD^{tree})")
+    plan = project.confirm(project.offer("git branch -qD old"))
+    project.you("git gc -q --prune=now")
+    with pytest.raises(Conflict, match="pruned"):
+        project.undo(plan)
+
+
+def test_a_repository_that_the_plan_made_goes_whole(project):
+    plan = project.confirm(project.offer("git clone -q . inner"))
+    project.you("cd inner; touch -d 2020-01-01 .git/index; git status; git gc -q")
+    assert "removes the repository" in project.undo(plan)["summary"]
+    assert not (project.top / "inner").exists()
+
+
+def test_unless_it_holds_later_work(empty):
+    plan = empty.confirm(empty.offer("git init -q; echo mine >mine.txt; git add .; git commit -qm base"))
+    empty.you("git commit -q --allow-empty -m mine")
+    with pytest.raises(Conflict, match="later work"):
+        empty.undo(plan)
+    empty.undo(plan, merge=True)
+    assert empty.subjects() == ["mine", "base"]
+
+
+def test_a_deleted_repository_comes_back(project):
+    project.undo(project.confirm(project.offer("rm -rf .git")))
+    assert (project.subjects(), project.status()) == (["base"], [])
+
+
+def test_a_claws_own_plan_goes_back_by_refs_too(project):
+    commit = project.you("git commit-tree -m theirs -p HEAD HEAD^{tree}")
+    plan = project.instance.apply(target("create", ".git/refs/heads/theirs", content=commit))
+    project.you("git pack-refs --all")
+    assert '"theirs"' in warnings(project.undo(plan)["summary"]) and project.branches() == ["main"]
+
+
+@pytest.mark.parametrize("name", ["HEAD", "objects", "refs"])
+def test_a_repository_that_a_claw_broke_is_mended(project, name):
+    project.undo(project.instance.apply(target("delete", f".git/{name}")))
+    assert (project.subjects(), project.status()) == (["base"], [])
+
+
+def test_a_restore_to_a_time(project):
+    first = project.confirm(project.offer(FIX))
+    project.confirm(project.offer(f"{MINE}; git branch topic"))
+    project.you("git tag v1; git gc -q")
+    project.said = project.sentinel("restore", "--at", first["ran_at"], "--no-wait", ".").stderr
+    project.confirm(project.pending())
+    assert (project.subjects(), project.branches(), project.status()) == (["fix", "base"], ["main"], [])
+    assert project.subjects("v1") == ["mine", "fix", "base"]

@@ -1,0 +1,194 @@
+"""A draft's work lands in a repository beside yours."""
+
+import pytest
+
+from sentinel.protocol.errors import Conflict
+from tests.git.support import FIX, MINE, indexes, warnings
+
+
+def objects(project):
+    return {path for path in (project.top / ".git/objects").rglob("*") if path.is_file()}
+
+
+def test_a_commit_lands_with_its_log_and_a_fresh_index(project):
+    project.confirm(proposal := project.offer(FIX))
+    assert 'branch main gains 1 commit: "fix"' in proposal["summary"] and not warnings(proposal["summary"])
+    project.you("git diff-files --quiet; git diff-index --quiet HEAD")  # neither refreshes
+    assert "commit: fix" in project.you("git reflog -1")
+
+
+def test_looking_is_no_change(project):
+    assert not project.offer("sleep 0.02; git update-index --really-refresh; git status; git log; git diff")
+    project.draft("git status")
+    assert not project.propose()
+
+
+def test_your_fetch_tag_and_gc_are_no_conflict(project):
+    project.you(
+        "git clone -q . ../origin; git remote add origin ../origin; git -C ../origin commit -qm far --allow-empty"
+    )
+    project.draft(f"{FIX}; git tag theirs; git branch topic; git pack-refs --all")
+    project.you("git fetch -q; git tag yours; git gc -q")
+    assert not warnings(project.land())
+    assert project.you("git tag").split() == ["theirs", "yours"] and project.branches() == ["main", "topic"]
+    assert (project.subjects(), project.subjects("origin/main")) == (["fix", "base"], ["far", "base"])
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_a_clean_up_is_left_out(project, kept):
+    before, script = objects(project), f"{FIX}; git gc -q --prune=now"
+    if kept:
+        project.draft(script)
+    project.confirm(proposal := project.propose() if kept else project.offer(script))
+    assert "clean-up" in proposal["summary"] and before < objects(project) and project.subjects() == ["fix", "base"]
+
+
+def test_when_you_both_commit_the_drafts_go_to_a_side_branch_round_after_round(project):
+    project.draft(f"{FIX}; echo loose >loose.txt; git init -q ../later")
+    project.you(MINE)
+    assert "git merge sentinel/w" in project.land("--without", str(project.instance.home / "later"))
+    assert (project.subjects(), project.status()) == (["mine", "base"], ["?? loose.txt"])
+    project.draft("echo again >>b.txt; git commit -qam again; rm -rf ../later")
+    project.land()
+    assert project.branches() == ["main", "sentinel/w"] and project.subjects("sentinel/w") == ["again", "fix", "base"]
+    project.you("git merge -q --no-edit sentinel/w")
+    assert (project.top / "b.txt").read_text() == "beta\nfix\nagain\n"
+
+
+def test_what_you_staged_stays_staged_also_in_a_file_that_the_draft_commits(project):
+    project.draft("sed -i 1s/line/theirs/ a.txt; git commit -qam fix")
+    project.you("echo yours >>a.txt; echo new >new.txt; git add .; echo later >later.txt; git add -N later.txt")
+    project.land()
+    assert project.status() == ["M  a.txt", " A later.txt", "A  new.txt"]
+    assert project.you("git diff --cached --numstat a.txt").split() == ["1", "0", "a.txt"]
+
+
+def test_two_stashes_cannot_be_merged(project):
+    project.draft(f"{FIX}; git tag theirs; echo theirs >>a.txt; git stash -q")
+    project.you("echo yours >>mine.txt; git stash -q")
+    assert "both changed the stash" in warnings(project.land())
+    assert project.subjects() == ["base"] and not project.you("git tag") and not project.status()
+    assert project.subjects("sentinel/w") == ["fix", "base"] and "yours" in project.you("git stash show -p")
+    assert "theirs" in project.you("git show sentinel/w-stash:a.txt")
+
+
+def test_a_merge_that_is_under_way_lands_as_that(project):
+    project.you("git switch -qc other; echo other >b.txt; git commit -qam other; git switch -q main; " + FIX)
+    project.confirm(proposal := project.offer("git merge -q other || true"))
+    assert "leaves a merge under way" in proposal["summary"] and project.status() == ["UU b.txt"]
+    project.confirm(project.offer("echo both >b.txt; git commit -qam merged"))
+    assert not project.status() and not (project.top / ".git/MERGE_HEAD").exists()
+
+
+def test_no_lock_or_temporary_file_lands(project):
+    litter = "index.lock refs/heads/main.lock config.lock objects/tmp_obj_1 objects/pack/tmp_pack_1 gc.pid"
+    project.confirm(project.offer(f"{FIX}; cd .git; touch {litter}"))
+    assert project.subjects() == ["fix", "base"]
+    assert not [name for name in litter.split() if (project.top / ".git" / name).exists()]
+
+
+def test_no_ref_lands_without_its_objects_or_its_index(project):
+    proposal = project.offer(FIX)
+    for part in (".git/objects/", ".git/index"):
+        with pytest.raises(Conflict, match="needs all of its"):
+            project.instance.decide(proposal, skip=indexes(proposal, part)[:1])
+    project.confirm(proposal, skip=indexes(proposal, ".git/"))
+    assert (project.subjects(), project.status()) == (["base"], [" M b.txt"])
+
+
+def test_to_leave_out_some_of_gits_files_is_to_leave_out_all(project):
+    project.draft(FIX)
+    project.land("--without", ".git/objects")
+    assert (project.subjects(), project.status()) == (["base"], [" M b.txt"])
+    project.land()
+    assert (project.subjects(), project.status()) == (["fix", "base"], [])
+
+
+def test_a_commit_whose_objects_are_missing_does_not_land(project):
+    lose = "rm -f .git/objects/$(git rev-parse HEAD:b.txt | sed 's|..|&/|')"
+    project.confirm(proposal := project.offer(f"{FIX}; {lose}"))
+    assert "missing or damaged" in warnings(proposal["summary"]) and project.subjects() == ["base"]
+
+
+def test_git_status_before_the_confirmation_is_no_change(project):
+    proposal, index = project.offer(FIX), project.top / ".git/index"
+    before = index.read_bytes()
+    project.you("touch -d 2020-01-01 mine.txt; git status")
+    assert index.read_bytes() != before
+    project.confirm(proposal)
+    assert (project.subjects(), project.status()) == (["fix", "base"], [])
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        "echo more >>mine.txt; git add mine.txt",
+        "git branch new old; git pack-refs --all",
+        "git branch -qD old; git reflog expire --expire=now --all; git prune --expire=now",
+        "touch .git/index.lock",
+    ],
+)
+def test_other_changes_before_the_confirmation_make_it_stale(project, meanwhile):
+    project.you("git branch old $(git commit-tree -m old HEAD^{tree}); git pack-refs --all")
+    proposal = project.offer("git branch new $(git commit-tree -m new -p old HEAD^{tree}); git rm -q --cached a.txt")
+    project.you(meanwhile)
+    assert project.instance.settle(proposal)["state"] == "stale"
+    project.require_sound()
+
+
+def test_a_checkout_from_a_subfolder_lands_whole(project):
+    project.you("mkdir sub; echo c >sub/c; git add .; git commit -qm c; git switch -qc other")
+    project.you("echo other | tee b.txt >sub/c; git commit -qam other; git switch -q main")
+    top, project.top = project.top, project.top / "sub"
+    project.confirm(proposal := project.offer("git checkout -q other"))
+    assert "checks out branch other" in proposal["summary"]
+    assert (top / "b.txt").read_text() == "other\n" and not project.status()
+    assert project.you("git switch -q -; git branch --show-current") == "main\n"
+
+
+def test_a_repository_elsewhere_in_the_home_is_merged_too(project):
+    project.you("git clone -q . ../other")
+    project.draft(f"cd ../other; {FIX}")
+    project.you(f"cd ../other; {MINE}")
+    project.draft("true")
+    project.land()
+    project.top = project.instance.home / "other"
+    project.require_sound()
+    assert (project.subjects(), project.subjects("sentinel/w")) == (["mine", "base"], ["fix", "base"])
+
+
+def test_a_whole_repository_is_deleted_with_its_warning(project):
+    project.draft("rm -rf .git")
+    project.you("touch mine.txt; git status; git gc -q")
+    assert "repository" in warnings(project.land())
+    assert not (project.top / ".git").exists()
+
+
+def test_one_in_which_you_have_worked_since_stays_whole(project):
+    project.draft("rm -rf .git; echo new >new.txt")
+    project.you(MINE)
+    assert "you have changed it since" in warnings(project.land())
+    project.draft("test ! -e .git")
+    assert not project.propose() and project.subjects() == ["mine", "base"]
+    project.require_sound()
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_a_repository_that_is_moved_and_changed_is_still_briefed(project, kept):
+    project.you("git clone -q . inner; cd inner; git branch precious $(git commit-tree -m only HEAD^{tree})")
+    script = "mv inner moved; git -C moved branch -qD precious"
+    if kept:
+        project.draft(script)
+    project.confirm(proposal := project.propose() if kept else project.offer(script))
+    assert "precious" in warnings(proposal["summary"]) and not (project.top / "inner").exists()
+    project.require_sound(project.top / "moved")
+
+
+def test_your_commit_goes_along_with_a_repository_that_is_only_moved(project):
+    project.you("git clone -q . inner")
+    project.draft("mv inner moved; git -C moved status")
+    project.you(f"cd inner; {MINE}")
+    project.land()
+    project.top /= "moved"
+    project.require_sound()
+    assert (project.subjects(), project.status()) == (["mine", "base"], [])

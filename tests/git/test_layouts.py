@@ -1,0 +1,113 @@
+"""Each way in which a repository can lie on the disk, and a machine without git."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.git.support import FIX, MINE, warnings
+
+LAYOUTS = {
+    "linked work tree": ("git worktree add -q ../linked", "../linked"),
+    "submodule": ("git clone -q . ../lib; git submodule -q add ../lib lib; git commit -qm lib", "lib"),
+    "separate git folder": ("git init -q --separate-git-dir ../apart.git", "."),
+    "linked objects": ("mv .git/objects ../store; ln -s ../../store .git/objects", "."),
+    "borrowed objects": ("git clone -q --shared . ../borrower", "../borrower"),
+    "shallow": ("git commit -q --amend --no-edit; git clone -q --depth 1 file://$PWD ../shallow", "../shallow"),
+    "split index": ("git config core.splitIndex true; git update-index --split-index", "."),
+    "sparse index": ("mkdir far; touch far/x; git add .; git commit -q --amend -m base; git sparse-checkout set --sparse-index", "."),
+    "sha256": ("rm -rf .git; git init -q --object-format=sha256; git add .; git commit -qm base", "."),
+}  # fmt: skip
+
+
+@pytest.fixture(params=LAYOUTS)
+def laid_out(project, request):
+    script, top = LAYOUTS[request.param]
+    project.you(script)
+    project.top = (project.top / top).resolve()
+    return project
+
+
+def test_a_commit_lands_and_is_undone(laid_out):
+    outcome = laid_out.confirm(proposal := laid_out.offer(FIX))
+    assert '"fix"' in proposal["summary"] and not warnings(proposal["summary"])
+    laid_out.you("git diff-files --quiet")
+    assert (laid_out.subjects(), laid_out.status()) == (["fix", "base"], [])
+    laid_out.you("git tag v1")
+    laid_out.undo(outcome)
+    assert (laid_out.subjects(), laid_out.status(), laid_out.subjects("v1")) == (["base"], [], ["fix", "base"])
+
+
+def test_you_both_commit(laid_out):
+    laid_out.draft(FIX)
+    laid_out.you(MINE)
+    laid_out.land()
+    assert (laid_out.subjects(), laid_out.status()) == (["mine", "base"], [])
+    assert laid_out.subjects("sentinel/w") == ["fix", "base"]
+
+
+def test_a_linked_work_tree_is_added_and_that_is_undone(project):
+    outcome = project.confirm(proposal := project.offer(f"git worktree add -q ../topic; cd ../topic; {FIX}"))
+    assert "adds the linked work tree" in proposal["summary"] and project.subjects("topic") == ["fix", "base"]
+    assert not project.you("cd ../topic; git diff-files --quiet; git status --porcelain")
+    project.undo(outcome)
+    assert project.branches() == ["main"] and len(project.you("git worktree list").splitlines()) == 1
+
+
+def test_a_linked_work_tree_is_removed_and_that_is_undone(project):
+    project.you("git worktree add -q ../topic")
+    outcome = project.confirm(project.offer("git worktree remove ../topic; git branch -qd topic"))
+    assert project.branches() == ["main"] and len(project.you("git worktree list").splitlines()) == 1
+    project.undo(outcome)
+    assert project.you("cd ../topic; git status --porcelain --branch") == "## topic\n"
+
+
+def test_one_in_which_you_have_committed_since_stays_registered(project):
+    project.you("git worktree add -q --detach ../topic")
+    project.draft("git worktree remove ../topic; git tag theirs")
+    project.you(f"cd ../topic; {MINE}")
+    project.land()
+    assert project.you("cd ../topic; git log --format=%s").split() == ["mine", "base"]
+
+
+def test_a_submodule_is_added(project):
+    project.you("git clone -q . ../lib")
+    outcome = project.confirm(project.offer("git submodule -q add ../lib lib; git commit -qm lib"))
+    project.require_sound(project.top / "lib")
+    assert not project.status()
+    project.undo(outcome)
+    assert project.subjects() == ["base"] and not project.status()
+    assert not (project.top / ".git/modules/lib").exists()
+
+
+def test_a_git_folder_that_is_not_drafted_is_named_beforehand(project):
+    project.you("git init -q --separate-git-dir ~/.apart")
+    assert not project.offer("true", "--claw", "coder") and "Add --in ~/.apart" in project.said
+    project.confirm(project.offer(FIX, "--claw", "coder", "--in", "../.apart"))
+    assert project.subjects() == ["fix", "base"] and "Add --in" not in project.said
+
+
+def test_a_push_to_a_bare_repository(project):
+    project.you("git clone -q --bare . ../bare.git; git remote add origin ../bare.git")
+    project.confirm(project.offer(f"{FIX}; git push -q origin main"))
+    project.require_sound(project.instance.home / "bare.git")
+    assert project.you("git -C ../bare.git log --format=%s").split() == ["fix", "base"]
+
+
+def test_without_git_try_still_works(project, monkeypatch):
+    tools = project.instance.home / "tools"
+    tools.mkdir()
+    for folder in filter(os.path.isdir, project.instance.env["PATH"].split(":")):
+        for program in Path(folder).iterdir():
+            if program.name != "git" and not os.path.lexists(tools / program.name):
+                (tools / program.name).symlink_to(program)
+    git = shutil.which("git")
+    with monkeypatch.context() as patch:
+        patch.setitem(project.instance.env, "PATH", str(tools))
+        plain = project.offer("echo edit >>a.txt")
+        project.instance.commit(plain)
+        commit = project.offer(f"{git} commit -qam edit")
+    assert not warnings(plain["summary"]) and "git is not installed" in warnings(commit["summary"])
+    project.confirm(commit)
+    assert (project.subjects(), project.status()) == (["edit", "base"], [])
