@@ -28,6 +28,12 @@ def test_a_local_clone(bare, option):
     assert bare.run(f"git clone -q {option} . copy; git -C copy fsck; git fsck; cat copy/f") == "1\n"
 
 
+@pytest.mark.parametrize("source", [".", "~/first"])
+def test_a_local_clone_of_objects_that_have_several_names(bare, source):
+    bare.outside(f"git init -q; echo 1 >f; git add f; {GIT} commit -qm one; rm -rf ~/first; git clone -q . ~/first")
+    assert bare.run(f"git clone -q {source} copy; git -C copy fsck; cat copy/f") == "1\n"
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.drafts.support import USER, actions, attempt, draft, proposed, queued
+from tests.drafts.support import GIT, USER, actions, attempt, draft, proposed, queued
 from tests.sandbox.support import needs_sandbox
 
 pytestmark = needs_sandbox
@@ -76,6 +76,12 @@ def test_a_folder_moves_with_what_cannot_be_copied(shared, propose):
     assert actions(shared, proposal) == ["move d e"]
     shared.commit(proposal)
     assert shell(shared, "cd e; stat -c '%n %i %a %u %s' *") == before
+
+
+def test_a_local_clone_lands_sound(shared, propose):
+    shell(shared, f"git init -q; echo 1 >f; git add f; {GIT} commit -qm one")
+    shared.commit(propose("git clone -q . copy"))
+    assert shell(shared, "git fsck; cd copy; git fsck; git status --porcelain; git log --format=%s") == "one\n"
 
 
 def test_holes_stay_holes(shared, propose):

@@ -75,6 +75,15 @@ def test_a_rename_that_fails_halfway_is_taken_back(bare):
     assert bare.log() == []
 
 
+def test_a_rename_that_cannot_be_logged_fails(bare):
+    script = (
+        "name=$(printf %0200d 0); : >$name.0; n=0; while mv $name.$n $name.$((n+1)); do n=$((n+1)); done; echo $n"
+    )
+    ran = bare.instance.run("prlimit", "--fsize=20000", *bare.argv(script), stdin=subprocess.DEVNULL)
+    assert "The draft could not be written" in ran.stderr and len(bare.log()) == int(ran.stdout)
+    assert (bare.folder / "log").read_bytes().count(b"\0") == 3 * int(ran.stdout)
+
+
 def test_a_rename_that_a_kill_cuts_off_is_taken_back(bare):
     bare.outside("for n in $(seq 40); do mkdir -p d/$n/sub; (cd d/$n; touch $(seq 100) sub/x); done")
     before = bare.run("find . | sort")

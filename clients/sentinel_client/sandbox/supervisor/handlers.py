@@ -21,6 +21,7 @@ from .rebuilding import NOBODY, Rebuilder
 from .restarting import Restarter
 
 _NO_REPLACE, _EXCHANGE = 1, 2
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_ENTRY = ("", ".", "..")
 _AT_SYMLINK_FOLLOW = 0x400
 _UTIME_NOW = (1 << 30) - 1
@@ -54,11 +55,21 @@ class Handlers:
         if call.kind == "sigaction":
             return self.restarter.before_sigaction(call)
         with self.lock:
-            return self._by_kind[call.kind](call)
+            try:
+                return self._by_kind[call.kind](call)
+            except OSError as error:
+                if error.errno in _DISK_ERRORS:  # the call itself might succeed, unprepared or unlogged
+                    raise Refusal(error.errno, f"The draft could not be written: {error.strerror}.") from None
+                raise
 
     def _log(self, kind: str, first: str, second: str) -> None:
-        if first:
-            os.write(self._log_file, os.fsencode(f"{kind}\0{first}\0{second}\0"))
+        if not first:
+            return
+        record = os.fsencode(f"{kind}\0{first}\0{second}\0")
+        if (written := os.write(self._log_file, record)) < len(record):
+            # Half a record would shift the words of all later ones.
+            os.ftruncate(self._log_file, os.fstat(self._log_file).st_size - written)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _open(self, call: Call) -> None:
         flags = call.arguments["f"] if "f" in call.arguments else call.read("h", "Q")[0]
@@ -125,6 +136,9 @@ class Handlers:
         if not path.startswith(self._copies):
             self._prepare(call, source, info)
             if _is_git_cloning(call, path):
+                rebuilding.set_times(source, info)
+                if not os.path.samestat(info, source.stat()):  # the copy-up of a file with several names renumbers it
+                    raise Refusal(errno.EXDEV)  # git then copies
                 self._rebuilder.link_with_old_number(source, new)
                 self._log("link", path, new.path())
                 raise Done
@@ -204,7 +218,7 @@ class Handlers:
             self._hard_links = _names_by_inode(self._overlaid)
         for path in self._hard_links.pop(before.st_ino, []):
             folder, _, name = path.rpartition("/")
-            with suppress(OSError):
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 other = Place(os.open(folder, os.O_PATH), name)
                 try:
                     if os.path.samestat(other.stat(), before):

@@ -138,8 +138,8 @@ class Rebuilder:
                 _copy_xattrs(place, copy)
                 os.chmod(copy.name, info.st_mode, dir_fd=copy.folder)
             set_times(copy, info)
+            self._log("copy", place.path(), "")
             rename(copy, place)
-        self._log("copy", place.path(), "")
 
     def make_stand_in(self, place: Place, info: os.stat_result) -> None:
         """Replace what cannot be copied by a file that cannot be read either. Only its moves will land."""
@@ -148,8 +148,8 @@ class Rebuilder:
                 file.truncate(info.st_size)
             os.chmod(copy.name, 0, dir_fd=copy.folder)
             set_times(copy, info)
+            self._log("standin", place.path(), "")  # first: without its record, it would land as an empty file
             rename(copy, place)
-        self._log("standin", place.path(), "")
 
     def make_linkable(self, place: Place) -> None:
         """Give a file the inode number that a new link to it will show."""
