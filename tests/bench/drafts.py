@@ -171,7 +171,7 @@ def large_base(bench):
     stand.run(*program, str(count), cwd=PROJECT, timeout=None, check=True)
     entries, peak = stand.run(*program, cwd=PROJECT, timeout=None, check=True).stdout.split()
     assert int(entries) > count
-    yield f"A base of {count:,} entries, loaded and saved", f"{int(peak) / 1024:.0f} MiB", "300 MiB"
+    yield f"A base of {count:,} entries, read through and saved", f"{int(peak) / 1024:.0f} MiB", "300 MiB"
 
 
 def large_move(bench):

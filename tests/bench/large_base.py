@@ -37,5 +37,6 @@ if __name__ == "__main__":
         base = Base(draft)
         if sys.argv[3:]:
             grow(base, draft.record.cwd, int(sys.argv[3]))
+        count = len(base.entries)
         base.save()
-    print(len(base.entries), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    print(count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

@@ -103,14 +103,14 @@ def test_of_appends_that_run_at_once_each_lands_or_fails(project):
     assert landed and landed == [number for number, run in enumerate(runs) if run.returncode == 0]
 
 
-@pytest.mark.parametrize("part", ["record", "base"])
+@pytest.mark.parametrize("part", ["record.json", "base.jsonl"])
 @pytest.mark.parametrize("damage", ["", "[]", '{"format": 3}'])
 def test_a_damaged_draft_stops_no_other_and_can_be_discarded(project, part, damage):
     attempt(project, "echo 1 >precious", "--draft", "work")
-    (project.places.drafts / "work" / f"{part}.json").write_text(damage)
+    (project.places.drafts / "work" / part).write_text(damage)
     for ran in (attempt(project, "echo ran", "--draft", "work"), draft(project, "propose", "work")):
         assert ran.returncode and not ran.stdout and "damaged" in ran.stderr
-    assert part == "base" or "damaged" in draft(project, "list").stdout
+    assert part == "base.jsonl" or "damaged" in draft(project, "list").stdout
     assert attempt(project, "true").returncode == 0
     assert draft(project, "discard", "work").returncode == 0 and names(project) == []
 

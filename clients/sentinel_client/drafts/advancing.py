@@ -10,14 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-from sentinel.merge.entries import name_of, parent_of
 from sentinel.merge.trees import Key, Merge, Place
 from sentinel_client.drafts import files
-from sentinel_client.drafts.base import UNSTAMPED, Base, Recorded, from_row, new_id
+from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.comparison import Comparison
 from sentinel_client.drafts.contents import Content
-
-_ROOT = 0
+from sentinel_client.drafts.recorded import ROOT_ID, UNSTAMPED, Recorded, from_row, new_id
 
 
 @dataclass
@@ -30,6 +28,7 @@ class Numbers:
 
 
 class Rows(TypedDict):
+    paths: list[tuple[int, str]]  # where the base had each entry
     places: list[tuple[list[int], int, int, str]]  # the operations, the entry, its folder and its name
     removals: list[tuple[list[int], int]]
     states: list[tuple[list[int], list[Any]]]  # the operations, and the entry as it is to be recorded
@@ -40,9 +39,10 @@ def rows_of(
 ) -> tuple[Rows, dict[Key, int]]:
     """Also returns the id of each entry. `wanted` says whose changes the merge carries."""
     base, first = comparison.base, new_id()
-    ids = {key: base.entries[key].id for key in merge.base if key in base.entries} | {"": _ROOT}
+    ids = {key: base.entries[key].id for key in merge.base if key in base.entries}
+    rows = Rows(paths=[(identity, key) for key, identity in ids.items()], places=[], removals=[], states=[])
+    ids[""] = ROOT_ID
     ids |= {key: first + number for number, key in enumerate(merge.wanted) if key not in merge.base}
-    rows = Rows(places=[], removals=[], states=[])
     for number, key, (folder, name) in numbers.placed:
         if key in ids and folder in ids:
             rows["places"].append(([number], ids[key], ids[folder], name))
@@ -86,32 +86,9 @@ def _state(
 
 
 def advance(base: Base, rows: Rows, is_carried: Callable[[int], bool]) -> dict[int, str]:
-    """Returns the path of each entry afterwards."""
-    states = {each.id: each for each in base.entries.values()}
-    paths = {each.id: path for path, each in base.entries.items()}
+    """Returns the path that each entry of the merge has in the base afterwards."""
     moves = {row[1]: (row[2], row[3]) for row in rows["places"] if all(map(is_carried, row[0]))}
     removed = {identity for numbers, identity in rows["removals"] if all(map(is_carried, numbers))}
-    for numbers, row in rows["states"]:
-        if all(map(is_carried, numbers)):
-            states[row[0]] = from_row(row)
+    states = {row[0]: from_row(row) for numbers, row in rows["states"] if all(map(is_carried, numbers))}
     base.is_saved = False
-    if not (moves or removed):
-        base.entries = {path: states[identity] for identity, path in paths.items()}
-        return paths
-
-    inside: dict[int, list[tuple[str, int]]] = defaultdict(list)
-    for identity, path in paths.items():
-        if identity not in moves:
-            folder = parent_of(path)
-            inside[base.entries[folder].id if folder else _ROOT].append((name_of(path), identity))
-    for identity, (folder_id, name) in moves.items():  # last, so that they win a name that is still taken
-        inside[folder_id].append((name, identity))
-    base.entries, paths, folders = {}, {}, [(_ROOT, "")]
-    for folder_id, folder in folders:
-        children = {name: each for name, each in inside.get(folder_id, ()) if each in states and each not in removed}
-        for name, identity in children.items():
-            paths[identity] = path = f"{folder}/{name}"
-            base.entries[path] = states[identity]
-            if states[identity].is_folder:
-                folders.append((identity, path))
-    return paths
+    return base.entries.rearrange(base.entries.locate(dict(rows["paths"])), states, moves, removed)

@@ -4,95 +4,68 @@ For a private copy it has every entry. Behind an overlay it has only those that 
 sees all others as they are when it starts.
 """
 
+import json
 import os
 import stat
+import weakref
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from sentinel.merge.entries import Entry, Xattrs
-from sentinel_client.drafts import files
+from sentinel.merge.entries import Entry
 from sentinel_client.drafts.contents import Content, Texts
-from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.log import Trace
+from sentinel_client.drafts.recorded import UNKNOWN, Recorded, RecordedTree
 from sentinel_client.drafts.store import Damaged, Draft
 from sentinel_client.sandbox.removing import remove_tree
 
-UNKNOWN = -1  # as a size: only the kind of the entry is known
-UNSTAMPED = "?"  # as a stamp: the entry is there, and must be compared to know more
-
-
-class Recorded(NamedTuple):
-    """One entry of the base. Its fields are stored by position."""
-
-    id: int  # stays the same when the entry moves
-    mode: int  # with the kind
-    size: int
-    mtime_ns: int
-    real: str | None  # the stamp that the real entry has while it is as recorded
-    drafted: str | None = None  # the same for the draft's. None while the real one shows through an overlay.
-    digest: str | None = None  # of a link, its text
-    text: int | None = None  # where the texts have it
-    xattrs: Xattrs = ()
-
-    @property
-    def is_folder(self) -> bool:
-        return stat.S_ISDIR(self.mode)
-
-    @property
-    def inode(self) -> int | None:
-        return int(self.real.partition(":")[0]) if self.real else None
-
-
-def new_id() -> int:
-    return int.from_bytes(os.urandom(6))
-
-
-def record_of(found: Found, identity: int) -> Recorded:
-    """Of a real entry, as it is now."""
-    info = found.info
-    digest = files.link_text(found.source) if stat.S_ISLNK(info.st_mode) else None
-    xattrs = files.xattrs_of(found.source)
-    return Recorded(
-        identity, info.st_mode, info.st_size, info.st_mtime_ns, files.stamp_of(info), None, digest, None, xattrs
-    )
-
-
-def from_row(row: list[Any]) -> Recorded:
-    row[-1] = tuple(map(tuple, row[-1])) if row[-1] else ()
-    return Recorded(*row)
+_FILE, _NEXT_FILE = "base.jsonl", "next.jsonl"
+_DIGITS = 20  # of the first line, which gives the offset of the last
 
 
 class Base:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._finish_swap()
-        stored = draft.read("base") or {"entries": {}, "settled": {}, "trace": None}
+        self._file = -1
+        stored: dict[str, Any] = {"index": [], "settled": {}, "trace": (0, {}, {})}
         try:
-            self.entries: dict[str, Recorded] = {path: from_row(row) for path, row in stored["entries"].items()}
+            with suppress(FileNotFoundError):
+                self._file = os.open(draft.folder / _FILE, os.O_RDONLY)
+                weakref.finalize(self, os.close, self._file)
+                offset = int(os.read(self._file, _DIGITS))
+                stored = json.loads(os.pread(self._file, os.fstat(self._file).st_size - offset, offset))
+            self.entries = RecordedTree(stored["index"], partial(os.pread, self._file), Damaged(draft.name))
             # Paths behind an overlay whose base has been recorded, if only as absent. True: with all inside.
             self.settled: dict[str, bool] = stored["settled"]
-            self.trace = Trace(*stored["trace"]) if stored["trace"] else Trace(0, {}, {})
-        except (KeyError, TypeError, AttributeError, IndexError):
+            self.trace = Trace(*stored["trace"])
+        except (OSError, ValueError, KeyError, TypeError):
             raise Damaged(draft.name) from None
-        if not self.entries.keys() >= set(draft.record.copies):
+        if not all(top in self.entries for top in draft.record.copies):
             raise Damaged(draft.name)
         self.texts = Texts(draft.folder / "texts")
         self.is_saved = True
 
-    def save(self, part: str = "base") -> None:
-        self._draft.write(part, {"entries": self.entries, "settled": self.settled, "trace": self.trace})
+    def save(self, name: str = _FILE) -> None:
+        with self._draft.replacing(name) as file:
+            file.seek(_DIGITS)
+            last = {"index": self.entries.write(file), "settled": self.settled, "trace": self.trace}
+            offset = file.tell()
+            file.write(json.dumps(last).encode())
+            file.seek(0)
+            file.write(f"{offset}\n".rjust(_DIGITS).encode())
         self.is_saved = True
 
     def save_with_layer(self, layer: str) -> None:
         """Put a new layer in the place of the overlay's. After a crash both are new, or both are old."""
-        folder = self._draft.folder
-        self.save("next")
-        os.rename(layer, folder / "next")
+        self.save(_NEXT_FILE)
+        os.rename(layer, self._draft.folder / "next")
         self._finish_swap()
 
     def _finish_swap(self) -> None:
         folder = self._draft.folder
-        if not (folder / "next.json").exists():
+        if not (folder / _NEXT_FILE).exists():
             return
         if (folder / "next").exists():
             if (folder / "upper").exists():
@@ -100,10 +73,10 @@ class Base:
                 (folder / "upper").rename(folder / "previous")
             (folder / "next").rename(folder / "upper")
         if (folder / "previous").exists():
-            (folder / "next.json").replace(folder / "base.json")
+            (folder / _NEXT_FILE).replace(folder / _FILE)
             remove_tree(folder / "previous")
         else:
-            (folder / "next.json").unlink()
+            (folder / _NEXT_FILE).unlink()
 
     def entry_of(self, recorded: Recorded) -> Entry:
         kind = stat.S_IFMT(recorded.mode)

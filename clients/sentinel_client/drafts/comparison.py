@@ -14,14 +14,16 @@ from typing import Literal
 from sentinel.merge.entries import Entry, ancestors, covered, is_within, parent_of, with_ancestors
 from sentinel.merge.pairing import Side, pair
 from sentinel.protocol.errors import OverLimit
+from sentinel.protocol.mounts import mount_table
 from sentinel.protocol.plan import Loss
 from sentinel_client.drafts import files, reading, recording, scratch
-from sentinel_client.drafts.base import UNKNOWN, Base, Recorded
+from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.contents import Content
 from sentinel_client.drafts.copies import encrypted_among
 from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.log import Replay, Trace
 from sentinel_client.drafts.progress import Progress
+from sentinel_client.drafts.recorded import UNKNOWN, Recorded
 from sentinel_client.drafts.repositories import Outcome
 from sentinel_client.drafts.store import Draft
 from sentinel_client.sandbox import control, hiding, repair
@@ -64,7 +66,8 @@ class Comparison:
         self.aside: dict[str, Found] = {}  # what the draft has written and will not land
         self.deleted_in_scratch: set[str] = set()
         self._copies = draft.copies
-        self._hidden = {path for path in draft.record.hidden if os.path.lexists(path)}
+        mounts = mount_table()  # a look at one that hangs would never return
+        self._hidden = {path for path in draft.record.hidden if path in mounts or os.path.lexists(path)}
         self._scratch: set[str] = set()
 
         with Progress("Reading the draft") as progress:
@@ -83,7 +86,7 @@ class Comparison:
         self.in_draft, self.gone = reader.changes.found, reader.changes.gone
         self.in_real: dict[str, Found] = {}
 
-        paths = {each.id: path for path, each in base.entries.items()} if base.trace.moved else {}
+        paths = base.entries.locate({identity: path for path, identity in base.trace.moved.items()})
         moved = {path: paths[identity] for path, identity in base.trace.moved.items() if identity in paths}
         replay = Replay(moved, base.trace.marks, base.entries.__contains__)
         offset = replay.play(draft.folder / "log", base.trace.offset)
@@ -208,7 +211,7 @@ class Comparison:
     def _read_all_real(self, tops: Iterable[str]) -> set[str]:
         paths = set()
         for top in tops:
-            changes = reading.real_changes(self.base, top, self._hidden)
+            changes = reading.changes_in(self.base, top, top, "real", self._hidden)
             self._hide_among({path: each for path, each in changes.found.items() if path not in self.base.entries})
             self.in_real |= changes.found
             paths |= {top, *changes.found, *changes.gone}

@@ -12,15 +12,16 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel.merge.entries import with_ancestors
+from sentinel.merge.entries import ancestors
 from sentinel.protocol.encryption import is_encrypted
 from sentinel.protocol.mounts import mount_table
 from sentinel.protocol.text import show_path, show_size
 from sentinel_client.drafts import files
-from sentinel_client.drafts.base import Base, Recorded, new_id, record_of
+from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.contents import digest_of, read_small
 from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.progress import Progress
+from sentinel_client.drafts.recorded import Recorded, new_id, record_of
 from sentinel_client.drafts.recording import MOST_TEXT_BYTES, is_worth_keeping
 from sentinel_client.drafts.store import Draft
 from sentinel_client.sandbox.removing import remove_tree
@@ -52,9 +53,9 @@ def make_copy(draft: Draft, base: Base, top: str, skip: Collection[str]) -> list
     copy.parent.mkdir(exist_ok=True)
     remove_tree(copy)
     making.rename(copy)
-    for path in with_ancestors([top]) - {top} - base.entries.keys():
-        base.entries[path] = record_of(Found(path, os.lstat(path)), new_id())
-    base.entries |= entries
+    for path in sorted(ancestors(top)):
+        base.entries.setdefault(path, record_of(Found(path, os.lstat(path)), new_id()))
+    base.entries.update(entries)
     base.trace.marks.update({path: ["standin"] for path in copier.stand_ins})
     return [path for path in entries if path.endswith("/.git")]
 

@@ -9,12 +9,12 @@ import stat
 from collections import defaultdict
 from contextlib import suppress
 
-from sentinel.merge.entries import is_within, name_of, parent_of, with_ancestors
+from sentinel.merge.entries import name_of, parent_of, with_ancestors
 from sentinel.merge.trees import Key, Merge
 from sentinel_client.drafts import files, times
-from sentinel_client.drafts.base import UNSTAMPED
 from sentinel_client.drafts.comparison import Comparison
 from sentinel_client.drafts.files import Found
+from sentinel_client.drafts.recorded import UNSTAMPED
 from sentinel_client.drafts.staging import Staging
 from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.overlays import is_opaque
@@ -116,9 +116,7 @@ class NewLayer:
         own = {self._merge.tree[path].key for path in self._paths}
         needed = {path for key, path in paths.items() if key in own or key not in self._kept}
         ways = with_ancestors({*needed, *copies})
-        for path, recorded in list(base.entries.items()):
-            if any(is_within(path, top) for top in copies):
-                continue
+        for path, recorded in reversed(list(base.entries.walk(skip=copies))):
             if path not in ways:
                 del base.entries[path]
             else:

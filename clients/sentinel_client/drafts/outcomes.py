@@ -13,9 +13,10 @@ from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import AmendedContent, Operation, Proposal
 from sentinel.protocol.plan import NetworkReport
 from sentinel_client.drafts import advancing, files, syncing, upgrading
-from sentinel_client.drafts.base import UNSTAMPED, Base, from_row
+from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.contents import Content
 from sentinel_client.drafts.log import Trace
+from sentinel_client.drafts.recorded import UNSTAMPED, Recorded, from_row
 from sentinel_client.drafts.store import Draft
 from sentinel_client.sdk import blocking
 
@@ -92,7 +93,8 @@ def _advance(draft: Draft, operations: list[Operation], carried: list[bool], ame
     partly = {each["index"]: each for each in amendments if _leaves_some_for_later(each)}
     for numbers, row in noted["rows"]["states"]:
         for number in partly.keys() & set(numbers):
-            row[:] = _less_what_was_skipped(base, row, partly[number])
+            path = base.entries.locate(dict(noted["rows"]["paths"])).get(row[0])
+            row[:] = _less_what_was_skipped(base, base.entries[path] if path else None, row, partly[number])
     advancing.advance(base, noted["rows"], carried.__getitem__)
     if trace.offset > base.trace.offset:
         base.trace = trace
@@ -102,10 +104,9 @@ def _advance(draft: Draft, operations: list[Operation], carried: list[bool], ame
     draft.repositories().landed(noted["proposal"], ran.__contains__)
 
 
-def _less_what_was_skipped(base: Base, row: list[Any], amendment: AmendedContent) -> list[Any]:
+def _less_what_was_skipped(base: Base, old: Recorded | None, row: list[Any], amendment: AmendedContent) -> list[Any]:
     """The draft's version without the hunks that wait for later, so that they are still its change next time."""
     state = from_row(list(row))
-    old = next((each for each in base.entries.values() if each.id == state.id), None)
     written, wanted = (b64decode(amendment[name]) for name in ("written_base64", "wanted_base64"))
     if written != wanted:
         content = base.entry_of(state).content
@@ -122,7 +123,7 @@ def _less_what_was_skipped(base: Base, row: list[Any], amendment: AmendedContent
 
 def _restamp(base: Base, paths: list[str]) -> None:
     """A rollback puts the very files back, with new change times."""
-    for path in base.entries.keys() & set(paths):
+    for path in filter(base.entries.__contains__, paths):
         recorded, info = base.entries[path], files.look_at(path)
         is_back = info and recorded.real and files.is_same_file(recorded.real, files.stamp_of(info))
         if info and is_back and info.st_mode == recorded.mode and not recorded.digest:

@@ -3,15 +3,16 @@
 import itertools
 import os
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
-from sentinel.merge.entries import is_within, name_of, parent_of
+from sentinel.merge.entries import name_of, parent_of
 from sentinel_client.drafts import files
-from sentinel_client.drafts.base import Base, Recorded
+from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.progress import Progress
+from sentinel_client.drafts.recorded import Recorded, SideName
 from sentinel_client.drafts.recording import MOST_WALKED
 from sentinel_client.sandbox.overlays import is_opaque
 
@@ -36,25 +37,9 @@ class DraftReader:
 
     def read_copy(self, top: str, copy: str, skip: Collection[str], busy: Collection[str]) -> None:
         """A `busy` file may be mapped, and then changes without a new stamp."""
-        entries, inside = self._base.entries, f"{top}/"
-        unseen = {path for path in entries if path.startswith(inside)}
-        folders = [(top, copy, os.lstat(copy))]
-        for folder, source, info in folders:
-            self._note(folder, source, info, busy)
-            for name, info in files.listing(source):
-                path = f"{folder}/{name}"
-                unseen.discard(path)
-                if stat.S_ISDIR(info.st_mode) and path not in skip:
-                    folders.append((path, f"{source}/{name}", info))
-                elif path not in entries or entries[path].drafted != files.stamp_of(info) or path in busy:
-                    self.changes.found[path] = self._unlocked(f"{source}/{name}", info)
-            self._progress.advance()
-        self.changes.gone |= unseen
-
-    def _note(self, path: str, source: str, info: os.stat_result, busy: Collection[str]) -> None:
-        recorded, found = self._base.entries.get(path), self._unlocked(source, info)
-        if not recorded or recorded.drafted != files.stamp_of(info) or path in busy:
-            self.changes.found[path] = found
+        changes = changes_in(self._base, top, copy, "drafted", skip, busy, self._unlocked)
+        self.changes.found |= changes.found
+        self.changes.gone |= changes.gone
 
     def read_layer(self, upper: str, skip: Collection[str]) -> None:
         folders = [""] if os.path.isdir(upper) else []
@@ -73,13 +58,13 @@ class DraftReader:
 
     def compare_layer(self, copies: Collection[str]) -> None:
         """Once the base has all that the layer covers."""
-        entries, covered = self._base.entries, set(self.replaced)
+        covered = set(self.replaced)
         self.changes.found |= self.layer
-        for path in sorted(path for path in entries if not any(is_within(path, top) for top in copies)):
+        for path, recorded in self._base.entries.walk(skip=copies):
             if parent_of(path) in covered:
                 covered.add(path)
             # What has landed from a running draft and was then deleted in it leaves no whiteout.
-            if path not in self.layer and (path in covered or entries[path].drafted):
+            if path not in self.layer and (path in covered or recorded.drafted):
                 covered.add(path)
                 self.changes.gone.add(path)
 
@@ -108,14 +93,47 @@ def _is_whiteout(found: Found) -> bool:
     return stat.S_ISCHR(found.info.st_mode)
 
 
-def real_changes(base: Base, top: str, skip: Collection[str]) -> Changes:
-    """All that you have changed in a folder that has a copy."""
-    entries, changes, inside = base.entries, Changes(), f"{top}/"
-    changes.gone = {path for path in entries if path.startswith(inside)}
-    for path, info in files.walk(top, lambda path, _: path not in skip):
-        changes.gone.discard(path)
-        if (path not in entries or entries[path].real != files.stamp_of(info)) and path not in skip:
-            changes.found[path] = Found(path, info)
+def changes_in(
+    base: Base,
+    top: str,
+    place: str,
+    side: SideName,
+    skip: Collection[str],
+    busy: Collection[str] = (),
+    unlock: Callable[[str, os.stat_result], Found] = Found,
+) -> Changes:
+    """All that one side has changed in a folder that has a copy. That side's version of the folder is at `place`.
+
+    A folder in `skip` is not entered. A real folder that cannot be read counts as unchanged.
+    """
+    entries, changes, busy_folders = base.entries, Changes(), set(map(parent_of, busy))
+    if not (info := files.look_at(place)):
+        return changes
+    folders = [(top, unlock(place, info))]
+    if getattr(entries[top], side) != files.stamp_of(info):
+        changes.found[top] = folders[0][1]
+    for folder, (source, _) in folders:
+        try:
+            listing = files.listing(source)
+        except OSError:
+            if side == "drafted":
+                raise
+            continue
+        inner = {name: unlock(f"{source}/{name}", info) for name, info in listing if stat.S_ISDIR(info.st_mode)}
+        folders += [(f"{folder}/{name}", found) for name, found in inner.items() if f"{folder}/{name}" not in skip]
+        stamps = {name: files.stamp_of(info) for name, info in listing}
+        if folder not in busy_folders and entries.is_as_stored(folder, side, stamps):
+            continue
+        recorded = entries.inside(folder)
+        for name, info in listing:
+            path = f"{folder}/{name}"
+            if name not in recorded or getattr(recorded[name], side) != stamps[name] or path in busy:
+                changes.found[path] = inner.get(name) or unlock(f"{source}/{name}", info)
+        for name, entry in recorded.items():
+            if name not in stamps:
+                changes.gone.add(f"{folder}/{name}")
+            if entry.is_folder and name not in inner:
+                changes.gone.update(path for path, _ in entries.walk(f"{folder}/{name}"))
     return changes
 
 

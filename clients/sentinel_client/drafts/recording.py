@@ -20,9 +20,10 @@ from typing import NamedTuple
 
 from sentinel.merge.entries import ancestors, is_within, name_of, parent_of, with_ancestors
 from sentinel_client.drafts import files
-from sentinel_client.drafts.base import UNKNOWN, Base, Recorded, from_row, new_id, record_of
+from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.contents import LARGEST_TEXT, Texts, digest_of, read_small
 from sentinel_client.drafts.files import Found
+from sentinel_client.drafts.recorded import UNKNOWN, Recorded, from_row, new_id, record_of
 from sentinel_client.drafts.store import Damaged, Draft
 
 MOST_WALKED = 250_000

@@ -1,7 +1,7 @@
 """Where drafts are kept: a folder each, with a record. Nothing outside this package reads that record.
 
     record.json   what ran, and where            upper/     the layer of every overlay
-    base.json     the base                       copies/    the private copies
+    base.jsonl    the base                       copies/    the private copies
     texts         the base's texts               tmp/       the commands' $TMPDIR
     landing.json  what its proposal would do     log        the commands' renames
     summary.json  what a purge needs to know
@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
@@ -143,12 +143,18 @@ class Draft:
             raise Damaged(self.name) from None
 
     def write(self, part: str, value: object, *, durably: bool = True) -> None:
-        with (new := self.folder / f"{part}.new").open("w") as file:
-            file.write(json.dumps(value, separators=(",", ":"), check_circular=False))
+        with self.replacing(f"{part}.json", durably=durably) as file:
+            file.write(json.dumps(value, separators=(",", ":"), check_circular=False).encode())
+
+    @contextmanager
+    def replacing(self, name: str, *, durably: bool = True) -> Iterator[IO[bytes]]:
+        """Gives a new file, which takes that name once it is whole."""
+        with (new := self.folder / f"{name}.new").open("wb") as file:
+            yield file
             file.flush()
             if durably:
                 os.fsync(file.fileno())
-        new.replace(self.folder / f"{part}.json")
+        new.replace(self.folder / name)
 
     def forget(self, part: str) -> None:
         (self.folder / f"{part}.json").unlink(missing_ok=True)

@@ -119,7 +119,12 @@ def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced) -> None:
         if identity and copy and (info := files.look_at(copy)):
             stamps[identity] = files.stamp_of(info)
     recorded = (base.entries.get(key) for key in merge.base)
-    if any(rows.values()) or any(each and stamps.get(each.id, each.drafted) != each.drafted for each in recorded):
+    if (
+        rows["places"]
+        or rows["removals"]
+        or rows["states"]
+        or any(each and stamps.get(each.id, each.drafted) != each.drafted for each in recorded)
+    ):
         paths = advancing.advance(base, rows, lambda _: True)
         for identity in stamps.keys() & paths.keys():
             base.entries[paths[identity]] = base.entries[paths[identity]]._replace(drafted=stamps[identity])

@@ -8,8 +8,8 @@ from typing import Literal
 
 from sentinel.merge.trees import Version
 from sentinel_client.drafts import files
-from sentinel_client.drafts.base import UNKNOWN
 from sentinel_client.drafts.comparison import Comparison
+from sentinel_client.drafts.recorded import UNKNOWN
 
 _SLACK_NS = 1_000_000_000
 

@@ -15,7 +15,8 @@ from sentinel.merge.entries import parent_of
 from sentinel.protocol.errors import UnknownProposal
 from sentinel.protocol.messages import Operation
 from sentinel_client.drafts import files
-from sentinel_client.drafts.base import UNKNOWN, Base, Recorded, new_id
+from sentinel_client.drafts.base import Base
+from sentinel_client.drafts.recorded import UNKNOWN, Recorded, new_id
 from sentinel_client.drafts.store import Damaged, Draft, Record
 from sentinel_client.sandbox.removing import remove_tree
 from sentinel_client.sdk import blocking
@@ -41,7 +42,7 @@ def note_landing(draft: Draft, operations: Iterable[Operation]) -> None:
     """For a proposal that was made before the upgrade and has run after it."""
     base, landed = Base(draft), _landed(draft, operations)
     for path, recorded in landed.items():
-        if parent_of(path) in base.entries and not recorded.is_folder:
+        if (folder := base.entries.get(parent_of(path))) and folder.is_folder and not recorded.is_folder:
             base.entries[path] = recorded
     base.save()
     with suppress(Damaged):  # it is not written durably
