@@ -100,7 +100,7 @@ def _advance(draft: Draft, operations: list[Operation], carried: list[bool], ame
         base.trace = trace
     _restamp(base, [each["path"] for each in operations if each["status"] == "rolled_back"])
     base.save()
-    ran = {each["path"] for each in operations if each["status"] == "done"}
+    ran = {each["path"] for each, is_carried in zip(operations, carried, strict=True) if is_carried}
     draft.repositories().landed(noted["proposal"], ran.__contains__)
 
 

@@ -17,7 +17,7 @@ from sentinel.protocol.errors import InvalidParams, SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement
 from sentinel.protocol.text import clip
-from sentinel_client.drafts import files, outcomes, placing, proposing, syncing
+from sentinel_client.drafts import files, outcomes, placing, proposing, repositories, syncing
 from sentinel_client.drafts.recording import Walk
 from sentinel_client.drafts.store import Draft, Record, boot
 from sentinel_client.sandbox import control, session
@@ -127,7 +127,7 @@ def _prepare(
     record.folders, record.hide, record.cwd = folders, list(command.hide), cwd
     record.hidden = sorted({*record.hidden, *map(str, hidden)})
     git_entries, remarks = placing.add(draft, tops, wants_copy=command.long_lived)
-    for line in remarks:
+    for line in [*remarks, *repositories.out_of_reach(tops, lasting=record.lasting)]:
         say(line)
 
     draft.forget("listed")
