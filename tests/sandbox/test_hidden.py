@@ -57,6 +57,13 @@ def test_a_failure_names_the_remedy_which_shows_only_what_it_names(home):
     assert attempt(home, script, "--read", home.home / ".ssh").stdout.count("\n") == 3
 
 
+def test_any_text_may_be_an_argument_of_a_command_that_fails(home):
+    (home.files / "loop").symlink_to("loop")
+    words = ["https://one.test/x", "7 // 2", "//", "", "../" * 50, "~nobody/x", "loop/x", "x" * 5000, "\udcff"]
+    ran = home.run(*command("try", "sh", "-c", "echo '//x: Permission denied' >&2; exit 7", *words))
+    assert ran.returncode == 7 and "Traceback" not in ran.stderr and "--read" not in ran.stderr
+
+
 def test_a_store_that_is_named_is_drafted(home):
     plant(home.home, {".ssh/config": "hosts\n"})
     home.commit(proposed(home, "echo more >>~/.ssh/config", "--in", home.home / ".ssh"))

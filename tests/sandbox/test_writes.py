@@ -14,7 +14,7 @@ from sentinel_client.sandbox import layout
 from sentinel_client.sandbox.setup import Command
 from tests.drafts.support import actions, attempt, draft, proposed, queued, trying
 from tests.sandbox.support import needs_sandbox, started
-from tests.sandbox.test_hidden import home  # noqa: F401
+from tests.sandbox.test_hidden import home, succeeding  # noqa: F401
 from tests.support.instance import eventually
 from tests.support.trees import plant, read
 
@@ -139,6 +139,22 @@ def test_a_mount_in_tmp_hides_no_other_owners_files(user, mount):
         user.run("sh", "-c", f"chmod -R a+rX {folder} {file.name}; chown -R 4321 {folder} {file.name}", check=True)
         ran = attempt(user, f"cat {folder}/inner {file.name}; ! touch {folder}/new")
     assert (ran.returncode, ran.stdout) == (0, "12") and "Nothing changed" in ran.stderr
+
+
+@needs_root
+def test_an_old_entry_of_a_crowded_folder_with_a_mount_cannot_be_moved_as_an_empty_one(user, scratch, mount):
+    mount("tmpfs")
+    plant(scratch, {"old": "text", "older/inner": "text"} | {f"new{number}": "" for number in range(500)})
+    for name in ("old", "older"):
+        os.utime(scratch / name, (1e9, 1e9))
+    scratch.chmod(0o1777)
+    ran = attempt(user, f"cd {scratch}\n" + succeeding("cat old", "mv old a", "ls older", "mv older b", "rmdir older"))
+    assert ran.stdout == "cat old\n" and "Nothing changed" in ran.stderr
+
+
+def test_a_runtime_folder_that_is_the_home_is_still_drafted(user):
+    env = user.env | {"XDG_RUNTIME_DIR": str(user.home)}
+    assert changes(user, proposed(user, "cp ~/top ~/new", env=env)) == ["create ~/new"]
 
 
 @pytest.mark.skipif(os.geteuid() == 0 or not shutil.which("ssh"), reason="needs ssh and an ordinary user")

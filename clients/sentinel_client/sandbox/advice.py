@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sentinel.protocol.text import listed, show_path
-from sentinel_client.sandbox.layout import CLOSED, KERNEL_FOLDERS, Kind, Layout, within
+from sentinel_client.sandbox.layout import CLOSED, KERNEL_FOLDERS, ROOT, Kind, Layout, within
 
 _WORD = re.compile(r"""[^\s\0"'`‘’“”<>|&;:,=()]+""")  # noqa: RUF001
 _QUOTED = re.compile(r"""["'‘“]([^"'’”\0\n]+)""")  # noqa: RUF001
-_HOME = re.compile(r"^\$(HOME\b|\{HOME\})")
+_HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
 _MOST_WORDS, _LONGEST_WORD = 300, 4095
 
 
@@ -24,13 +24,13 @@ def paths_in(texts: Sequence[str], layout: Layout) -> set[Path]:
     words = dict.fromkeys(word for text in texts for word in (text, *_QUOTED.findall(text), *_WORD.findall(text)))
     usable = [word for word in words if 0 < len(word) <= _LONGEST_WORD and "\0" not in word]
     likely = sorted(usable, key=lambda word: "/" not in word)[:_MOST_WORDS]
-    return {_resolve(os.path.expanduser(_HOME.sub("~", word)), layout) for word in likely}
+    return {_resolve(_HOME.sub(lambda _: str(layout.home), word), layout) for word in likely}
 
 
 def _resolve(word: str, layout: Layout) -> Path:
-    """It stops at a closed place, since a look into a network mount might never return."""
-    path = layout.cwd
-    for name in Path(word).parts:
+    """Follow a path as far as it exists. Stop at a closed network mount, where a look might never return."""
+    path = ROOT if word.startswith("/") else layout.cwd
+    for name in filter(None, word.split("/")):
         path = Path(os.path.normpath(path / name))
         if path in layout.remote or not os.path.lexists(path):
             break

@@ -257,7 +257,9 @@ class Layout:
                 else:
                     self.masks[each], self.parts[each] = Mask.FILE, kind
         for place in _desktop_folders():
-            if os.path.isdir(place) and place not in self.named and not within(place, KERNEL_FOLDERS):
+            # A container may set $XDG_RUNTIME_DIR to /tmp or to the home, where writes must still be proposed.
+            is_taken = place in self.parts or place in self.named or place in self.home.parents
+            if os.path.isdir(place) and not is_taken and not within(place, KERNEL_FOLDERS):
                 self._hidden.add(place)
                 self.masks[place], self.parts[place] = Mask.FOLDER, Kind.SCRATCH
         self.masks[self.socket_folder], self.parts[self.socket_folder] = Mask.FOLDER, Kind.SOCKET
@@ -362,7 +364,7 @@ def _desktop_folders() -> list[Path]:
     """Folders in which a desktop keeps its sockets. The command gets empty ones, for servers of its own."""
     tmux = f"{os.environ.get('TMUX_TMPDIR', '/tmp')}/tmux-{os.getuid()}"
     places = ["/tmp/.X11-unix", "/tmp/.ICE-unix", tmux, os.environ.get("XDG_RUNTIME_DIR")]
-    return [Path(os.path.realpath(place)) for place in places if place]
+    return [Path(os.path.realpath(place)) for place in places if place and os.path.isabs(place)]
 
 
 def _refuse_own(path: Path, own: Collection[Path]) -> None:

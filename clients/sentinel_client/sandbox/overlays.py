@@ -27,7 +27,8 @@ from sentinel_client.sandbox.removing import remove_tree
 
 _WITHOUT_SOCKETS = ("vfat", "exfat", "msdos", "iso9660", "udf")
 _KNOWN_TO_SERVE = ("ext2", "ext3", "ext4", "xfs", "btrfs", "tmpfs")
-_MOST_TEMPORARY = 500  # entries of a folder such as /tmp that are shown one by one; each costs a mount
+# Limits for a split folder such as /tmp, which may be vast. Each entry costs a mount, and an overlay costs the most.
+_MOST_WRITABLE, _MOST_SHOWN = 500, 5_000
 _LARGEST_COPIED_FILE = 1 << 20
 _ACLS = ("system.posix_acl_access", "system.posix_acl_default")
 
@@ -116,7 +117,8 @@ class Plan:
     folders: list["Plan"] = field(default_factory=list)
     copied: list[Path] = field(default_factory=list)  # links, and small files that can be written
     bound: list[Path] = field(default_factory=list)  # other files, read-only
-    closed: dict[Path, Mask] = field(default_factory=dict)
+    closed: list[Path] = field(default_factory=list)  # folders that cannot be entered
+    skipped: dict[Path, Mask] = field(default_factory=dict)  # mount points for the caller
 
 
 class Overlays:
@@ -146,7 +148,7 @@ class Overlays:
         plan = Plan(real, layer, split=real in self._holders)
         if plan.split:
             self._plan_entries(plan, skip)
-            covered = [*plan.closed, *(folder.real for folder in plan.folders)]
+            covered = [*plan.closed, *plan.skipped, *(folder.real for folder in plan.folders)]
             plan.masks = self._masks.inside(real, {*self._table, *map(str, covered)})
             return plan
         plan.masks = self._masks.inside(real, set(map(str, skip)))
@@ -163,26 +165,27 @@ class Overlays:
         with suppress(OSError):
             for entry in plan.real.iterdir():
                 if entry in skip and entry not in self._masks:
-                    plan.closed[entry] = Mask.FOLDER if str(entry) in self._table or entry.is_dir() else Mask.FILE
+                    plan.skipped[entry] = Mask.FOLDER if str(entry) in self._table or entry.is_dir() else Mask.FILE
                 elif entry not in self._masks:
                     with suppress(OSError):
                         entries[entry] = entry.lstat()
-        order = sorted(entries, key=lambda entry: (entry not in self._wanted, -entries[entry].st_mtime_ns))
-        most = _MOST_TEMPORARY if plan.real.stat().st_mode & stat.S_ISVTX else len(order)
-        for number, entry in enumerate(order):
-            info = entries[entry]
+        first = set(self._wanted)
+        if plan.layer:
+            first.update(plan.real / name for name in os.listdir(f"{plan.layer.upper}{plan.real}"))
+        order = sorted(entries, key=lambda entry: (entry not in first, -entries[entry].st_mtime_ns))
+        is_limited = bool(plan.real.stat().st_mode & stat.S_ISVTX)
+        for number, entry in enumerate(order[:_MOST_SHOWN] if is_limited else order):
+            info, is_old = entries[entry], is_limited and number >= _MOST_WRITABLE
             if stat.S_ISLNK(info.st_mode):
                 plan.copied.append(entry)
             elif stat.S_ISDIR(info.st_mode):
-                if number >= most or not os.access(entry, os.X_OK):
-                    plan.closed[entry] = Mask.FOLDER
+                if is_old or not os.access(entry, os.X_OK):
+                    plan.closed.append(entry)
                 else:
                     with suppress(FileNotFoundError):
                         self._plan_folder(plan, entry, info, skip)
             elif stat.S_ISREG(info.st_mode):
-                if number >= most:
-                    plan.closed[entry] = Mask.FILE
-                elif plan.layer and _can_be_copied(entry, info):
+                if plan.layer and not is_old and _can_be_copied(entry, info):
                     plan.copied.append(entry)
                 else:
                     plan.bound.append(entry)
@@ -201,17 +204,20 @@ class Overlays:
             self._overlay(plan, plan.real, at)
             return at
         stand_in = self.new_folder()
-        blanks = plan.closed | dict.fromkeys(plan.bound, Mask.FILE) | {each.real: Mask.FOLDER for each in plan.folders}
+        blanks = plan.skipped | dict.fromkeys(plan.bound, Mask.FILE)
+        blanks |= dict.fromkeys([*plan.closed, *(each.real for each in plan.folders)], Mask.FOLDER)
         for entry, mask in blanks.items():
             make_blank(stand_in / entry.name, mask)
         for entry in plan.copied:
             with suppress(OSError):
                 shutil.copy2(entry, stand_in / entry.name, follow_symlinks=False)
         self._overlay(plan, stand_in, at)
-        for entry in plan.bound:
+        # A bare blank could be moved or removed, and that would be proposed for the real entry.
+        sources = {entry: entry for entry in plan.bound} | {entry: stand_in / entry.name for entry in plan.closed}
+        for entry, source in sources.items():
             if not (plan.layer and os.path.lexists(f"{plan.layer.upper}{entry}")):
                 with suppress(OSError):
-                    bind_read_only(entry, at / entry.name)
+                    bind_read_only(source, at / entry.name)
         for folder in plan.folders:
             try:
                 self.mount(folder, at / folder.real.name)
