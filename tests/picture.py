@@ -1,6 +1,9 @@
-"""Draw docs/approver.svg from the screens of a real `sentinel try` and a real daemon. Run by `make picture`."""
+"""`make picture`: draw the screens of a real `sentinel agent -- claude`, with a scripted model, into the given file."""
 
 import io
+import json
+import re
+import sys
 import tempfile
 from itertools import groupby
 from pathlib import Path
@@ -10,13 +13,17 @@ from rich.style import Style
 from rich.text import Text
 
 from tests.approver.conftest import QUESTION
+from tests.hosts.agents import ClaudeCode, has_only_loopback, path_with_hosts, type_in
+from tests.hosts.model import Messages, Model
 from tests.support import trees
 from tests.support.instance import Instance
 from tests.support.terminal import Terminal
 
-PICTURE = Path(__file__).parent.parent / "docs" / "approver.svg"
 COLUMNS, ROWS = 120, 24
-COMMAND = "sentinel try -- sh modernise.sh"
+COMMAND = "sentinel agent -- claude"
+TASK = "Rename get_order to find_order, and tidy up."
+EDIT = "sed -i 's/get_order/find_order/; s/timeout=60/timeout=5/' */*.py */*/*.py; rm shop/legacy.py"
+SETTINGS = {"permissions": {"defaultMode": "acceptEdits", "allow": ["Bash"]}}
 CHECKOUT = """\
 from shop.orders import get_order
 
@@ -35,7 +42,6 @@ def checkout(order_id, card):
     return receipt
 """
 PROJECT = {
-    "modernise.sh": "sed -i 's/get_order/find_order/; s/timeout=60/timeout=5/' */*.py */*/*.py; rm shop/legacy.py\n",
     "shop/checkout.py": CHECKOUT,
     "shop/legacy.py": "pass\n" * 48,
     **{
@@ -55,24 +61,29 @@ def press(terminal, keys, phrase):
     terminal.until(lambda: phrase in (screen := "\n".join(terminal.visible)) and "checking" not in screen, phrase)
 
 
+def last_row(terminal, word):
+    return max(number for number, row in enumerate(terminal.visible) if word in row)
+
+
 def review(terminal):
-    """Yields the rows of the full-screen view, then those of the briefing that is confirmed."""
-    terminal.expect(f"{QUESTION} >")
+    """Yields the rows of the agent's turn, of the full-screen view, and of the briefing that is confirmed."""
+    terminal.expect("`sentinel-approve`.")
+    yield from rows(terminal, range(last_row(terminal, TASK), last_row(terminal, "`sentinel-approve`.") + 1))
+    yield Text()
+    press(terminal, "\x1d", QUESTION)
+    terminal.until(lambda: terminal.cursor_row == ">")
     press(terminal, "browse\r", "q back")
     press(terminal, "/shop/checkout\r", "timeout=5")
-    press(terminal, "/\r\tj ", "SKIPPED")
+    press(terminal, "/\r\tjd", "DROPPED")
     press(terminal, "tthe bank is slow\r", "Your note")
     yield from rows(terminal, range(ROWS))
     yield Text()
     terminal.resize(COLUMNS, 18)  # too low for the list of files, which the tree has shown
     press(terminal, "q", "(1 amended)")
     terminal.until(lambda: terminal.cursor_row == ">")
-    terminal.resize(COLUMNS, 40)
-    press(terminal, "I confirm\r", "sentinel undo")
-    first, last = (
-        max(number for number, row in enumerate(terminal.visible) if word in row) for word in ("wants", "sentinel undo")
-    )
-    yield from rows(terminal, range(first, last + 1))
+    terminal.send("I confirm")  # without Enter, after which the agent has the screen again
+    terminal.until(lambda: terminal.cursor_row == "> I confirm")
+    yield from rows(terminal, range(last_row(terminal, "wants"), terminal.screen.cursor.y + 1))
 
 
 def rows(terminal, numbers):
@@ -91,18 +102,42 @@ def draw(lines):
 
 
 def style_of(cell):
-    colour = {"default": None, "brown": "yellow", "brightblack": "bright_black"}.get(cell.fg, cell.fg)
+    colour = {"default": None, "brown": "yellow"}.get(cell.fg, cell.fg.replace("bright", "bright_"))
+    if colour and re.fullmatch("[0-9a-f]{6}", colour):
+        colour = f"#{colour}"
     return Style(color=colour, bold=cell.bold, italic=cell.italics, reverse=cell.reverse)
 
 
+def start_agent(sentinel, model):
+    """The scripted model poses as the person's own proxy, so that the command needs no option."""
+    agent = ClaudeCode(sentinel, model)
+    del sentinel.env["STARLIGHT_HOME"]
+    sentinel.env |= {
+        "PATH": path_with_hosts(),
+        "http_proxy": model.url,
+        "ANTHROPIC_BASE_URL": "http://api.anthropic.com",
+    }
+    trees.plant(sentinel.home, {".claude/settings.json": json.dumps(SETTINGS)})
+    agent.sign_in()
+    agent.session(TASK)  # which trusts the folder
+    model.play(agent.shell(EDIT))
+    model.words = "I renamed get_order to find_order in 11 files, shortened a timeout and removed shop/legacy.py."
+    return Terminal(COMMAND.split(), env=sentinel.env, cwd=sentinel.files, columns=COLUMNS, rows=ROWS)
+
+
 def main():
-    with tempfile.TemporaryDirectory() as home:
+    if not has_only_loopback():
+        raise SystemExit("the agent may run only with nothing but loopback: use `make picture`")
+    with tempfile.TemporaryDirectory() as home, Model(Messages) as model:
         sentinel = Instance(Path(home).resolve())
         try:
             sentinel.start()
-            trees.plant(project := sentinel.home / "webshop", PROJECT)
-            with Terminal(COMMAND.split(), env=sentinel.env, cwd=project, columns=COLUMNS, rows=ROWS) as terminal:
-                PICTURE.write_text(draw(review(terminal)))
+            sentinel.files = sentinel.files.rename(sentinel.home / "webshop")
+            trees.plant(sentinel.files, PROJECT)
+            with start_agent(sentinel, model) as terminal:
+                terminal.expect("accept edits")
+                type_in(terminal, TASK)
+                Path(sys.argv[1]).write_text(draw(review(terminal)))
         finally:
             sentinel.kill()
 

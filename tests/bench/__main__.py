@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tests.bench import drafts, load, reviewing, rewinding, speed
 from tests.bench.mcp_start import mcp_start
+from tests.bench.proxy import proxy
 from tests.bench.stand import Stand
 from tests.support.disks import Disk
 
@@ -31,6 +32,7 @@ TARGETS = [
     drafts.scaling,
     speed.large_plan,
     drafts.large_base,
+    proxy,
 ]
 OTHERS = [
     speed.going_back,

@@ -1,11 +1,34 @@
 """For each host: how to point it at the scripted model, and what its model would say to use each of its tools."""
 
 import json
+import shutil
+import socket
 import subprocess
+import sys
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
+from tests.hosts import manual
 from tests.hosts.model import LAST_WORDS, Call, GenerateContent, Messages, Responses
 from tests.sandbox.support import USER, started
+from tests.support.instance import BIN
+
+
+def has_only_loopback():
+    return [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+def path_with_hosts():
+    return f"{sys.prefix}/hosts/node_modules/.bin:{BIN}:{Path(shutil.which('node')).parent}:/usr/bin:/bin"
+
+
+def type_in(terminal, text):
+    for keys in (text, "\r"):
+        deadline = time.monotonic() + 1.5  # keys that come at once are taken for a paste
+        while time.monotonic() < deadline:
+            terminal.read()
+        terminal.send(keys)
 
 
 def _add_settings(file, settings):
@@ -30,9 +53,10 @@ class Agent:
     def sign_in(self):
         """What the environment cannot say."""
 
-    def under_sentinel(self, command):
-        """The manual's command, with leave to reach the scripted model."""
-        return [*command[:2], "--allow", self.model.url.removeprefix("http://"), *command[2:]]
+    def under_sentinel(self, *options):
+        """The manual's command, with the scripted model among the allowed hosts."""
+        command = manual.agent_command(self.program)
+        return [*command[:2], "--allow", self.model.url.removeprefix("http://"), *options, *command[2:]]
 
     def path(self, name):
         return str(self.instance.files / name)
@@ -49,7 +73,7 @@ class Agent:
 
 
 class ClaudeCode(Agent):
-    name, dialect = "Claude Code", Messages
+    name, program, dialect = "Claude Code", "claude", Messages
 
     def environment(self):
         return {
@@ -93,7 +117,7 @@ class ClaudeCode(Agent):
 class Codex(Agent):
     """Its tools are functions within one tool, which runs JavaScript."""
 
-    name, dialect = "Codex", Responses
+    name, program, dialect = "Codex", "codex", Responses
 
     def environment(self):
         return {"OPENAI_API_KEY": "dummy"}
@@ -135,7 +159,7 @@ class Codex(Agent):
 
 
 class Gemini(Agent):
-    name, dialect = "Gemini CLI", GenerateContent
+    name, program, dialect = "Gemini CLI", "gemini", GenerateContent
 
     def environment(self):
         return {

@@ -7,6 +7,12 @@ from pathlib import Path
 PAGE = Path(__file__).parents[2] / "docs/agents.md"
 
 
+def agent_command(program):
+    """The command that runs a host under `sentinel agent` with its own questions turned off."""
+    (line,) = re.findall(rf"(?m)^sentinel agent -- {program} .*", PAGE.read_text())
+    return shlex.split(line)
+
+
 def follow(heading, instance):
     """Write the section's files and run its commands, but for the last. That one starts the host, and is returned."""
     (section,) = re.findall(rf"(?ms)^### {heading}\n(.*?)^##", PAGE.read_text())

@@ -20,7 +20,7 @@ class Model(ThreadingHTTPServer):
     def __init__(self, dialect):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.dialect = dialect
+        self.dialect, self.words = dialect, LAST_WORDS
         self.play()
 
     def __enter__(self):
@@ -62,7 +62,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.dialect.path not in self.path:
             self.send_error(404)
             return
-        events = self.server.dialect.answer(self.server.next_call(request), f"call_{uuid.uuid4().hex}")
+        model = self.server
+        events = model.dialect.answer(model.next_call(request), f"call_{uuid.uuid4().hex}", model.words)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -86,12 +87,12 @@ class Messages:
         blocks = (block for each in request["messages"] for block in each["content"] if isinstance(block, dict))
         return [block["content"] for block in blocks if block["type"] == "tool_result"]
 
-    def answer(call, call_id):
+    def answer(call, call_id, words):
         if call:
             block = {"type": "tool_use", "id": call_id, "name": call.tool, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}
         else:
-            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": LAST_WORDS}
+            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": words}
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": f"msg_{call_id}", "type": "message", "role": "assistant", "model": "scripted", "content": []}
         yield {"type": "message_start", "message": {**message, "usage": usage}}
@@ -114,11 +115,11 @@ class Responses:
     def results(request):
         return [item["output"] for item in request["input"] if item.get("type", "").endswith("_call_output")]
 
-    def answer(call, call_id):
+    def answer(call, call_id, words):
         if call:
             item = {"type": "custom_tool_call", "call_id": call_id, "name": call.tool, "input": call.arguments}
         else:
-            item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": LAST_WORDS}]}
+            item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": words}]}
         yield {"type": "response.created", "response": {"id": call_id}}
         yield {"type": "response.output_item.done", "item": item}
         yield {"type": "response.completed", "response": {"id": call_id}}
@@ -136,6 +137,6 @@ class GenerateContent:
         parts = (part for content in request["contents"] for part in content["parts"])
         return [part["functionResponse"]["response"] for part in parts if "functionResponse" in part]
 
-    def answer(call, call_id):
-        part = {"functionCall": {"name": call.tool, "args": call.arguments}} if call else {"text": LAST_WORDS}
+    def answer(call, call_id, words):
+        part = {"functionCall": {"name": call.tool, "args": call.arguments}} if call else {"text": words}
         yield {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}

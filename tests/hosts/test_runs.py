@@ -2,7 +2,6 @@
 
 import json
 
-from tests.hosts import manual
 from tests.sandbox.support import USER
 from tests.support.terminal import Terminal
 from tests.support.trees import plant, portrait, read
@@ -19,7 +18,7 @@ def elsewhere(instance):
 
 def test_it_works_with_its_own_tools_for_one_confirmation_and_keeps_its_state(agent, sentinel):
     plant(sentinel.files, PROJECT)
-    command = agent.under_sentinel(manual.follow(f"{agent.name} on a draft", sentinel))
+    command = agent.under_sentinel()
     before = portrait(sentinel.files)
     agent.sign_in()
     outside = elsewhere(sentinel)

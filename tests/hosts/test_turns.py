@@ -1,10 +1,9 @@
 """Each host in its full-screen mode, for several turns of one run."""
 
 import json
-import time
 
 from tests.agents.support import drop_hunk, names, pending
-from tests.hosts import manual
+from tests.hosts.agents import type_in
 from tests.hosts.model import LAST_WORDS
 from tests.sandbox.support import USER
 from tests.support.terminal import Terminal
@@ -14,21 +13,9 @@ LINES = "".join(f"line {number}\n" for number in range(40))
 NOTE = "line thirty must stay"
 
 
-def type_in(terminal, text):
-    for keys in (text, "\r"):
-        settle(terminal)  # keys that come at once are taken for a paste
-        terminal.send(keys)
-
-
-def settle(terminal):
-    deadline = time.monotonic() + 1.5
-    terminal.until(lambda: time.monotonic() > deadline)
-
-
 def test_three_turns_with_a_landing_an_edit_of_yours_and_a_dropped_hunk(agent, sentinel):
     plant(sentinel.files, {"long": LINES, "yours": "old\n"})
-    command = [*USER, *agent.under_sentinel(manual.follow(f"{agent.name} on a draft", sentinel))]
-    command += agent.session("Begin.")
+    command = [*USER, *agent.under_sentinel(), *agent.session("Begin.")]
     agent.sign_in()
     agent.model.play(agent.create("first", "1\n"))
     with Terminal(command, env=sentinel.env, cwd=sentinel.files, columns=120, rows=50) as terminal:
@@ -63,10 +50,9 @@ def test_three_turns_with_a_landing_an_edit_of_yours_and_a_dropped_hunk(agent, s
 
 
 def test_your_own_hooks_still_run_and_your_settings_stay(agent, sentinel):
-    command = agent.under_sentinel(manual.follow(f"{agent.name} on a draft", sentinel))
     agent.sign_in()
     settings, options = agent.add_own_hook("touch by-your-hook")
     before = settings.read_bytes()
-    with agent.playing([command[0], command[1], "--no-wait", *command[2:], *options, *agent.prompt("Hello.")]):
+    with agent.playing([*agent.under_sentinel("--no-wait"), *options, *agent.prompt("Hello.")]):
         pass
     assert list(map(names, pending(sentinel))) == [["by-your-hook"]] and settings.read_bytes() == before
