@@ -1,7 +1,6 @@
 """Where an instance keeps things."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,11 +31,6 @@ def spellings(path: str) -> list[str]:
     folder, name = os.path.split(path.rstrip("/") or "/")
     in_resolved_folder = os.path.normpath(os.path.join(os.path.realpath(folder), name))
     return [os.path.normpath(path), in_resolved_folder, os.path.realpath(path)]
-
-
-def mount_point(field: bytes) -> str:
-    """From a line of /proc/PID/mountinfo, which writes white space and backslashes in octal."""
-    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))
 
 
 @contextmanager
