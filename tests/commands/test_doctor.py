@@ -42,7 +42,7 @@ def test_a_daemon_and_its_settings(shared):
 
 
 def test_a_daemon_that_hangs(shared, monkeypatch):
-    monkeypatch.setattr(daemon_checks, "_PATIENCE", 0.2)
+    monkeypatch.setattr(daemon_checks, "_SECONDS_TO_ANSWER", 0.2)
     shared.daemon.send_signal(signal.SIGSTOP)
     try:
         (finding,) = daemon_checks.daemon(shared.places)

@@ -13,18 +13,18 @@ from sentinel_client.machine.findings import Finding
 from sentinel_client.machine.systemd import SERVICE, SOCKET, UNITS
 from sentinel_client.sdk import blocking
 
-_PATIENCE = 10  # seconds
+_SECONDS_TO_ANSWER = 10
 _INSTALL = "`sentinel service install`"
 
 
 def daemon(places: Locations) -> Iterator[Finding]:
     home = show_path(str(places.home))
-    socket.setdefaulttimeout(_PATIENCE)
+    socket.setdefaulttimeout(_SECONDS_TO_ANSWER)
     try:
         status: DaemonStatus = blocking.call(places.claw_socket, "sentinel.status")
     except TimeoutError:
         remedy = "It may be recovering a large plan. If this lasts, read its log and restart it."
-        yield Finding("FAIL", f"the daemon for {home} has not answered in {_PATIENCE} seconds", remedy)
+        yield Finding("FAIL", f"the daemon for {home} has not answered in {_SECONDS_TO_ANSWER} seconds", remedy)
         return
     except SentinelError:
         yield Finding("FAIL", f"no daemon answers for {home}", f"Start one with {_INSTALL}, or `sentinel serve`.")

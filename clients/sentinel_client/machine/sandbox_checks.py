@@ -26,7 +26,8 @@ def bubblewrap() -> Iterator[Finding]:
         yield Finding("FAIL", "no `bwrap` is on PATH, and `sentinel run` and `sentinel try` need it", remedy)
         return
     probe = ["bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ""]
-    ended = subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    # Not from the current folder, whose mount may hang.
+    ended = subprocess.run(probe, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     if ended.returncode == 0:
         yield Finding("ok", "it can make a sandbox")
     else:

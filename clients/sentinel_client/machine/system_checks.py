@@ -71,7 +71,7 @@ def nearest_folder(path: Path) -> Path:
 
 
 def _resolve(folder: Path) -> str:
-    """Another process looks, because one that waits for a hung mount may be unable even to exit."""
+    """Resolve a folder in a child process, because one that waits for a hung mount may be unable even to exit."""
     argv = [sys.executable, "-IS", "-c", _RESOLVE, str(folder)]
     looking = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     try:

@@ -46,7 +46,7 @@ def _word(text: str) -> str:
 
 
 def umask() -> str:
-    """This process's, as systemd writes one."""
+    """The umask of this process, in four octal digits as systemd writes it."""
     os.umask(mask := os.umask(0o077))
     return f"{mask:04o}"
 

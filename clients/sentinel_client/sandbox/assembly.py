@@ -15,7 +15,7 @@ from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.layout import CLOSED, ROOT, WRITABLE, Kind, Layout
 
 _PINS = Path("/run/sentinel/pins")
-_MADE_UP = (Kind.EMPTY, Kind.SCRATCH, Kind.CLOSED_FOLDER)
+_IN_MEMORY = (Kind.EMPTY, Kind.SCRATCH, Kind.CLOSED_FOLDER)
 
 
 def assemble(root: Path, layout: Layout, sources: Mapping[Path, Path], blank: Path) -> None:
@@ -38,11 +38,11 @@ def assemble(root: Path, layout: Layout, sources: Mapping[Path, Path], blank: Pa
             raise SentinelError(f"{show_path(str(path))} cannot be shown: {error.strerror}") from None
 
     # Relative paths must mean the same to a Claw and the daemon, even where its current folder is not shown.
-    if layout.kind_at(layout.cwd) in _MADE_UP:
+    if layout.kind_at(layout.cwd) in _IN_MEMORY:
         with _opened(root, layout.cwd, stat.S_IFDIR):
             pass
     for path, text in layout.links.items():
-        if layout.kind_at(path) in _MADE_UP:
+        if layout.kind_at(path) in _IN_MEMORY:
             with suppress(FileExistsError), _opened(root, path.parent, stat.S_IFDIR) as at:
                 os.symlink(text, f"{at}/{path.name}")
     _pin(root, layout, mounted, blank)
@@ -56,7 +56,7 @@ def assemble(root: Path, layout: Layout, sources: Mapping[Path, Path], blank: Pa
 
 
 def _close(folder: Path) -> None:
-    """Nothing in it can be listed. What is shown inside it can still be reached."""
+    """Make a folder impossible to list. The parts that are mounted inside it can still be reached by name."""
     for inner, _, _ in os.walk(folder):
         os.chmod(inner, 0o111)
     if not os.listdir(folder):
@@ -112,7 +112,7 @@ def _make(name: str, folder: int, kind: int) -> None:
 
 
 def make_placeholder(copy: Path, name: Path, *, is_folder: bool) -> list[Path]:
-    """A private copy lacks what is hidden, and a mount needs a place. Returns what had to be made, outermost first."""
+    """Make a mount point in a private copy, which lacks what is hidden. Returns what was made, outermost first."""
     made, path = [], copy
     for part in name.parts:
         path /= part
@@ -128,6 +128,7 @@ def make_placeholder(copy: Path, name: Path, *, is_folder: bool) -> list[Path]:
 
 
 def remove_placeholder(path: Path) -> None:
+    """Remove a mount point again, unless the command has put a link or some content in its way."""
     if path.resolve() != path:
         return
     if path.is_dir():

@@ -32,6 +32,8 @@ _CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
 
 
 class ClawHome:
+    """The folder in which one Claw's layers are kept, with a record of its runs."""
+
     def __init__(self, places: Locations, claw_id: str) -> None:
         is_plain = re.fullmatch(r"\w[\w.+-]{0,59}", claw_id)
         name = claw_id if is_plain else hashlib.sha256(os.fsencode(claw_id)).hexdigest()[:16]
@@ -43,8 +45,8 @@ class ClawHome:
         }
         self._top = Path(f"{self.layers[self._home].upper}{self._home}")
         self._runs = self.folder / "runs"  # a file for each run, which that run keeps locked
-        self._settled = self.folder / "settled.json"  # entries that no draft is to get, with their change times
-        self._presence: int | None = None
+        self._handed_over = self.folder / "handed-over.json"  # names that no draft is to get again, with their ctimes
+        self._run_file: int | None = None
 
     def written(self, since_ns: int) -> Iterator[tuple[str, str]]:
         """The real path and the stored path of each file, link or deletion that the Claw has made since then."""
@@ -56,8 +58,9 @@ class ClawHome:
                             yield stored.removeprefix(layer.upper), stored
 
     def forget(self) -> None:
+        """Remove all that is kept for the Claw. Raises SentinelError while it runs."""
         if self.folder.exists():
-            with self._turn():
+            with self._locked():
                 if self._hand_over():
                     raise SentinelError("that Claw is running, so its files are in use")
                 remove_tree(self.folder)
@@ -65,41 +68,50 @@ class ClawHome:
     def hand_over(self) -> None:
         """Give the draft of each ended run what it wrote at the top of the home. Needed only after a kill."""
         if self._runs.exists():
-            with self._turn():
+            with self._locked():
                 self._hand_over()
 
     @contextmanager
     def starting(self) -> Iterator[list[int]]:
-        """Gives the namespaces of a run that lives, if there is one. Call `announce` before the block ends."""
+        """Keep other runs of the Claw from starting. Call `announce` before the block ends.
+
+        Yields descriptors for the namespaces of a run that is alive, or none if this is the only run.
+        """
         self._runs.mkdir(0o700, parents=True, exist_ok=True)
-        with self._turn(), ExitStack() as cleanup:
+        with self._locked(), ExitStack() as cleanup:
             joined = self._join(cleanup)
             if not joined:
                 for layer in self.layers.values():
                     layer.clear_work()
             self._since_ns = time.clock_gettime_ns(_CLOCK_OF_FILES)
-            self._before = set(self._strays())
+            self._before = set(self._not_dot_entries())
             yield joined
 
     def announce(self, pid: int, draft: Path, covered: Collection[str]) -> None:
-        """`covered` has the names at the top of the home on which this run has mounted its draft's entries."""
-        self._presence = os.open(self._runs / str(pid), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        fcntl.flock(self._presence, fcntl.LOCK_EX)
+        """Record this run, so that later ones can join it and its draft gets what it writes.
+
+        `covered` has the names at the top of the home on which it has mounted its draft's entries.
+        """
+        self._run_file = os.open(self._runs / str(pid), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        fcntl.flock(self._run_file, fcntl.LOCK_EX)
         run = {"draft": str(draft), "since_ns": self._since_ns, "covered": list(covered)}
-        os.write(self._presence, json.dumps(run).encode())
-        mount_points = [entry for entry in self._strays() if entry.name in covered and entry not in self._before]
+        os.write(self._run_file, json.dumps(run).encode())
+        mount_points = [
+            entry for entry in self._not_dot_entries() if entry.name in covered and entry not in self._before
+        ]
         if mount_points:
-            settled = _load(self._settled) | {entry.name: _last_change(entry) for entry in mount_points}
-            self._settled.write_text(json.dumps(settled))
+            handed_over = _load(self._handed_over) | {entry.name: _last_change(entry) for entry in mount_points}
+            self._handed_over.write_text(json.dumps(handed_over))
 
     def leave(self) -> None:
-        if self._presence is not None:
-            os.close(self._presence)
-            self._presence = None
+        """End this run. Call it once none of its processes is left."""
+        if self._run_file is not None:
+            os.close(self._run_file)
+            self._run_file = None
             self.hand_over()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         lock = os.open(self.folder, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -112,36 +124,39 @@ class ClawHome:
             for run in living:
                 with suppress(OSError):
                     return namespaces.of_process(int(run.name), cleanup)
-            with living[0].open() as presence:  # it is ending, and its mounts are about to go
-                fcntl.flock(presence, fcntl.LOCK_SH)
+            with living[0].open() as run_file:  # it is ending, and its mounts are about to go
+                fcntl.flock(run_file, fcntl.LOCK_SH)
         return []
 
-    def _strays(self) -> list[Path]:
+    def _not_dot_entries(self) -> list[Path]:
         """What the layer has at the top of the home, besides dot-entries."""
         return [entry for entry in _entries(self._top) if not entry.name.startswith(".")]
 
     def _hand_over(self) -> list[Path]:
-        """Returns the runs that live. While there is one, entries are only copied: a mounted layer must not change."""
+        """Give each ended run's draft the new entries at the top of the home. Returns the runs that are alive.
+
+        While there is such a run, the entries are copied and not moved, because a mounted layer must not change.
+        """
         runs = {run: _is_locked(run) for run in _entries(self._runs)}
         living = [run for run, is_locked in runs.items() if is_locked]
         if len(living) == len(runs):
             return living
-        settled = _load(self._settled)
+        handed_over = _load(self._handed_over)
         for run in (run for run, is_locked in runs.items() if not is_locked):
             facts = _load(run)
-            for entry in self._strays():
+            for entry in self._not_dot_entries():
                 changed_ns = _last_change(entry)
-                is_new = facts and changed_ns >= facts["since_ns"] and changed_ns != settled.get(entry.name)
+                is_new = facts and changed_ns >= facts["since_ns"] and changed_ns != handed_over.get(entry.name)
                 if is_new and entry.name not in facts["covered"]:
                     self._give(entry, Path(facts["draft"]), move=not living)
-                    settled[entry.name] = changed_ns
-            self._settled.write_text(json.dumps(settled))
+                    handed_over[entry.name] = changed_ns
+            self._handed_over.write_text(json.dumps(handed_over))
             run.unlink()
         if not living:
-            for entry in self._strays():
-                if settled.get(entry.name) == _last_change(entry):
+            for entry in self._not_dot_entries():
+                if handed_over.get(entry.name) == _last_change(entry):
                     remove_tree(entry)
-            self._settled.unlink()
+            self._handed_over.unlink()
         return living
 
     def _give(self, entry: Path, draft: Path, *, move: bool) -> None:
@@ -157,9 +172,9 @@ class ClawHome:
 
 
 def _is_locked(run: Path) -> bool:
-    with run.open() as presence:
+    with run.open() as run_file:
         try:
-            fcntl.flock(presence, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(run_file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
     return False

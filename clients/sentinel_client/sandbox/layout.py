@@ -60,12 +60,16 @@ CLOSED = (Kind.CLOSED_FOLDER, Kind.CLOSED_FILE, Kind.WRITE_ONLY)
 def hidden_paths(
     places: Locations, confinement: Confinement, command: Command, folders: Collection[Path] = ()
 ) -> set[Path]:
-    """What is hidden from a command that drafts these folders. Resolved, and some may not exist yet."""
+    """The resolved paths that are hidden from a command that drafts these folders. Some may not exist yet."""
     return Layout(places, confinement, command, folders).hidden_paths()
 
 
 class Layout:
-    """`drafted` has the resolved folders that were asked for, `copied` among them. It is None under `run`."""
+    """The parts of one sandbox, and the masks that hide names in its overlays.
+
+    `drafted` has the resolved folders that were asked for, and is None under `run`. `copied` has those that the draft
+    keeps as private copies. With `lasting`, /tmp and the home's dot-entries are the Claw's own.
+    """
 
     def __init__(
         self,
@@ -81,9 +85,12 @@ class Layout:
         self.links: dict[Path, str] = {}  # those on the way to a part, with their text
         self.masks: dict[Path, Mask] = {}
         self.chosen = frozenset[Path]()  # what --hide and the settings hide
+        self.optional = set[Path]()  # parts that are left out if they cannot be mounted
+        self._hidden = set[Path]()
+        self._shown_by_name = set[Path]()  # these would be hidden, had they not been named
         self.is_drafting = drafted is not None
         self.table = mount_table()
-        self.cwd = Path.cwd()
+        self.cwd = _current_folder()
         self.home, self.tmp = self._follow(Path.home()), self._follow(Path("/tmp"))
         self.socket_folder = self._follow(places.private)
 
@@ -113,6 +120,7 @@ class Layout:
                 self.masks[place] = Mask.FOLDER if source.is_dir() else Mask.FILE
 
     def part_at(self, path: Path) -> Path:
+        """The nearest part at or above a resolved path."""
         return next(each for each in _and_parents(path) if each in self.parts)
 
     def kind_at(self, path: Path) -> Kind:
@@ -187,7 +195,10 @@ class Layout:
                 self.parts[holder] = Kind.DRAFTED
 
     def _close_disks(self) -> set[Path]:
-        """Returns the network and FUSE mounts that are closed. A look at one of them might never return."""
+        """Close /mnt and its like, and each network or FUSE mount that was not asked for.
+
+        Returns those mounts. Nothing may look at one, because its server might never answer.
+        """
         for place in (Path("/run"), *KERNEL_FOLDERS):
             self.parts.setdefault(place, Kind.EMPTY)
         for folder in filter(os.path.isdir, _DISK_FOLDERS):
@@ -235,15 +246,17 @@ class Layout:
         self.chosen = private.chosen
         found = dict.fromkeys(private.histories, Kind.WRITE_ONLY)
         found |= dict.fromkeys(private.stores | private.chosen, Kind.CLOSED_FILE)
-        self._uncovered = self.named.intersection(found)
+        self._shown_by_name = self.named.intersection(found)
         files = [path for path in (*found, *own) if path not in self.named and not self._is_closed_disk(path)]
         links = hiding.hard_links_to((path for path in files if path.name != AREA_NAME), self.named, search.skip)
         found |= dict.fromkeys(links.difference(files), Kind.CLOSED_FILE)
         return {path: kind for path, kind in found.items() if path not in self.named}
 
     def _hide(self, private: Mapping[Path, Kind], own: Collection[Path]) -> None:
-        """A mask hides a name in an overlay, whatever is made there later. A closed part makes its use fail."""
-        self._hidden = set[Path]()
+        """Mask each hidden name, which hides whatever is made there later too.
+
+        A private path that exists also gets a closed part, so that using it fails. Sentinel's `own` only look absent.
+        """
         for path in (*own, *self._areas()):
             self._hidden.update(self._every_path_of(path))
         self.masks = dict.fromkeys(self._hidden, Mask.ABSENT)
@@ -265,7 +278,7 @@ class Layout:
         self.masks[self.socket_folder], self.parts[self.socket_folder] = Mask.FOLDER, Kind.SOCKET
 
     def _areas(self) -> Iterator[Path]:
-        """Where the daemon may yet make a folder of its own: at the top of a mount, or on the way to a target."""
+        """Where the daemon may yet make a `.sentinel-UID` folder: at the top of a mount, or above a target."""
         folders = {Path(mount.point) for mount in self.table.values() if not _is_remote(mount)}
         folders.update(each for path in (*self.folders, self.home) for each in (path, *path.parents))
         for folder in folders:
@@ -290,7 +303,7 @@ class Layout:
     def _show_readable(self, readable: set[Path]) -> None:
         """What would be hidden without --read becomes read-only. Anything else stays as writable as it is."""
         for path in sorted(readable):
-            if self.kind_at(path) not in REAL or (path in self._uncovered and path not in self.folders):
+            if self.kind_at(path) not in REAL or (path in self._shown_by_name and path not in self.folders):
                 self.parts[path] = Kind.READ_ONLY
 
     def _show_needed(self, command: Command) -> None:
@@ -304,7 +317,6 @@ class Layout:
         if self.is_drafting:
             needed.append(self.cwd)
             on_path = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
-        self.optional = set[Path]()  # these are left out if they cannot be mounted
         hidden = {*self._hidden, PROC}
         for spelling in filter(os.path.exists, dict.fromkeys([*needed, *on_path])):
             path = self._follow(spelling)
@@ -332,7 +344,10 @@ class Layout:
                 self.parts[path] = kind
 
     def _keep_work_trees(self) -> None:
-        """`git worktree prune` and `git gc` unregister a work tree unless they can see that its `.git` exists."""
+        """Give a closed `.git` file to each linked work tree that is not shown.
+
+        `git worktree prune` and `git gc` would otherwise take it for deleted, and unregister it.
+        """
         for repository in self._repositories:
             for record in repository.glob("worktrees/*/gitdir"):
                 pointer = Path(os.path.normpath(record.parent / read_text(record).strip().replace("\0", "")))
@@ -354,6 +369,13 @@ def within(path: Path, folders: Collection[Path]) -> bool:
 @cache  # pathlib is slow, and a layout asks about the same paths many times
 def _and_parents(path: Path) -> tuple[Path, ...]:
     return path, *path.parents
+
+
+def _current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise SentinelError("nothing was run: the current folder no longer exists") from None
 
 
 def _is_remote(mount: Mount) -> bool:

@@ -35,7 +35,7 @@ _SWITCHES = (
 
 
 def of_process(pid: int, cleanup: ExitStack) -> list[int]:
-    """Descriptors for `enter`. They keep the namespaces alive until the cleanup."""
+    """Open the user and mount namespaces of a process, for `enter`. They stay alive until the cleanup."""
     files = [cleanup.enter_context(open(f"/proc/{pid}/ns/{kind}", "rb")) for kind in ("user", "mnt")]  # noqa: SIM115
     return [file.fileno() for file in files]
 
@@ -137,7 +137,7 @@ def _setting(file: Path) -> str | None:
 
 
 def _apparmor_remedy(program: str) -> str:
-    """A profile attaches to the resolved path of the script that was run, and its children inherit it."""
+    """A profile for one program. AppArmor attaches it by the script's resolved path, and children inherit it."""
     pattern = re.sub(rb"[^\w/. +-]", lambda found: b"\\x%02x" % found[0][0], os.fsencode(program)).decode()
     return (
         "AppArmor forbids user namespaces here. To let only Sentinel make them, put this in /etc/apparmor.d/sentinel:\n"

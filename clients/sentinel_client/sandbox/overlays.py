@@ -60,7 +60,7 @@ class Layer:
         return Path(f"{self.upper}{real}")
 
     def remove_unused_folders(self) -> None:
-        """Take back what `make_folder` made in vain, or it would outlive later changes to the real folders."""
+        """Remove the folders from `make_folder` that are unchanged. They would hide later changes to the real ones."""
         unchanged = []
         for copy, attributes in self._made.items():
             with suppress(OSError):
@@ -106,8 +106,8 @@ def can_overlay(folder: Path) -> bool:
 class Plan:
     """How one folder is shown. Without a layer it is read-only.
 
-    The kernel lays no overlay over a folder that has a mount somewhere inside. Such a folder is `split`: a stand-in
-    takes its place, and each of its entries is shown by itself.
+    The kernel lays no overlay over a folder that has a mount somewhere inside. Such a folder is `split`: a folder in
+    memory stands in for it, and each of its entries is copied there or mounted by itself.
     """
 
     real: Path
@@ -122,7 +122,11 @@ class Plan:
 
 
 class Overlays:
-    """`stage` is where a folder in memory will be mounted. The folders in `wanted` must be writable."""
+    """Plans and mounts the overlays of one sandbox.
+
+    `stage` is where a tmpfs will be mounted to hold them. It is an error if a folder in `wanted` cannot be made
+    writable. Any other is then left read-only or closed.
+    """
 
     def __init__(
         self, stage: Path, table: Mapping[str, Mount], hidden: Mapping[Path, Mask], wanted: Collection[Path]
@@ -142,7 +146,7 @@ class Overlays:
         return folder
 
     def plan(self, real: Path, layer: Layer | None, skip: Collection[Path]) -> Plan:
-        """What is in `skip` is not looked at. The caller must cover it, or it stays closed."""
+        """Decide how a folder is shown. The paths in `skip` are not looked at, and the caller must mount over them."""
         if layer and not layer.make_folder(real):
             layer = None
         plan = Plan(real, layer, split=real in self._holders)
@@ -198,7 +202,7 @@ class Overlays:
             plan.folders.append(self.plan(folder, layer, skip))
 
     def mount(self, plan: Plan, at: Path | None = None) -> Path:
-        """Returns the place at which it is mounted."""
+        """Mount a plan, by default in a new folder of the stage. Returns that place."""
         at = at or self.new_folder()
         if not plan.split:
             self._overlay(plan, plan.real, at)

@@ -23,6 +23,7 @@ def commands_folder() -> Path:
 
 
 def needed_to_run(command: str) -> Iterator[Path]:
+    """The files and folders without which the command could not start. Not all of them exist."""
     yield from map(Path, (*_SYSTEM, _NAME_SERVERS, sys.executable))
     yield from (commands_folder() / name for name in ("sentinel", "sentinel-approve"))
     # Of an editable install only the packages, not the checkout around them.
@@ -56,14 +57,14 @@ def _interpreter_of(program: Path) -> str | None:
 
 
 def _node_packages_of(program: Path) -> Iterator[Path]:
-    """A package finds what it depends on in the folders of packages around it. Node brings npm along."""
+    """The `node_modules` folders above a program, where it finds its dependencies. For Node itself, that of npm."""
     yield from (folder for folder in program.parents if folder.name == "node_modules")
     if program.name == "node" and os.path.isdir(packages := program.parent.parent / "lib/node_modules"):
         yield from (program.parent, packages)
 
 
 def _python_at(prefix: Path) -> Iterator[Path]:
-    """Never the whole prefix, which may be ~/.local or a project."""
+    """The folders of a Python that is installed at `prefix`, which itself may be ~/.local or a whole project."""
     if os.path.exists(prefix / "pyvenv.cfg") or any(prefix.glob("lib*/python3*/os.py")):
         yield from (prefix / name for name in ("bin", "lib", "lib64", "pyvenv.cfg", "ssl"))  # conda's certificates
 

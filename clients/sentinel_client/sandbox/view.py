@@ -36,7 +36,10 @@ DESKTOP_VARIABLES = (
 
 
 class View:
-    """Without `storage` it is that of `sentinel run`. Make it in a process that lives as long as the sandbox."""
+    """The mounts, variables and socket of one sandbox. Without `storage`, they are those of `sentinel run`.
+
+    Make it in a process that lives as long as the sandbox, because the daemon keeps the socket only for that long.
+    """
 
     def __init__(self, places: Locations, confinement: Confinement, command: Command, storage: Storage | None) -> None:
         if command.network:
@@ -84,7 +87,7 @@ class View:
         }
 
     def arguments(self) -> list[str]:
-        """For bubblewrap."""
+        """The arguments with which bubblewrap makes the tree its root."""
         root = self._stage / "root"
         arguments = ["--bind", str(root), "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm"]
         if self._storage:
