@@ -76,9 +76,7 @@ def test_a_rename_that_fails_halfway_is_taken_back(bare):
 
 
 def test_a_rename_that_cannot_be_logged_fails(bare):
-    script = (
-        "name=$(printf %0200d 0); : >$name.0; n=0; while mv $name.$n $name.$((n+1)); do n=$((n+1)); done; echo $n"
-    )
+    script = "name=$(printf %0200d 0); : >$name.0; n=0; while mv $name.$n $name.$((n+1)); do n=$((n+1)); done; echo $n"
     ran = bare.instance.run("prlimit", "--fsize=20000", *bare.argv(script), stdin=subprocess.DEVNULL)
     assert "The draft could not be written" in ran.stderr and len(bare.log()) == int(ran.stdout)
     assert (bare.folder / "log").read_bytes().count(b"\0") == 3 * int(ran.stdout)

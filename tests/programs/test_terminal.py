@@ -95,3 +95,12 @@ def test_ctrl_c_in_the_review_does_not_end_the_command(bare):
         terminal.until(lambda: terminal.raw.count(b"ready") == 2)
         terminal.send("mine\r")
         assert terminal.exit_status() == 0 and "got mine" in terminal.text
+
+
+@needs_sandbox
+def test_the_review_does_not_mix_with_rows_below_the_cursor(bare):
+    with bare.on_terminal(r"printf 'box\n------------------\033[A'; read x") as terminal:
+        terminal.expect("box", "---")
+        terminal.send("\x1d")
+        terminal.expect("review>")
+        assert terminal.visible == ["box", "review>"]

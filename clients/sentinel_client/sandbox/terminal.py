@@ -93,6 +93,7 @@ class PrivateTerminal:
             os.close(stop)
             shower.join()
             self._give_back()
+            self._say_all()
             for descriptor in (stopped, self.inside, self._outside):
                 os.close(descriptor)
 
@@ -101,7 +102,9 @@ class PrivateTerminal:
         """During the block the command can neither draw nor read keys. Afterwards it is redrawn."""
         with self._drawing:
             self._give_back()
-            self._write("\r\n")
+            # A program that draws without the alternate screen may have rows below its cursor.
+            self._write("\r\n\x1b[J" if self._screen.styled else "\r\n")
+            self._say_all()
             try:
                 yield
             finally:
@@ -151,6 +154,8 @@ class PrivateTerminal:
 
     def _wants_keys(self) -> bool:
         """Whether the command has set its terminal up or waits in a read, or a typed line finds no other reader."""
+        if not is_ours(self._keyboard):  # the pipeline was put in the background
+            return False
         if termios.tcgetattr(self.inside) != self._first_settings:
             return True
         with suppress(OSError, termios.error):
@@ -195,7 +200,6 @@ class PrivateTerminal:
                         break
                 termios.tcsetattr(self._keyboard, termios.TCSAFLUSH, self._usual_settings)
             self._usual_settings = None
-        self._say_all()
 
     def _resize(self, *_: object) -> None:
         with suppress(termios.error):
