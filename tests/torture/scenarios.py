@@ -4,20 +4,26 @@ Each scenario runs with the given faults, checks all or nothing, and then checks
 """
 
 import os
+from base64 import b64encode
 
+from sentinel.protocol.fields import ACCESS_ACL
+from tests.support.acls import acl
 from tests.support.instance import target
 from tests.support.trees import plant
 from tests.torture.faults import Faults
 from tests.torture.workshop import PERSON, timeless
 
+ACL = b64encode(acl(0o640, users={1234: 4})).decode()
+
 
 def populate(here, there):
-    names = ("a", "b", "c", "loser", "notes", "code", "log", "old/one", "album/photo", "locked/file", "script")
+    names = ("a", "b", "c", "loser", "notes", "code", "log", "old/one", "album/photo", "locked/file", "script", "stamp")
     plant(here, {name: f"{name} as it was\n" for name in names} | {"large": b"0123456789" * 30_000, "shared/": None})
     plant(there, {"taken": "taken as it was\n"})
     os.link(here / "a", here / "a-again")
     os.link(here / "album/photo", here / "album/twin")
     (here / "album/link").symlink_to("photo")
+    os.setxattr(here / "stamp", "user.old", b"0")
     (here / "locked").chmod(0o555)
     (here / "shared").chmod(0o2775)
 
@@ -45,6 +51,11 @@ def every_action(there):
         target("mkdir", "old", mode="700"),
         target("chmod", "script", mode="755"),
         target("symlink", "link", target="script"),
+        target("link", "script-again", source="script"),
+        target("link", "notes", source="x", overwrite=True),
+        target("touch", "stamp", written_ns=2),
+        target("chmod", "stamp", mode="640", xattrs={"user.new": "MQ==", ACCESS_ACL: ACL}),
+        target("create", "shared/tagged", mode="440", xattrs={"user.new": "MQ=="}, written_ns=1),
     ]
 
 
