@@ -1,8 +1,17 @@
-"""Changing files all or nothing. Synchronous, and knows no sockets or approvals.
+"""Changing files all or nothing. The engine is synchronous, and knows nothing of sockets or approvals.
 
-A plan is simulated (`simulator`) into a script of steps (`steps`). Then, in this order:
+A plan's `actions` are first run against a model of the files (`simulate`), which yields a list of steps. Then
+`execute` carries those out, in this order:
 
     stage new content, sync, recheck what was read, write the journal, apply, sync, commit.
+
+Each plan has a *stage*, which is a folder of Sentinel's own on each volume that it changes. A *slot* is a name in
+that stage. New content is built in a slot, and what leaves the tree is renamed into one, so nearly every step is a
+rename that can be reversed.
+
+Example: `write notes` and `delete old` become two steps. The first exchanges `notes` with slot 1, where its new text
+was built, and the second renames `old` to slot 2. If the second fails, the first is exchanged back. After a commit,
+the two slots hold what an undo needs.
 
 Invariants:
 

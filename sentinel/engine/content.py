@@ -1,4 +1,4 @@
-"""Bytes by reference, so that their number does not matter."""
+"""A file's content as a list of references to other files, so that large content need not be in memory."""
 
 import hashlib
 import os
@@ -62,7 +62,7 @@ class Extent(NamedTuple):
 
 
 class Content:
-    """Pieces that follow each other. It never changes, so nodes may share it."""
+    """A sequence of pieces, each some bytes or an extent. It is immutable, so nodes may share it."""
 
     __slots__ = ("_sha256", "pieces", "size")
 
@@ -79,7 +79,7 @@ class Content:
 
     @property
     def extent(self) -> Extent | None:
-        """The one extent that is all of it."""
+        """The extent that makes up the whole content, if there is just one."""
         return self.pieces[0] if len(self.pieces) == 1 and isinstance(self.pieces[0], Extent) else None
 
     @property
@@ -127,7 +127,9 @@ class Content:
         return self._sha256
 
     def sparse_digest(self) -> str:
-        """A hash that reads no holes. It leaves out blocks of zeros, so it is the same wherever the holes are."""
+        """Returns a hash without reading any hole. Blocks of zeros are left out, so it is the same wherever the holes
+        are.
+        """
         digest = hashlib.sha256(b"%d" % self.size)
         for number, block in self._blocks():
             if block != _ZEROS:

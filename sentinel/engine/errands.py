@@ -1,6 +1,8 @@
-"""An errand is one thread's work among the user's files. It can be called off, and it tells which mount holds it up.
+"""Cancelling long work, and keeping it out of mounts that hang.
 
-The functions below act on the thread's current errand. Outside one they do nothing.
+An errand is one thread's work among the user's files, such as a simulation or the run of a plan. It can be called off,
+and it tells which mount it is waiting for. The functions below act on the current thread's errand, and do nothing if
+there is none.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -26,7 +28,7 @@ class CalledOff(SentinelError):
 
 
 class Errand:
-    """At a mount that hangs, a `patient` one waits. Any other raises Hung before it has touched that mount."""
+    """At a mount that hangs, a `patient` errand waits. Any other raises Hung before it touches that mount."""
 
     def __init__(self, watch: Watch, reason_to_stop: Callable[[], str | None], *, patient: bool = False) -> None:
         self.watch = watch
@@ -42,7 +44,7 @@ class Errand:
 
     @cached_property
     def ahead(self) -> tuple[str, ...]:
-        """How the paths begin that lie on a mount which may hang, and which it has not entered."""
+        """The path prefixes of the mounts that may hang, and that it has not entered yet."""
         return tuple(f"{each.point.rstrip('/')}/" for each in {*self.table.values()} - self._entered if each.may_hang)
 
     @property
@@ -80,13 +82,13 @@ class Errand:
 
 
 def checkpoint() -> None:
-    """Call between the pieces of anything long."""
+    """Raise CalledOff if the errand is to stop. Long work calls this between its pieces."""
     if (errand := _current.get()) and errand.interruptible and (reason := errand.reason_to_stop()):
         raise CalledOff(reason)
 
 
 def reach(*paths: str) -> None:
-    """Call before touching these. The simulator does, for all that it reads."""
+    """Make sure that the mounts of these paths answer. Call this before touching them."""
     if errand := _current.get():
         for path in paths:
             if f"{path}/".startswith(errand.ahead):
@@ -95,7 +97,7 @@ def reach(*paths: str) -> None:
 
 
 def peek(question: Callable[[str], T], path: str, unknown: T) -> T:
-    """For a path that the errand has no business with. If its mount hangs, the last answer stands."""
+    """Ask about a path without ever waiting for its mount. If that hangs, the last answer is returned, or `unknown`."""
     if not ((errand := _current.get()) and (mounts := on_the_way(path, errand.table))):
         return question(path)
     with suppress(Hung):
@@ -108,7 +110,7 @@ def peek(question: Callable[[str], T], path: str, unknown: T) -> T:
 
 @contextmanager
 def unless_hung() -> Iterator[None]:
-    """For a nicety that is not worth a wait: the block is left at the first mount that hangs."""
+    """Leave the block at the first mount that hangs, instead of waiting. This is for work that is optional."""
     if not (errand := _current.get()):
         yield
         return

@@ -1,7 +1,7 @@
-"""Telling a mount that hangs from one that answers, without hanging with it.
+"""Finding out whether a mount hangs, without hanging too.
 
-A system call on a hung mount cannot be interrupted. So each question goes in a thread of its own, and a mount is hung
-for as long as one is overdue. Nothing is asked while nobody has business there.
+A system call on a hung mount cannot be interrupted. So each question is asked in a thread of its own, and a mount
+counts as hung while an answer is overdue. A mount that no errand uses is not asked.
 """
 
 import os
@@ -47,7 +47,7 @@ class Watch:
         self._changed = threading.Condition()
 
     def ask(self, mount: Mount, question: Callable[[], T]) -> T:
-        """Raises Hung, at once if that is known already."""
+        """Returns the answer, or raises Hung if it is overdue or the mount is known to hang."""
         answer, asked_at = Future[T](), timestamp()
 
         def put() -> None:
@@ -66,7 +66,7 @@ class Watch:
         raise Hung(mount)
 
     def probe(self, mount: Mount) -> None:
-        """No cache answers a statfs. An error is an answer too."""
+        """Raise Hung unless the mount answers a statfs, which is never cached. An error counts as an answer."""
         with suppress(OSError):
             self.ask(mount, lambda: os.statvfs(mount.point))
 
@@ -80,7 +80,7 @@ class Watch:
             self._tell()
 
     def is_in_the_way(self, mount: Mount | None) -> bool:
-        """One that was detached may never answer, but holds up only the threads that are in it."""
+        """Whether new work must wait for this mount. One that was detached holds up only the threads already in it."""
         return mount is not None and mount in self.hung and _is_attached(mount)
 
     def wait_for(self, mount: Mount) -> None:
@@ -88,7 +88,7 @@ class Watch:
             self._changed.wait_for(lambda: mount not in self.hung)
 
     def arrive(self, mount: Mount) -> int:
-        """Keep an eye on it until `leave`. Returns how many are there now."""
+        """Keep probing the mount until `leave` is called. Returns how many errands use it now."""
         with self._changed:
             if mount not in self._visitors:
                 threading.Thread(target=self._keep_asking, args=[mount], daemon=True).start()
@@ -110,7 +110,7 @@ class Watch:
             self.wait_for(mount)
 
     def _note(self, mount: Mount, hung_since: str | None) -> bool:
-        """Returns whether it is news."""
+        """Record that a mount hangs, or has ceased to. Returns whether that is a change."""
         with self._changed:
             if (mount in self.hung) == bool(hung_since):
                 return False

@@ -24,14 +24,14 @@ _FS_IOC_FSGETXATTR, _FS_XFLAG_PROJINHERIT = _READS | 28 << 16 | 0x581F, 0x200
 
 
 class Fence(NamedTuple):
-    """What keeps a rename from bringing an entry into a folder from elsewhere on the same mount."""
+    """The properties of a folder that keep a rename from bringing an entry into it from elsewhere on its mount."""
 
     encrypted: bool = False  # by fscrypt, with one policy all the way down
     project: int | None = None  # of a quota, which its entries must share
 
 
 def fence(folder: str) -> Fence | None:
-    """None if the folder cannot be read."""
+    """Returns None if the folder cannot be read."""
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except OSError:

@@ -1,4 +1,4 @@
-"""Entries of the tree as a plan leaves them. A node reads the real tree only where it is asked to."""
+"""The entries of the simulated tree. A node reads the real entry behind it only when that is needed."""
 
 import os
 import stat
@@ -19,7 +19,7 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 
 class Inodes:
-    """What several names share: a file's hard links, and the entries of a folder that is bind-mounted."""
+    """Loads nodes from the disk. Hard links of one file, and two views of one folder, get to share their state."""
 
     def __init__(self, foreign_devices: Collection[int] = (), readings: Readings | None = None) -> None:
         self.readings = readings or Readings()
@@ -51,7 +51,7 @@ class Inodes:
 
 
 class Node:
-    """Its content is the first `length` bytes of the real file at `origin`, then `tail`."""
+    """A file, folder or link. A file's content is the first `length` bytes of the real file at `origin`, then `tail`."""
 
     __slots__ = (
         "default_mode", "group", "identity", "info", "kind", "length", "listing", "mode", "mtime", "name", "origin",
@@ -141,11 +141,13 @@ class Node:
         return after_chmod(xattrs, self.mode)
 
     def walk(self) -> "Entries":
-        """Itself and all inside, each folder before its entries, by suffix: "", "/a", "/a/b"."""
+        """Returns the node and all inside it, each folder before its entries. Each comes with a suffix: "", "/a",
+        "/a/b".
+        """
         return _Walk(self, self.listing) if self.listing else (("", self),)
 
     def duplicate(self) -> "Node":
-        """What copying it would make: later changes to either leave the other alone."""
+        """Returns a deep copy, so that later changes to either leave the other alone."""
         if not (self.listing or self.twins):
             return self._copy()
         copies: dict[str, Node] = {}
@@ -172,7 +174,7 @@ Entries = Iterable[tuple[str, Node]]  # it can be gone through more than once
 
 
 class _Walk:
-    """Makes the suffixes anew each time, since for a large folder they would outweigh the nodes."""
+    """A walk that can be repeated. It does not keep the suffixes, which would outweigh a large folder's nodes."""
 
     def __init__(self, top: Node, listing: "Listing") -> None:
         self._top = top
@@ -230,7 +232,7 @@ class Listing:
         return node
 
     def _spelling(self, name: str) -> str:
-        """The folder's own. A FUSE driver that ignores case caches each spelling apart, so another may be stale."""
+        """Returns a name as the folder spells it. FUSE caches each spelling apart, so another may give a stale answer."""
         if name in self._spellings:
             return name
         return next((each for each in self._spellings if each.upper() == name.upper()), name)
@@ -254,11 +256,11 @@ class Listing:
         return name in self._removed
 
     def names(self) -> set[str]:
-        """Those that it may have, without loading any."""
+        """Returns the names that the folder may have, without loading any entry."""
         return {node.name for node in self._entries.values()}.union(self._spellings if self._inodes else ())
 
     def all(self) -> list[Node]:
-        """Without Sentinel's own folder, which is no part of what a person copies."""
+        """Load and return all entries, except Sentinel's own folder."""
         if self._inodes:
             self.real_names, self._present = self._inodes.readings.ask(os.listdir, self.origin), None
             for name in self.real_names:

@@ -1,4 +1,4 @@
-"""What a simulation has asked of the real tree, with the answers. While those hold, it would come out the same."""
+"""A record of all that a simulation has read from the disk. While that is unchanged, its result can be reused."""
 
 import os
 import stat
@@ -16,7 +16,7 @@ _ABSENT_NAMES_A_LISTING = 16
 
 
 class Info(NamedTuple):
-    """What matters of an lstat, in a third of its memory."""
+    """The fields of an lstat that the engine needs, in a third of the memory."""
 
     st_ino: int
     st_dev: int
@@ -35,7 +35,7 @@ class Info(NamedTuple):
 
 @cache
 def _shared(*numbers: int) -> tuple[int, ...]:
-    """Most files have these in common, and each number is an object."""
+    """Returns one shared tuple for equal numbers, which saves memory since most files have these in common."""
     return numbers
 
 
@@ -73,14 +73,14 @@ class Readings:
         return info
 
     def ask(self, question: Callable[..., T], *about: str) -> T:
-        """Any other question, such as for the names in a folder. It is put only once."""
+        """Call a function that reads the disk, such as os.listdir, and record its answer. Each call is made only once."""
         if (key := (question, about)) not in self._answers:
             self._answers[key] = question(*about)
         answer: T = self._answers[key]
         return answer
 
     def forget_files(self) -> None:
-        """Those read so far may change."""
+        """Stop caring whether the regular files that have been read so far change."""
         folders = [each for each in zip(self._paths, self._infos, strict=True) if not stat.S_ISREG(each[1].st_mode)]
         self._paths, self._infos = [path for path, _ in folders], [info for _, info in folders]
 
@@ -96,7 +96,7 @@ class Readings:
             return False
 
     def _is_unchanged(self, path: str, then: Info) -> bool:
-        """A folder's times and size change with any of its entries, which count only if it was listed."""
+        """Compare an entry with its reading. A folder's times and size count only if the folder was listed."""
         if (now := look(path)) != then:
             return stat.S_ISDIR(then.st_mode) and now[:5] == then[:5] and (os.listdir, (path,)) not in self._answers
         return path not in self.digests or self.digests[path] == _digest(path, now.st_size)

@@ -1,7 +1,9 @@
 """Two ways to tell that an entry has changed.
 
-A fingerprint serves staleness: any touch counts, and it is cheap. A seal guards taking content back, so
-it has to last through renames, which change ctime, and through remounts, which may change inode numbers.
+A fingerprint tells whether a waiting plan is stale. It is cheap, since it goes by times, and any touch counts.
+
+A seal tells whether content can be taken back without losing someone's edit. It goes by content, since it must last
+through renames, which change the ctime, and through remounts, which may change inode numbers.
 """
 
 import hashlib
@@ -35,12 +37,12 @@ def seal(node: Node) -> Seal:
 
 
 def content_seal(file: Node) -> Seal:
-    """For a version that is never on a disk, so that its mtime there cannot be known."""
+    """Seal a file by its whole hash. This is for a version that is never on a disk."""
     return {"": f"sha256 {sha256(file)}"}
 
 
 def parting_seal(node: Node) -> Seal:
-    """For what will leave the tree in a moment. It reads content only where the mtime is not certain."""
+    """Seal what is about to leave the tree. It goes by size and mtime, and reads content only if those are unknown."""
     return {suffix: _parting_stamp(entry) for suffix, entry in node.walk()}
 
 
@@ -54,7 +56,7 @@ def _parting_stamp(node: Node) -> str:
 
 
 def first_change(node: Node, sealed: Seal) -> str | None:
-    """The suffix of an entry that is new or altered. One that has gone holds no work to lose."""
+    """Returns the suffix of the first entry that is new or altered. A missing entry is no work that could be lost."""
     return next((suffix for suffix, entry in node.walk() if not _fits(entry, sealed.get(suffix))), None)
 
 
@@ -113,5 +115,5 @@ def still_as_read(node: Node) -> bool:
 
 
 def _holds_just(folder: str, names: list[str]) -> bool:
-    """The order seldom changes, which spares a large folder two sets."""
+    """Whether a folder has just these names. The order seldom changes, so the lists are compared first."""
     return (now := os.listdir(folder)) == names or set(names).symmetric_difference(now) <= {AREA_NAME}

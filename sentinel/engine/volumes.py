@@ -1,4 +1,4 @@
-"""Volumes: stretches of the tree within which a rename works, and what each can hold."""
+"""Volumes, and what each can hold. A volume is a part of the tree within which a rename works."""
 
 import errno
 import os
@@ -40,7 +40,7 @@ class Volume:
     """A mount or a btrfs subvolume, or within a mount, an encrypted folder or a project."""
 
     def __init__(self, root: str, kind: str, within: "Volume | None", ask: Callable[..., Any]) -> None:
-        """It puts its questions through `ask`, as in Readings."""
+        """`ask` is `Readings.ask`, through which it reads the disk."""
         self.root = root
         self.mount: str = within.mount if within else root
         self.kind = kind
@@ -51,7 +51,7 @@ class Volume:
 
     @cached_property
     def identity(self) -> str:
-        """Lasts over a reboot, which device numbers, and the ids that xfs makes of them, do not."""
+        """A name for the volume that lasts over a reboot. Device numbers, and xfs's ids, do not."""
         lasting_id = self._ask(_filesystem_id, self.mount) if self.kind in ("ext4", "btrfs") else 0
         return f"{zlib.crc32(os.fsencode(f'{self.mount} {self.kind} {lasting_id}')):08x}"
 
@@ -64,7 +64,7 @@ class Volume:
         return self._ask(fence, self.root) or Fence()
 
     def settle_area(self, folder: str) -> None:
-        """Choose the highest writable folder on the way to `folder`."""
+        """Choose where Sentinel's own folder goes: in the highest writable folder on the way to `folder`."""
         if self.area:
             return
         way = [above for above in self_and_parents(folder) if len(above) >= len(self.root)]
@@ -125,7 +125,7 @@ def self_and_parents(path: str) -> Iterator[str]:
 
 
 def _probe(base: str) -> Traits:
-    """A type such as `fuseblk` says nothing, so try things out in a folder that is removed at once."""
+    """Find a filesystem's traits by trying them in a temporary folder. A type such as `fuseblk` does not tell them."""
     folder = tempfile.mkdtemp(prefix=f"{AREA_NAME}-probe-", dir=base)
     first = f"{folder}/a"
     try:

@@ -40,7 +40,7 @@ def read_xattr(path: str, name: str) -> bytes | None:
 
 
 def read_carried(path: str) -> dict[str, bytes]:
-    """Those that a plan can set."""
+    """Returns the xattrs of an entry that a plan can set."""
     return {
         name: os.getxattr(path, name, follow_symlinks=False) for name in list_xattrs(path) if is_carried_xattr(name)
     }
@@ -84,7 +84,7 @@ def acl_after_chmod(acl: bytes, mode: int) -> bytes:
 
 
 def after_chmod(xattrs: Xattrs, mode: int) -> dict[str, bytes]:
-    """As the kernel would hold them under this mode. It drops an access ACL that says no more than the mode."""
+    """Returns the xattrs as the kernel would hold them under this mode. It drops an ACL that only repeats the mode."""
     result = dict(xattrs)
     acl = result.pop(ACCESS_ACL, None)
     if acl and _MASK in _shifts(_parse(acl)):

@@ -60,7 +60,7 @@ class Executor:
         return self._execute(record, job, kernel)
 
     def call_off(self, record: Record, job: Job, reason: str) -> list[Litter]:
-        """For a job that has changed nothing."""
+        """End a job that has changed nothing as rolled back."""
         return self._roll_back(record, NO_JOURNAL, Rollback(reason), [], job, Kernel())
 
     def _execute(self, record: Record, job: Job, kernel: Kernel) -> list[Litter]:
@@ -70,14 +70,16 @@ class Executor:
         except CalledOff as error:
             return self.call_off(record, job, error.message)
         if problems:
-            return self._insist(record, job, lambda: self._finisher.stale(record, problems, [], refused), [], kernel)
+            return self._record_ending(
+                record, job, lambda: self._finisher.stale(record, problems, [], refused), [], kernel
+            )
 
         staged, journal, before = litter.of_staging(work), NO_JOURNAL, record.outcome.fork()
         try:
             prepared = self._prepare(record, work, requests, staged, progress, kernel)
             applied = Applied(requests, self._texts(record, work, requests), work.destroyed)
             if problems := repositories.stale(record) or _changed_meanwhile(work) or _being_written(record, work):
-                return self._insist(
+                return self._record_ending(
                     record, job, lambda: self._finisher.stale(record, problems, staged, False), staged, kernel
                 )
             del work  # it is as large as the plan
@@ -107,7 +109,7 @@ class Executor:
         progress: Progress,
         kernel: Kernel,
     ) -> Journal:
-        """Everything that comes before the journal."""
+        """Stage and sync the new content, and log what will be destroyed. Returns the journal, which is not stored yet."""
         self._store.catch_up()  # the decision must be in the trail
         if any(each.seeds or os.path.dirname(each.folder) != self._area for each in staged):
             with self._store.database.transaction():  # a restart could not guess these places
@@ -160,10 +162,10 @@ class Executor:
         def end() -> list[Litter]:
             return self._finisher.rolled_back(record, journal, failure, unwound, staged, trust_claw=rollback.by_person)
 
-        return self._insist(record, job, end, [] if unwound.cause else staged, kernel)
+        return self._record_ending(record, job, end, [] if unwound.cause else staged, kernel)
 
     def remember(self, proposal_id: str, rollback: Rollback) -> None:
-        """For a restart. Rolling back matters more, and is right whether or not this reached the disk."""
+        """Store a rollback for a restart to go on with. A failure is ignored, since the rollback is right either way."""
 
         def put() -> None:
             with self._store.database.transaction():
@@ -172,7 +174,7 @@ class Executor:
         with suppress(StoreFailure):
             self._store.reserve.draw_on(put)
 
-    def _insist(
+    def _record_ending(
         self, record: Record, job: Job, end: Callable[[], list[Litter]], spare: list[Litter], kernel: Kernel
     ) -> list[Litter]:
         """Record an ending on a full disk: use the reserve, give up the staged content, then wait for room."""
@@ -213,7 +215,7 @@ def _changed_meanwhile(work: Work) -> dict[int, str]:
 
 
 def _being_written(record: Record, work: Work) -> dict[int, str]:
-    """A draft leaves out what a program was writing when it was proposed. Another may have begun since."""
+    """Returns the operations of a draft's plan whose files a program has opened for writing since it was proposed."""
     if not record.body.draft:
         return {}
     overridden = set(record.body.draft.get("overridden", ()))
@@ -233,7 +235,7 @@ def _being_written(record: Record, work: Work) -> dict[int, str]:
 
 
 def _require_sparse_content_intact(record: Record, requests: list[Request[Any]]) -> None:
-    """Staging checks other content as it copies it. This it copies in parts, which have no hash of their own."""
+    """Check sparse content against its hash. Staging cannot, since it copies such content in parts."""
     for index, request in enumerate(requests):
         if "holes" in request.fields and isinstance(request.content, Extent):
             try:

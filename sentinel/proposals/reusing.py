@@ -1,4 +1,4 @@
-"""Sparing a plan its second simulation, when everything that the first one rested on still holds."""
+"""Reusing a plan's simulation for its run, when nothing that it read has changed."""
 
 import threading
 from collections.abc import Collection
@@ -19,14 +19,16 @@ class _Kept(NamedTuple):
 
 
 class LatestWork:
-    """Only the latest is kept, as it is as large as its plan. That is the one a person is about to answer."""
+    """Holds the latest simulation only, since one is as large as its plan. That is the plan which a person is about to
+    answer.
+    """
 
     def __init__(self) -> None:
         self._kept: _Kept | None = None
         self._lock = threading.Lock()
 
     def keep(self, proposal_id: str, skipped: Collection[int], simulation: Simulation) -> None:
-        """For a simulation in which every operation does what was briefed."""
+        """Keep a simulation, in which every operation must do what was briefed."""
         if simulation.repeatable:
             readings = simulation.script.tree.readings
             self._kept = _Kept(proposal_id, frozenset(skipped), simulation.judge, readings, simulation.work())

@@ -57,25 +57,25 @@ class Runner:
         self._work = threading.Condition()
         self._stopping = executor.stopping
         self._error: BaseException | None = None
-        self._stirred = self._untidy = False
+        self._woken = self._untidy = False
         self._uncounted = 0  # operations since the reserve was last sized
         executor.on_lack_of_room = self.tidy_later
         watch.listeners.add(self.tidy_later)
 
     @property
     def at_rest(self) -> bool:
-        """No thread of its own can still change a file."""
+        """Whether none of its threads can still change a file."""
         return not self._threads
 
     def enqueue(self, job: Job) -> None:
-        """Rollbacks go first: the sooner they run, the less can have come in their way."""
+        """Queue a job. Rollbacks go first, since the sooner they run, the less can have come in their way."""
         with self._work:
             self.jobs[job.id] = job
             self._queue.insert(0 if job.rollback else len(self._queue), job)
-            self._stir()
+            self._wake()
 
     def roll_back_later(self, record: Record, reason: str, by_person: bool) -> None:
-        """Inside a change."""
+        """Queue a rollback for when the open change of the store has committed."""
         rollback = Rollback(reason, by_person, all_in_effect=record.header["state"] == "awaiting_claw")
         self._store.proposals.advance(record, "begin_rollback")
         self._store.proposals.put_rollback(record.id, rollback)
@@ -99,7 +99,7 @@ class Runner:
     def tidy_later(self) -> None:
         with self._work:
             self._untidy = True
-            self._stir()
+            self._wake()
 
     def stop(self) -> None:
         with self._work:
@@ -107,7 +107,7 @@ class Runner:
             for job in self._queue:
                 if job.running:
                     job.progress.abort = job.progress.abort or STOPPED
-            self._stir()
+            self._wake()
 
     def recover(self) -> None:
         """Roll back whatever the last daemon left unfinished. What needs a hung mount is left waiting."""
@@ -123,12 +123,12 @@ class Runner:
         while not self._stopping.is_set():
             self.drain()
             with self._work:
-                self._work.wait_for(lambda: self._stirred or self._stopping.is_set())
+                self._work.wait_for(lambda: self._woken or self._stopping.is_set())
         self._wait_for_threads()
 
     def drain(self) -> None:
         """Do all that can be done now."""
-        self._stirred = False
+        self._woken = False
         self._wait_for_threads()
         while job := self._take():
             self.on_job(job.id)
@@ -174,11 +174,11 @@ class Runner:
         return subject.claim
 
     def _start(self, subject: Job | str, work: Callable[[Kernel], None], abort: Callable[[], str | None]) -> None:
-        """Returns when it is done or held up."""
+        """Run work in a thread of its own. Returns when that is done or held up."""
         kernel = Kernel() if self._threads else self._kernel
         thread = _Thread(errand := Errand(self._watch, abort), subject)
 
-        def stirred() -> None:
+        def on_mount_change() -> None:
             if isinstance(subject, Job) and subject.running:
                 self._note_wait(subject, errand.held_up_by)
             self.tidy_later()
@@ -191,9 +191,9 @@ class Runner:
             kernel.forget_folders()
             with self._work:
                 self._threads.remove(thread)
-                self._stir()
+                self._wake()
 
-        errand.on_change = stirred
+        errand.on_change = on_mount_change
         self._threads.append(thread)
         self._pool.submit(main)
         self._wait_for_threads()
@@ -239,7 +239,7 @@ class Runner:
                 del self.jobs[job.id]
         self.on_job(job.id)
 
-    def _stir(self) -> None:
-        """With the lock."""
-        self._stirred = True
+    def _wake(self) -> None:
+        """Wake the runner. The caller holds the lock."""
+        self._woken = True
         self._work.notify_all()

@@ -34,7 +34,7 @@ class Submissions:
         self._settings = settings
 
     def begin_upload(self, sizes: Sequence[int]) -> Upload:
-        """End it with `preview`, `submit` or `abandon`."""
+        """Reserve room for an upload. The caller must end it with `preview`, `submit` or `abandon`."""
         pack = self._store.content.new_pack()
         self._store.content.promise(pack, sum(sizes), self._settings.current.limits.pending_content_bytes)
         return Upload(pack, sizes)
@@ -54,7 +54,7 @@ class Submissions:
             return self.original(plan.claw_id, known_by) or self._queue(caller, plan, pack, known_by)
 
     def admit(self, caller: Caller, claw_id: str, folders: Sequence[str]) -> ClawRules:
-        """Before a confined Claw starts its work in these folders."""
+        """Ask the gate whether a confined Claw may start work in these folders."""
         with self._logging_refusals(caller, ValidPlan(claw_id, "try" if folders else "run", [])):
             return self._checker.admit(claw_id, folders)
 
@@ -64,7 +64,7 @@ class Submissions:
 
     @contextmanager
     def _pack(self, upload: Upload | None) -> Iterator[Pack]:
-        """It is removed again unless it has become a proposal's."""
+        """Yield the pack for a plan's content. It is removed afterwards unless it has become a proposal's."""
         pack = upload.pack if upload else self._store.content.new_pack()
         try:
             if upload and upload.failure:

@@ -112,7 +112,9 @@ def _expected(sent: object, cwd: str | None, most: int) -> list[Expected]:
 
 
 def _outline(fields: dict[str, Any], members: str) -> dict[str, Any]:
-    """What pydantic is shown. A list's members are checked one by one, so that a long list of mistakes is cheap."""
+    """Returns the fields without a list's members. Those are checked one by one, so that a long list of mistakes is
+    cheap.
+    """
     if isinstance(fields.get(members), list):
         fields = {**fields, members: []}
     return {**fields, "executor": fields["executor"].lower()} if isinstance(fields.get("executor"), str) else fields
@@ -185,7 +187,7 @@ class _Check:
 
 
 def _mark(hint: Any) -> str | None:
-    """It may lie inside Required or NotRequired."""
+    """Returns the mark of an Annotated type, which may lie inside Required or NotRequired."""
     return next((each.__metadata__[0] for each in (hint, *get_args(hint)) if hasattr(each, "__metadata__")), None)
 
 
@@ -229,7 +231,7 @@ def _xattrs(name: str, sent: dict[str, str], _: str | None) -> dict[str, str]:
 
 
 def _holes(sent: object, content: bytes | Extent | None) -> list[list[int]]:
-    """The content is the data between them, end to end."""
+    """Check the holes of a sparse file. Its content is the data between them, end to end."""
     if not isinstance(sent, list) or not isinstance(content, Extent):
         raise ValueError("holes: must be a list, and goes with content_upload")
     end, data = 0, 0
@@ -274,7 +276,7 @@ def _some_passages(name: str, sent: list[object], cwd: str | None) -> list[Passa
 
 
 def _content(fields: dict[str, Any], given: dict[str, Any], uploads: Sequence[Extent]) -> bytes | Extent:
-    """Takes it out of the fields."""
+    """Take a target's content out of its fields, and return it."""
     match [name for name in _CONTENT if name in given]:
         case [] if fields["action"] == "create":
             return b""

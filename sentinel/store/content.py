@@ -44,18 +44,18 @@ class Contents:
         self._trimming = threading.Lock()
 
     def new_pack(self) -> Pack:
-        """Its owner is the id for the proposal. Call `let_go` when done, whether or not that came to be."""
+        """Returns a pack whose owner is a new proposal id. Call `let_go` afterwards, whether or not it was stored."""
         return Pack(self._folder, secrets.token_hex(16))
 
     def pack(self, owner: str) -> Pack:
-        """That of an unfinished proposal, to add to."""
+        """Returns the pack of an unfinished proposal, to add to."""
         return Pack(self._folder, owner, self._database.value("SELECT size FROM packs WHERE owner = ?", owner) or 0)
 
     def path(self, owner: str) -> str:
         return os.path.join(self._folder, owner)
 
     def promise(self, pack: Pack, size: int, most: int) -> None:
-        """Make room within the limit for so many more bytes."""
+        """Reserve so many bytes within the limit for pending content, or raise OverLimit."""
         if not size:
             return
         with self._database.lock:
@@ -78,12 +78,12 @@ class Contents:
     # Inside a transaction
 
     def hold(self, pack: Pack) -> None:
-        """It must be durable."""
+        """Record a pack, which must be durable already."""
         if pack.size:
             self._database.run("INSERT OR REPLACE INTO packs VALUES (?, ?)", pack.owner, pack.size)
 
     def release(self, owner: str) -> None:
-        """From now on only its texts are needed."""
+        """Note that only a pack's texts are still needed, so that the rest can be wiped."""
         if os.path.exists(self.path(owner)):
             self._database.run("INSERT OR REPLACE INTO packs VALUES (?, 0)", owner)
             self._database.after_commit(lambda: self._untrimmed.add(owner))
@@ -100,13 +100,13 @@ class Contents:
         self._wipe("owner = ?", [[owner]])
 
     def wipe_at(self, places: Iterable[tuple[str, str]]) -> None:
-        """Each is a path, which covers all inside it, and a proposal: what it or an earlier one wrote there goes."""
+        """Drop the texts at or inside each path that the given proposal, or an earlier one, wrote."""
         ran = "since <= coalesce((SELECT ran_at FROM proposals WHERE id = ?), since)"
         rows = ((os.fsencode(path), *below(path), latest) for path, latest in places)
         self._wipe(f"(path = ? OR path >= ? AND path < ?) AND {ran}", rows)
 
     def wipe_files(self, files: Iterable[tuple[str, int]]) -> None:
-        """What was written to these files, under whichever name. Each is a volume's root and an inode."""
+        """Drop the texts that were written to these files under any name. Each file is a volume's root and an inode."""
         self._wipe("inode = ? AND root = ?", ((_signed(inode), os.fsencode(root)) for root, inode in files))
 
     def _wipe(self, test: str, rows: Iterable[Collection[object]]) -> None:
@@ -138,7 +138,7 @@ class Contents:
                             self._database.run("DELETE FROM packs WHERE owner = ?", owner)
 
     def remove_leftovers(self) -> None:
-        """At a start, before any upload begins."""
+        """Trim or remove the packs that the last daemon left. Call this at a start, before any upload begins."""
         known = self._database.column("SELECT owner FROM packs UNION SELECT owner FROM texts")
         self._untrimmed.update(set(filter(_PACK.fullmatch, os.listdir(self._folder))).difference(known))
         self._untrimmed.update(self._database.column(f"SELECT owner FROM packs WHERE NOT EXISTS ({_UNFINISHED})"))

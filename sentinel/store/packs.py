@@ -1,4 +1,6 @@
-"""A pack: one file with all the content of one proposal, end to end. Its requests and texts refer to stretches."""
+"""Packs. A pack is one file with all the content of one proposal, end to end. Requests and texts refer to extents of
+it.
+"""
 
 import ctypes
 import errno
@@ -29,7 +31,7 @@ class Pack:
         self._known: dict[str, Extent] = {}
 
     def add(self, contents: Iterable[bytes]) -> list[Extent]:
-        """The same bytes are held once."""
+        """Add contents, and return their extents. Equal contents share one."""
         extents = []
         with self.writing() as file:
             for data in contents:
@@ -40,7 +42,7 @@ class Pack:
         return extents
 
     def take_in(self, requests: Iterable[Request[Any]]) -> list[Request[Any]]:
-        """The same requests, with all content by reference."""
+        """Move the requests' inline content into the pack. Returns the requests with extents in its place."""
         stored = list(requests)
         inline = {
             at: each.content for at, each in enumerate(stored) if each.content and isinstance(each.content, bytes)

@@ -1,4 +1,4 @@
-"""The SDK's async face. anyio is imported on first use, so that short commands start quickly."""
+"""The async client, `AsyncClaw`. anyio is imported on first use, so that short commands start quickly."""
 
 import os
 from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The SDK's blocking face."""
+"""The blocking client, `Claw`."""
 
 import os
 import time

@@ -50,7 +50,7 @@ def make_plan(claw_id: str, targets: Sequence[AnyTarget], operation_type: str, r
 
 
 def current_folder() -> str | None:
-    """None if it has been removed, which only a relative path need mind."""
+    """Returns the current folder, or None if it has been removed."""
     with suppress(FileNotFoundError):
         return os.getcwd()
     return None
@@ -61,18 +61,18 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 
 def rewinding(claw_id: str, since: datetime, path: str | os.PathLike[str] | None) -> dict[str, Any]:
-    """A time without a zone is local."""
+    """Returns the params of a rewind. A time without a zone is local."""
     return {"claw_id": claw_id, "since": since.astimezone().isoformat(), "path": path and absolute(path)}
 
 
 def submit(plan: Plan, key: str | None) -> Flow[Proposal]:
-    """Fail at once if there is no daemon. Once there was one, the key makes it safe to ask again."""
+    """Submit a plan. This fails at once if there is no daemon. After that it retries, which the key makes safe."""
     yield Call("sentinel.status", {})
-    return (yield from _insist(Call("proposal.submit", {"plan": plan, "key": key or os.urandom(16).hex()})))
+    return (yield from _retry(Call("proposal.submit", {"plan": plan, "key": key or os.urandom(16).hex()})))
 
 
 def wait(proposal_id: str, on_event: OnEvent | None) -> Flow[Proposal]:
-    return _insist(Call("proposal.wait", {"id": proposal_id}, on_event))
+    return _retry(Call("proposal.wait", {"id": proposal_id}, on_event))
 
 
 def propose(
@@ -101,7 +101,7 @@ def propose(
 
 
 def report(proposal_id: str, results: Sequence[Result]) -> Flow[Proposal]:
-    return _insist(Call("proposal.report", {"id": proposal_id, "results": list(results)}))
+    return _retry(Call("proposal.report", {"id": proposal_id, "results": list(results)}))
 
 
 def _perform(targets: dict[int, Target], do: Perform) -> Flow[list[Result]]:
@@ -127,7 +127,7 @@ def _take_back(targets: dict[int, Target], results: list[Result], undo: Perform 
             result["status"] = "rolled_back"
 
 
-def _insist(call: Call) -> Flow[Proposal]:
+def _retry(call: Call) -> Flow[Proposal]:
     """Repeat a call that is harmless to repeat, for as long as the daemon is away."""
     delay = 0.05
     while True:

@@ -112,7 +112,7 @@ def chunks(uploads: list[Upload]) -> Iterator[bytes]:
 
 
 def _read(upload: Upload) -> Iterator[bytes]:
-    """A file that is half old and half new must not become the plan's content."""
+    """Yield a file's data. Raises InvalidParams if it changes meanwhile, since half old and half new must not land."""
     try:
         file, left = os.open(upload.path, os.O_RDONLY | os.O_NONBLOCK), upload.size
         try:

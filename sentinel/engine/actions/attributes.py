@@ -50,7 +50,7 @@ def chmod(simulation: Simulation, request: Request[Chmod]) -> None:
 
 
 def xattrs_mark(request: Request[Any], node: Node) -> str:
-    """For the fingerprint. A request that sets all xattrs would overwrite any that were changed since the briefing."""
+    """Returns a part of the fingerprint, so that a request never overwrites xattrs that changed after the briefing."""
     if "xattrs" not in request.fields:
         return ""
     return "|" + hashlib.sha256(ascii(sorted(node.carried_xattrs().items())).encode()).hexdigest()[:32]
@@ -102,7 +102,7 @@ def skipped_sources(requests: Sequence[Request[Any]], skip: Collection[int]) -> 
 
 
 def touch_skipped_source(simulation: Simulation, index: int, path: str) -> None:
-    """The step belongs to the skipped operation, so a rollback takes it back and an undo does not."""
+    """Give a skipped source the present time. A rollback takes that back, and an undo does not."""
     with suppress(Conflict, NotPermitted, OSError):  # a file that has gone, or is not the user's, is left alone
         dentry = simulation.locate(path, "adjust", follow=True)
         checks.may_set_time(dentry, node := checks.existing(dentry, "file"))

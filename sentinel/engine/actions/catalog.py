@@ -1,4 +1,4 @@
-"""Every action, and the one simulator that serves submission, staleness, skipping, diffs, undo and execution."""
+"""The table of actions, and the one simulator that serves submission, review, undo and execution."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, assert_never, cast
@@ -14,7 +14,7 @@ OWN_ACTIONS = ("restore", "purge", "undo")
 
 
 def _define(fields: Action | OwnAction) -> Definition[Any]:
-    """A `match`, so that mypy names an action that is missing."""
+    """Returns an action's definition. It is a `match` so that mypy reports an action that is missing here."""
     match fields["action"]:
         case "move" | "rename":
             return moving.MOVE
@@ -63,7 +63,7 @@ def simulate(simulation: Simulation, requests: Iterable[tuple[int, Request[Any]]
 
 
 def chosen(simulation: Simulation, requests: Sequence[Request[Any]], skip: Collection[int]) -> Iterator[int]:
-    """The indexes of the operations to simulate. In its turn, it notes what a skipped operation calls for."""
+    """Yield the indexes of the operations to simulate. At a skipped one's turn, its file is touched if that is needed."""
     sources = attributes.skipped_sources(requests, skip)
     for index in range(len(requests)):
         if index not in skip:

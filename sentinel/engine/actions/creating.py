@@ -82,7 +82,7 @@ def content_of(request: Request[Any]) -> Content:
 
 
 def xattrs_of(request: Request[Any], node: Node) -> dict[str, bytes] | None:
-    """Those that the request gives the node, if it says."""
+    """Returns the xattrs that the request gives the node, or None if it leaves them open."""
     if "xattrs" not in request.fields:
         return None
     if DEFAULT_ACL in request.fields["xattrs"] and not node.listing:
@@ -91,7 +91,7 @@ def xattrs_of(request: Request[Any], node: Node) -> dict[str, bytes] | None:
 
 
 def mode_of(request: Request[Any]) -> int | None:
-    """An ACL holds a mode too. Where the request has both, its mode counts, as if a chmod came last."""
+    """Returns the mode that a request gives, by itself or in an ACL. With both, `mode` counts, as if a chmod came last."""
     if "mode" in request.fields:
         return int(request.fields["mode"], 8)
     if ACCESS_ACL in request.fields.get("xattrs", ()):

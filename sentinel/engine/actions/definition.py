@@ -1,4 +1,4 @@
-"""All that Sentinel needs to know of an action."""
+"""The description of an action: how it is simulated, briefed and undone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

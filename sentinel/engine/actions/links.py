@@ -12,7 +12,7 @@ def linked_in(top: Node) -> list[int]:
 
 
 def note_links(script: Script, node: Node) -> None:
-    """On the latest step, which has changed the node in place or brought it back."""
+    """Record a node's hard links on the latest step, which has changed that node in place or brought it back."""
     if linked := linked_in(node):
         step = script.steps[-1]
         assert isinstance(step, Chmod | Append | Truncate | Place | Exchange | Replace)

@@ -71,7 +71,7 @@ def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[D
 
 
 def _is_another_spelling(one: Dentry, other: Dentry) -> bool:
-    """A FUSE driver may number each spelling's inode apart. A folder of ext4 or f2fs can ignore case too."""
+    """Whether two names that differ in case are one entry. A FUSE driver may give each spelling its own inode number."""
     here, there = one.node, other.node
     if not (here and there and here.real and there.real and here.info and there.info):
         return False
@@ -80,7 +80,7 @@ def _is_another_spelling(one: Dentry, other: Dentry) -> bool:
 
 
 def _is_seen_twice(one: Dentry, other: Dentry) -> bool:
-    """A FUSE or network mount may show a file that is here already. Only a fine clock can tell."""
+    """Whether a FUSE or network mount shows the same file as another mount. Only fine timestamps can tell."""
     here, there = one.node and one.node.info, other.node and other.node.info
     if not (here and there) or one.volume is other.volume or (one.volume.native and other.volume.native):
         return False
@@ -112,7 +112,7 @@ def _victim(simulation: Simulation, request: Request[Any], destination: Dentry) 
 
 
 def transfer(simulation: Simulation, request: Request[Any], source: Dentry, destination: Dentry, node: Node) -> None:
-    """A copy. For a move between volumes, the source then leaves the tree."""
+    """Copy an entry to the destination. For a move between volumes, the source then leaves the tree."""
     verb, script = request.fields["action"], simulation.script
     parents = simulation.prepare_to_fill(destination)
     victim = _victim(simulation, request, destination)

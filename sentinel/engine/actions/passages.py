@@ -50,7 +50,7 @@ def replace_passages(data: bytes, passages: Sequence[Passage], encoding: str | N
 
 
 def _without_bom_handling(encoding: str, data: bytes) -> str:
-    """These codecs would drop the file's BOM and write their own. Their plain forms leave it as a character."""
+    """Returns a codec that treats a BOM as a character. The usual ones would drop the file's BOM and write their own."""
     name = codecs.lookup(encoding).name
     if name in ("utf-16", "utf-32"):
         return f"{name}-be" if data.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"
@@ -58,12 +58,12 @@ def _without_bom_handling(encoding: str, data: bytes) -> str:
 
 
 def _canonical(text: str) -> str:
-    """Escaped bytes that spell a character are that character."""
+    """Turn escaped bytes that spell a character into that character."""
     return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
 def _occurrences(text: str, old: str) -> list[tuple[int, int]]:
-    """Up to two. Line ends count only where they tell one occurrence from the others."""
+    """Find up to two occurrences. The kind of line end counts only if that tells one occurrence from the others."""
     exact = list(islice(_overlapping(re.escape(old), text), 2)) if "\r" in old or "\r" in text else None
     if exact is None:
         first = text.find(old)
@@ -81,7 +81,10 @@ def _overlapping(pattern: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _with_the_files_line_ends(text: str, start: int, end: int, old: str, new: str) -> tuple[int, int, str]:
-    """Each line keeps its own end, and a new line takes its neighbour's. A Claw that spells a CR out means it."""
+    """Fit the new text's line ends to the file. Returns the span to replace, and the text.
+
+    Each line keeps its own end, and a new line takes its neighbour's. A passage that spells out a CR is left as it is.
+    """
     spelled_out = text[start:end] == old and "\r" in old + new
     if spelled_out or "\r" not in text + new:
         return start, end, new
@@ -112,7 +115,7 @@ def _ends_for(new_lines: list[str], old_lines: list[str], ends: list[str]) -> li
 
 
 def _join_keeping_lines(pieces: list[str]) -> str:
-    """A lone CR and the LF of an empty line after it would read as one line end."""
+    """Join the pieces, keeping a lone CR and the LF of a following empty line from reading as one line end."""
     joined = []
     for left, right in pairwise(["", *filter(None, pieces)]):
         if left.endswith("\r") and right.startswith("\n"):
@@ -122,7 +125,7 @@ def _join_keeping_lines(pieces: list[str]) -> str:
 
 
 def _words_around(text: str, start: int, end: int) -> tuple[str, str]:
-    """Once "size = 5" has become "size = 50", it is no longer the passage that was briefed."""
+    """Returns the words that a passage cuts into. So "size = 5" is stale once the file says "size = 50"."""
     before, after = text[max(start - _LONGEST_WORD, 0) : start + 1][::-1], text[end - 1 : end + _LONGEST_WORD]
     return _WORD.findall(before)[0], _WORD.findall(after)[0]
 
@@ -136,7 +139,7 @@ def _is_utf_8(data: bytes) -> bool:
 
 
 def _would_mix_encodings(data: bytes, old: str, new: str) -> bool:
-    """Escaped bytes are in no encoding, and a character that the passage held is in the file's."""
+    """Whether the edit would put UTF-8 into a file that has another encoding."""
     brings_utf_8 = any(not (each.isascii() or "\udc80" <= each <= "\udcff") for each in set(new)) and old.isascii()
     return (data.startswith(_WIDE_BOMS) and old.isprintable()) or (brings_utf_8 and not _is_utf_8(data))
 

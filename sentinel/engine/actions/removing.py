@@ -50,7 +50,7 @@ def delete(simulation: Simulation, request: Request[Delete]) -> None:
 
 
 def purge(simulation: Simulation, request: Request[Purge]) -> None:
-    """It has no steps: the commit lists the slot as litter."""
+    """Simulate the removal of something that is kept. This needs no step, since the commit lists its slot as litter."""
     fields = request.fields
     entries: Entries = ()
     if "draft" in fields:
@@ -72,7 +72,7 @@ def purge(simulation: Simulation, request: Request[Purge]) -> None:
 
 
 def _has_successor(simulation: Simulation, path: str, entries: Entries) -> bool:
-    """Each kept entry has one of its kind in its place. An empty file is no copy of one that has content."""
+    """Whether each kept entry has one of its kind in its place. An empty file does not count for one with content."""
     try:
         for suffix, kept in entries:
             now = simulation.script.tree.resolve(path + suffix).node

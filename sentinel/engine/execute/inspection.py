@@ -13,7 +13,9 @@ InEffect = dict[int, bool | None]  # by operation; None if it is in effect in pa
 
 
 def find_cursor(stage: Stage, kernel: Kernel) -> int:
-    """The cursor was durable before the journal was, so without it this is not the same disk."""
+    """Returns the wave that a stage's cursor names. It was durable before the journal, so without it this is another
+    disk.
+    """
     waves = [int(found[1]) for found in map(CURSOR.fullmatch, kernel.listdir(stage.folder)) if found]
     if len(waves) != 1:
         raise OSError(errno.ENOENT, "It has more than one cursor" if waves else "Its cursor is missing")
@@ -21,20 +23,23 @@ def find_cursor(stage: Stage, kernel: Kernel) -> int:
 
 
 def operations_in_effect(journal: Journal, kernel: Kernel, reached: int, ops: Collection[int]) -> InEffect:
-    """Where the answer is not None, no slot that the operation would leave as litter holds anyone else's work."""
+    """Look at the disks to tell which of these operations are in effect.
+
+    Where the answer is not None, no slot that the operation would leave as litter holds anyone else's work.
+    """
     cursors: dict[int, int] = {}
     for volume, stage in enumerate(journal.stages):
         with suppress(OSError):
             cursors[volume] = find_cursor(stage, kernel)
     waves = {position: wave for wave, positions in journal.spans() for position in positions}
 
-    def stands(position: int) -> bool | None:
+    def is_applied(position: int) -> bool | None:
         step = journal.steps[position]
         if position >= reached:
             return False
         if (cursor := cursors.get(step.volume)) is None:
             return None
-        return step.stands(kernel) if waves[position] == cursor else waves[position] < cursor
+        return step.is_applied(kernel) if waves[position] == cursor else waves[position] < cursor
 
     answers: dict[int, set[bool | None]] = defaultdict(set)
     for position, step in enumerate(journal.steps):
@@ -42,7 +47,7 @@ def operations_in_effect(journal: Journal, kernel: Kernel, reached: int, ops: Co
             continue
         head = coalesced_into(step)
         try:
-            answer = stands(position if head is None else head)
+            answer = is_applied(position if head is None else head)
         except Unsure:
             answers[step.op] |= {True, False}
             continue

@@ -57,7 +57,10 @@ class Journal:
 
 
 def _split_into_waves(stages: list[Stage], steps: list[Step]) -> list[int]:
-    """No name in a wave equals, holds or lies inside another. Only native volumes spell each name one way."""
+    """Returns where each wave starts. No name in a wave equals, holds or lies inside another.
+
+    On a volume that is not native, a name may have several spellings, so there each step is a wave.
+    """
     starts: list[int] = []
     changed: set[str] = set()
     above: set[str] = set()

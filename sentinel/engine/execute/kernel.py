@@ -48,7 +48,7 @@ class Kernel:
         return self._at(source) + self._at(destination, keep_open=True)
 
     def _alias(self, path: str) -> str:
-        """For the calls that take no folder descriptor."""
+        """Returns a path through the folder's descriptor, for the calls that take no descriptor."""
         folder, name = self._at(path)
         return f"/proc/self/fd/{folder}/{name}"
 
@@ -129,7 +129,7 @@ class Kernel:
             os.rename(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
 
     def rename_over(self, source: str, destination: str, twin: str) -> bool:
-        """Unless the destination is no longer the file that `twin` is a hard link to. Inode numbers may not say."""
+        """Replace the destination, if it still is the file that `twin` is a hard link to. Returns whether it was."""
         old_folder, old, new_folder, new = self._between(source, destination)
         kept, found = os.lstat(twin), os.lstat(new, dir_fd=new_folder)
         if same := (kept.st_size, kept.st_mtime_ns) == (found.st_size, found.st_mtime_ns):

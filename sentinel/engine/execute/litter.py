@@ -26,7 +26,7 @@ class Litter(NamedTuple):
 
 
 def of_staging(work: Work) -> list[Litter]:
-    """All that staging makes."""
+    """Returns all that staging will make, which is litter unless the plan commits."""
     return [Litter(stage.root, stage.folder, None, _seeds(work, volume)) for volume, stage in enumerate(work.stages)]
 
 
@@ -64,7 +64,7 @@ def after_commit(
 
 
 def sweep(litter: Litter, kernel: Kernel, *, tidy_area: bool) -> bool:
-    """Returns False if the disk is away. Only the thread that makes stages may tidy their area away."""
+    """Remove litter. Returns False if its disk is away. Only the thread that makes stages may pass `tidy_area`."""
     kernel.forget_folders()
     if not (kernel.lstat(litter.folder) or os.path.isdir(os.path.dirname(litter.folder)) or is_reachable(litter.root)):
         return False
@@ -97,7 +97,7 @@ def free_space(litter: Litter, kernel: Kernel) -> None:
 
 
 def sync_sweep(litter: Litter, kernel: Kernel) -> None:
-    """Until this has run, a power cut may bring the litter back."""
+    """Make a sweep durable. Until then, a power cut may bring the litter back."""
     folder = os.path.dirname(litter.folder)
     kernel.forget_folders()
     kernel.syncfs(folder if kernel.lstat(folder) else os.path.dirname(folder))

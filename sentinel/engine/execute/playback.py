@@ -1,4 +1,4 @@
-"""Playing a journal forwards, and the one way back that serves an error, a restart and a Claw's failure."""
+"""Applying a journal, and unwinding it. The same unwinding serves an error, a restart and a Claw's failure."""
 
 import errno
 import os
@@ -26,7 +26,7 @@ class Failure(Exception):
 
 @dataclass
 class Progress:
-    """Written by the executor's thread, and read by others. They may set `abort` to the reason for stopping."""
+    """How far a run has come. The executor's thread writes it. Others read it, and may set `abort` to a reason to stop."""
 
     below: int = 0  # every operation with a lower index has been applied
     bytes_done: int = 0
@@ -166,7 +166,9 @@ def unwind(
 
 
 def _add_held_up(unwound: Unwound, held_up: dict[int, str], journal: Journal, kernel: Kernel, reached: int) -> None:
-    """Those that may be in effect are stuck too, and so is whatever was coalesced into one that is."""
+    """Mark as stuck the operations that the rollback did not reach and that may be in effect, with those coalesced into
+    them.
+    """
     for step in journal.steps:
         if (head := coalesced_into(step)) is not None:
             op = journal.steps[head].op
@@ -174,14 +176,14 @@ def _add_held_up(unwound: Unwound, held_up: dict[int, str], journal: Journal, ke
                 journal.intact.discard(step.op)
             if why := unwound.stuck.get(op) or held_up.get(op):
                 held_up.setdefault(step.op, why)
-    for op, stands in operations_in_effect(journal, kernel, reached, held_up).items():
-        if stands is not False:
+    for op, applied in operations_in_effect(journal, kernel, reached, held_up).items():
+        if applied is not False:
             unwound.stuck.setdefault(op, held_up[op])
 
 
 def _require_in_place(step: Step, placed: Collection[str], kernel: Kernel) -> None:
-    """Something that the plan made, and that is missing from its folder, counts as removed: no harm is left."""
-    if step.has_strayed(kernel):
+    """Raise Unsure if a step's entry was moved or replaced. An entry that the plan made may simply have been removed."""
+    if step.was_moved_away(kernel):
         path = step.destination if isinstance(step, Move) else step.path
         missing = [each for each in self_and_parents(path) if each != "/" and not kernel.lstat(each)]
         if not missing or missing[-1] not in placed:
@@ -189,7 +191,10 @@ def _require_in_place(step: Step, placed: Collection[str], kernel: Kernel) -> No
 
 
 def _needs_sync(step: Step, previous: Step | None) -> bool:
-    """A file's data can reach the disk ahead of the cursor. An append's counts only once its length has followed."""
+    """Whether to sync before this step's wave, because a file's data could reach the disk ahead of the cursor.
+
+    One sync serves a run of appends, since appended data counts only once the file's length has followed.
+    """
     in_a_run = isinstance(step, Append) and isinstance(previous, Append) and step.volume == previous.volume
     return isinstance(step, InPlace) and not in_a_run
 

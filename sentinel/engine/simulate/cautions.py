@@ -1,4 +1,4 @@
-"""What is easily missed about an operation. A Claw reads these in the summary, so none quotes or counts a line."""
+"""Finding what is easily missed about an operation, such as an emptied file. A Claw reads these, so none quotes a file."""
 
 import codecs
 import os
@@ -44,7 +44,9 @@ def of_rewriting(old: Node, old_data: Content, new: Node) -> list[Caution]:
 
 
 def links_inside(folder: str) -> Iterator[str | None]:
-    """For each entry in a real folder, the nearest first: a link's suffix, or None. So the caller can stop early."""
+    """Walk a real folder, nearest first. Yields each link's suffix, and None for any other entry so that callers can
+    count.
+    """
     suffixes = [""]
     for suffix in suffixes:
         with suppress(OSError), os.scandir(folder + suffix) as entries:
@@ -55,7 +57,9 @@ def links_inside(folder: str) -> Iterator[str | None]:
 
 
 def dangles(tree: Tree, path: str) -> bool:
-    """Whether a link that leads somewhere today leads nowhere from `path`. Of others, it would tell what exists."""
+    """Whether a link that works today will lead nowhere from `path`. Broken links are left out, so as not to tell what
+    exists.
+    """
     node = tree.resolve(path).node
     with suppress(OSError), unless_hung():  # the kernel would follow it into a hung mount unnoticed
         if node and node.kind == "link" and node.origin and not tree.resolve(path, follow=True).node:

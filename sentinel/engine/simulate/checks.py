@@ -93,7 +93,9 @@ def may_set_time(dentry: Dentry, node: Node) -> None:
 
 
 def removable(entries: Entries, path: str, *, for_good: bool) -> None:
-    """Displacing a folder needs a right to the folder itself. Destroying it needs one to each folder inside."""
+    """Check the right to remove an entry. Displacing a folder needs a right to it, and destroying it one to each folder
+    inside.
+    """
     if not for_good:
         entries = islice(entries, 1)
     for suffix, node in entries:
@@ -116,7 +118,7 @@ def not_a_mount(dentry: Dentry, tree: Tree) -> None:
 
 
 def nameable(dentry: Dentry) -> None:
-    """Its name, and those of its missing parents, can be made on its volume."""
+    """Check that the entry's name, and those of its missing parents, can be made on its volume."""
     volume = dentry.parent.volume
     if len(dentry.name) > 63 or not volume.native or not dentry.parent.node:
         for each in (*missing_parents(dentry), dentry):
@@ -133,7 +135,7 @@ def _name_fits(name: str, path: str, volume: Volume) -> None:
 
 
 def reproducible(entries: Entries, source: str, volume: Volume, *, check_access: bool) -> None:
-    """A copy of these entries can be made on the volume."""
+    """Check that a copy of these entries can be made on the volume."""
     traits, spellings = volume.traits, set[str]()
     for suffix, node in entries:
         shown = show_path(source + suffix)

@@ -41,14 +41,16 @@ class RemovedBytes:
 
 
 def can_coalesce(old: Node, new: Node) -> bool:
-    """Undo has to read the new content to make the old one."""
+    """Whether a rewrite can be coalesced. Both versions must be small enough to compare, and undo must be able to read
+    the new one.
+    """
     in_memory = all(isinstance(piece, bytes) for piece in new.data().pieces)
     largest = _LARGEST_COMPARED if in_memory and old.size <= new.size + _LARGEST_READ else _LARGEST_READ
     return max(old.size, new.size) <= largest and bool(new.mode & stat.S_IRUSR)
 
 
 def before_rewrite(step: Rewrite, file: Node) -> Node:
-    """What the file, which must match the step's seal, was before it."""
+    """Returns the file as it was before the step. The given file must match the step's seal."""
     data, earlier = file.data(), file.duplicate()
     parts = (
         Content(Extent(step.slot, at, size)) if in_slot else data.part(at, at + size)

@@ -42,7 +42,9 @@ class Effect(NamedTuple):
     mode_before: int | None = None  # of the real entry whose mode it sets
 
     def differs_from(self, other: "Effect") -> bool:
-        """In what it does to what. The fields after the fingerprint only describe that."""
+        """Whether the two do different things. The fields after the fingerprint only describe an effect, and do not
+        count.
+        """
         return self[:5] != other[:5]
 
 

@@ -64,7 +64,7 @@ class Script:
         ]
 
     def needs_folder(self, dentry: Dentry) -> bool:
-        """Whether the way to a stage, or to the store, leads through it."""
+        """Whether the way to a stage, or to the store, leads through this folder."""
         dentry.volume.settle_area(dentry.path)
         areas = (self._home_area, dentry.volume.area, *(stage.folder for stage in self.stages))
         return any(dentry.path in self_and_parents(area) for area in areas)
@@ -128,7 +128,7 @@ class Script:
         self.steps.append(step)
 
     def rewrite(self, dentry: Dentry, node: Node, *, undoable: bool = True) -> None:
-        """Like `replace`, for the same file with other content. If an earlier step builds it, that builds this."""
+        """Give a file other content. If an earlier step of the plan builds that file, it builds this content instead."""
         old = dentry.node
         if not (
             old
@@ -166,7 +166,10 @@ class Script:
         return chain if chain and self.steps[chain.head].path == dentry.path else None
 
     def _may_coalesce(self, chain: Chain, dentry: Dentry, node: Node) -> bool:
-        """Content must not come in before its folder has been shut, nor lose the mode that a default ACL gives it."""
+        """Whether an earlier step may bring this content in.
+
+        It must not arrive before a chmod has shut its folder, nor lose the mode that a default ACL gives it.
+        """
         build = self._builds[chain.build]
         if (node.xattrs, node.group) != (build.node.xattrs, build.node.group):  # a Rewrite does not record these
             return False
@@ -280,7 +283,7 @@ class Script:
         return DEFAULT_ACL in self.tree.readings.ask(list_xattrs, folder.origin)
 
     def _rename_folder(self, step: Step, node: Node, source: str, destination: str) -> None:
-        """A folder that changes parents has its ".." rewritten, so it must be writable meanwhile."""
+        """Add a step that renames an entry. A read-only folder is made writable meanwhile, since its ".." must change."""
         own = not (node.real and node.info) or node.info.st_uid == os.geteuid()
         if node.listing and own and node.mode & 0o700 != 0o700:
             locked, unlocked = node.permissions, node.permissions | 0o700
@@ -309,7 +312,7 @@ class Script:
         return f"{self.stages[self._volume_of(dentry)].folder}/{self._slot_count}"
 
     def _build_folder(self, dentry: Dentry) -> str | None:
-        """Setgid and a default ACL pass only to entries made inside a folder, or inside one made there."""
+        """Returns where to build an entry that must inherit a setgid bit or a default ACL, or None if it need not."""
         folder = nearest_real_folder(dentry)
         if not (folder.mode & stat.S_ISGID or self._has_default_acl(folder)):
             return None
@@ -323,7 +326,9 @@ class Script:
 
 
 def _inode(node: Node, volume: Volume) -> int:
-    """0 where it may not last. overlayfs gives a hard-linked file a new one when it copies it up."""
+    """Returns a node's inode number, or 0 if that may not last. overlayfs renumbers a hard-linked file when it copies
+    it up.
+    """
     lasting = volume.native and not (volume.kind == "overlay" and node.twins)
     return node.info.st_ino if node.real and node.info and lasting else 0
 
@@ -337,14 +342,14 @@ def new_node(kind: int, identity: str, data: Content = NOTHING, permissions: int
 
 
 def identity_if_appeared(dentry: Dentry) -> str:
-    """For a new entry that may just as well turn up by itself, unless the plan first clears its name."""
+    """Returns the identity for a new entry that someone else may make first, such as a parent folder."""
     assert dentry.parent.node
     identity = f"{dentry.parent.node.identity.rstrip('/')}/{dentry.name}"
     return f"+{identity}" if dentry.parent.listing.was_vacated(dentry.name) else identity
 
 
 def missing_parents(dentry: Dentry) -> list[Dentry]:
-    """Outermost first."""
+    """Returns the folders above an entry that do not exist, outermost first."""
     missing: list[Dentry] = []
     while not (dentry := dentry.parent).node:
         missing.insert(0, dentry)

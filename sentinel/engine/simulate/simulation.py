@@ -106,7 +106,7 @@ class Simulation:
         return dentry
 
     def locate_again(self, path: str, use: Use, *, follow: bool = False) -> Dentry:
-        """For an undo, whose folders may well have their origin among Sentinel's own files."""
+        """Resolve and judge a path for an undo, whose folders may come out of Sentinel's own."""
         dentry = self.script.tree.resolve(path, follow=follow)
         self.judge.admit_path(dentry.path, use)
         return dentry
@@ -155,6 +155,7 @@ class Simulation:
         self._witnesses.append((self.script.op, real))
 
     def doom(self, dentry: Dentry, node: Node) -> None:
+        """Note an entry that an irreversible operation destroys, so that the trail gets it first."""
         self.destroys(dentry, entries := node.duplicate().walk())
         for suffix, entry in entries:
             if entry.kind == "file":
@@ -166,7 +167,9 @@ class Simulation:
         self._destroyed += [(root, node.info.st_ino) for _, node in entries if node.info and node.kind == "file"]
 
     def declare(self, effect: Effect) -> None:
-        """The last check. After it, the action changes the tree and does not fail."""
+        """Record an operation's effect, if it is what was briefed. After this, the action changes the tree and cannot
+        fail.
+        """
         if self._briefed is not None:
             briefed = self._briefed[self.script.op]
             if effect == briefed and not effect.parents:

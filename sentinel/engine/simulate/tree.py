@@ -50,7 +50,7 @@ class Tree:
         weakref.finalize(self, _untie, self._root, self._inodes)
 
     def hide(self, paths: Collection[str]) -> None:
-        """From now on these resolve to an obstacle, whatever is there."""
+        """Make these paths resolve to an obstacle from now on, whatever is there."""
         self.hidden = paths
         self._folders.clear()
 
@@ -153,7 +153,7 @@ class Tree:
 
 
 def _untie(root: Dentry, inodes: Inodes) -> None:
-    """Both lie on cycles, which would keep a large plan's nodes until the next full collection."""
+    """Break the reference cycles of a tree, which would keep a large plan's nodes until the next full collection."""
     del root.parent
     inodes.forget()
 

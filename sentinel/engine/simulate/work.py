@@ -18,7 +18,7 @@ class Build(NamedTuple):
 
 
 class Work(NamedTuple):
-    """It can be done only once, since staging fills in the steps."""
+    """All that the executor needs. It can be carried out only once, since staging fills in the steps."""
 
     stages: list[Stage]
     steps: list[Step]

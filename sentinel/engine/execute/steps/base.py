@@ -1,4 +1,4 @@
-"""What all steps share."""
+"""The base classes of all steps."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -14,7 +14,7 @@ class Unsure(Exception):
 
 
 class Declined(Unsure):
-    """A step found that out before it had changed anything."""
+    """The step found the files changed before it had done anything."""
 
 
 @dataclass(slots=True)
@@ -34,15 +34,17 @@ class Step:
         raise NotImplementedError
 
     def revert(self, kernel: Kernel) -> bool:
-        """Whether there was anything to revert."""
+        """Take the step back if it is in effect. Returns whether it was."""
         raise NotImplementedError
 
-    def has_strayed(self, kernel: Kernel) -> bool:
-        """Of a step that certainly ran: whether its entry was carried off or swapped, which `revert` would miss."""
+    def was_moved_away(self, kernel: Kernel) -> bool:
+        """Whether the entry of a step that certainly ran was moved or replaced since, which `revert` would not notice."""
         return False
 
-    def stands(self, kernel: Kernel) -> bool | None:
-        """Of a step in the cursor's wave: whether it is in effect, if that can be told. Unsure if it is halfway."""
+    def is_applied(self, kernel: Kernel) -> bool | None:
+        """Whether a step of the cursor's wave is in effect. Returns None if that is unknown, and raises Unsure if it is
+        halfway.
+        """
         raise NotImplementedError
 
 
@@ -79,7 +81,7 @@ class SlotStep(Step):
             raise Unsure(f"{show_path(self.path)}: {error.strerror}; it is kept at {show_path(kept_at)}") from error
 
     def _change_in_slot(self, kernel: Kernel) -> str | None:
-        """The check that counts, as nobody writes to a slot. After a crash, any may hold what came back unchecked."""
+        """Returns where the slot differs from the seal. This check is final, since no other program writes to a slot."""
         return change_at(self.slot, self.seal) if kernel.lstat(self.slot) else None
 
     def _waits_in_slot(self, kernel: Kernel) -> bool:

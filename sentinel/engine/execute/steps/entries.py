@@ -36,12 +36,12 @@ class Move(Step):
         kernel.rename(self.destination, self.path)
         return True
 
-    def has_strayed(self, kernel: Kernel) -> bool:
+    def was_moved_away(self, kernel: Kernel) -> bool:
         if moved := kernel.lstat(self.destination):
             return self.inode not in (0, moved.st_ino)
         return not (source := kernel.lstat(self.path)) or source.st_ino != self.inode
 
-    def stands(self, kernel: Kernel) -> bool | None:
+    def is_applied(self, kernel: Kernel) -> bool | None:
         source, moved = kernel.lstat(self.path), kernel.lstat(self.destination)
         if source and (not moved or source.st_ino == self.inode):
             return False
@@ -69,10 +69,10 @@ class Chmod(Step):
         kernel.chmod(self.path, self.before)
         return True
 
-    def has_strayed(self, kernel: Kernel) -> bool:
+    def was_moved_away(self, kernel: Kernel) -> bool:
         return not (info := kernel.lstat(self.path)) or self.inode not in (0, info.st_ino)
 
-    def stands(self, kernel: Kernel) -> bool | None:
+    def is_applied(self, kernel: Kernel) -> bool | None:
         if not (info := kernel.lstat(self.path)):
             return None
         return self.in_effect(info.st_mode) or (False if stat.S_IMODE(info.st_mode) == self.before else None)
@@ -101,12 +101,12 @@ class Touch(Step):
         kernel.set_mtime(self.path, self.after)
 
     def revert(self, kernel: Kernel) -> bool:
-        stands = self.stands(kernel)
-        if stands and self.before is not None:
+        applied = self.is_applied(kernel)
+        if applied and self.before is not None:
             kernel.set_mtime(self.path, self.before)
-        return stands
+        return applied
 
-    def stands(self, kernel: Kernel) -> bool:
+    def is_applied(self, kernel: Kernel) -> bool:
         return self.in_effect(info.st_mtime_ns if (info := kernel.lstat(self.path)) else None)
 
     def in_effect(self, mtime: int | None) -> bool:
@@ -130,11 +130,11 @@ class SetXattr(Step):
             self._set(kernel, self.after)
 
     def revert(self, kernel: Kernel) -> bool:
-        if stands := self.stands(kernel) and self.before != self.after:
+        if applied := self.is_applied(kernel) and self.before != self.after:
             self._set(kernel, self.before)
-        return stands
+        return applied
 
-    def stands(self, kernel: Kernel) -> bool:
+    def is_applied(self, kernel: Kernel) -> bool:
         return bool(kernel.lstat(self.path)) and self.in_effect(kernel.getxattr(self.path, self.name))
 
     def in_effect(self, value: bytes | None) -> bool:
@@ -169,7 +169,7 @@ class Link(Step):
     def revert(self, kernel: Kernel) -> bool:
         return False  # the slot is swept like any other
 
-    def stands(self, kernel: Kernel) -> bool:
+    def is_applied(self, kernel: Kernel) -> bool:
         return False
 
 
@@ -202,10 +202,10 @@ class Place(SlotStep):
             return False
         raise Unsure(self._changed(suffix))
 
-    def has_strayed(self, kernel: Kernel) -> bool:
+    def was_moved_away(self, kernel: Kernel) -> bool:
         return not (placed := kernel.lstat(self.path)) or (not self.implied and self.inode not in (0, placed.st_ino))
 
-    def stands(self, kernel: Kernel) -> bool:
+    def is_applied(self, kernel: Kernel) -> bool:
         return not self._waits_in_slot(kernel)
 
 
@@ -233,7 +233,7 @@ class Displace(SlotStep):
         self._put_back(kernel, self.slot)
         return True
 
-    def stands(self, kernel: Kernel) -> bool:
+    def is_applied(self, kernel: Kernel) -> bool:
         if (displaced := bool(kernel.lstat(self.slot))) and self.implied:
             self._require_seal(self.slot)
         return displaced

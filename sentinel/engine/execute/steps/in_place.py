@@ -57,7 +57,7 @@ class InPlace(SlotStep):
         return Unsure(f"something else has appended to {show_path(self.path)} as well")
 
     def _cut(self, kernel: Kernel, seen: os.stat_result, tail: Tail, mtime: int | None) -> bool:
-        """Unless the file has changed since it was `seen`, just before its `tail` was compared."""
+        """Cut the file at the offset, unless it has changed since it was `seen`. Returns whether it was cut."""
         with self._out_of_reach(kernel) as path:
             with kernel.opened(path, os.O_WRONLY) as file:
                 if seen.st_size - self.offset <= tails.PIECE and self._tail(kernel, path) is not tail:
@@ -71,7 +71,7 @@ class InPlace(SlotStep):
 
     @contextmanager
     def _out_of_reach(self, kernel: Kernel) -> Iterator[str]:
-        """A file that cannot be renamed, as in a read-only folder, has to stay where it is."""
+        """Rename the file aside for the block, and yield its path. One that cannot be renamed stays where it is."""
         path = self._aside
         try:
             kernel.rename(self.path, path)
@@ -123,12 +123,12 @@ class Append(InPlace):
             raise self._shared()
         return False
 
-    def has_strayed(self, kernel: Kernel) -> bool:
+    def was_moved_away(self, kernel: Kernel) -> bool:
         if not (info := kernel.lstat(self.path)):
             return True
         return info.st_size != self.offset and not tails.occurs(kernel, self.path, self.offset, self.slot)
 
-    def stands(self, kernel: Kernel) -> bool | None:
+    def is_applied(self, kernel: Kernel) -> bool | None:
         self._require_within_reach(kernel)
         return {Tail.NOTHING: False, Tail.ALL: True, Tail.MORE: True}.get(self._tail(kernel))
 
@@ -159,7 +159,7 @@ class Truncate(InPlace):
         _set_mtime(kernel, self.path, self.mtime_before)
         return tail is not Tail.ALL
 
-    def stands(self, kernel: Kernel) -> bool | None:
+    def is_applied(self, kernel: Kernel) -> bool | None:
         self._require_within_reach(kernel)
         return {Tail.NOTHING: True, Tail.ALL: False, Tail.MORE: False}.get(self._tail(kernel))
 

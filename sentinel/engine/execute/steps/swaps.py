@@ -46,7 +46,7 @@ class Swap(SlotStep):
         self._swap(kernel, incoming=self.slot, outgoing=self.keeps)
         raise self._two_versions(self.keeps)
 
-    def stands(self, kernel: Kernel) -> bool:
+    def is_applied(self, kernel: Kernel) -> bool:
         displaced = self._has_displaced(kernel)
         if (not displaced or self.keeps != self.slot) and self._waits_in_slot(kernel) and displaced:
             raise Unsure(f"{show_path(self.path)} is half replaced")

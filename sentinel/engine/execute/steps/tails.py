@@ -55,5 +55,7 @@ def occurs(kernel: Kernel, path: str, offset: int, slot: str) -> bool:
 
 
 def _is_part_of(data: bytes, found: bytes) -> bool:
-    """After a power cut, a file can have its new length with zeros where the new bytes should be."""
+    """Whether `found` is a partial write of `data`. After a power cut, a file can have zeros where its new bytes should
+    be.
+    """
     return all(data.startswith(each[0], each.start()) for each in re.finditer(rb"[^\0]+", found))
