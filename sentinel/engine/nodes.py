@@ -51,7 +51,7 @@ class Inodes:
 
 
 class Node:
-    """A file, folder or link. A file's content is the first `length` bytes of the real file at `origin`, then `tail`."""
+    """A file, folder or link. Its content is the first `length` bytes of the real file at `origin`, then `tail`."""
 
     __slots__ = (
         "default_mode", "group", "identity", "info", "kind", "length", "listing", "mode", "mtime", "name", "origin",
@@ -232,7 +232,7 @@ class Listing:
         return node
 
     def _spelling(self, name: str) -> str:
-        """Returns a name as the folder spells it. FUSE caches each spelling apart, so another may give a stale answer."""
+        """Returns a name as the folder spells it. FUSE caches each spelling apart, so another may be stale."""
         if name in self._spellings:
             return name
         return next((each for each in self._spellings if each.upper() == name.upper()), name)

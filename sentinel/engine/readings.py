@@ -73,7 +73,7 @@ class Readings:
         return info
 
     def ask(self, question: Callable[..., T], *about: str) -> T:
-        """Call a function that reads the disk, such as os.listdir, and record its answer. Each call is made only once."""
+        """Call a function that reads the disk, such as os.listdir, and record its answer. A repeat gets that answer."""
         if (key := (question, about)) not in self._answers:
             self._answers[key] = question(*about)
         answer: T = self._answers[key]

@@ -109,7 +109,7 @@ class Executor:
         progress: Progress,
         kernel: Kernel,
     ) -> Journal:
-        """Stage and sync the new content, and log what will be destroyed. Returns the journal, which is not stored yet."""
+        """Stage and sync new content, and log what will be destroyed. Returns the journal, which is not yet stored."""
         self._store.catch_up()  # the decision must be in the trail
         if any(each.seeds or os.path.dirname(each.folder) != self._area for each in staged):
             with self._store.database.transaction():  # a restart could not guess these places
@@ -165,7 +165,7 @@ class Executor:
         return self._record_ending(record, job, end, [] if unwound.cause else staged, kernel)
 
     def remember(self, proposal_id: str, rollback: Rollback) -> None:
-        """Store a rollback for a restart to go on with. A failure is ignored, since the rollback is right either way."""
+        """Store a rollback for a restart to go on with. A failure is ignored, since rolling back matters more."""
 
         def put() -> None:
             with self._store.database.transaction():

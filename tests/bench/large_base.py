@@ -4,7 +4,6 @@
 """
 
 import hashlib
-import resource
 import stat
 import sys
 
@@ -39,4 +38,5 @@ if __name__ == "__main__":
             grow(base, draft.record.cwd, int(sys.argv[3]))
         count = len(base.entries)
         base.save()
-    print(count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    with open("/proc/self/status") as status:  # unlike getrusage, this does not count the parent's peak
+        print(count, *(line.split()[1] for line in status if line.startswith("VmHWM")))

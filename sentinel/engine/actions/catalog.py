@@ -63,7 +63,7 @@ def simulate(simulation: Simulation, requests: Iterable[tuple[int, Request[Any]]
 
 
 def chosen(simulation: Simulation, requests: Sequence[Request[Any]], skip: Collection[int]) -> Iterator[int]:
-    """Yield the indexes of the operations to simulate. At a skipped one's turn, its file is touched if that is needed."""
+    """Yield the indexes of the operations to simulate. At a skipped one's turn, touch its file if that is needed."""
     sources = attributes.skipped_sources(requests, skip)
     for index in range(len(requests)):
         if index not in skip:

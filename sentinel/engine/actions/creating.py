@@ -91,7 +91,7 @@ def xattrs_of(request: Request[Any], node: Node) -> dict[str, bytes] | None:
 
 
 def mode_of(request: Request[Any]) -> int | None:
-    """Returns the mode that a request gives, by itself or in an ACL. With both, `mode` counts, as if a chmod came last."""
+    """Returns the mode that a request gives, by itself or in an ACL. If it has both, `mode` counts."""
     if "mode" in request.fields:
         return int(request.fields["mode"], 8)
     if ACCESS_ACL in request.fields.get("xattrs", ()):

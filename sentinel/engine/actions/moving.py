@@ -71,7 +71,7 @@ def _endpoints(simulation: Simulation, request: Request[Move | Copy]) -> tuple[D
 
 
 def _is_another_spelling(one: Dentry, other: Dentry) -> bool:
-    """Whether two names that differ in case are one entry. A FUSE driver may give each spelling its own inode number."""
+    """Whether two names that differ in case are one entry. FUSE may give each spelling its own inode number."""
     here, there = one.node, other.node
     if not (here and there and here.real and there.real and here.info and there.info):
         return False

@@ -50,7 +50,7 @@ def replace_passages(data: bytes, passages: Sequence[Passage], encoding: str | N
 
 
 def _without_bom_handling(encoding: str, data: bytes) -> str:
-    """Returns a codec that treats a BOM as a character. The usual ones would drop the file's BOM and write their own."""
+    """Returns a codec that treats a BOM as a character. The usual ones would drop it and write their own."""
     name = codecs.lookup(encoding).name
     if name in ("utf-16", "utf-32"):
         return f"{name}-be" if data.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"

@@ -26,7 +26,7 @@ class Failure(Exception):
 
 @dataclass
 class Progress:
-    """How far a run has come. The executor's thread writes it. Others read it, and may set `abort` to a reason to stop."""
+    """How far a run has come. The executor's thread writes it, and others may set `abort` to a reason to stop."""
 
     below: int = 0  # every operation with a lower index has been applied
     bytes_done: int = 0
@@ -182,7 +182,7 @@ def _add_held_up(unwound: Unwound, held_up: dict[int, str], journal: Journal, ke
 
 
 def _require_in_place(step: Step, placed: Collection[str], kernel: Kernel) -> None:
-    """Raise Unsure if a step's entry was moved or replaced. An entry that the plan made may simply have been removed."""
+    """Raise Unsure if a step's entry was moved or replaced. One that the plan made may simply have been removed."""
     if step.was_moved_away(kernel):
         path = step.destination if isinstance(step, Move) else step.path
         missing = [each for each in self_and_parents(path) if each != "/" and not kernel.lstat(each)]

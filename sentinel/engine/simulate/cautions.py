@@ -1,4 +1,4 @@
-"""Finding what is easily missed about an operation, such as an emptied file. A Claw reads these, so none quotes a file."""
+"""What is easily missed about an operation, such as an emptied file. A Claw reads these, so none quotes a file."""
 
 import codecs
 import os

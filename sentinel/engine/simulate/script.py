@@ -128,7 +128,7 @@ class Script:
         self.steps.append(step)
 
     def rewrite(self, dentry: Dentry, node: Node, *, undoable: bool = True) -> None:
-        """Give a file other content. If an earlier step of the plan builds that file, it builds this content instead."""
+        """Give a file other content. If an earlier step builds that file, it builds this content instead."""
         old = dentry.node
         if not (
             old
@@ -283,7 +283,7 @@ class Script:
         return DEFAULT_ACL in self.tree.readings.ask(list_xattrs, folder.origin)
 
     def _rename_folder(self, step: Step, node: Node, source: str, destination: str) -> None:
-        """Add a step that renames an entry. A read-only folder is made writable meanwhile, since its ".." must change."""
+        """Add a step that renames an entry. A read-only folder is made writable meanwhile, for its ".." to change."""
         own = not (node.real and node.info) or node.info.st_uid == os.geteuid()
         if node.listing and own and node.mode & 0o700 != 0o700:
             locked, unlocked = node.permissions, node.permissions | 0o700

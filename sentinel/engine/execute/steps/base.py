@@ -38,7 +38,7 @@ class Step:
         raise NotImplementedError
 
     def was_moved_away(self, kernel: Kernel) -> bool:
-        """Whether the entry of a step that certainly ran was moved or replaced since, which `revert` would not notice."""
+        """Whether the entry of a step that certainly ran was moved or replaced, which `revert` would not notice."""
         return False
 
     def is_applied(self, kernel: Kernel) -> bool | None:
@@ -81,7 +81,7 @@ class SlotStep(Step):
             raise Unsure(f"{show_path(self.path)}: {error.strerror}; it is kept at {show_path(kept_at)}") from error
 
     def _change_in_slot(self, kernel: Kernel) -> str | None:
-        """Returns where the slot differs from the seal. This check is final, since no other program writes to a slot."""
+        """Returns where the slot differs from the seal. This is final, since no other program writes to a slot."""
         return change_at(self.slot, self.seal) if kernel.lstat(self.slot) else None
 
     def _waits_in_slot(self, kernel: Kernel) -> bool:
