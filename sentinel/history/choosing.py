@@ -1,15 +1,15 @@
-"""Which deeds a call of `proposal.undo` means."""
+"""Which operations a call of `proposal.undo` means."""
 
 from collections.abc import Sequence
 
 from sentinel.engine.execute.steps import Displace, Move
-from sentinel.history.deeds import Deed, Deeds, Watched
-from sentinel.protocol import params
+from sentinel.history.operations import History, Operation
+from sentinel.history.paths import PathSet
+from sentinel.protocol import messages, params
 from sentinel.protocol.errors import Conflict, InvalidParams, NotPermitted
 from sentinel.protocol.locations import spellings
-from sentinel.protocol.messages import Operation
 from sentinel.protocol.selection import RANGES, BadSelection, matching, numbered
-from sentinel.protocol.text import escape, quoted, show_time
+from sentinel.protocol.text import escape, listed, quoted, show_time
 from sentinel.store import states
 from sentinel.store.records import Caller, Record
 from sentinel.store.runs import Run
@@ -25,43 +25,40 @@ def claw_of(caller: Caller, claw_id: str | None) -> str | None:
     return claw_id
 
 
-def runs_meant(store: Store, caller: Caller, wish: params.Undo) -> list[Run]:
-    if wish.since:
-        claw_id = claw_of(caller, wish.claw_id)
-        runs = store.runs.since(wish.since)
-        if (
-            claw_id
-            and caller.proposer == "person"
-            and (others := {run.claw_id for run in runs})
-            and claw_id not in others
-        ):
-            known = ", ".join(map(quoted, sorted(others)[:10]))
-            raise Conflict(f"no plan of the Claw {quoted(claw_id)} ran since {show_time(wish.since)}, only of {known}")
-        return [run for run in runs if claw_id in (None, run.claw_id)]
-    headers = [store.proposals.header(each, caller) for each in wish.named]
+def runs(store: Store, caller: Caller, asked: params.Undo) -> list[Run]:
+    if asked.since:
+        claw_id, found = claw_of(caller, asked.claw_id), store.runs.since(asked.since)
+        claws = {run.claw_id for run in found}
+        if claw_id and caller.proposer == "person" and claws and claw_id not in claws:
+            since, known = show_time(asked.since), listed(sorted(claws), 10, quoted)
+            raise Conflict(f"no plan of the Claw {quoted(claw_id)} ran since {since}, only of {known}")
+        return [run for run in found if claw_id in (None, run.claw_id)]
+    headers = [store.proposals.header(each, caller) for each in asked.named]
     for header in headers:
         states.require(header, "committed")
     if caller.proposer != "person" and len({header["claw_id"] for header in headers}) > 1:
         raise NotPermitted("ids: a Claw can take back only its own proposals, and these are of several Claws")
-    return store.runs.among(wish.named)
+    return store.runs.among(asked.named)
 
 
-def deeds_meant(deeds: Deeds, runs: Sequence[Run], caller: Caller, wish: params.Undo) -> list[Deed]:
-    meant = deeds.of([run for run in runs if run.state == "committed"])
-    if wish.since and (wish.claw_id or caller.claw_id):  # a person's undo bears the Claw's id, but is not its work
-        meant = [deed for deed in meant if not (deed.label.generation and deed.record.body.proposer == "person")]
-    if wish.path:
-        meant = _under(wish.path, meant)
-    if wish.only is None and not wish.exclude:
-        return meant
-    operations = [
-        Operation(index=at, action="", path=deed.effect.path, status="done", destination=deed.effect.destination or "")
-        for at, deed in enumerate(meant)
-    ]
-    record = meant[0].record if meant and len(wish.named) == 1 else None
-    chosen = set(range(len(meant))) if wish.only is None else _select("only", wish.only, meant, operations, record)
-    chosen -= _select("exclude", wish.exclude or (), meant, operations, record)
-    return [meant[at] for at in sorted(chosen)]
+def operations(history: History, among: Sequence[Run], caller: Caller, asked: params.Undo) -> list[Operation]:
+    """Oldest first."""
+    found = history.of([run for run in among if run.state == "committed"])
+    if asked.since and (asked.claw_id or caller.claw_id):
+        found = [operation for operation in found if not _is_a_persons_undo(operation.record)]
+    if asked.path:
+        found = _under(asked.path, found)
+    if asked.only is None and not asked.exclude:
+        return found
+    record = found[0].record if found and asked.is_single else None
+    chosen = set(range(len(found))) if asked.only is None else _select("only", asked.only, found, record)
+    chosen -= _select("exclude", asked.exclude or (), found, record)
+    return [found[at] for at in sorted(chosen)]
+
+
+def _is_a_persons_undo(record: Record) -> bool:
+    """It bears the id of the Claw whose work it takes back, but is not that Claw's work."""
+    return bool(record.header["undoes"]) and record.body.proposer == "person"
 
 
 def numbers(terms: Sequence[int | str] | None) -> set[int]:
@@ -70,44 +67,47 @@ def numbers(terms: Sequence[int | str] | None) -> set[int]:
     return {int(part) for part in parts if part.isdigit()}
 
 
-def _select(
-    field: str, terms: Sequence[int | str], meant: list[Deed], operations: list[Operation], record: Record | None
-) -> set[int]:
+def _select(field: str, terms: Sequence[int | str], among: list[Operation], record: Record | None) -> set[int]:
+    """Positions in `among`. Numbers need the `record` of the one proposal."""
+    positions = {operation.index: at for at, operation in enumerate(among)}
+    shown = [
+        messages.Operation(
+            index=at, action="", path=each.effect.path, status="done", destination=each.effect.destination or ""
+        )
+        for at, each in enumerate(among)
+    ]
     chosen: set[int] = set()
-    places = {deed.index: at for at, deed in enumerate(meant)}
-    for term in terms:
-        try:
-            if isinstance(term, int) and record and term < 0:
-                raise BadSelection(f"There is no operation {term}.")
+    try:
+        for term in terms:
             if isinstance(term, str) and not RANGES.fullmatch(term):
-                if not (found := matching(term, operations)):
+                if not (found := matching(term, shown)):
                     raise BadSelection(f"Nothing that ran matches {escape(term)}.")
+                chosen |= found
+            elif record and isinstance(term, int) and term < 0:
+                raise BadSelection(f"There is no operation {term}.")
             elif record:
-                found = {places[at] for at in numbered(str(term), len(record.body.labels)) if at in places}
-            elif meant:
+                chosen |= {positions[at] for at in numbered(str(term), len(record.body.labels)) if at in positions}
+            elif among:
                 raise BadSelection("Numbers need a single proposal; choose by glob or folder.")
-            else:
-                found = set()
-        except BadSelection as mistake:
-            text = str(mistake).removesuffix(".")
-            raise InvalidParams(f"{field}: {text[0].lower()}{text[1:]}") from None
-        chosen |= found
+    except BadSelection as mistake:
+        text = str(mistake).removesuffix(".")
+        raise InvalidParams(f"{field}: {text[0].lower()}{text[1:]}") from None
     return chosen
 
 
-def _under(path: str, deeds: list[Deed]) -> list[Deed]:
+def _under(path: str, among: list[Operation]) -> list[Operation]:
     """What happened to it under any name that it had, and the moves and deletions of the folders above it."""
-    watched = Watched(spellings(path))
-    for deed in deeds:
-        for move in deed.moves:
-            for suffix in watched.within(move.path):
-                watched.add(move.destination + suffix)
+    names = PathSet(spellings(path))
+    for operation in among:
+        for move in operation.moves:
+            for suffix in names.suffixes_in(move.path):
+                names.add(move.destination + suffix)
     found = []
-    for deed in reversed(deeds):
-        takes_away = any(isinstance(step, Move | Displace) for step in deed.steps)
-        if any(map(watched.overlaps if takes_away else watched.covers, deed.paths or [deed.effect.path])):
-            found.append(deed)
-            for move in deed.moves:
-                for suffix in watched.within(move.destination):
-                    watched.add(move.path + suffix)
+    for operation in reversed(among):
+        takes_away = any(isinstance(step, Move | Displace) for step in operation.steps)
+        if any(map(names.overlaps if takes_away else names.covers, operation.paths or [operation.effect.path])):
+            found.append(operation)
+            for move in operation.moves:
+                for suffix in names.suffixes_in(move.destination):
+                    names.add(move.path + suffix)
     return found[::-1]

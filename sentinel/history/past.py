@@ -1,6 +1,12 @@
-"""The files as they were: today's tree in memory, with steps played backwards over it. It refuses nothing."""
+"""The files as they were: today's tree in memory, with steps played backwards over it.
+
+Unlike an undo, it refuses nothing and changes nothing. It notes what is no longer kept, and what was done outside
+Sentinel, and leaves those to its caller.
+"""
 
 import stat
+from base64 import b64decode
+from collections import defaultdict
 from functools import cache
 
 from sentinel.engine.execute.steps import (
@@ -9,17 +15,23 @@ from sentinel.engine.execute.steps import (
     Displace,
     Move,
     Place,
+    Rewrite,
+    SetXattr,
     SlotStep,
     Step,
+    Swap,
     Touch,
     Truncate,
-    folded_into,
+    coalesced_into,
 )
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import first_change, sha256
+from sentinel.engine.seals import sha256
+from sentinel.engine.simulate.reversal import first_later_work
 from sentinel.engine.simulate.script import new_node
-from sentinel.engine.simulate.tree import Spot, Tree
-from sentinel.history.deeds import Deed
+from sentinel.engine.simulate.tree import Tree
+from sentinel.engine.volumes import self_and_parents
+from sentinel.history.operations import Operation
+from sentinel.merge.modes import ANY_MODE, widest_mode
 from sentinel.store.store import Store
 
 
@@ -28,85 +40,120 @@ class Past:
         self.tree = Tree()
         self.lost: set[Node] = set()  # each stands in for something that is no longer kept
         self.by_hand: set[str] = set()  # real paths whose content no plan wrote, and that a step has passed over
+        self.touched: set[Node] = set()  # a plan has only set their time
+        self.widest: dict[Node, int] = defaultdict(lambda: ANY_MODE)  # less the rights that were taken away by hand
         self._slots = cache(lambda owner: {version.slot for version in store.versions.of(owner)})
-        self._parked: dict[str, Node | None] = {}  # by slot: what it held, if an undo has since taken that out
+        self._refilled: dict[str, Node | None] = {}  # by slot: what it held, if an undo has since taken that out
 
     def at(self, path: str) -> Node | None:
-        spot = self.tree.resolve(path)
-        return spot.node if spot.path == path else None
+        dentry = self.tree.resolve(path)
+        return dentry.node if dentry.path == path else None
 
     def put(self, path: str, node: Node | None) -> None:
-        if self.at(path):
-            self.by_hand.add(self.tree.remove(self.tree.resolve(path)).origin)
-        if node:
-            self.tree.put(self._make_way(path), node)
+        """Whatever is in the way was not there then. The folders above it were."""
+        if in_the_way := self._take(path):
+            self.by_hand.add(in_the_way.origin)
+        if not node:
+            return
+        missing = []
+        for folder in self_and_parents(path.rpartition("/")[0] or "/"):
+            if (found := self.at(folder)) and found.listing:
+                break
+            missing.append(folder)
+        for folder in reversed(missing):
+            self.put(folder, new_node(stat.S_IFDIR, ""))
+        self.tree.put(self.tree.resolve(path), node)
 
-    def take_back(self, deed: Deed) -> dict[int, Node]:
+    def take_back(self, operation: Operation) -> dict[int, Node]:
         """Returns what `reverse` does, by the id of each step."""
-        for gone in reversed(deed.pruned):
-            if not self.at(gone.path):
-                self.put(gone.path, new_node(stat.S_IFDIR, "", permissions=gone.mode))
-        found = {id(step): node for step in reversed(deed.steps) if (node := self.reverse(deed, step))}
-        for made in reversed(deed.parents):
-            if (folder := self.at(made.path)) and folder.listing and not folder.listing.all():
-                self._take(made.path)
-        return found
+        return {id(step): node for step in reversed(operation.all_steps) if (node := self.reverse(operation, step))}
 
-    def reverse(self, deed: Deed, step: Step) -> Node | None:
+    def reverse(self, operation: Operation, step: Step) -> Node | None:
         """Returns what the step had brought, or appended, if that is still as it was."""
         node = self.at(step.path)
         match step:
-            case _ if folded_into(step) is not None:
+            case Chmod() if node:
+                self._set_mode(node, step.before, step.after)
+            case Rewrite() if node and step.mode_before is not None:
+                self._set_mode(node, step.mode_before, operation.effect.mode or node.permissions)
+            case _ if coalesced_into(step) is not None:  # its content goes with the step that did the work
                 pass
+            case SetXattr() if node:
+                self._set_xattr(node, step)
+            case Touch() if node and step.in_effect(node.mtime):
+                for name in node.names:
+                    name.mtime = step.before
+                if not step.implied:
+                    self.touched.add(node)
             case Move():
                 self.put(step.path, self._take(step.destination) or self._unknown())
-            case Chmod() if node:
-                for name in node.names:
-                    name.mode, name.default_mode = stat.S_IFMT(name.mode) | step.before, False
-            case Touch() if node:
-                node.mtime = step.before
+            case Place(implied=True):
+                if node and node.listing and not node.listing.all():
+                    self._take(step.path)
+            case Displace(implied=True):
+                if not node:
+                    self.put(step.path, new_node(stat.S_IFDIR, "", permissions=step.mode))
+            case Displace():
+                self.put(step.path, self._kept(operation, step))
+            case Place() | Swap():
+                return self._take_out(operation, step, node)
             case Append() if node and node.kind == "file" and node not in self.lost:
-                ending = self._parked[step.slot] = new_node(stat.S_IFREG, "", node.data(step.offset))
-                intact = node.size >= step.offset and sha256(ending) == step.seal[""]
-                if not intact:
-                    self.by_hand.add(node.origin)
-                for name in node.names:
-                    name.tail = name.tail.part(0, max(0, step.offset - name.length))
-                    name.length, name.mtime = min(step.offset, name.length), step.mtime_before
-                return ending if intact else None
+                return self._cut_off(node, step)
             case Truncate() if node and node.kind == "file":
-                ending = self._kept(deed, step)
+                ending = self._kept(operation, step)
                 for name in node.names:
                     name.tail, name.mtime = name.tail + ending.data(), step.mtime_before
-                self.lost.update(node.names if ending in self.lost else ())
-            case Displace():
-                self.put(step.path, self._kept(deed, step))
-            case SlotStep() if not isinstance(step, Append | Truncate):
-                earlier = None if isinstance(step, Place) else self._kept(deed, step)
-                self._parked[step.slot] = self._take(step.path)
-                self.put(step.path, earlier)
-                if node and node not in self.lost:
-                    if (suffix := first_change(node, step.seal)) is None:
-                        return node.duplicate()
-                    self.by_hand.add(dict(node.walk())[suffix].origin)
+                if ending in self.lost:
+                    self.lost.update(node.names)
         return None
+
+    def _take_out(self, operation: Operation, step: Place | Swap, node: Node | None) -> Node | None:
+        earlier = self._kept(operation, step) if isinstance(step, Swap) else None
+        self._refilled[step.slot] = self._take(step.path)
+        self.put(step.path, earlier)
+        if not node or node in self.lost:
+            return None
+        if isinstance(step, Swap) and earlier and earlier.kind == node.kind == "file":
+            mode_left = earlier.permissions if step.mode is None else step.mode
+            self.widest[earlier] &= self.widest[node] & widest_mode(mode_left, node.permissions)
+        if (suffix := first_later_work(node, step.seal)) is None:
+            return node.duplicate()
+        self.by_hand.add(dict(node.walk())[suffix].origin)
+        return None
+
+    def _cut_off(self, file: Node, step: Append) -> Node | None:
+        ending = self._refilled[step.slot] = new_node(stat.S_IFREG, "", file.data(step.offset))
+        intact = file.size >= step.offset and sha256(ending) == step.seal[""]
+        if not intact:
+            self.by_hand.add(file.origin)
+        for name in file.names:
+            name.tail = name.tail.part(0, max(0, step.offset - name.length))
+            name.length, name.mtime = min(step.offset, name.length), step.mtime_before
+        return ending if intact else None
+
+    def _set_mode(self, node: Node, before: int, after: int) -> None:
+        widest = widest_mode(after, node.permissions)
+        for name in node.names:
+            name.mode, name.default_mode = stat.S_IFMT(name.mode) | before, False
+            self.widest[name] &= widest
+
+    def _set_xattr(self, node: Node, step: SetXattr) -> None:
+        xattrs = node.carried_xattrs()
+        if step.in_effect(xattrs.pop(step.name, None)):
+            if step.before is not None:
+                xattrs[step.name] = b64decode(step.before)
+            for name in node.names:
+                name.xattrs = xattrs
 
     def _take(self, path: str) -> Node | None:
         return self.tree.remove(self.tree.resolve(path)) if self.at(path) else None
 
-    def _kept(self, deed: Deed, step: SlotStep) -> Node:
+    def _kept(self, operation: Operation, step: SlotStep) -> Node:
         slot = step.keeps or step.slot
-        if slot in self._parked:
-            return self._parked.pop(slot) or self._unknown()
-        return (self.at(slot) if slot in self._slots(deed.run.id) else None) or self._unknown()
+        if slot in self._refilled:
+            return self._refilled.pop(slot) or self._unknown()
+        return (self.at(slot) if slot in self._slots(operation.run.id) else None) or self._unknown()
 
     def _unknown(self) -> Node:
         self.lost.add(node := new_node(stat.S_IFREG, ""))
         return node
-
-    def _make_way(self, path: str) -> Spot:
-        """It had folders above it then, whatever stands there now."""
-        folder = path.rpartition("/")[0] or "/"
-        if not ((node := self.at(folder)) and node.listing):
-            self.put(folder, new_node(stat.S_IFDIR, ""))
-        return self.tree.resolve(path)

@@ -1,215 +1,172 @@
-"""Restore: the plan that copies a kept version back, or makes a path what it was at some moment."""
+"""Restore of one version: the plan that copies back what a plan displaced at a path."""
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 from sentinel.engine.actions.restoring import Restore, describe
-from sentinel.engine.content import Content
-from sentinel.engine.execute.steps import Append, Displace, Move, Place, Rewrite, SlotStep, Swap
+from sentinel.engine.execute.steps import Append, Chmod, Displace, Move, Place, SlotStep, Step, Swap
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import Seal, first_change, parting_seal
+from sentinel.engine.seals import parting_seal
 from sentinel.engine.simulate.effects import Request
-from sentinel.engine.simulate.tree import Tree
-from sentinel.history import versions
+from sentinel.engine.simulate.reversal import first_later_work
+from sentinel.engine.simulate.script import missing_parents
+from sentinel.engine.simulate.tree import Dentry, Tree
+from sentinel.history import repositories, versions
 from sentinel.history.blame import Blame
-from sentinel.history.deeds import Deed, Deeds
+from sentinel.history.operations import History, Operation
 from sentinel.history.past import Past
 from sentinel.history.versions import Found
-from sentinel.history.written import Written
+from sentinel.merge.entries import is_within
+from sentinel.merge.modes import widest_mode
 from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict, SentinelError
-from sentinel.protocol.text import escape, short_id, show_path, show_time
+from sentinel.protocol.text import escape, short_id, show_path
 from sentinel.review import quoting
 from sentinel.store.records import Story
-from sentinel.store.runs import Run
 from sentinel.store.store import Store
 
-_WAYS_ON = "--replace goes over it and keeps it as a version, --to restores to another path"
+WAYS_ON = "--replace goes over it and keeps it as a version, --to restores to another path"
+_USUAL_MODES = {"file": 0o644, "folder": 0o755}
 
 
-def plan(store: Store, wish: params.Restore) -> tuple[list[Request[Any]], Story]:
-    try:
-        if wish.at:
-            return _AsItWas(store, wish, wish.at).plan()
-        return [_one_version(store, wish)], Story(remarks=[])
-    except OSError as error:
-        raise Conflict(f"cannot read {show_path(error.filename or wish.path)}: {error.strerror}") from None
+def plan(store: Store, asked: params.Restore) -> tuple[list[Request[Any]], Story]:
+    first, last = _versions(store, asked)
+    history, original = History(store), first.version.path + first.suffix
+    operations = history.of(store.runs.among([first.version.owner]))
+    path = destination(asked, original)
+    dentry = Tree().resolve(path)
+    if dentry.node and (asked.to or first.suffix or not _is_as_left(store, operations, dentry.path, last)):
+        if dentry.node.listing and asked.to and not asked.replace:
+            raise Conflict(f'{show_path(dentry.path)} holds later work; end the path with "/" to restore into it')
+        if not asked.replace:
+            raise in_the_way(history, dentry.path, first.version.since)
+
+    request = Restore(action="restore", path=path, slot=first.slot, successor={}, touch=asked.touch)
+    story = Story(remarks=[])
+    if dentry.node:
+        request["successor"] = parting_seal(dentry.node)
+        if dentry.node.listing and any(node.name == ".git" for _, node in dentry.node.walk()):
+            story["warnings"] = [f"a repository is replaced, with all its commits: {quoting.path(dentry.path)}"]
+    rebuilt = _before_the_plan(store, operations, first)
+    if kept := rebuilt or Tree().resolve(first.slot).node:
+        if kept.kind == "file" and (git := repositories.put_back(dentry.path, lambda _: _contents(kept, dentry.node))):
+            if not git.requests:
+                raise Conflict(f"Sentinel has nothing to change in {show_path(dentry.path)}")
+            return git.requests, git.story
+        narrowed = _keep_private(kept, {original, dentry.path}, _mode_left(operations, original))
+        if rebuilt or narrowed:
+            request["parts"] = describe(kept.walk())
+
+    parents: list[Request[Any]] = []
+    if not asked.to and not dentry.parent.node:
+        past = Past(store)
+        later = store.runs.after(operations[0].run.turn - 1) if operations else []
+        for operation in reversed(history.concerning([original], later)):
+            past.take_back(operation)
+        parents += parent_requests(past, dentry)
+    return [*parents, Request(request)], story
 
 
-def gaps(store: Store, since: str, runs: Sequence[Run]) -> Iterator[str]:
-    """What of the history since then is out of reach."""
-    if unsettled := [short_id(run.id) for run in runs if run.state != "committed"]:
-        yield f"Not finished, and so left as it is: proposal {', '.join(unsettled[:5])}"
-    if (until := store.runs.forgotten_until()) and until >= since:
-        yield f"Sentinel cannot know what ran up to {show_time(until)}: that history was purged"
+def destination(asked: params.Restore, path: str) -> str:
+    if asked.to and asked.to.endswith("/"):
+        return asked.to + os.path.basename(asked.path.rstrip("/"))
+    return asked.to or path
 
 
-def _destination(wish: params.Restore, path: str) -> str:
-    name = os.path.basename(wish.path.rstrip("/"))
-    return wish.to + name if wish.to and wish.to.endswith("/") else wish.to or path
-
-
-def _request(wish: params.Restore, path: str, slot: str, successor: Seal, source: Node | None) -> Request[Restore]:
-    fields = Restore(action="restore", path=path, slot=slot, successor=successor, touch=wish.touch)
-    if source:
-        fields["parts"] = describe(source)
-    return Request(fields)
-
-
-def _in_the_way(store: Store, path: str, since: str) -> SentinelError:
-    later = Deeds(store).concerning([path], store.runs.since(since))
+def in_the_way(history: History, path: str, since: str) -> SentinelError:
+    later = history.concerning([path], history.store.runs.since(since))
     return Conflict.about(
-        {0: f"{show_path(path)} holds later work{Blame(later, confined=False).whose(path)}; {_WAYS_ON}"}
+        {0: f"{show_path(path)} holds later work{Blame(later, confined=False).whose(path)}; {WAYS_ON}"}
     )
 
 
-def _one_version(store: Store, wish: params.Restore) -> Request[Restore]:
-    """If a plan displaced several, the first is the one from before it, and the last knows what stands there now."""
-    found = [each for each in versions.of(store, wish.path) if wish.from_id in (None, each.version.owner)]
+def parent_requests(past: Past, dentry: Dentry) -> Iterator[Request[Restore]]:
+    """The missing folders above a path come back with the rights that they had, since those guarded it."""
+    for parent in missing_parents(dentry):
+        if (folder := past.at(parent.path)) and folder.listing and not folder.default_mode:
+            folder.mode |= 0o700  # it has to be filled
+            parts = describe([("", folder)])
+            yield Request(Restore(action="restore", path=parent.path, slot="", successor={}, parts=parts))
+
+
+def _versions(store: Store, asked: params.Restore) -> tuple[Found, Found]:
+    """The first and the last that one plan displaced. The first is the one from before that plan."""
+    found = [each for each in versions.of(store, asked.path) if asked.from_id in (None, each.version.owner)]
     if not found:
-        which = (
-            f" from proposal {escape(short_id(wish.from_id))}; `sentinel versions` lists any" if wish.from_id else ""
-        )
-        raise Conflict(f"no earlier version of {show_path(wish.path)} is kept{which}")
-    first = next(each for each in found if each.version.owner == found[-1].version.owner)
-    destination = _destination(wish, first.version.path + first.suffix)
-    spot = Tree().resolve(destination)
-    deeds = Deeds(store).of(store.runs.among([first.version.owner]))
-    successor = parting_seal(spot.node) if spot.node else {}
-    if spot.node and (wish.to or first.suffix or not _is_as_left(store, deeds, spot.path, found[-1])):
-        if spot.node.listing and wish.to and not wish.replace:
-            raise Conflict(f'{show_path(spot.path)} holds later work; end the path with "/" to restore into it')
-        if not wish.replace:
-            raise _in_the_way(store, spot.path, first.version.since)
-    return _request(wish, destination, first.slot, successor, _before_the_plan(store, deeds, first))
+        complaint = f"no earlier version of {show_path(asked.path)} is kept"
+        if asked.from_id:
+            complaint += f" from proposal {escape(short_id(asked.from_id))}; `sentinel versions` lists any"
+        raise Conflict(complaint)
+    return next(each for each in found if each.version.owner == found[-1].version.owner), found[-1]
 
 
-def _is_as_left(store: Store, deeds: Sequence[Deed], path: str, last: Found) -> bool:
+def _steps(operations: Sequence[Operation]) -> list[tuple[Operation, Step]]:
+    return [(operation, step) for operation in operations for step in operation.steps]
+
+
+def _is_as_left(store: Store, operations: Sequence[Operation], path: str, last: Found) -> bool:
     """Whether the path holds just what the plan finally put there, and went on to append."""
     past = Past(store)
-    there = [(deed, step) for deed in deeds for step in deed.steps if step.path == last.version.path]
-    for deed, step in reversed(there):
-        if isinstance(step, Swap | Place):
-            return bool((node := past.at(path)) and not past.by_hand and first_change(node, step.seal) is None)
-        if isinstance(step, Append):
-            past.reverse(deed, replace(step, path=path))
+    for operation, step in reversed(_steps(operations)):
+        if step.path == last.version.path and isinstance(step, Swap | Place):
+            node = past.at(path)
+            return bool(node and not past.by_hand and first_later_work(node, step.seal) is None)
+        if step.path == last.version.path and isinstance(step, Append):
+            past.reverse(operation, replace(step, path=path))
     return False
 
 
-def _before_the_plan(store: Store, deeds: Sequence[Deed], found: Found) -> Node | None:
-    """The version less what the same plan had done to it before displacing it, if anything."""
+def _before_the_plan(store: Store, operations: Sequence[Operation], found: Found) -> Node | None:
+    """The version without what the same plan had done to it before displacing it. None if that is nothing."""
     top, earlier = found.version.path, []
-    for deed, step in [(each, step) for each in deeds for step in each.steps]:
+    for operation, step in _steps(operations):
         if isinstance(step, SlotStep) and step.keeps == found.version.slot:
             break
-        if f"{step.path}/".startswith(f"{top}/") and not isinstance(step, Move | Place | Displace):
-            earlier.append((deed, step))
+        if is_within(step.path, top) and not isinstance(step, Move | Place | Displace):
+            earlier.append((operation, step))
     past = Past(store)
     if not earlier or not (kept := past.at(found.version.slot)):
         return None
     past.put(top, kept.duplicate())
-    for deed, step in reversed(earlier):
+    for operation, step in reversed(earlier):
         if past.at(step.path):
-            past.reverse(deed, step)
+            past.reverse(operation, step)
     node = past.at(top + found.suffix)
     return node if node and past.lost.isdisjoint(entry for _, entry in node.walk()) else None
 
 
-class _AsItWas:
-    def __init__(self, store: Store, wish: params.Restore, moment: str) -> None:
-        self._store, self._wish, self._moment = store, wish, moment
-        self._deeds, self._past = Deeds(store), Past(store)
-        self._requests: list[Request[Any]] = []
-        self._lost: list[str] = []
-        self._unknown: list[str] = []
-        self._from_text: list[str] = []
-
-    def plan(self) -> tuple[list[Request[Any]], Story]:
-        wish, past, when = self._wish, self._past, show_time(self._moment)
-        names, runs = (
-            [*versions.former_names(wish.path), os.path.realpath(wish.path)],
-            self._store.runs.since(self._moment),
-        )
-        for deed in reversed(self._deeds.concerning(names, runs)):
-            past.take_back(deed)
-        spot = past.tree.resolve(wish.path)
-        if spot.node and spot.node.kind == "link" and spot.node.origin == spot.path:  # itself unchanged
-            spot = past.tree.resolve(wish.path, follow=True)
-        if not (then := spot.node):
-            raise Conflict(f"as far as Sentinel knows, {show_path(wish.path)} did not exist at {when}")
-        self._mend(spot.path, then)
-        if then not in past.lost:
-            now = Tree().resolve(_destination(wish, spot.path))
-            if wish.to and now.node and not wish.replace:
-                raise _in_the_way(self._store, now.path, self._moment)
-            self._compare(now.path, then, now.node)
-        remarks = [
-            *self._remarks(),
-            *gaps(self._store, self._moment, [run for run in runs if run.state != "committed"]),
-        ]
-        if not self._requests:
-            raise Conflict(
-                ". ".join([f"Sentinel has nothing to change in {show_path(spot.path)} for {when}", *remarks])
-            )
-        remarks.append("Sentinel cannot know what other programs have deleted, renamed or backdated since")
-        return self._requests, Story(headline=f"Restoring {quoting.path(spot.path)} to {when}", remarks=remarks)
-
-    def _mend(self, top: str, then: Node) -> None:
-        """Note what is not known of that moment. For a file written to since, a plan's text may be nearer."""
-        nanoseconds, late = datetime.fromisoformat(self._moment).timestamp() * 1e9, {}
-        for suffix, node in then.walk():
-            if node in self._past.lost:
-                self._lost.append(top + suffix)
-            elif node.kind == "file" and (node.mtime or 0) > nanoseconds:
-                late[top + suffix] = node
-        earlier = [run for run in self._store.runs.after(0) if run.ran_at < self._moment] if late else []
-        last = {path: deed for deed in self._deeds.concerning(late, earlier) for path in deed.paths}
-        for path, node in late.items():
-            deed = last.get(path)
-            whole = deed and deed.steps[-1].path == path and isinstance(deed.steps[-1], Swap | Place | Rewrite)
-            if deed and whole and (text := Written(self._store).by(deed)):
-                with suppress(OSError):
-                    if text.size != node.size or text.read() != node.content():
-                        self._past.by_hand.add(node.origin)
-                        node.length, node.tail, node.mtime = 0, Content(text), None
-                        self._from_text.append(path)
-            else:
-                self._unknown.append(path)
-
-    def _compare(self, path: str, then: Node | None, now: Node | None) -> None:
-        if then in self._past.lost or (then and now and not then.listing and _is_same(then, now)):
-            return
-        if then and now and then.listing and now.listing:
-            for name in sorted({node.name for node in (*then.listing.all(), *now.listing.all())}):
-                self._compare(f"{path}/{name}", then.listing.get(name), now.listing.get(name))
-            if not then.default_mode and then.permissions != now.permissions:
-                self._requests.append(Request({"action": "chmod", "path": path, "mode": f"{then.permissions:04o}"}))
-            return
-        edited = [each.origin for _, each in now.walk() if each.origin in self._past.by_hand] if now else []
-        if edited and not self._wish.replace:
-            raise _in_the_way(self._store, edited[0], self._moment)
-        if then:
-            for _, folder in then.walk():
-                for node in folder.listing.all() if folder.listing else ():
-                    if node in self._past.lost and folder.listing:
-                        folder.listing.remove(node.name)
-            self._requests.append(_request(self._wish, path, "", parting_seal(now) if now else {}, then))
-        else:
-            self._requests.append(Request({"action": "delete", "path": path}))
-
-    def _remarks(self) -> Iterator[str]:
-        for paths, text in (
-            (self._lost, "No longer kept, so it cannot come back"),
-            (self._unknown, "Written outside Sentinel since, so it cannot know what was there"),
-            (self._from_text, "Written outside Sentinel since, so it gives what a plan had last written"),
-        ):
-            if paths:
-                yield f"{text}: {quoting.some_paths(paths)}"
+def _mode_left(operations: Sequence[Operation], path: str) -> int | None:
+    """The mode that the plan last gave to the path, if it gave one."""
+    mode = None
+    for operation in operations:
+        for step in operation.all_steps:
+            if step.path == path and isinstance(step, Chmod):
+                mode = step.after
+            elif step.path == path and isinstance(step, Swap):
+                mode = step.mode
+        if operation.path == path and operation.effect.verb in ("write", "create") and operation.effect.mode:
+            mode = operation.effect.mode
+    return mode
 
 
-def _is_same(then: Node, now: Node) -> bool:
-    return (then.origin, then.length, then.mode) == (now.origin, now.length, now.mode) and not then.tail
+def _keep_private(version: Node, paths: set[str], mode_left: int | None) -> bool:
+    """Take from a version the rights that have since been taken from the entries at these paths. Returns whether any.
+
+    Example: a plan wrote over a file of mode 644, and you made it 600. The old version comes back as 600.
+    """
+    tree, narrowed = Tree(), False
+    for path in filter(os.path.lexists, paths):
+        for suffix, node in version.walk():
+            now = tree.resolve(path + suffix).node
+            if now and now.kind == node.kind and node.kind in _USUAL_MODES:
+                base = _USUAL_MODES[node.kind] if suffix or mode_left is None else mode_left
+                if rights := node.permissions & ~widest_mode(base, now.permissions):
+                    node.mode &= ~rights
+                    narrowed = True
+    return narrowed
+
+
+def _contents(version: Node, now: Node | None) -> tuple[bytes, bytes | None]:
+    return version.content(), now.content() if now and now.kind == "file" else None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sentinel.engine.errands import peek
 from sentinel.engine.nodes import Inodes
 from sentinel.engine.simulate.script import weigh
-from sentinel.engine.volumes import lineage
+from sentinel.engine.volumes import self_and_parents
 from sentinel.protocol.locations import spellings
 from sentinel.protocol.messages import KeptVersion
 from sentinel.store.store import Store
@@ -27,7 +27,7 @@ class Found(NamedTuple):
 def former_names(path: str) -> set[str]:
     """A folder on the way may have become a link since. So each stretch from the top is resolved in turn."""
     typed, in_resolved_folder, _ = spellings(path)
-    above = list(lineage(os.path.dirname(typed))) if ".." not in path.split("/") else []
+    above = list(self_and_parents(os.path.dirname(typed))) if ".." not in path.split("/") else []
     return {in_resolved_folder, *(os.path.join(os.path.realpath(each), os.path.relpath(typed, each)) for each in above)}
 
 

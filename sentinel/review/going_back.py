@@ -1,4 +1,4 @@
-"""What is special in the briefing of an undo, a restore or a purge."""
+"""What is special in the briefing of an undo or a restore."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,38 +7,31 @@ from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.protocol.messages import Briefing
 from sentinel.protocol.text import count
 from sentinel.review import quoting
-from sentinel.review.grouping import group
 from sentinel.review.net import Change, net_changes
+from sentinel.review.rows import rows
 from sentinel.store.records import Story
 
 
 def retell(
     briefing: Briefing, story: Story, requests: Sequence[Request[Any]], effects: Mapping[int, Effect]
 ) -> Briefing:
+    """Add the story's words. An undo of several plans is told by its net change, not by its operations."""
     changes, notes = len(effects), list(story["remarks"])
-    if "headline" in story and requests[0].fields["action"] == "undo":
-        net = net_changes(effects)
-        briefing["groups"] = group(requests, {change.indexes[0]: change.effect for change in net})
-        members = {change.indexes[0]: change.indexes for change in net}
+    undoing = {index: effect for index, effect in effects.items() if requests[index].fields["action"] == "undo"}
+    if "headline" in story and undoing:
+        others = [Change(effect, [index]) for index, effect in effects.items() if index not in undoing]
+        net = {change.indexes[0]: change for change in (*others, *net_changes(undoing))}
+        shown = {first: change.effect for first, change in net.items()}
+        briefing["groups"] = rows(requests, shown, folding=True, repositories=story.get("repositories", []))
         for row in briefing["groups"]:
-            row["indexes"] = sorted(index for first in row["indexes"] for index in members[first])
+            row["indexes"] = sorted(index for first in row["indexes"] for index in net[first].indexes)
         if (changes := len(net)) < len(effects):
             notes.append(f"This is the net result of {count(len(effects), 'operation')}")
     if "headline" in story:
-        skipped = f" ({len(requests) - len(effects):,} skipped)" * (len(effects) < len(requests))
+        skipped = f" ({len(requests) - len(effects):,} skipped)" if len(effects) < len(requests) else ""
         briefing["headline"] = f"{story['headline']} takes {count(changes, 'change')}{skipped}:"
-    if aged := _aged(effects, undo=requests[0].fields["action"] == "undo"):
-        notes.append(f"Goes back to an old mtime, which make and ninja miss (--touch): {quoting.some_paths(aged, 2)}")
+    if aged := [effect.destination or effect.path for effect in undoing.values() if effect.aged]:
+        notes.append(f"Keeps an old mtime, which make misses, as it is someone else's: {quoting.some_paths(aged, 2)}")
     briefing["notes"] = [*notes, *briefing["notes"]]
+    briefing["warnings"] = [*story.get("warnings", ()), *briefing["warnings"]]
     return briefing
-
-
-def _aged(effects: Mapping[int, Effect], *, undo: bool) -> list[str]:
-    """By the names that they have in the end."""
-    aged = {index for index, effect in effects.items() if effect.aged}
-    changes = net_changes(effects) if aged and undo else [Change(effects[index], [index]) for index in sorted(aged)]
-    return [
-        effect.destination or effect.path
-        for effect, indexes in changes
-        if effect.verb != "delete" and not aged.isdisjoint(indexes)
-    ]

@@ -38,9 +38,8 @@ class Label(NamedTuple):
     def of(cls, request: Request[Any]) -> "Label":
         fields = request.fields
         if fields["action"] == "undo" and not request.by_claw:
-            return cls(
-                fields["verb"], None, False, False, fields["root_index"], fields["generation"], fields.get("root")
-            )
+            root, root_index, generation = fields.get("chain", (None, None, 0))
+            return cls(fields["verb"], None, False, False, root_index, generation, root)
         return _shared_label(fields["action"], fields.get("description"), request.by_claw, request.irreversible)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.steps import Displace, Rewrite, SlotStep, Truncate
-from sentinel.engine.volumes import lineage
+from sentinel.engine.volumes import self_and_parents
 from sentinel.protocol.messages import timestamp
 from sentinel.store.database import INSERT_MANY, Database, below, encode
 
@@ -63,7 +63,7 @@ class Versions:
 
     def holding(self, path: str) -> list[Version]:
         """The whole versions of the path, and of the folders above it."""
-        ways = [os.fsencode(each) for each in lineage(path)]
+        ways = [os.fsencode(each) for each in self_and_parents(path)]
         return self._select(f"successor NOT NULL AND path IN ({','.join('?' * len(ways))})", *ways)
 
     def inside(self, folder: str) -> list[Version]:

@@ -5,8 +5,9 @@ import os
 import pytest
 
 from sentinel_client import Conflict
+from tests.history.support import tree
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, read
 
 
 def chmod(path, mode):
@@ -34,11 +35,11 @@ def mark(shared, now):
     """Returns a function that rewinds to this moment, and requires the tree of this moment."""
 
     def mark():
-        moment, then = now(), portrait(shared.files)
+        moment, then = now(), tree(shared.files)
 
         def rewind():
             shared.commit(shared.approver("proposal.undo", since=moment))
-            assert portrait(shared.files) == then
+            assert tree(shared.files) == then
 
         return rewind
 
@@ -50,14 +51,14 @@ def modes(sentinel):
 
 
 def test_a_mode_that_an_undo_carried_to_a_linked_file_goes_with_its_chmod(linked):
-    before, written, closed = portrait(linked.files), linked.apply(WRITE), linked.apply(chmod("a", "600"))
+    before, written, closed = tree(linked.files), linked.apply(WRITE), linked.apply(chmod("a", "600"))
     back = linked.undo(written)
     assert modes(linked) == [0o600, 0o600]
     linked.undo(back)
     assert modes(linked) == [0o600, 0o644]
     linked.undo(closed)
     linked.undo(written)
-    assert portrait(linked.files) == before
+    assert tree(linked.files) == before
 
 
 def test_a_rewind_takes_a_carried_mode_off_a_linked_file(linked, mark):
@@ -125,6 +126,7 @@ def test_an_append_that_came_back_on_another_file_leaves_the_first_its_mtime(sha
 
 def test_a_pair_does_not_cancel_across_a_chmod_of_the_folder_that_it_pruned(shared, mark):
     rewind, made = mark(), shared.apply(target("create", "new/f"))
+    shared.apply(target("create", "other"))
     shared.apply(chmod("new", "700"))
     shared.undo(made)
     rewind()
@@ -150,7 +152,7 @@ def test_a_folder_that_was_made_pruned_and_made_again_goes(shared, mark):
 def test_the_undo_of_a_chmod_spares_what_has_taken_the_name(shared, later):
     plant(shared.files, {"d/a": "public", "key": "private"})
     (shared.files / "key").chmod(0o700)
-    before, first = portrait(shared.files), shared.apply(chmod("d/a", "700"), target("create", "other"))
+    before, first = tree(shared.files), shared.apply(chmod("d/a", "700"), target("create", "other"))
     second = shared.apply(*later)
     with pytest.raises(Conflict, match=f"no longer the same file, after .* proposal {second['id'][:8]}.*--merge"):
         shared.undo(first)
@@ -158,7 +160,7 @@ def test_the_undo_of_a_chmod_spares_what_has_taken_the_name(shared, later):
     assert (shared.files / "d/a").stat().st_mode & 0o777 == 0o700
     shared.undo(second)
     shared.undo(first)
-    assert portrait(shared.files) == before
+    assert tree(shared.files) == before
 
 
 def test_the_undo_of_a_files_chmod_spares_a_folder_made_by_hand(shared):

@@ -6,8 +6,9 @@ import pytest
 
 from sentinel_client import Conflict
 from tests.formats.test_release import released  # noqa: F401
+from tests.history.support import tree
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, read
 from tests.torture.scenarios import every_action
 
 TEXT = "".join(f"line {number}\n" for number in range(20))
@@ -24,7 +25,7 @@ def test_it_is_exported_listed_diffed_and_rewound(released, scratch, now):  # no
         return result.stdout
 
     plant(released.files, {"text": TEXT})
-    noon, before = now(), portrait(released.files)
+    noon, before = now(), tree(released.files)
     every = released.apply(*every_action(released.files / "there"))
     released.undo(released.undo(every))
     first, second = released.apply(edit(3, "one")), released.apply(edit(15, "two"), claw_id="other")
@@ -35,14 +36,14 @@ def test_it_is_exported_listed_diffed_and_rewound(released, scratch, now):  # no
     assert "approved by" in told("audit", "show")
 
     released.start()
-    after = portrait(released.files)
+    after = tree(released.files)
     assert re.findall(r"\b[0-9a-f]{8}\b", told("versions", "text")) == [second["id"][:8], first["id"][:8]]
     assert "-line 3\n+one\n" in told("diff", first["id"]) and "-line 15\n+two\n" in told("diff", second["id"])
     assert "-notes as it was" in told("diff", every["id"]) and f"undone by {own['id'][:8]}" in told("log")
     rewind = released.commit(released.approver("proposal.undo", since=noon))
-    assert portrait(released.files) == before
+    assert tree(released.files) == before
     released.commit(released.approver("proposal.undo", id=rewind["id"]))
-    assert portrait(released.files) == after
+    assert tree(released.files) == after
     released.undo(first, merge=True)
     assert read(released.files)["text"] == TEXT.replace("line 15", "two")
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import time
 from contextlib import nullcontext
 
@@ -10,12 +9,13 @@ import pytest
 
 from sentinel_client import Conflict, InvalidParams, NotPermitted
 from tests.daemon.peer import memory
+from tests.history.support import tree
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, read
 
 FOR_GOOD = {"irreversible_phrase": "delete permanently"}
 TEXT = "".join(f"line {number}\n" for number in range(60))
-WHEN = r"at \d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
+WHEN = r"at \d{4}-\d\d-\d\d \d\d:\d\d:\d\d [+-]\d{4}"
 
 
 def undo(sentinel, **params):
@@ -33,23 +33,23 @@ def by_hand(sentinel, name, old, new):
 
 def test_one_answer_takes_back_an_afternoon_and_is_briefed_by_its_net_change(shared, now):
     plant(shared.files, {"a": "0", "d/b": "b"})
-    noon, before = now(), portrait(shared.files)
+    noon, before = now(), tree(shared.files)
     for number in range(3):
         shared.apply(target("write", "a", content=str(number)))
     for each in (target("create", "scratch"), target("move", "d", "e"), target("move", "e", "f")):
         shared.apply(each, claw_id="other")
     shared.undo(shared.apply(target("append", "f/b", content="+")))
     shared.apply(target("delete", "scratch"))
-    after, rewind = portrait(shared.files), undo(shared, since=noon)
+    after, rewind = tree(shared.files), undo(shared, since=noon)
     headline, *rows = rewind["summary"].partition("\n\n")[0].splitlines()
     assert re.fullmatch(r"Taking back 7 proposals of 2 Claws since .* takes 2 changes:", headline)
     assert rows == ["- Revert 1 file: ~/files/a", "- Rename 1 folder in ~/files/: f → d"]
     shared.commit(rewind)
-    assert portrait(shared.files) == before
+    assert tree(shared.files) == before
     with pytest.raises(Conflict, match="is left to take back"):
         undo(shared, since=noon)
     shared.commit(undo(shared, id=rewind["id"]))
-    assert portrait(shared.files) == after
+    assert tree(shared.files) == after
 
 
 def test_a_rewind_takes_back_a_folder_that_came_back_and_was_emptied(shared, now):
@@ -143,23 +143,23 @@ def test_a_name_with_brackets_means_itself(shared):
 def test_an_operation_waits_for_the_later_ones_on_its_file(shared, operations):
     plant(shared.files, {"d/key": "old"})
     (shared.files / "d/key").chmod(0o600)
-    before, done = portrait(shared.files), shared.apply(*operations)
+    before, done = tree(shared.files), shared.apply(*operations)
     with pytest.raises(Conflict, match=r"target 0: .* by operation 1"):
         undo(shared, id=done["id"], only=[0])
     whole = undo(shared, id=done["id"])
     with pytest.raises(Conflict, match="depends on a skipped operation: operation 0 takes back a later change"):
         shared.decide(whole, skip=[0])
     shared.commit(whole)
-    assert portrait(shared.files) == before
+    assert tree(shared.files) == before
 
 
 def test_undoing_plans_out_of_order_leaves_a_private_file_private(shared):
     plant(shared.files, {"key": "old"})
     (shared.files / "key").chmod(0o600)
-    before = portrait(shared.files)
+    before = tree(shared.files)
     for done in [shared.apply(target("chmod", "key", mode="666")), shared.apply(target("write", "key", content="new"))]:
         shared.undo(done)
-    assert portrait(shared.files) == before
+    assert tree(shared.files) == before
 
 
 def test_a_merge_keeps_every_other_byte_and_can_be_undone(shared):
@@ -180,27 +180,27 @@ def test_a_conflict_is_refused_with_its_lines_which_no_claw_sees(shared):
     plant(shared.files, {"f": TEXT})
     done = shared.apply(edit("f", 3, "theirs"))
     by_hand(shared, "f", "theirs", "a secret")
-    before = portrait(shared.files)
+    before = tree(shared.files)
     with pytest.raises(Conflict, match=r'at line 4.* wrote "theirs", it is now "a secret", and it was "line 3"'):
         undo(shared, id=done["id"], merge=True)
     with pytest.raises(Conflict, match="at line 4") as refusal:
         shared.claw("proposal.undo", id=done["id"], merge=True)
-    assert "secret" not in str(refusal.value.to_wire()) and portrait(shared.files) == before
+    assert "secret" not in str(refusal.value.to_wire()) and tree(shared.files) == before
 
 
 @pytest.mark.parametrize("merge", [False, True])
 @pytest.mark.parametrize("redone", [False, True])
 def test_a_rewind_goes_back_through_a_merge(shared, now, merge, redone):
     plant(shared.files, {"f": TEXT})
-    noon, before = now(), portrait(shared.files)
+    noon, before = now(), tree(shared.files)
     first, _ = shared.apply(edit("f", 3, "one")), shared.apply(edit("f", 30, "two"))
     merged = shared.undo(first, merge=True)
     if redone:
         shared.undo(merged)
-    after, rewind = portrait(shared.files), shared.commit(undo(shared, since=noon, merge=merge))
-    assert portrait(shared.files) == before
+    after, rewind = tree(shared.files), shared.commit(undo(shared, since=noon, merge=merge))
+    assert tree(shared.files) == before
     shared.undo(rewind)
-    assert portrait(shared.files) == after
+    assert tree(shared.files) == after
 
 
 @pytest.mark.parametrize(
@@ -356,34 +356,52 @@ def test_a_rewind_goes_back_through_an_undo_that_followed_a_move(shared, now):
     assert read(shared.files) == {"e/a": "1"}
 
 
-def test_touch_makes_what_comes_back_newer_than_what_was_built_from_it(shared, now):
-    plant(shared.files, {"source": "0" * 300_000, "log": "a", "moved": ""})
+@pytest.mark.parametrize(
+    "plans",
+    [
+        [target("move", "a", "b"), target("move", "b", "a")],
+        [target("write", "a", content="other"), target("write", "a", content="1")],
+        [target("chmod", "d", mode="750"), target("chmod", "d", mode="700")],
+        [target("create", "new/f"), target("delete", "new")],
+    ],
+)
+def test_a_rewind_that_would_change_nothing_asks_nothing(shared, now, plans):
+    plant(shared.files, {"a": "1", "d/f": "2"})
+    (shared.files / "d").chmod(0o700)
     noon = now()
-    shared.apply(target("write", "source", content="1" * 300_000), target("append", "log", content="b"))
-    shared.apply(target("write", "source", content="2"), target("move", "moved", "there"))
-    before = portrait(shared.files)
-    plant(shared.files, {"built": ""})
-    assert "(--touch): ~/files/source" in undo(shared, since=noon)["summary"]
-    touched = shared.commit(undo(shared, since=noon, touch=True))
-    newer = subprocess.run(["find", "-type", "f", "-newer", "built"], cwd=shared.files, capture_output=True, text=True)
-    assert (sorted(newer.stdout.split()), "--touch" in touched["summary"]) == (["./log", "./source"], False)
-    (shared.files / "built").unlink()
-    shared.undo(touched)
-    assert portrait(shared.files) == before
+    for each in plans:
+        shared.apply(each)
+    with pytest.raises(Conflict, match="is left to take back"):
+        undo(shared, since=noon)
 
 
-def test_touch_covers_a_name_whose_file_was_moved_away_and_no_file_that_goes(shared, now):
-    plant(shared.files, {"source": "old"})
+def test_a_rewind_sees_an_edit_in_a_folder_that_went_there_and_back(shared, now):
+    plant(shared.files, {"d/f": "1"})
     noon = now()
-    shared.apply(target("move", "source", "backup"), target("create", "source", content="new"), target("create", "x"))
-    shared.apply(target("write", "x", content="more"))
-    time.sleep(0.02)
-    plant(shared.files, {"built": ""})
-    assert "(--touch): ~/files/source\n" in undo(shared, since=noon)["summary"]
-    before, touched = portrait(shared.files), shared.commit(undo(shared, since=noon, touch=True))
-    assert (shared.files / "source").stat().st_mtime_ns > (shared.files / "built").stat().st_mtime_ns
-    shared.undo(touched)
-    assert portrait(shared.files) == before
+    shared.apply(target("move", "d", "e"), target("write", "e/f", content="2"), target("move", "e", "d"))
+    shared.commit(undo(shared, since=noon))
+    assert read(shared.files) == {"d/f": "1"}
+
+
+def test_a_rewind_removes_a_parent_folder_that_two_undone_plans_have_left(shared, now):
+    noon = now()
+    for done in [shared.apply(target("create", f"new/{name}")) for name in "ab"]:
+        shared.undo(done)
+    rewind = shared.commit(undo(shared, since=noon))
+    assert "Delete 1 folder" in rewind["summary"] and read(shared.files) == {}
+    shared.commit(undo(shared, id=rewind["id"]))
+    assert read(shared.files) == {"new/": None}
+
+
+def test_a_merge_takes_out_a_chmod_and_opens_nothing_up(shared):
+    plant(shared.files, {"f": ""})
+    (shared.files / "f").chmod(0o644)
+    done = shared.apply(target("chmod", "f", mode="755"))
+    (shared.files / "f").chmod(0o700)
+    with pytest.raises(Conflict, match=r"mode of ~/files/f has been changed since.*--merge"):
+        undo(shared, id=done["id"])
+    shared.undo(done, merge=True)
+    assert (shared.files / "f").stat().st_mode & 0o777 == 0o600
 
 
 def test_one_confirmation_removes_one_claws_work_from_thirty_mixed_plans(shared, now):

@@ -5,8 +5,9 @@ import os
 import pytest
 
 from sentinel_client import Conflict, WrongState
+from tests.history.support import tree
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, read
 
 FOR_GOOD = {"irreversible_phrase": "delete permanently"}
 
@@ -25,14 +26,17 @@ def holders(sentinel, content):
 
 def test_undo_piece_by_piece_ends_with_the_first_tree(sentinel):
     plant(sentinel.files, {"a": "1", "b": "2", "c": "3"})
-    before = portrait(sentinel.files)
+    before = tree(sentinel.files)
     outcome = sentinel.apply(target("move", "a", "x/y/"), target("move", "b", "x/y/"), target("delete", "c"))
     sentinel.undo(outcome, only=[0])
     assert read(sentinel.files) == {"a": "1", "x/y/b": "2"}
     with pytest.raises(Conflict, match="already been undone"):
         sentinel.undo(outcome, only=[0])
-    sentinel.undo(outcome)
-    assert (portrait(sentinel.files), retained(sentinel), list(sentinel.places.area.iterdir())) == (before, 0, [])
+    rest = sentinel.undo(outcome)
+    with pytest.raises(Conflict, match=f"has already been undone, by {rest['id'][:8]}$") as refusal:
+        sentinel.undo(outcome)
+    assert refusal.value.problems == []
+    assert (tree(sentinel.files), retained(sentinel)) == (before, 0)
 
 
 def test_a_swap_is_not_undone_twice(sentinel):
@@ -65,15 +69,15 @@ def test_undo_never_destroys_later_work(sentinel, operation, later):
     mtime = (sentinel.files / name).stat().st_mtime_ns if (sentinel.files / name).exists() else 0
     plant(sentinel.files, later)
     os.utime(sentinel.files / name, ns=(mtime, mtime))
-    before = portrait(sentinel.files)
+    before = tree(sentinel.files)
     with pytest.raises(Conflict, match=f"files/{name}"):
         sentinel.claw("proposal.undo", id=outcome["id"])
-    assert (sentinel.settle(waiting)["state"], portrait(sentinel.files)) == ("stale", before)
+    assert (sentinel.settle(waiting)["state"], tree(sentinel.files)) == ("stale", before)
 
 
 def test_plans_are_undone_in_reverse_across_a_restart(sentinel):
     plant(sentinel.files, {"d/f": "1"})
-    before = portrait(sentinel.files)
+    before = tree(sentinel.files)
     outcomes = [
         sentinel.apply(each)
         for each in (target("write", "d/f", content="2"), target("move", "d", "e"), target("delete", "e"))
@@ -81,7 +85,7 @@ def test_plans_are_undone_in_reverse_across_a_restart(sentinel):
     sentinel.restart()
     for outcome in reversed(outcomes):
         sentinel.undo(outcome)
-    assert portrait(sentinel.files) == before
+    assert tree(sentinel.files) == before
 
 
 def test_only_the_reversible_part_of_a_committed_plan_is_undone(sentinel):
@@ -132,10 +136,10 @@ def test_the_mode_of_a_folder_that_holds_the_instance_comes_back(sentinel):
 
 def test_restore_one_file_of_a_deleted_folder(sentinel):
     plant(sentinel.files, {"d/sub/wanted": "1", "d/other": "2"})
-    wanted = portrait(sentinel.files)["d/sub/wanted"]
+    wanted = tree(sentinel.files)["d/sub/wanted"]
     sentinel.apply(target("delete", "d"))
     sentinel.commit(restore(sentinel, "d/sub/wanted"))
-    assert (list(read(sentinel.files)), portrait(sentinel.files)["d/sub/wanted"]) == (["d/sub/wanted"], wanted)
+    assert (list(read(sentinel.files)), tree(sentinel.files)["d/sub/wanted"]) == (["d/sub/wanted"], wanted)
     with pytest.raises(Conflict, match="no earlier version"):
         restore(sentinel, "d/never")
 

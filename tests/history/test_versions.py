@@ -6,8 +6,9 @@ from datetime import datetime
 import pytest
 
 from sentinel_client import Claw, Conflict, UnknownProposal
+from tests.history.support import tree
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, read
 
 FOR_GOOD = {"irreversible_phrase": "delete permanently"}
 
@@ -37,10 +38,10 @@ def diff(sentinel, proposal):
 )
 def test_restore_gives_the_file_from_before_the_plan(shared, operations):
     plant(shared.files, {"d/f": "mine"})
-    before = portrait(shared.files)
+    before = tree(shared.files)
     shared.apply(*operations)
     shared.commit(restore(shared, "d/f"))
-    assert portrait(shared.files) == before
+    assert tree(shared.files) == before
 
 
 def test_restore_gives_the_folder_from_before_the_plan(shared):
@@ -122,7 +123,7 @@ def test_a_finished_plans_diff_outlasts_later_work_and_its_undo(shared):
     text = diff(shared, done)
     changed = [line for line in text.splitlines() if line[0] in "+-" and line[:3] not in ("+++", "---")]
     assert changed == ["-bye", "-one", "+two", "+b", "+\\x1b[2Jhello"]
-    assert "move from ~/files/m\nmove to ~/files/n\nmode of ~/files/n from 644 to 700\n" in text
+    assert "~/files/n\nold mode 100644\nnew mode 100700\n" in text
     undo = shared.undo(done)
     assert diff(shared, done) == text and "-two\n+one\n" in diff(shared, undo)
     shared.undo(undo)
@@ -159,9 +160,9 @@ def test_purge_says_first_what_has_no_other_copy_as_things_are_at_each_review(sh
         briefing = shared.approver("proposal.review", id=purge["id"])["briefing"]
         return [("ONLY copy" in row["text"], row["text"].rpartition(": ")[2]) for row in briefing["groups"]]
 
-    assert rows() == [(True, "~/files/thesis, ~/files/album"), (False, "~/files/draft")]
+    assert rows() == [(True, "~/files/album, ~/files/thesis"), (False, "~/files/draft")]
     (shared.files / "draft").unlink()
-    assert rows() == [(True, "~/files/draft, ~/files/thesis, ~/files/album")]
+    assert rows() == [(True, "~/files/album, ~/files/draft, ~/files/thesis")]
 
 
 def test_old_history_is_purged_with_both_phrases_and_later_history_still_works(sentinel, now):

@@ -22,6 +22,11 @@ def text(word):
     return f"<{word}>\n1\n({word})\n2\n"
 
 
+def picture(shop):
+    """Without times, as content that comes back over other content gets the present one."""
+    return timeless(shop.picture())
+
+
 def populate(here, there):
     plant(here, {"a": text("a"), "b/a": text("ba"), "b/c/a": text("bca"), "c": text("large") + "." * 300_000})
     plant(there, {"a": text("there")})
@@ -38,7 +43,7 @@ class History:
         self.mark()
 
     def mark(self):
-        self.points.append((datetime.now(UTC).isoformat(), self.shop.picture()))
+        self.points.append((datetime.now(UTC).isoformat(), picture(self.shop)))
 
     def target(self):
         chance, shop = self.chance, self.shop
@@ -91,11 +96,11 @@ class History:
         self.ran.append(proposal_id)
         self.mark()
 
-    def undo(self, **wish):
+    def undo(self, **asked):
         with suppress(Conflict):
-            proposal_id = self.shop.propose_undo(**wish)
+            proposal_id = self.shop.propose_undo(**asked)
             numbers = {"id": self.ran, "since": [moment for moment, _ in self.points]}
-            told = {name: numbers[name].index(value) if name in numbers else value for name, value in wish.items()}
+            told = {name: numbers[name].index(value) if name in numbers else value for name, value in asked.items()}
             self.told.append(f"undo {told}")
             self.commit(proposal_id, skipping=self.chance.random() < 0.3)
 
@@ -140,7 +145,7 @@ def test_a_plan_with_skips_is_undone_in_any_parts(request, make_shop, filesystem
         except Conflict as refusal:
             left = {each["message"].rpartition(" ")[2] for each in refusal.problems}
             assert left <= {"undone", "changed"}, f"{refusal.message}\n{history}"
-        assert shop.picture() == history.points[0][1], str(history)
+        assert picture(shop) == history.points[0][1], str(history)
         tally["random plans"] += 1
 
 
@@ -153,7 +158,7 @@ def test_a_rewind_to_any_point_gives_the_tree_of_that_point(request, make_shop, 
             history.go_on()
         for number in history.chance.sample(range(len(history.points)), 3):
             history.told.append(f"rewind to {number}")
-            (moment, then), now = history.points[number], shop.picture()
+            (moment, then), now = history.points[number], picture(shop)
             try:
                 proposal_id = rewind(shop, moment)
             except Conflict as refusal:
@@ -162,13 +167,13 @@ def test_a_rewind_to_any_point_gives_the_tree_of_that_point(request, make_shop, 
                 shop.approve(proposal_id)
                 shop.run(faults := Faults(history.chance.randrange(60)))
                 if shop.outcome(proposal_id, faults) == "rolled_back":
-                    assert shop.picture() == now, str(history)
+                    assert picture(shop) == now, str(history)
                     proposal_id = shop.commit(rewind(shop, moment))
-            assert shop.picture() == then, str(history)
+            assert picture(shop) == then, str(history)
             if proposal_id and history.chance.random() < 0.6:
                 history.told.append("and undo that")
                 shop.commit(shop.propose_undo(proposal_id))
-                assert shop.picture() == now, str(history)
+                assert picture(shop) == now, str(history)
         tally["random histories"] += 1
 
 
@@ -190,7 +195,7 @@ def test_a_restore_to_any_moment_gives_the_folder_of_that_moment(request, make_s
                 shop.commit(shop.instance.going_back.restore(PERSON, params.Restore(path=str(shop.here), at=moment)).id)
             except Conflict as refusal:
                 assert "nothing to change" in refusal.message, f"{refusal.message}\n{history}"
-            assert of_here(shop.picture()) == of_here(then), str(history)
+            assert of_here(picture(shop)) == of_here(then), str(history)
 
 
 def test_a_crash_in_a_replacement_tells_a_copy_from_a_hard_link(make_shop):
@@ -199,9 +204,9 @@ def test_a_crash_in_a_replacement_tells_a_copy_from_a_hard_link(make_shop):
         shop.reset(populate)
         os.link(shop.here / "a", shop.here / "twin")
         copied = shop.commit(shop.submit([{"action": "copy", "path": "twin", "destination": "a", "overwrite": True}]))
-        then, back = shop.picture(), shop.commit(shop.propose_undo(copied))
+        then, back = picture(shop), shop.commit(shop.propose_undo(copied))
         again = shop.approve(shop.propose_undo(back))
         shop.run(faults := Faults(call))
         if shop.outcome(again, faults) == "rolled_back":
             shop.commit(shop.propose_undo(back))
-        assert shop.picture() == then
+        assert picture(shop) == then

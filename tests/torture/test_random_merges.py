@@ -135,9 +135,9 @@ class Afternoon:
         assert found == self.tree(side), story
         assert {path: (here / path).stat().st_mode & 0o777 for path in found} == self.modes(side), story
 
-    def take_back(self, **wish):
+    def take_back(self, **asked):
         try:
-            return self.shop.commit(self.shop.propose_undo(**wish))
+            return self.shop.commit(self.shop.propose_undo(**asked))
         except Conflict as refusal:
             pytest.fail("\n".join([refusal.message, *self.told]))
 

@@ -76,8 +76,8 @@ class Workshop:
         self.instance.decisions.decide(PERSON, proposal_id, digest, "I confirm", "delete permanently", skip)
         return proposal_id
 
-    def propose_undo(self, id=None, **wish):
-        return self.instance.going_back.undo(PERSON, params.Undo(id=id, **wish)).id
+    def propose_undo(self, id=None, **asked):
+        return self.instance.going_back.undo(PERSON, params.Undo(id=id, **asked)).id
 
     def propose_purge(self, proposal_id):
         return self.instance.going_back.purge(PERSON, params.Purge(ids=[proposal_id])).id

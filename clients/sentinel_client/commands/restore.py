@@ -2,13 +2,20 @@ import click
 
 from sentinel_client.commands.arguments import absolute, find_proposal, moment
 from sentinel_client.commands.common import home_option, json_option
+from sentinel_client.commands.completion import complete_ids
 from sentinel_client.commands.outcome import EXIT_CODES_HELP, no_wait_option, request, touch_option
 
 
 @click.command("restore", epilog=EXIT_CODES_HELP)
 @click.argument("path", type=click.Path(readable=False))
 @click.option("--to", type=click.Path(readable=False), help="Put it here instead. With a final /, into this folder.")
-@click.option("--from", "from_id", metavar="ID", help="The version that this proposal displaced. [default: the latest]")
+@click.option(
+    "--from",
+    "from_id",
+    metavar="ID",
+    shell_complete=complete_ids,
+    help="The version that this proposal displaced. [default: the latest]",
+)
 @click.option("--at", type=moment, metavar="TIME", help="As it was at this local time, or age.")
 @click.option("--replace", is_flag=True, help="Go over later work, and keep that as a version.")
 @touch_option
@@ -25,10 +32,10 @@ def command(
     no_wait: bool,
     as_json: bool,
 ) -> None:
-    """Propose to bring back an earlier version of a file or folder.
+    """Bring back an earlier version of a file or folder.
 
-    `sentinel versions PATH` lists what is kept. Nothing changes until you confirm it in `sentinel-approve`. It is
-    refused where it would destroy later work.
+    `sentinel versions PATH` lists what is kept. Nothing changes until you confirm it. It is refused where
+    it would destroy later work.
 
     \b
     Examples:

@@ -1,7 +1,7 @@
 import click
 
 from sentinel.protocol.messages import KeptVersion
-from sentinel.protocol.text import quoted, short_id, shorten_home, show_path, show_size, show_time
+from sentinel.protocol.text import quoted, short_id, shorten_home, show_path, show_size
 from sentinel_client.commands import display
 from sentinel_client.commands.arguments import absolute
 from sentinel_client.commands.common import home_option, json_option, locations
@@ -30,11 +30,13 @@ def command(path: str, as_json: bool) -> None:
 
 
 def _row(version: KeptVersion) -> tuple[str, ...]:
-    path = quoted(shorten_home(version["path"]) + "/" * (version["kind"] == "folder"))
+    path = shorten_home(version["path"])
+    if version["kind"] == "folder":
+        path += "/"
     return (
-        show_time(version["displaced_at"]),
+        display.local_time(version["displaced_at"], "%Y-%m-%d %H:%M:%S"),
         short_id(version["displaced_by"]),
         display.proposer(version),
         show_size(version["size"]),
-        path + {"link": " (a link)", None: " (its disk is away)"}.get(version["kind"], ""),
+        quoted(path) + {"link": " (a link)", None: " (its disk is away)"}.get(version["kind"], ""),
     )

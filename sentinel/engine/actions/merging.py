@@ -1,43 +1,64 @@
-"""Taking one change out of a text that has been edited since."""
+"""Taking one change out of a text that has been edited since.
+
+It is a three-way merge. The base is what the operation wrote, one side is the file as it is now, and the other is the
+version from before the operation. An append has no such version, so its bytes are looked for and taken out.
+"""
 
 import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from sentinel.engine.content import Content, Extent
-from sentinel.engine.execute.steps import Append, Rewrite, Truncate
+from sentinel.engine.execute.steps import Append, Rewrite, Truncate, load_step
 from sentinel.engine.nodes import Node
-from sentinel.engine.simulate.folding import before_rewrite
+from sentinel.engine.simulate.coalescing import before_rewrite
 from sentinel.engine.simulate.reversal import LaterWork, Reversal
 from sentinel.engine.simulate.script import new_node
 from sentinel.merge.text import TextConflict, is_text, merge_text
-from sentinel.protocol.text import clip, quoted, show_path, show_size
+from sentinel.protocol.text import clip, listed, quoted, show_path, show_size
 
 LARGEST_MERGED = 4 << 20
 _CONFLICTS_TOLD = 5
 _BETWEEN_LINES = re.compile(rb"^|\r?$", re.MULTILINE)
 
 
-def written(reversal: Reversal, path: str, stored: Sequence[Any] | None) -> Node:
-    """What an operation wrote, from the Extent that is kept. Where its plan went on to change it, that is the last."""
-    text = Extent(*stored) if stored else None
-    if text and not (node := reversal.unfolded.get(text[:2])):
+class Base(TypedDict):
+    """Where to find what an operation wrote.
+
+    If a plan wrote a file several times, only the last text is kept. The earlier ones are made from it, newest first,
+    so each request names only the steps between its own and that of the request before it.
+    """
+
+    text: list[Any] | None  # an Extent, or None if it is not kept
+    coalesced: NotRequired[list[list[Any]]]  # those steps, last first
+    is_append: bool  # then even a file that it made is merged
+
+
+def note_coalesced(reversal: Reversal, base: Base) -> None:
+    """For every request, also one that turns out to need no merge."""
+    if text := base["text"]:
+        reversal.coalesced[text[0], text[1]] += map(load_step, base.get("coalesced", ()))
+
+
+def written(reversal: Reversal, path: str, base: Base) -> Node:
+    text = Extent(*base["text"]) if base["text"] else None
+    if text and not (node := reversal.texts.get(text[:2])):
         with suppress(FileNotFoundError):
             if hashlib.sha256(data := text.read()).hexdigest() == text.sha256:
                 node = new_node(stat.S_IFREG, "", Content(data))
     if not text or not node:
         raise _cannot(path, "what the plan wrote there is not kept")
-    for step in reversal.unfolding.pop(text[:2], ()):
+    for step in reversal.coalesced.pop(text[:2], ()):
         if isinstance(step, Rewrite):
             node = before_rewrite(step, node)
         elif isinstance(step, Append | Truncate):
             ending = Content(Extent(step.slot, 0, step.displaced_bytes))
             node = new_node(stat.S_IFREG, "", node.data().part(0, step.offset) + ending)
-    reversal.unfolded[text[:2]] = node
+    reversal.texts[text[:2]] = node
     return node
 
 
@@ -46,14 +67,11 @@ def without_change(path: str, now: Node, written: Node, earlier: Node) -> bytes:
     merged = merge_text(_text(path, written), _text(path, now), _text(path, earlier), resolve=_without_insertion)
     if merged.text is not None:
         return merged.text
-    told = merged.conflicts[:_CONFLICTS_TOLD]
-    where = ", ".join(conflict.where for conflict in told)
-    if len(merged.conflicts) > len(told):
-        where += f" and {len(merged.conflicts) - len(told):,} more"
+    where = listed(merged.conflicts, _CONFLICTS_TOLD, lambda conflict: conflict.where)
     quotes = (
         f"{each.where}: the plan wrote {_quote(each.base)}, it is now {_quote(each.ours)}, "
         f"and it was {_quote(each.theirs)}"
-        for each in told
+        for each in merged.conflicts[:_CONFLICTS_TOLD]
     )
     raise _later_work(path, f"it conflicts at {where}", "; ".join(quotes))
 
@@ -76,7 +94,8 @@ def without_ending(path: str, now: Node, written: Node, offset: int) -> bytes:
     """
     ending, text = _text(path, written), _text(path, now)
     if offset not in (found := list(_as_whole_lines(ending, text))):
-        found += [offset] * text.startswith(ending, offset)
+        if text.startswith(ending, offset):
+            found.append(offset)
         if len(found) != 1:
             how = "occurs more than once" if found else "has been changed"
             raise _later_work(path, f"it conflicts: what was appended {how}", f"the plan appended {_quote(ending)}")
@@ -91,11 +110,6 @@ def _as_whole_lines(part: bytes, text: bytes) -> Iterator[int]:
         if whole := all(_BETWEEN_LINES.match(text, edge) for edge in (at, end)):
             yield at
         at = text.find(part, end if whole else at + 1)
-
-
-def mode_without_change(now: int, written: int, earlier: int) -> int:
-    """A mode that has been set since is never opened up."""
-    return earlier if now == written else now & ~(written & ~earlier)
 
 
 def _text(path: str, node: Node) -> bytes:

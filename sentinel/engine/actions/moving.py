@@ -135,7 +135,6 @@ def transfer(simulation: Simulation, request: Request[Any], source: Dentry, dest
     elif verb == "restore" and victim:
         simulation.locate(destination.path, "vacate")
         checks.holds_no_area(victim.walk(), destination.path)
-        effect = effect._replace(aged=any(entry.kind == "file" and entry.mtime for _, entry in entries))
     found = cautions.of_replacing(victim, node) if victim else ()
     simulation.declare(effect._replace(losses=losses.fit(entries, destination), mode=modes, cautions=found))
 

@@ -1,10 +1,27 @@
-"""Undo: an operation's steps, reversed, as an operation of a new transaction."""
+"""The undo action: it takes the steps of one operation that has run, and does the inverse of each, last first.
+
+    Step              Its inverse                                 Later work is in the way if
+    Move              move it back                                the old name is taken
+    Place             displace it                                 it no longer matches its seal
+    Displace          place the kept version                      the name is taken
+    Swap              swap the kept version in                    it no longer matches its seal
+    Rewrite           write the content from before               it no longer matches its seal
+    Append            cut the ending off, in place                the file no longer ends so
+    Truncate          append the kept ending
+    Chmod, SetXattr   set the value from before                   it has another value now
+    Touch             set the time from before, if it still has the one from after
+
+The inverses are ordinary steps of a new transaction, so an undo can be undone in the same way. If the request has
+`merge`, a text file that holds later work is written anew without the step's change (`merging.py`).
+
+Content that replaces other content gets the present time, in the order of the times that it had, so that `make` neither
+misses it nor takes a stale output for new. `history/` writes the requests.
+"""
 
 import os
 import stat
-import time
-from collections.abc import Mapping
-from dataclasses import replace
+from base64 import b64decode
+from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 from sentinel.engine.actions import merging
@@ -15,12 +32,11 @@ from sentinel.engine.execute.steps import (
     Append,
     Chmod,
     Displace,
-    Exchange,
     InPlace,
     Move,
     Place,
-    Replace,
     Rewrite,
+    SetXattr,
     SlotStep,
     Step,
     Swap,
@@ -29,126 +45,66 @@ from sentinel.engine.execute.steps import (
     load_step,
 )
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import Seal, first_change, sha256
+from sentinel.engine.seals import parting_seal, sha256
 from sentinel.engine.simulate import checks
+from sentinel.engine.simulate.coalescing import before_rewrite
 from sentinel.engine.simulate.effects import Effect, Request, Use
-from sentinel.engine.simulate.folding import before_rewrite
-from sentinel.engine.simulate.reversal import LaterWork
+from sentinel.engine.simulate.reversal import Gone, Kept, LaterWork, Unlinked, first_later_work
 from sentinel.engine.simulate.script import new_node
 from sentinel.engine.simulate.simulation import Simulation
-from sentinel.engine.simulate.tree import Spot
-from sentinel.engine.volumes import lineage
+from sentinel.engine.simulate.tree import Dentry
+from sentinel.engine.times import NEWEST, WriteOrder
+from sentinel.engine.volumes import self_and_parents
+from sentinel.engine.xattrs import acl_after_chmod
+from sentinel.merge.modes import mode_after_undo
 from sentinel.protocol.errors import Conflict
+from sentinel.protocol.fields import ACCESS_ACL
 from sentinel.protocol.locations import AREA_NAME
+from sentinel.protocol.scratch import CACHES
 from sentinel.protocol.text import show_path
 
-MERGED = "\0merged "  # in a fingerprint
-
-
-class Gone(LaterWork):
-    """What the operation had changed is no longer there."""
-
-
-class Unlinked(LaterWork):
-    """The operation changed a hard-linked file, and another file has that name now."""
-
-
-class Own(TypedDict, total=False):
-    """What the operation itself met. The steps to reverse may be those of a later one in its chain."""
-
-    size: int  # of the file whose ending it changed,
-    mtime: int | None  # and the time that went with that
-    linked: list[int]  # the inode that it changed in place, if that had several names
-    left: int  # the mode in which it left the file that it swapped in
-    incoming: tuple[int, int]  # its implied chmod of that file, from and to,
-    outgoing: tuple[int, int]  # and of the one that it swapped out
+MERGED = "\0merged "  # in the fingerprint of an operation that went around later work
 
 
 class Undo(TypedDict):
     action: Literal["undo"]
-    verb: str  # what it amounts to
+    verb: str  # these five are for the briefing, as in Effect
     path: str
     destination: NotRequired[str]
     kind: str
     inside: int
-    steps: list[list[Any]]  # those to reverse,
-    again: NotRequired[int]  # or else the earlier operation of this plan whose steps to reverse,
-    names: NotRequired[dict[str, str]]  # with the names that their paths have by now
-    ousted: NotRequired[bool]  # a later plan has taken away the entry whose mode it set, which no seal would tell
-    own: NotRequired[Own]
-    held: NotRequired[Seal]  # what its folder held at first. This plan may have brought some of that back.
-    parks: NotRequired[bool]  # a later operation reverses this one, and so needs what it displaces
-    prune: list[tuple[str, int]]  # parent folders to remove if they end up empty, each with its inode, or 0 for any
-    remake: NotRequired[list[tuple[str, int]]]  # those that it had so removed, each with its mode
-    root: NotRequired[str]  # these three as in Label
-    root_index: int
-    generation: int
-    needs: NotRequired[list[int]]  # earlier operations of this plan on the same files
-    appended: NotRequired[bool]  # the file that it placed was made by an append
-    merge: NotRequired[list[Any] | None]  # present to go around later work: the Extent that was written, if it is kept
-    unfold: NotRequired[list[list[Any]]]  # further folded steps, last first, between that text and what it wrote
-    mode: NotRequired[int]  # that a write gave its file. A Rewrite does not record it.
-    shed: NotRequired[tuple[int, int]]  # as `outgoing`, but of the operation whose steps a merge takes out
-    touch: NotRequired[bool]
+    steps: list[list[Any]]  # those to take back, in the order in which they ran
+    chain: NotRequired[tuple[str, int, int]]  # `root`, `root_index` and `generation`, as in Label
+    needs: NotRequired[list[int]]  # earlier operations of this plan that must not be skipped
+    merge: NotRequired[merging.Base]  # present to go around later work
+    touch: NotRequired[bool]  # what comes back from a deletion gets the present time too
 
 
 def undo(simulation: Simulation, request: Request[Undo]) -> None:
-    script, reversal, fields = simulation.script, simulation.reversal, request.fields
+    script, fields = simulation.script, request.fields
     _require_earlier(simulation, fields)
-    steps, prune = list(map(load_step, fields["steps"])), fields["prune"]
-    if (text := fields.get("merge")) and "unfold" in fields:
-        reversal.unfolding[text[0], text[1]] += map(load_step, fields["unfold"])
-    if "again" in fields:
-        made = script.steps[reversal.spans[fields["again"]]]
-        steps = [renamed(step, fields.get("names", {})) for step in made if not getattr(step, "implied", False)]
-        prune = [*((step.path, 0) for step in reversed(made) if isinstance(step, Place) and step.implied), *prune]
-    if held := fields.get("held"):
-        steps = [
-            replace(step, seal=held | step.seal) if isinstance(step, Place) and step.seal else step for step in steps
-        ]
-    first_new_step, aged = len(script.steps), list[Spot]()
+    if "merge" in fields:
+        merging.note_coalesced(simulation.reversal, fields["merge"])
+    first_new_step, inverse = len(script.steps), _Inverse(simulation, fields)
     try:
-        for path, mode in fields.get("remake", ()):
-            _remake(simulation, path, mode)
-        remade = len(script.steps)  # those folders are not for a later reversal of this one to prune
-        marks = [_reverse(simulation, step, fields, aged) for step in reversed(steps)]
+        marks = inverse.run()
     except LaterWork as obstacle:
-        reversal.in_the_way[script.op] = obstacle
+        simulation.reversal.obstacles[script.op] = obstacle
         raise
     except checks.Missing as missing:
-        reversal.in_the_way[script.op] = Gone(missing.message, missing.spot.path)
+        simulation.reversal.obstacles[script.op] = Gone(missing.message, missing.dentry.path)
         raise
-    for path, inode in prune:
-        spot = script.tree.resolve(path)
-        node = spot.node if spot.path == path else None
-        found = node.info.st_ino if node and node.info else 0
-        if node and node.listing and inode in (0, found) and not node.listing.all():
-            script.displace(spot, sealed={"": "folder"}, implied=True)
-    reversal.spans[script.op] = slice(remade, len(script.steps))
     effect = _effect(fields, script.steps[first_new_step:], "|".join(["", *marks]))
-    simulation.declare(effect._replace(aged=bool(aged)))
-
-
-def renamed(step: Step, names: Mapping[str, str]) -> Step:
-    """A name stands for all inside it too."""
-
-    def now(path: str) -> str:
-        return next((names[each] + path.removeprefix(each) for each in lineage(path) if each in names), path)
-
-    if isinstance(step, Move) and names:
-        return replace(step, path=now(step.path), destination=now(step.destination))
-    return replace(step, path=now(step.path)) if names else step
+    simulation.declare(effect._replace(aged=inverse.keeps_old_time))
 
 
 def _require_earlier(simulation: Simulation, fields: Undo) -> None:
-    """One that failed has its own complaint, so only a skipped one holds this one back."""
+    """An earlier operation that failed has its own complaint, so only a skipped one holds this one back."""
     for index in fields.get("needs", ()):
         failed = index in simulation.conflicts or index in simulation.forbidden
         if index not in simulation.effects and (not failed or index in simulation.reversal.held_back):
             simulation.reversal.held_back.add(simulation.script.op)
             raise Conflict(f"operation {index} takes back a later change of {show_path(fields['path'])}; keep it in")
-    if "again" in fields and fields["again"] not in simulation.effects:
-        raise Conflict(f"it needs operation {fields['again']}")
 
 
 def _effect(fields: Undo, steps: list[Step], mark: str) -> Effect:
@@ -161,228 +117,368 @@ def _effect(fields: Undo, steps: list[Step], mark: str) -> Effect:
     return Effect(verb, path, destination, fields["kind"], mark, replaces, fields["inside"], size, parents)
 
 
-def _remake(simulation: Simulation, path: str, mode: int) -> None:
-    spot = simulation.script.tree.resolve(path)
-    if spot.path == path and not spot.node:
-        _make_room(simulation, spot)
-        simulation.script.place(spot, new_node(stat.S_IFDIR, f"+{path}", permissions=mode), implied=True)
+class _Inverse:
+    """Takes back the steps of one request. The method for a step returns the entry that it has acted on."""
+
+    def __init__(self, simulation: Simulation, fields: Undo) -> None:
+        self._simulation, self._fields = simulation, fields
+        self._script, self._reversal = simulation.script, simulation.reversal
+        self._steps = list(map(load_step, fields["steps"]))
+        self.keeps_old_time = False  # of a file that should get the present time, but belongs to someone else
+
+    def run(self) -> list[str]:
+        """Returns the parts of the fingerprint."""
+        marks = []
+        for step in reversed(self._steps):
+            if not getattr(step, "implied", False):
+                dentry = self._locate(step.path, "adjust" if isinstance(step, Chmod | Touch | SetXattr) else "vacate")
+                marks.append(self._merge(step, dentry) or self._take_back(step, dentry))
+            elif isinstance(step, Place):
+                self._prune(step.path)
+            elif isinstance(step, Displace) and step.mode is not None:
+                self._remake(step.path, step.mode)
+        return marks
+
+    def _take_back(self, step: Step, dentry: Dentry) -> str:
+        if isinstance(step, Chmod | Append | Truncate) and step.linked and "merge" not in self._fields:
+            _require_same_file(dentry, step.linked)
+        match step:
+            case Move():
+                return self._move_back(step, dentry).identity
+            case Place():
+                return self._remove(step, dentry).identity
+            case Displace():
+                return self._bring_back(step, dentry).identity
+            case Swap():
+                return self._swap_back(step, dentry).identity
+            case Rewrite():
+                return self._write_back(step, dentry).identity
+            case Append():
+                return self._cut_off(step, dentry).identity
+            case Truncate():
+                return self._append_again(step, dentry).identity
+            case Chmod():
+                return self._chmod_back(step, dentry).identity
+            case SetXattr():
+                return self._set_xattr_back(step, dentry).identity
+            case Touch():
+                self._touch_back(step, dentry)
+                return ""
+        raise AssertionError(f"{type(step).__name__} has no inverse")
+
+    # Names
+
+    def _move_back(self, step: Move, dentry: Dentry) -> Node:
+        source = self._locate(step.destination, "vacate")
+        node = self._simulation.prepare_to_vacate(source)
+        self._simulation.judge_inside(node, source, dentry)
+        if dentry.path.startswith(source.path + "/") or dentry.parent.volume.mount != source.parent.volume.mount:
+            raise Conflict(f"{show_path(source.path)} can no longer be moved back to {show_path(dentry.path)}")
+        self._make_room(dentry)
+        self._script.move(source, dentry)
+        if not self._reversal.removed.isdisjoint(self_and_parents(dentry.path)):
+            self._renew_replacements(dentry)
+        return node
+
+    def _remove(self, step: Place, dentry: Dentry) -> Node:
+        node = self._require_unchanged(step, dentry)
+        self._simulation.judge_inside(node, dentry)
+        first_new_step = len(self._script.steps)
+        self._script.displace(dentry)
+        self._refill(step, node, first_new_step)
+        if node.origin and node.origin != dentry.path:  # another file may have been moved to its name meanwhile
+            self._renew_replacements(self._script.tree.resolve(node.origin))
+        return node
+
+    def _bring_back(self, step: Displace, dentry: Dentry) -> Node:
+        node, slot = self._take_kept(step, dentry)
+        self._simulation.judge_inside(node, dentry)
+        self._make_room(dentry)
+        first_new_step = len(self._script.steps)
+        self._script.place(dentry, node, slot=slot)
+        for made in self._script.steps[first_new_step:]:
+            if isinstance(made, Place):
+                made.linked = linked_in(node)
+        self._renew_replacements(dentry, all_files=self._fields.get("touch", False))
+        return node
+
+    def _prune(self, path: str) -> None:
+        """A parent folder that the operation made goes if it is empty by now."""
+        dentry = self._script.tree.resolve(path)
+        folder = dentry.node if dentry.path == path else None
+        if folder and folder.listing and all(entry.name in CACHES for entry in folder.listing.all()):
+            self._script.displace(dentry, sealed=parting_seal(folder), implied=True)
+
+    def _remake(self, path: str, mode: int) -> None:
+        """A parent folder that the operation pruned comes back if its name is free."""
+        dentry = self._script.tree.resolve(path)
+        if dentry.path == path and not dentry.node:
+            self._make_room(dentry)
+            self._script.place(dentry, new_node(stat.S_IFDIR, f"+{path}", permissions=mode), implied=True)
+
+    # Content
+
+    def _swap_back(self, step: Swap, dentry: Dentry) -> Node:
+        """A chmod since then was aimed at the name, so it holds for the version that comes back too.
+
+        That takes an implied chmod, which the undo of this undo takes off the file again, as its hard links share it.
+        """
+        leaving = self._require_unchanged(step, dentry)
+        coming, slot = self._take_kept(step, dentry)
+        chmod_before, chmod_after = self._chmods_around(step)
+        mode = _without_chmod(coming, chmod_before)
+        mode_left = chmod_after.after if chmod_after else step.mode
+        if mode_left is not None and coming.kind == leaving.kind:
+            merged = mode_after_undo(mode, mode_left, leaving.permissions)
+            mode = merged & (mode | 0o777) if merged == mode or _share_a_group(coming, leaving) else merged & mode
+        self._set_mode(dentry, leaving, _without_chmod(leaving, chmod_after))
+
+        coming.identity = leaving.identity
+        if not (slot and coming.real):
+            slot, coming.mtime = None, _present_time(coming.mtime)
+        first_new_step = len(self._script.steps)
+        self._script.replace(dentry, coming, slot=slot)
+        note_links(self._script, coming)
+        self._refill(step, leaving, first_new_step)
+        self._set_mode(dentry, coming, mode)
+        self._renew(dentry)
+        return leaving
+
+    def _write_back(self, step: Rewrite, dentry: Dentry) -> Node:
+        node = self._require_unchanged(step, dentry)
+        self._kept(step, dentry)  # it holds the bytes that the step took out
+        earlier = before_rewrite(step, node)
+        earlier.mode, earlier.mtime = self._mode_before_rewrite(step, node), _present_time(earlier.mtime)
+        self._script.rewrite(dentry, earlier)
+        return node
+
+    def _cut_off(self, step: Append, dentry: Dentry) -> Node:
+        node = checks.existing(dentry, "file")
+        if not _ends_with(node, step):
+            raise LaterWork(f"{show_path(dentry.path)} no longer ends with what was appended", dentry.path)
+        ending = new_node(stat.S_IFREG, "", node.data(step.offset))
+        slot = self._script.truncate(dentry, node, step.offset, _time_in_place(node, step))
+        note_links(self._script, node)
+        self._reversal.refilled[step.slot] = Kept(ending, slot)
+        self._renew(dentry)
+        return node
+
+    def _append_again(self, step: Truncate, dentry: Dentry) -> Node:
+        node = checks.existing(dentry, "file")
+        ending, slot = self._take_kept(step, dentry)
+        mtime = _time_in_place(node, step) if node.size == step.offset else NEWEST
+        self._script.append(dentry, node, ending.data(), slot=slot, mtime=mtime)
+        note_links(self._script, node)
+        self._renew(dentry)
+        return node
+
+    def _merge(self, step: Step, dentry: Dentry) -> str | None:
+        """Write a file that holds later work anew, without the step's change. Returns None where that does not apply.
+
+        The file as it was is kept, and so is the version from before the step.
+        """
+        base, node = self._fields.get("merge"), dentry.node
+        if base is None or not node or node.kind != "file" or not isinstance(step, Swap | Rewrite | Append | Place):
+            return None
+        if isinstance(step, Place) and not base["is_append"]:
+            return None
+        if _ends_with(node, step) if isinstance(step, Append) else self._later_work(step, node) is None:
+            return None
+
+        written, merged = merging.written(self._reversal, dentry.path, base), node.duplicate()
+        if isinstance(step, Append | Place):
+            data = merging.without_ending(dentry.path, node, written, getattr(step, "offset", 0))
+        elif isinstance(step, Rewrite):
+            self._kept(step, dentry)
+            data = merging.without_change(dentry.path, node, written, before_rewrite(step, written))
+            merged.mode = self._mode_before_rewrite(step, node)
+        else:
+            earlier = self._kept(step, dentry).node
+            data = merging.without_change(dentry.path, node, written, earlier)
+            merged.mode = self._mode_before_swap(step, node, earlier)
+        self._simulation.prepare_to_vacate(dentry)
+        self._simulation.witness([("", node)])
+        merged.length, merged.tail, merged.mtime, merged.twins = 0, Content(data), NEWEST, None
+        self._script.rewrite(dentry, merged)
+
+        if not isinstance(step, Rewrite):
+            unchanged = node.duplicate()
+            unchanged.length, unchanged.tail, unchanged.twins = 0, written.data(), None
+            self._reversal.refilled[step.slot] = Kept(unchanged, None)
+        return f"{node.identity}{MERGED}{sha256(node)}"
+
+    # Modes and xattrs
+
+    def _chmod_back(self, step: Chmod, dentry: Dentry) -> Node:
+        node = self._require_same_kind(dentry)
+        if step.in_effect(node.mode):
+            mode = step.before
+        elif "merge" in self._fields:
+            mode = mode_after_undo(step.before, step.after, node.permissions)
+        else:
+            raise LaterWork(f"the mode of {show_path(dentry.path)} has been changed since", dentry.path)
+        self._script.chmod(dentry, node, mode)
+        note_links(self._script, node)
+        return node
+
+    def _set_xattr_back(self, step: SetXattr, dentry: Dentry) -> Node:
+        node = self._require_same_kind(dentry)
+        if step.before != step.after:
+            if not step.in_effect(node.carried_xattrs().get(step.name)):
+                raise LaterWork(f"the xattrs or ACLs of {show_path(dentry.path)} have been changed since", dentry.path)
+            self._script.set_xattr(dentry, node, step.name, None if step.before is None else b64decode(step.before))
+        return node
+
+    def _chmods_around(self, step: Step) -> tuple[Chmod | None, Chmod | None]:
+        """The implied chmods of the file that the step took out, and of the one that it brought in."""
+        before = after = None
+        has_passed = False
+        for other in self._steps:
+            has_passed = has_passed or other is step
+            if isinstance(other, Chmod) and other.implied and other.path == step.path:
+                before, after = (before, other) if has_passed else (other, after)
+        return before, after
+
+    def _mode_before_rewrite(self, step: Rewrite, node: Node) -> int:
+        if step.mode_before is None:
+            return node.mode
+        _, chmod = self._chmods_around(step)
+        mode_left = chmod.after if chmod else node.permissions
+        return stat.S_IFREG | mode_after_undo(step.mode_before, mode_left, node.permissions)
+
+    def _mode_before_swap(self, step: Swap, node: Node, earlier: Node) -> int:
+        """For a merged file, which keeps its present group and xattrs."""
+        chmod_before, chmod_after = self._chmods_around(step)
+        mode_left = chmod_after.after if chmod_after else step.mode
+        if mode_left is None:
+            return node.mode
+        mode = mode_after_undo(_without_chmod(earlier, chmod_before), mode_left, node.permissions)
+        if mode != node.permissions and not _share_a_group(earlier, node):
+            mode &= node.permissions
+        return stat.S_IFREG | mode
+
+    def _set_mode(self, dentry: Dentry, node: Node, mode: int) -> None:
+        if mode != node.permissions and node.kind == "file" and dentry.volume.traits.modes and checks.is_own(node):
+            self._script.chmod(dentry, node, mode, implied=True)
+            note_links(self._script, node)
+
+    # Times
+
+    def _touch_back(self, step: Touch, dentry: Dentry) -> None:
+        """A file that has been written since keeps its time, also if this very plan has written it."""
+        node = dentry.node
+        if node and step.before is not None and not isinstance(node.mtime, WriteOrder) and step.in_effect(node.mtime):
+            self._script.touch(dentry, node, step.before)
+
+    def _renew(self, dentry: Dentry) -> None:
+        """Give a file the present time."""
+        node = dentry.node
+        if not node or node.kind != "file" or node.mtime is None or isinstance(node.mtime, WriteOrder):
+            return
+        if checks.is_own(node):
+            self._reversal.old_mtimes |= dict.fromkeys(node.names, node.mtime)
+            self._script.touch(dentry, node, _present_time(node.mtime), implied=True)
+        else:
+            self.keeps_old_time = True
+
+    def _renew_replacements(self, dentry: Dentry, *, all_files: bool = False) -> None:
+        """Renew the files at or inside a path whose names have other content before this plan runs."""
+        tree = self._script.tree
+
+        def replaces(path: str, node: Node) -> bool:
+            return all_files or (node.origin != path and tree.readings.ask(os.path.lexists, path))
+
+        if dentry.node and replaces(dentry.path, dentry.node):
+            for suffix, node in dentry.node.walk():
+                if node.kind == "file" and replaces(dentry.path + suffix, node):
+                    self._renew(tree.resolve(dentry.path + suffix))
+
+    # Checks
+
+    def _locate(self, path: str, use: Use) -> Dentry:
+        is_detour = os.path.basename(path).startswith(f"{AREA_NAME}-")  # Sentinel's own name, which no gate admits
+        dentry = self._script.tree.resolve(path) if is_detour else self._simulation.locate_again(path, use)
+        if dentry.path != path:
+            raise Conflict(f"{show_path(path)} now leads to {show_path(dentry.path)}")
+        return dentry
+
+    def _make_room(self, dentry: Dentry) -> None:
+        if dentry.node:
+            raise LaterWork(f"{show_path(dentry.path)} has been taken since", dentry.path)
+        self._simulation.prepare_to_fill(dentry)
+        self._script.make_parents(dentry)
+
+    def _require_unchanged(self, step: SlotStep, dentry: Dentry) -> Node:
+        node = self._simulation.prepare_to_vacate(dentry)
+        if (suffix := self._later_work(step, node)) is not None:
+            raise LaterWork(f"{show_path(dentry.path + suffix)} holds later work", dentry.path + suffix)
+        self._simulation.witness(node.walk())
+        return node
+
+    def _later_work(self, step: SlotStep, node: Node) -> str | None:
+        return first_later_work(node, getattr(step, "own_seal", None) or step.seal, self._reversal.old_mtimes)
+
+    def _require_same_kind(self, dentry: Dentry) -> Node:
+        node, kind = checks.existing(dentry), self._fields["kind"]
+        if node.kind != kind:
+            raise Gone(f"{show_path(dentry.path)} is no longer the same {kind}", dentry.path)
+        return node
+
+    # Kept versions
+
+    def _kept(self, step: SlotStep, dentry: Dentry) -> Kept:
+        slot = step.keeps or step.slot
+        if slot in self._reversal.refilled:
+            return self._reversal.refilled[slot]
+        found = self._script.tree.resolve(slot)
+        if not found.node or found.parent.volume.mount != dentry.parent.volume.mount:
+            raise Conflict(
+                f"what was at {show_path(dentry.path)} is kept on a disk that is away, or was removed by hand"
+            )
+        return Kept(found.node, slot)
+
+    def _take_kept(self, step: SlotStep, dentry: Dentry) -> Kept:
+        kept, slot = self._kept(step, dentry), step.keeps or step.slot
+        if not self._reversal.refilled.pop(slot, None):
+            self._script.tree.remove(self._script.tree.resolve(slot))
+        return kept
+
+    def _refill(self, step: SlotStep, node: Node, first_new_step: int) -> None:
+        """Note where the node has gone that `step` once brought in."""
+        (made,) = (each for each in self._script.steps[first_new_step:] if isinstance(each, SlotStep))
+        self._reversal.refilled[step.slot] = Kept(node, made.keeps)
+        self._reversal.removed.add(node.origin)
 
 
-def _reverse(simulation: Simulation, step: Step, fields: Undo, aged: list[Spot]) -> str:
-    """Returns its part of the fingerprint. A name whose content gives way to older content is added to `aged`."""
-    script, parked = simulation.script, simulation.reversal.parked
-    spot = _locate(simulation, step.path, "adjust" if isinstance(step, Chmod | Touch) else "vacate")
-    first_new_step, leaving = len(script.steps), spot.node
-    folder = spot.parent.node and spot.parent.node.listing
-    replaces = isinstance(step, SlotStep) if leaving else bool(folder and folder.was_vacated(spot.name))
-    mark = ("merge" in fields and _merge(simulation, step, spot, fields)) or _take_back(simulation, step, spot, fields)
-    for made in script.steps[first_new_step:] if "parks" in fields else ():
-        if isinstance(made, SlotStep) and made.keeps and leaving:
-            parked.setdefault(_place(made), leaving)
-    if spot.node and spot.node.kind != "link" and MERGED not in mark:
-        if fields.get("touch") and (replaces or isinstance(step, SlotStep)):
-            _touch(simulation, spot, spot.node)
-        elif replaces:
-            aged.append(spot)
-    return mark
+def _present_time(old_mtime: int | None) -> WriteOrder:
+    return NEWEST if old_mtime is None else WriteOrder(old_mtime)
 
 
-def _take_back(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> str:
-    script, parked, own = simulation.script, simulation.reversal.parked, fields.get("own", {})
-    if isinstance(step, Chmod | InPlace) and "linked" in own and "merge" not in fields:
-        _require_same_file(spot, own["linked"])
-    match step:
-        case Move():
-            source = _locate(simulation, step.destination, "vacate")
-            simulation.judge_inside(node := simulation.prepare_to_vacate(source), source, spot)
-            if spot.path.startswith(source.path + "/") or spot.parent.volume.mount != source.parent.volume.mount:
-                raise Conflict(f"{show_path(source.path)} can no longer be moved back to {show_path(spot.path)}")
-            _make_room(simulation, spot)
-            script.move(source, spot)
-        case Chmod():
-            node = checks.existing(spot)
-            if "ousted" in fields or node.kind != fields["kind"]:
-                raise Gone(f"{show_path(spot.path)} is no longer the same {fields['kind']}", spot.path)
-            if not step.in_effect(node.mode):
-                raise LaterWork(f"the mode of {show_path(spot.path)} has been changed since", spot.path)
-            script.chmod(spot, node, step.before)
-            note_links(script, node)
-        case Touch():
-            if spot.node and spot.node.kind == "file" and step.in_effect(spot.node.mtime):
-                script.touch(spot, spot.node, step.before)
-            return ""
-        case Place():
-            simulation.judge_inside(node := _unchanged(simulation, spot, step), spot)
-            script.displace(spot)
-        case Displace():
-            node = _take_kept(simulation, step, spot)
-            simulation.judge_inside(node, spot)
-            _make_room(simulation, spot)
-            script.place(spot, node, slot=step.slot)
-            note_links(script, node)
-        case Append():
-            if not _ends_with(node := checks.existing(spot, "file"), step):
-                raise LaterWork(f"{show_path(spot.path)} no longer ends with what was appended", spot.path)
-            ending = new_node(stat.S_IFREG, "", node.data(step.offset))
-            mtime = own["mtime"] if own.get("size") == step.offset else step.mtime_before
-            slot = script.truncate(spot, node, step.offset, mtime)
-            note_links(script, node)
-            if "parks" in fields:
-                parked[slot] = ending
-        case Truncate():
-            node = checks.existing(spot, "file")
-            ending = _take_kept(simulation, step, spot)
-            mtime = step.mtime_before if node.size == step.offset else None
-            if own.get("size") == node.size + ending.size:
-                mtime = own["mtime"]
-            script.append(spot, node, ending.data(), slot=step.slot, mtime=mtime)
-            note_links(script, node)
-        case Rewrite():
-            node, earlier = _unchanged(simulation, spot, step), _kept(simulation, step, spot)
-            earlier = earlier.duplicate() if _place(step) in parked else before_rewrite(step, node)
-            _unset_mode(earlier, node, fields.get("mode"), step.mode_before)
-            script.rewrite(spot, earlier)
-        case Swap():
-            _swap_back(simulation, spot, step, node := _unchanged(simulation, spot, step), own)
-    return node.lineage
-
-
-def _merge(simulation: Simulation, step: Step, spot: Spot, fields: Undo) -> str | None:
-    """Where later work is in the way, write the file anew without this step's change. The version stays kept."""
-    if not (node := spot.node) or node.kind != "file" or not isinstance(step, Swap | Rewrite | Append | Place):
-        return None
-    if _ends_with(node, step) if isinstance(step, Append) else _first_change(simulation, node, step) is None:
-        return None
-    if isinstance(step, Place) and not fields.get("appended"):
-        return None
-    written = merging.written(simulation.reversal, spot.path, fields["merge"])
-    merged = node.duplicate()
-    if isinstance(step, Append | Place):
-        data = merging.without_ending(spot.path, node, written, getattr(step, "offset", 0))
-    else:
-        earlier = _kept(simulation, step, spot)
-        if isinstance(step, Rewrite):
-            earlier = before_rewrite(step, written)
-            _unset_mode(merged, node, fields.get("mode"), step.mode_before)
-        elif step.mode is not None:
-            _unset_mode(merged, node, step.mode, _mode_before(earlier, fields.get("shed")))
-        data = merging.without_change(spot.path, node, written, earlier)
-    simulation.prepare_to_vacate(spot)
-    simulation.witness([("", node)])
-    merged.length, merged.tail, merged.mtime, merged.twins = 0, Content(data), None, None
-    simulation.script.rewrite(spot, merged)
-    return f"{node.lineage}{MERGED}{sha256(node)}"
-
-
-def _unset_mode(coming: Node, now: Node, written: int | None, earlier: int | None) -> None:
-    """Take back the mode that a write gave its file. Where that is not known, it is taken to be the present one."""
-    if earlier is not None:
-        written = now.permissions if written is None else written
-        coming.mode = stat.S_IFREG | merging.mode_without_change(now.permissions, written, earlier)
-
-
-def _swap_back(simulation: Simulation, spot: Spot, step: Swap, leaving: Node, own: Own) -> None:
-    """A chmod since then was aimed at the name, so it holds for what comes back, though it opens up no file that had a
-    mode of its own. The undo of this undo takes that chmod off the file again, as its other names share it.
-    """
-    script, coming = simulation.script, _take_kept(simulation, step, spot)
-    left, now = own.get("left", step.mode), leaving.permissions
-    _set_mode(simulation, spot, leaving, _mode_before(leaving, own.get("incoming")))
-    coming.lineage = leaving.lineage
-    script.replace(spot, coming, slot=step.keeps if coming.real else None)
-    note_links(script, coming)
-    made, wanted = script.steps[-1], _mode_before(coming, own.get("outgoing"))
-    if left is not None and coming.kind == leaving.kind:
-        closed, opened = left & ~now, now & ~left if wanted == left else 0
-        wanted = wanted & ~(closed & 0o777) | opened & 0o777
-    if _set_mode(simulation, spot, coming, wanted) and isinstance(made, Exchange | Replace):
-        made.mode = wanted
-
-
-def _mode_before(node: Node, chmod: tuple[int, int] | None) -> int:
-    return chmod[0] if chmod and node.permissions == chmod[1] else node.permissions
-
-
-def _set_mode(simulation: Simulation, spot: Spot, node: Node, mode: int) -> bool:
-    if changes := mode != node.permissions and node.kind == "file" and spot.volume.traits.modes and checks.is_own(node):
-        simulation.script.chmod(spot, node, mode, implied=True)
-        note_links(simulation.script, node)
-    return changes
-
-
-def _require_same_file(spot: Spot, linked: list[int]) -> None:
-    """Inode numbers may not last, so a file that has other names passes too."""
-    node = checks.existing(spot)
-    if not (linked_in(node) or (node.real and node.info and node.info.st_ino in linked)):
-        detail = "its other hard links would keep the change"
-        raise Unlinked(f"{show_path(spot.path)} has been replaced since", spot.path, detail)
-
-
-def _touch(simulation: Simulation, spot: Spot, top: Node) -> None:
-    simulation.script.tree.readings.complete = False
-    for suffix, node in top.walk():
-        if node.kind == "file" and node.mtime is not None and checks.is_own(node):
-            simulation.reversal.touched[node] = node.mtime
-            simulation.script.touch(simulation.script.tree.resolve(spot.path + suffix), node, time.time_ns())
-
-
-def _locate(simulation: Simulation, path: str, use: Use) -> Spot:
-    detour = os.path.basename(path).startswith(f"{AREA_NAME}-")  # Sentinel's own name, which no gate admits
-    spot = simulation.script.tree.resolve(path) if detour else simulation.locate_again(path, use)
-    if spot.path != path:
-        raise Conflict(f"{show_path(path)} now leads to {show_path(spot.path)}")
-    return spot
-
-
-def _make_room(simulation: Simulation, spot: Spot) -> None:
-    if spot.node:
-        raise LaterWork(f"{show_path(spot.path)} has been taken since", spot.path)
-    simulation.prepare_to_fill(spot)
-    simulation.script.make_parents(spot)
-
-
-def _unchanged(simulation: Simulation, spot: Spot, step: SlotStep) -> Node:
-    node = simulation.prepare_to_vacate(spot)
-    if (suffix := _first_change(simulation, node, step)) is not None:
-        raise LaterWork(f"{show_path(spot.path + suffix)} holds later work", spot.path + suffix)
-    simulation.witness(node.walk())
-    return node
-
-
-def _first_change(simulation: Simulation, node: Node, step: SlotStep) -> str | None:
-    """This plan's own touch is no later work. What it builds itself has no seal yet."""
-    if not (sealed := getattr(step, "own_seal", None) or step.seal):
-        return None
-    if touched := simulation.reversal.touched:
-        originals, node = node.walk(), node.duplicate()
-        for (_, original), (_, copy) in zip(originals, node.walk(), strict=True):
-            copy.mtime = touched.get(original, original.mtime)
-    return first_change(node, sealed)
+def _time_in_place(node: Node, step: InPlace) -> int | None:
+    """A real file gets its old time first, so that the touch which renews it records that."""
+    return step.mtime_before if node.real and checks.is_own(node) else _present_time(step.mtime_before)
 
 
 def _ends_with(node: Node, step: Append) -> bool:
     return node.size >= step.offset and sha256(node, step.offset) == step.seal[""]
 
 
-def _place(step: SlotStep) -> str:
-    """Of what it displaced. The rewrites of one file share a slot."""
-    return f"{step.slot} {step.op}" if isinstance(step, Rewrite) else step.keeps or step.slot
+def _without_chmod(node: Node, chmod: Chmod | None) -> int:
+    return chmod.before if chmod and node.permissions == chmod.after else node.permissions
 
 
-def _kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
-    if node := simulation.reversal.parked.get(_place(step)):
-        return node
-    slot = simulation.script.tree.resolve(step.keeps or step.slot)
-    if not slot.node or slot.parent.volume.mount != spot.parent.volume.mount:
-        raise Conflict(f"what was at {show_path(spot.path)} is kept on a disk that is away, or was removed by hand")
-    return slot.node
+def _share_a_group(one: Node, other: Node) -> bool:
+    """Whether the group's bits of a mode open both files to the same people."""
+    acls = (node.carried_xattrs().get(ACCESS_ACL) for node in (one, other))
+    return one.wanted_group == other.wanted_group and len({acl and acl_after_chmod(acl, 0) for acl in acls}) == 1
 
 
-def _take_kept(simulation: Simulation, step: SlotStep, spot: Spot) -> Node:
-    node, slot = _kept(simulation, step, spot), step.keeps or step.slot
-    if not simulation.reversal.parked.pop(slot, None):
-        simulation.script.tree.remove(simulation.script.tree.resolve(slot))
-    return node
+def _require_same_file(dentry: Dentry, linked: Sequence[int]) -> None:
+    """Inode numbers may not last, so a file that has other names passes too."""
+    node = checks.existing(dentry)
+    if not (linked_in(node) or (node.real and node.info and node.info.st_ino in linked)):
+        detail = "its other hard links would keep the change"
+        raise Unlinked(f"{show_path(dentry.path)} has been replaced since", dentry.path, detail)
 
 
 UNDO = Definition(undo, "Revert", undone_by="revert", destructive=True)

@@ -83,7 +83,7 @@ class Simulation:
     @property
     def repeatable(self) -> bool:
         """Whether its readings cover all that it rests on. The texts that a merge reads lie outside the tree."""
-        return self.script.tree.readings.repeatable and not self.reversal.unfolded
+        return self.script.tree.readings.repeatable and not self.reversal.texts
 
     def work(self) -> Work:
         script = self.script

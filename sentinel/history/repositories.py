@@ -1,0 +1,89 @@
+"""Going back in a repository. Its refs, index and objects go back by `git/going_back.py`, not file by file."""
+
+from base64 import b64decode
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+from sentinel.engine.execute.steps import Place
+from sentinel.engine.simulate.effects import Request
+from sentinel.git import going_back
+from sentinel.history.changes import Side, changes
+from sentinel.history.operations import History, Operation
+from sentinel.review.repositories import reports_of
+from sentinel.store.records import Story
+from sentinel.store.runs import Run
+from sentinel.store.store import Store
+
+Reader = Callable[[str], tuple[bytes | None, bytes | None]]
+
+
+class GitsPart(NamedTuple):
+    """What git's rule has settled of an undo or a restore."""
+
+    operations: set[Operation]  # which must not be taken back in any other way
+    requests: list[Request[Any]]  # ordinary writes and deletions, which come first in the plan
+    story: Story
+
+
+def take_back(history: History, chosen: Collection[Operation], *, merge: bool = False, force: bool = False) -> GitsPart:
+    """Raises Conflict if later work is in the way. With `merge` that work stays, and with `force` it is replaced."""
+    by_run: dict[Run, set[Operation]] = defaultdict(set)
+    for operation in chosen:
+        if operation.steps:
+            by_run[operation.run].add(operation)
+    plans = [_plan(history, run, by_run[run]) for run in sorted(by_run, reverse=True)]
+    outcome = going_back.take_back(plans, merge=merge, force=force)
+    return _part(outcome, {each for each in chosen if outcome.owns(each.effect.path) and outcome.owns(each.path)})
+
+
+def put_back(path: str, read: Reader) -> GitsPart | None:
+    """For a restore of one file, which `read` gives as it was and as it is. None unless it is a ref or an index."""
+    outcome = going_back.take_back([going_back.Plan([path], [], [], 0, read)], merge=False, force=True)
+    return _part(outcome, set()) if outcome.owns(path) else None
+
+
+def _plan(history: History, run: Run, chosen: set[Operation]) -> going_back.Plan:
+    operations = history.of([run])
+    body = operations[0].record.body
+    return going_back.Plan(
+        chosen={path for each in chosen for path in each.paths},
+        others={path for each in operations if each not in chosen for path in each.paths},
+        reports=reports_of(body.draft, body.trusted, body.story),
+        ran_ns=int(datetime.fromisoformat(run.ran_at).timestamp() * 1e9),
+        read=_reader(history.store, run),
+        made={each.path for each in chosen if all(isinstance(step, Place) for step in each.steps)},
+    )
+
+
+def _reader(store: Store, run: Run) -> Reader:
+    @cache
+    def sides() -> tuple[dict[str, Side], dict[str, Side]]:
+        found = changes(store, run)
+        before = {change.before.path: change.before for change in found if change.before}
+        return before, {change.after.path: change.after for change in found if change.after}
+
+    def content(side: Side | None) -> bytes | None:
+        if side and side.content is None:
+            raise LookupError(side.path)
+        return side.content.read() if side and side.content is not None else None
+
+    def read(path: str) -> tuple[bytes | None, bytes | None]:
+        before, after = sides()
+        return content(before.get(path)), content(after.get(path))
+
+    return read
+
+
+def _part(outcome: going_back.Outcome, operations: set[Operation]) -> GitsPart:
+    requests: list[Request[Any]] = []
+    for target in outcome.targets:
+        fields = dict(target)
+        content = b64decode(fields.pop("content_base64")) if "content_base64" in fields else None
+        requests.append(Request(fields, content))
+    story = Story(remarks=outcome.remarks)
+    if outcome.reports:
+        story["repositories"] = outcome.reports
+    return GitsPart(operations, requests, story)
