@@ -15,13 +15,15 @@ from threading import Lock
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import escape
 from sentinel_client.sandbox import namespaces
-from sentinel_client.sandbox.supervisor import calls, kernel, wire
+from sentinel_client.sandbox.supervisor import calls, kernel, main, wire
 
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--new-session", "--die-with-parent", "--as-pid-1"),
     *("--cap-drop", "ALL", "--cap-add", "CAP_SYS_PTRACE"),  # for the supervisor, over the sandbox's own processes
 )
-# The supervisor is imported as a package of its own, so that nothing else of Sentinel's is.
+# The supervisor is imported as a package of its own, so that nothing else of Sentinel's is. Inside the sandbox it can
+# write no bytecode, so importing `main` here also saves compiling it at every start.
+_PACKAGES = str(Path(main.__file__).resolve().parents[1])
 _START = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main(sys.argv[2])"
 _NOT_PREPARED = 113  # the exit code if `prepare` failed
 _NOT_ALLOWED = re.compile("namespace|[ug]id.map|loopback|not permitted|Permission denied")
@@ -61,7 +63,7 @@ class Sandbox:
         os.write(rules_end, kernel.keyring_filter())
         os.close(rules_end)
         given = (info_end, rules, channel_end.detach())
-        supervisor = [sys.executable, "-IBS", "-c", _START, str(Path(__file__).resolve().parent), str(given[2])]
+        supervisor = [sys.executable, "-IBS", "-c", _START, _PACKAGES, str(given[2])]
         self.process = subprocess.Popen(
             [program, *_ISOLATION, *arguments, "--info-fd", str(info_end), "--seccomp", str(rules), "--", *supervisor],
             env=_locale(),
