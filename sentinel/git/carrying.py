@@ -66,7 +66,7 @@ class Side:
         """Your own repository."""
         return cls(snapshots.take(folder), [*map(Objects, object_folders(folder))])
 
-    def state(self, indexes: dict[bytes, Index] | None = None) -> State:
+    def state(self, indexes: dict[str, Index] | None = None) -> State:
         with scratch(replace(self.snapshot, files=self.snapshot.without_logs()), self.objects) as copy:
             return read(copy, self.snapshot, indexes)
 
@@ -168,7 +168,7 @@ class Carrier:
 
     def _states(self, borrowed: Sequence[Objects]) -> tuple[State, State, State]:
         """Of the base, the source and the target. What they share is read once."""
-        indexes: dict[bytes, Index] = {}
+        indexes: dict[str, Index] = {}
         source, target = (Side(side.snapshot, borrowed).state(indexes) for side in (self.source, self.target))
         if self.base.state:
             return self.base.state, source, target

@@ -8,7 +8,7 @@ from pathlib import Path
 from sentinel.git import snapshots
 from sentinel.git.commits import Graph
 from sentinel.git.folders import object_folders
-from sentinel.git.running import GitError
+from sentinel.git.running import GitError, NoGit
 from sentinel.git.scratch import Objects, scratch
 from sentinel.git.state import State, read
 from sentinel.git.wording import ref_name
@@ -33,10 +33,15 @@ def obstacle(report: RepositoryReport, paths: Iterable[str]) -> str | None:
     folder = Path(report["folder"])
     try:
         snapshot = snapshots.take(folder, logs=False)
+        for change in report.get("checkouts", []):
+            if change.get("index_digest") and change["index_digest"] != snapshot.index_digest(change["prefix"]):
+                return "what is staged has been changed since"
         with scratch(snapshot, [*map(Objects, object_folders(folder))]) as copy:
             now = read(copy, snapshot)
             if len(Graph(copy).present(report["needs"])) < len(report["needs"]):
                 return "git has since pruned objects that this rests on"
+    except NoGit:  # the files that it replaces are still compared
+        return None
     except (GitError, OSError) as error:
         return f"the repository cannot be read: {escape(str(error))}"
     return f"{ref_name(moved)} has been changed since" if (moved := _moved(report, now)) else None
@@ -54,8 +59,6 @@ def _moved(report: RepositoryReport, now: State) -> str | None:
                 return f"{prefix}HEAD"
         elif (checkout.head, checkout.commit) != (change["head"][0], change["commit"][0]):
             return f"{prefix}HEAD"
-        elif change.get("index_digest") not in (None, checkout.index_digest):
-            return f"{prefix}index"
         elif (
             change["head"][1] not in [f"ref: {name}" for name in changed]
             and now.resolve(change["head"][1]) != change["commit"][1]

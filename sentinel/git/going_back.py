@@ -86,7 +86,8 @@ def take_back(plans: Sequence[Plan], *, merge: bool, force: bool = False) -> Out
             if share.moves_refs and any(part_of(name) in LINKED for name in others.get(folder, {}).values()):
                 raise Conflict(f"the refs and the index of {show_path(folder)} go back together, or not at all")
             by_folder[folder].append(share)
-    outcome = Outcome()
+    # The large files of Git LFS are objects too.
+    outcome = Outcome(owned={path for plan in plans for path in plan.made if "/.git/lfs" in path})
     for folder in sorted(by_folder):  # a submodule's comes after the one that holds it
         if not any(each.get("removed") and is_within(folder, each["folder"]) for each in outcome.reports):
             _Repository(folder, by_folder[folder], outcome, merge=merge, force=force).take_back(plans)

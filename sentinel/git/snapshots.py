@@ -1,5 +1,6 @@
 """The files of a git folder that hold its refs and indexes, read into memory without following any link."""
 
+import hashlib
 import os
 import re
 import stat
@@ -36,6 +37,10 @@ class Snapshot:
         return files | {
             name: without_times(data) for name, data in files.items() if name == f"{checkout_of(name)}index"
         }
+
+    def index_digest(self, prefix: str) -> str:
+        """A refresh leaves it as it is."""
+        return hashlib.sha256(without_times(self.files.get(f"{prefix}index", b""))).hexdigest()
 
     def is_like(self, other: "Snapshot") -> bool:
         """If so, the two have the same state. This needs no git, so refs that were packed count as different."""

@@ -1,7 +1,6 @@
 """What a repository's refs, stash and indexes hold, however they are stored. Git does the reading."""
 
 import base64
-import hashlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -31,6 +30,7 @@ class Checkout:
     commit: str  # "" on a branch that has none yet
     index: Index
     progress: dict[str, str]  # the files of a merge or rebase that is under way, in base64
+    index_digest: str = field(default="", compare=False)  # of the file that it was read from
 
     @property
     def branch(self) -> str | None:
@@ -39,10 +39,6 @@ class Checkout:
     @property
     def position(self) -> tuple[str, str, dict[str, str]]:
         return self.head, self.commit, self.progress
-
-    @property
-    def index_digest(self) -> str:
-        return hashlib.sha256(ascii(sorted(self.index.items())).encode()).hexdigest()
 
 
 NO_CHECKOUT = Checkout("", "", {}, {})
@@ -83,27 +79,26 @@ class State:
         return {value for value in values if value and not value.startswith(SYMBOLIC)}
 
 
-def read(scratch: Scratch, snapshot: Snapshot, known: dict[bytes, Index] | None = None) -> State:
-    """`known` holds the indexes that have been read, by their meaning."""
+def read(scratch: Scratch, snapshot: Snapshot, known: dict[str, Index] | None = None) -> State:
+    """`known` holds the indexes that have been read, by their digests."""
     if "HEAD" not in snapshot.files:
         raise GitError("it has no HEAD")
     known = {} if known is None else known
     state = State(_refs(scratch, ""), shallow=sorted(os.fsdecode(snapshot.files.get("shallow", b"")).split()))
     if tip := state.refs.pop(STASH, None):
         state.stash = _stash(scratch, tip)
-    meaning = snapshot.meaning
     for prefix in checkouts(snapshot):
         if prefix and any(name.startswith((f"{prefix}refs/", f"{prefix}reftable/")) for name in snapshot.files):
             state.refs |= {prefix + name: value for name, value in _refs(scratch, prefix, *_OWN_REFS).items()}
         head = _head(scratch, snapshot, prefix)
-        if (data := meaning.get(f"{prefix}index")) is not None and data not in known:
-            known[data] = _index(scratch, prefix)
+        if (digest := snapshot.index_digest(prefix)) not in known:
+            known[digest] = _index(scratch, prefix)
         progress = {
             name.removeprefix(prefix): base64.b64encode(content).decode()
             for name, content in snapshot.files.items()
             if checkout_of(name) == prefix and part_of(name) == "progress"
         }
-        state.checkouts[prefix] = Checkout(head, state.resolve(head), {} if data is None else known[data], progress)
+        state.checkouts[prefix] = Checkout(head, state.resolve(head), known[digest], progress, digest)
     return state
 
 

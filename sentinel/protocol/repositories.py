@@ -29,7 +29,7 @@ class CheckoutChange(TypedDict, total=False):
     head: Required[list[str]]  # a pair of values, with "" where the work tree does not exist
     commit: Required[list[str]]  # a pair: what HEAD leads to
     index: dict[str, list[str]]  # a pair of entries for each path that changes
-    index_digest: str  # of all its entries before
+    index_digest: str  # of its index before, without the times
     progress: list[dict[str, str]]  # a pair: the files of a merge or rebase that is under way, in base64
     staged: list[str]  # the paths whose change of entry no commit accounts for
     committed: list[str]  # the paths that its new commits change
@@ -46,6 +46,7 @@ class Unmerged(TypedDict, total=False):
 class RepositoryReport(TypedDict, total=False):
     folder: Required[str]  # the git folder
     objects: str  # where its objects are, if that is a link
+    moved_from: str  # where it was, if the plan moves it
     made: bool  # the whole repository is new
     removed: bool  # an undo removes it
     refs: list[RefChange]

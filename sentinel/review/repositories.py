@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.git import checking, wording
-from sentinel.git.folders import LINKED, holder_of, part_of, top_of
+from sentinel.git.folders import LINKED, holder_of, own_folder, part_of, top_of
 from sentinel.git.work_trees import refresh_index
 from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.repositories import RepositoryReport
@@ -44,7 +44,9 @@ def dependent(record: Record, skipped: Collection[int], amended: Collection[int]
     problems: dict[int, str] = {}
     for report in _reports(record):
         state, objects = _operations(report, enumerate(effect.path for effect in record.body.effects))
-        for needed, needing, what in ((state, state, "refs and index"), (objects, state + objects, "objects")):
+        # One that git has not merged lands as the draft has it, which may be with fewer objects.
+        with_state = state if "needs" in report else state + objects
+        for needed, needing, what in ((state, with_state, "refs and index"), (objects, state + objects, "objects")):
             if any(index in skipped or index in amended for index in needed):
                 why = f"the repository {wording.place(report)} needs all of its {what} as they were proposed"
                 problems |= {index: why for index in needing if index not in skipped}
@@ -58,7 +60,7 @@ def as_briefed(record: Record) -> list[Effect]:
         f"{report['folder']}/{checkout['prefix']}index"
         for report in _reports(record)
         for checkout in report.get("checkouts", [])
-        if "needs" in report and "index_digest" in checkout
+        if "needs" in report and checkout.get("index_digest")
     }
     if not indexes:
         return effects
@@ -84,8 +86,9 @@ def refresh(record: Record) -> None:
         return
     for report in _reports(record):
         for checkout in report.get("checkouts", []):
-            if top := top_of(Path(report["folder"]), checkout["prefix"]) or checkout.get("top"):
-                refresh_index(Path(top))
+            top = top_of(Path(report["folder"]), checkout["prefix"]) or Path(checkout.get("top", "/"))
+            if own_folder(top) == Path(report["folder"], checkout["prefix"]):
+                refresh_index(top)
 
 
 def newly_tracked(reports: Sequence[RepositoryReport]) -> set[str]:
@@ -129,15 +132,24 @@ def tell(
     return words
 
 
+def _folders(report: RepositoryReport) -> tuple[str, ...]:
+    return tuple(f"{folder}/" for folder in (report["folder"], report.get("moved_from")) if folder)
+
+
 def _operations(report: RepositoryReport, paths: Iterable[tuple[int, str]]) -> _Operations:
-    found = _Operations([], [])
-    folder, objects = f"{report['folder']}/", f"{report.get('objects', report['folder'] + '/objects')}/"
+    found, folders = _Operations([], []), _folders(report)
+    linked = f"{report.get('objects', report['folder'] + '/objects')}/"
+    # A linked work tree comes or goes whole, and a new repository's config says how to read its objects.
+    whole = tuple(each["prefix"] for each in report.get("checkouts", []) if each["prefix"] and not all(each["head"]))
     for index, path in paths:
-        # A new repository's config says how to read its objects.
-        if f"{path}/".startswith(objects) or (report.get("made") and path == f"{folder}config"):
+        if f"{path}/".startswith(linked):
             found.objects.append(index)
-        elif path.startswith(folder) and part_of(path.removeprefix(folder)) in LINKED:
-            found.state.append(index)
+        elif path.startswith(folders):
+            name = next(path.removeprefix(folder) for folder in folders if path.startswith(folder))
+            if part_of(name) == "objects" or (name == "config" and report.get("made")):
+                found.objects.append(index)
+            elif part_of(name) in LINKED or f"{name}/".startswith(whole) or (whole and name == "worktrees"):
+                found.state.append(index)
     return found
 
 
@@ -171,7 +183,7 @@ def _unexamined(
     reports: Sequence[RepositoryReport], requests: Sequence[Request[Any]], effects: Mapping[int, Effect]
 ) -> Iterator[str]:
     """A plan that writes into a git folder with no report can lose anything there."""
-    examined = tuple(f"{report['folder']}/" for report in reports)
+    examined = tuple(folder for report in reports for folder in _folders(report))
     made = tuple(
         f"{effect.path}/"
         for effect in effects.values()

@@ -74,7 +74,8 @@ def test_nothing_of_a_drafts_config_runs_outside_the_sandbox(project):
     project.draft(
         f"sed -i 1s/line/theirs/ a.txt; git commit -qam fix; git branch topic; mkdir -p .git/hooks out; touch out/1; "
         f"echo '* filter=x diff=x merge=x' >.gitattributes; echo out >.gitignore; git config log.showSignature true; "
-        f"for hook in {hooks}; do cp {program} .git/hooks/$hook; done; for key in {keys}; do git config $key {program}; done"
+        f"for hook in {hooks}; do cp {program} .git/hooks/$hook; done; "
+        f"for key in {keys}; do git config $key {program}; done"
     )
     project.you("echo yours >>a.txt; git add a.txt; git tag yours")
     project.sentinel("draft", "diff", "w")

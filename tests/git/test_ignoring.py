@@ -13,7 +13,7 @@ build/
 !build/back
 deep/**/x
 \\#hash
-trailing\\ 
+trailing\\\x20
 [[:digit:]]*.tmp
 only/*
 !only/this

@@ -8,6 +8,7 @@ import pytest
 
 from tests.git.support import FIX, MINE, warnings
 
+SPARSE = "git sparse-checkout set --sparse-index"
 LAYOUTS = {
     "linked work tree": ("git worktree add -q ../linked", "../linked"),
     "submodule": ("git clone -q . ../lib; git submodule -q add ../lib lib; git commit -qm lib", "lib"),
@@ -16,14 +17,17 @@ LAYOUTS = {
     "borrowed objects": ("git clone -q --shared . ../borrower", "../borrower"),
     "shallow": ("git commit -q --amend --no-edit; git clone -q --depth 1 file://$PWD ../shallow", "../shallow"),
     "split index": ("git config core.splitIndex true; git update-index --split-index", "."),
-    "sparse index": ("mkdir far; touch far/x; git add .; git commit -q --amend -m base; git sparse-checkout set --sparse-index", "."),
+    "sparse index": (f"mkdir far; touch far/x; git add .; git commit -q --amend -m base; {SPARSE}", "."),
+    "reftable": ("rm -rf .git; git init -q --ref-format=reftable; git add .; git commit -qm base", "."),
     "sha256": ("rm -rf .git; git init -q --object-format=sha256; git add .; git commit -qm base", "."),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(params=LAYOUTS)
 def laid_out(project, request):
     script, top = LAYOUTS[request.param]
+    if request.param == "reftable" and "refs" not in project.you("git --list-cmds=builtins").split():
+        pytest.skip("this git has no reftables")
     project.you(script)
     project.top = (project.top / top).resolve()
     return project

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentinel.git import objects, wording, writing
+from sentinel.git import objects, snapshots, wording, writing
 from sentinel.git.carrying import Base, Carried, Carrier, Side, describe_whole, is_unchanged
 from sentinel.git.folders import checkout_of, holder_of, is_repository, object_folders, part_of, read_text
 from sentinel.git.running import GitError
@@ -146,7 +146,8 @@ class Proposer:
         elif self._is_yours_unchanged(origin):
             self._proposed.rules[str(folder)] = lambda name: part_of(name) == "temporary"
             self._proposed.take.add(str(origin))
-            self._proposed.reports.append(describe_whole(folder, Side.on_disk(origin), side))
+            self._proposed.reports.append(report := describe_whole(folder, Side.on_disk(origin), side))
+            report["moved_from"] = str(origin)
         else:
             self._hold(origin)
             self._proposed.stay_out |= {source, renamed}
@@ -205,6 +206,9 @@ class Proposer:
             carried.report["cleanup"] = True
         if real_objects != folder / "objects":
             carried.report["objects"] = str(real_objects)
+        for change in carried.report.get("checkouts", []):
+            if not change["head"][0]:  # a new linked work tree, which only the draft's git folder can name
+                change["top"] = self._top_in_draft(folder / change["prefix"])
         self._report(carried, lands=bool(targets or carried.whole))
         needed = [each["path"] for each in targets if part_of(os.path.relpath(each["path"], folder)) != "note"]
         if needed := needed or [self._operation_on(folder, prefix, draft) for prefix in carried.whole]:
@@ -224,6 +228,12 @@ class Proposer:
         if lands or report.get("cleanup") or report.get("unmerged"):
             self._proposed.reports.append(report)
             self._proposed.remark(report, [*wording.left_out(report), *wording.cleanup(report)])
+
+    def _top_in_draft(self, own: Path) -> str:
+        with suppress(OSError), snapshots.opened(*self._layers.locate(own)) as folder:
+            pointer = os.fsdecode(snapshots.read(folder, "gitdir")).strip()
+            return os.path.dirname(os.path.normpath(own / pointer))
+        return str(own)
 
     def _operation_on(self, folder: Path, prefix: str, draft: Side) -> str:
         """The path of the operation by which a linked work tree comes or goes."""
