@@ -14,23 +14,9 @@ _MOST_DESCRIBED = 20  # branches whose new commits are listed. Losses are looked
 
 def describe(graph: Graph, folder: Path, old: State, new: State) -> RepositoryReport:
     report = RepositoryReport(folder=str(folder), refs=[*_refs(graph, old, new)], checkouts=[])
-    # A command could make up a remote branch to pass its deletion of yours off as harmless.
-    kept = new.tips(BRANCHES, "refs/tags/") | (new.tips("refs/remotes/") & old.tips("refs/remotes/"))
-    # A remote's branch is a copy of what is elsewhere, so one that goes is no loss.
-    moved = [each for each in report["refs"] if not each["name"].startswith("refs/remotes/") and _id(each["values"][0])]
-    dropped_stash = [entry for entry in old.stash if entry not in new.stash]
-    lost = graph.between(kept, [*(each["values"][0] for each in moved), *(entry[0] for entry in dropped_stash)])
-    for change in moved:
-        tip = change["values"][0]
-        if lost and change["name"].startswith("refs/tags/"):
-            tip = graph.commit_of(tip)
-        also_kept = [change["values"][1]] if not change["name"].startswith((BRANCHES, "refs/tags/")) else []
-        if tip in lost and not graph.is_held(tip, also_kept):
-            change["lost"] = _commits(_reached(tip, lost))
     if new.stash != old.stash:
         report["stash"] = [old.stash, new.stash]
-    if gone := [lost[entry[0]] for entry in dropped_stash if entry[0] in lost]:
-        report["stash_lost"] = _commits(gone)
+    _add_losses(graph, report, old, new)
     in_new_commits = graph.files_in(old.tips(), new.tips(BRANCHES) - old.tips()) if old.checkouts else set()
     for prefix in sorted({*old.checkouts, *new.checkouts}):
         before, after = (state.checkouts.get(prefix, NO_CHECKOUT) for state in (old, new))
@@ -41,6 +27,26 @@ def describe(graph: Graph, folder: Path, old: State, new: State) -> RepositoryRe
                 change["top"] = str(top)
             report["checkouts"].append(change)
     return report
+
+
+def _add_losses(graph: Graph, report: RepositoryReport, old: State, new: State) -> None:
+    """Find the commits that a ref or the stash held, and that no branch, tag or remote branch holds afterwards."""
+    # A command could make up a remote branch to pass its deletion of yours off as harmless.
+    kept = new.tips(BRANCHES, "refs/tags/") | (new.tips("refs/remotes/") & old.tips("refs/remotes/"))
+    # A remote branch is a copy of what is elsewhere, so one that goes is no loss.
+    moved = [each for each in report["refs"] if not each["name"].startswith("refs/remotes/") and _id(each["values"][0])]
+    dropped_stash = [entry[0] for entry in old.stash if entry not in new.stash]
+    if not (lost := graph.between(kept, [*(each["values"][0] for each in moved), *dropped_stash])):
+        return
+    for change in moved:
+        name, (tip, next_tip) = change["name"], change["values"]
+        if name.startswith("refs/tags/"):
+            tip = graph.commit_of(tip)
+        is_built_on = not name.startswith((BRANCHES, "refs/tags/")) and graph.is_ancestor(tip, next_tip)
+        if tip in lost and not is_built_on:  # as by a commit on no branch
+            change["lost"] = _commits(_reached(tip, lost))
+    if gone := [lost[commit] for commit in dropped_stash if commit in lost]:
+        report["stash_lost"] = _commits(gone)
 
 
 def _refs(graph: Graph, old: State, new: State) -> Iterator[RefChange]:

@@ -76,13 +76,15 @@ def reachable(scratch: Scratch, wanted: Wanted, *, partial: bool) -> set[str]:
 
 
 def transfer(
-    scratch: Scratch, wanted: Wanted, target: Sequence[Objects], keep: Path, *, partial: bool, promised: bool
+    scratch: Scratch, wanted: Wanted, source: Objects, target: Sequence[Objects], keep: Path
 ) -> tuple[dict[str, Path], set[str]]:
     """Returns the new files, which are put in `keep`, and the target's own objects that the result rests on.
 
     The scratch repository borrows from both sides at first. Afterwards it has only what the target will have.
     """
     graph, both = Graph(scratch), scratch.borrowed
+    promised = bool(_promisors(source) - _promisors(target[0]))
+    partial = promised or is_partial(target)
     wanted.tips |= graph.present(wanted.if_there).keys()
     reached = reachable(scratch, wanted, partial=partial) - wanted.staged
     # The blobs that the merge of the index wrote are the source's from here on.
@@ -125,4 +127,8 @@ def copy(objects: Objects, name: str, keep: Path) -> Path:
 
 def is_partial(folders: Sequence[Objects]) -> bool:
     """Whether it is a partial clone, which fetches the objects that it lacks when it needs them."""
-    return any(next((each.path / "pack").glob("*.promisor"), None) for each in folders)
+    return any(map(_promisors, folders))
+
+
+def _promisors(objects: Objects) -> set[str]:
+    return {file.name for file in (objects.path / "pack").glob("*.promisor")}

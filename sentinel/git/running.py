@@ -55,6 +55,8 @@ def run(
         command += ["--bind", str(writable), str(writable)]
     command += ["--chdir", str(cwd), "--", str(program), *arguments]
     environment = {name: value for name, value in {**_VARIABLES, **(variables or {})}.items() if value is not None}
+    if _is_apart(program):  # without /proc, the loader cannot find a library relative to its program
+        environment["LD_LIBRARY_PATH"] = str(program.parent.parent / "lib")
     try:
         done = subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=seconds)
     except subprocess.TimeoutExpired:
@@ -77,9 +79,13 @@ def split_at_nul(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
+def _is_apart(program: Path) -> bool:
+    return not any(program.is_relative_to(folder) for folder in _SYSTEM)
+
+
 def _installation(program: Path) -> Iterator[Path]:
     """A git from conda or Homebrew has its libraries beside it."""
-    if not any(program.is_relative_to(folder) for folder in _SYSTEM):
+    if _is_apart(program):
         yield program
         yield program.parent.parent / "lib"
         if "Cellar" in program.parts:

@@ -3,7 +3,7 @@
 import base64
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,8 +46,7 @@ def object_target(folder: Path, name: str, content: Path | bytes) -> dict[str, A
 
 def write(scratch: Scratch, old: State, new: State, reason: str) -> None:
     """The scratch repository is in the state `old`. `reason` goes into the reflogs."""
-    if new.shallow != old.shallow:
-        _put(scratch, "shallow", "".join(f"{commit}\n" for commit in new.shallow).encode() or None)
+    write_shallow(scratch, new.shallow)
     changed = {name: new.refs.get(name, "") for name, _ in sorted(old.refs.items() ^ new.refs.items())}
     deletions = [f"delete {name}" for name, value in changed.items() if not value]
     updates = [f"update {name} {value}" for name, value in changed.items() if value and SYMBOLIC not in value]
@@ -63,6 +62,11 @@ def write(scratch: Scratch, old: State, new: State, reason: str) -> None:
             scratch.git(*arguments, GIT_COMMITTER_DATE=f"@{when}")
     for prefix in old.checkouts.keys() & new.checkouts.keys():
         _write_checkout(scratch, prefix, old.checkouts[prefix], new.checkouts[prefix])
+
+
+def write_shallow(scratch: Scratch, commits: Collection[str]) -> None:
+    """The list of the commits at which a shallow clone's history ends."""
+    _put(scratch, "shallow", "".join(f"{commit}\n" for commit in sorted(commits)).encode() or None)
 
 
 def difference(scratch: Scratch, before: Snapshot) -> Files:

@@ -16,6 +16,10 @@ LAYOUTS = {
     "linked objects": ("mv .git/objects ../store; ln -s ../../store .git/objects", "."),
     "borrowed objects": ("git clone -q --shared . ../borrower", "../borrower"),
     "shallow": ("git commit -q --amend --no-edit; git clone -q --depth 1 file://$PWD ../shallow", "../shallow"),
+    "partial": (
+        "git config uploadpack.allowFilter true; git clone -q --filter=blob:none file://$PWD ../part",
+        "../part",
+    ),
     "split index": ("git config core.splitIndex true; git update-index --split-index", "."),
     "sparse index": (f"mkdir far; touch far/x; git add .; git commit -q --amend -m base; {SPARSE}", "."),
     "reftable": ("rm -rf .git; git init -q --ref-format=reftable; git add .; git commit -qm base", "."),

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel.git import snapshots
-from sentinel.git.carrying import Base
 from sentinel.git.folders import LINKED, common_folder, is_repository, own_folder, part_of, work_tree
 from sentinel.git.running import GitError
+from sentinel.git.sides import Base
 from sentinel_client.drafts.repositories.layers import Layers
 
 _CLOCK_TICK_NS = 20_000_000  # files get their times from a clock that lags

@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentinel.git import objects, snapshots, wording, writing
-from sentinel.git.carrying import Base, Carried, Carrier, Side, describe_whole, is_unchanged
+from sentinel.git.carrying import Carried, Carrier
 from sentinel.git.folders import checkout_of, holder_of, is_repository, object_folders, part_of, read_text
 from sentinel.git.running import GitError
 from sentinel.git.scratch import checkouts
+from sentinel.git.sides import Base, Side, describe_whole, is_unchanged
 from sentinel.git.snapshots import Snapshot
 from sentinel.merge.entries import ancestors, is_within
 from sentinel.protocol.repositories import RepositoryReport
@@ -186,8 +187,6 @@ class Proposer:
         if self._choices.is_running and carrier.has_work() and self._layers.has_lock(folder):
             raise GitError("git is at work in the draft, or has left a lock there")
         carried = carrier.carry()
-        if why := carried.report.get("left_out"):
-            raise GitError(why)
         carried.held.update(alive)
         self._proposed.follow(folder, carried, on_disk)
         targets = [

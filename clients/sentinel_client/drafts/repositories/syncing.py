@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from sentinel.git import objects, snapshots, wording
-from sentinel.git.carrying import Base, Carrier, Side, is_unchanged
+from sentinel.git.carrying import Carrier
 from sentinel.git.folders import is_repository, object_folders
 from sentinel.git.running import GitError
 from sentinel.git.scratch import checkouts
+from sentinel.git.sides import Base, Side, is_unchanged
 from sentinel.protocol.repositories import RepositoryReport
 from sentinel.protocol.text import show_path
 from sentinel_client.drafts.repositories.bases import Bases
@@ -87,12 +88,13 @@ def _merge(synced: Synced, bases: Bases, layers: Layers, folder: Path, base: Bas
     busy = "git is at work in the draft" if is_running and layers.has_lock(folder) else None
     room = tempfile.TemporaryDirectory(dir=bases.store)
     carrier = Carrier(folder, base, yours, draft, "sync", "yours", Path(room.name, "objects"), (), busy)
-    if carrier.has_work():
-        objects.listing(own)  # git would wait for ever on a FIFO
-    carried = carrier.carry()
-    if why := carried.report.get("left_out"):
+    try:
+        if carrier.has_work():
+            objects.listing(own)  # git would wait for ever on a FIFO
+        carried = carrier.carry()
+    except BaseException:
         room.cleanup()
-        raise GitError(why)
+        raise
     synced.follow(folder, carried, layers.locate)
     synced.remark(carried.report, wording.not_synced(carried.report))
     if carried.next_base is base:
