@@ -42,11 +42,11 @@ class Inodes:
                 node.listing.misses_to_spare = 16 + info.st_size // _FOLDER_BYTES_A_MISS
                 node.listing = self._listings.setdefault((info.st_dev, info.st_ino), node.listing)
         elif info.st_nlink > 1:
-            node.twins = self._twins.setdefault((info.st_dev, info.st_ino), [])
-            for twin in node.twins[:1]:
+            node.hard_links = self._twins.setdefault((info.st_dev, info.st_ino), [])
+            for twin in node.hard_links[:1]:
                 node.mode, node.length, node.tail, node.mtime = twin.mode, twin.length, twin.tail, twin.mtime
                 node.xattrs = twin.xattrs
-            node.twins.append(node)
+            node.hard_links.append(node)
         return node
 
 
@@ -54,8 +54,22 @@ class Node:
     """A file, folder or link. Its content is the first `length` bytes of the real file at `origin`, then `tail`."""
 
     __slots__ = (
-        "default_mode", "group", "identity", "info", "kind", "length", "listing", "mode", "mtime", "name", "origin",
-        "readings", "real", "tail", "twins", "xattrs",
+        "default_mode",
+        "group",
+        "hard_links",
+        "identity",
+        "info",
+        "kind",
+        "length",
+        "listing",
+        "mode",
+        "mtime",
+        "name",
+        "origin",
+        "readings",
+        "real",
+        "tail",
+        "xattrs",
     )  # fmt: skip
 
     def __init__(
@@ -76,15 +90,7 @@ class Node:
         self.xattrs: Xattrs | None = None
         self.default_mode = False  # the umask or a default ACL will decide
         self.listing: Listing | None = None
-        self.twins: list[Node] | None = None
-
-    @property
-    def lineage(self) -> str:  # OLD NAME
-        return self.identity
-
-    @lineage.setter
-    def lineage(self, value: str) -> None:
-        self.identity = value
+        self.hard_links: list[Node] | None = None
 
     @property
     def size(self) -> int:
@@ -114,7 +120,7 @@ class Node:
     @property
     def names(self) -> "list[Node]":
         """Its hard links that are loaded, itself included."""
-        return self.twins or [self]
+        return self.hard_links or [self]
 
     def data(self, start: int = 0) -> Content:
         if self.length and self.readings:
@@ -148,16 +154,16 @@ class Node:
 
     def duplicate(self) -> "Node":
         """Returns a deep copy, so that later changes to either leave the other alone."""
-        if not (self.listing or self.twins):
+        if not (self.listing or self.hard_links):
             return self._copy()
         copies: dict[str, Node] = {}
         twins: dict[int, list[Node]] = {}
         for suffix, node in self.walk():
             made = copies[suffix] = node._copy()
             made.listing = Listing() if node.listing else None
-            if node.twins:
-                made.twins = twins.setdefault(id(node.twins), [])
-                made.twins.append(made)
+            if node.hard_links:
+                made.hard_links = twins.setdefault(id(node.hard_links), [])
+                made.hard_links.append(made)
             if suffix and (listing := copies[suffix.rpartition("/")[0]].listing):
                 listing.put(made.name, made)
         return copies[""]

@@ -41,12 +41,12 @@ def content_seal(file: Node) -> Seal:
     return {"": f"sha256 {sha256(file)}"}
 
 
-def parting_seal(node: Node) -> Seal:
+def outgoing_seal(node: Node) -> Seal:
     """Seal what is about to leave the tree. It goes by size and mtime, and reads content only if those are unknown."""
-    return {suffix: _parting_stamp(entry) for suffix, entry in node.walk()}
+    return {suffix: _outgoing_stamp(entry) for suffix, entry in node.walk()}
 
 
-def _parting_stamp(node: Node) -> str:
+def _outgoing_stamp(node: Node) -> str:
     if node.kind == "file" and node.real and _has_certain_time(node):
         return _size_and_time(node)
     if node.kind == "file" and node.size <= SMALL_SIZE:

@@ -153,6 +153,3 @@ def _works(attempt: Callable[..., object], *arguments: object) -> bool:
             raise
         return False
     return True
-
-
-lineage = self_and_parents  # OLD NAME

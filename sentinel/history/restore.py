@@ -8,7 +8,7 @@ from typing import Any
 from sentinel.engine.actions.restoring import Restore, describe
 from sentinel.engine.execute.steps import Append, Chmod, Displace, Move, Place, SlotStep, Step, Swap
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import parting_seal
+from sentinel.engine.seals import outgoing_seal
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.reversal import first_later_work
 from sentinel.engine.simulate.script import missing_parents
@@ -46,7 +46,7 @@ def plan(store: Store, asked: params.Restore) -> tuple[list[Request[Any]], Story
     request = Restore(action="restore", path=path, slot=first.slot, successor={}, touch=asked.touch)
     story = Story(remarks=[])
     if dentry.node:
-        request["successor"] = parting_seal(dentry.node)
+        request["successor"] = outgoing_seal(dentry.node)
         if dentry.node.listing and any(node.name == ".git" for _, node in dentry.node.walk()):
             story["warnings"] = [f"a repository is replaced, with all its commits: {quoting.path(dentry.path)}"]
     rebuilt = _before_the_plan(store, operations, first)

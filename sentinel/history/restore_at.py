@@ -20,7 +20,7 @@ from sentinel.engine.actions.restoring import Restore, describe
 from sentinel.engine.content import Content
 from sentinel.engine.execute.steps import Place, Rewrite, Swap
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import parting_seal
+from sentinel.engine.seals import outgoing_seal
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.reversal import is_in_cache
 from sentinel.engine.simulate.tree import Dentry, Tree
@@ -113,7 +113,7 @@ def _what_is_unknown(history: History, past: Past, then: Dentry, moment: str) ->
             with suppress(OSError):
                 if text.size != node.size or text.read() != node.content():
                     past.by_hand.add(node.origin)
-                    node.length, node.tail, node.mtime, node.twins = 0, Content(text), None, None
+                    node.length, node.tail, node.mtime, node.hard_links = 0, Content(text), None, None
                     from_text.append(path)
         else:
             unknown.append(path)
@@ -175,8 +175,8 @@ class _Difference:
         """The names that have to be linked again, each with another name of its file."""
         names: dict[int, list[str]] = defaultdict(list)
         for path, node in self._then.items():
-            if node.twins and node.kind == "file":
-                names[id(node.twins)].append(path)
+            if node.hard_links and node.kind == "file":
+                names[id(node.hard_links)].append(path)
         links: dict[str, str] = {}
         for paths in names.values():
             staying = [path for path in paths if self._origins.get(path) in self._intact]
@@ -262,16 +262,16 @@ class _Difference:
     def _is_linked_outside(self, path: str) -> bool:
         """Whether a file is as it was then, and still has a name that is neither kept nor under the restored path."""
         node = self._then[path]
-        if self._asked.to or node.kind != "file" or not (node.twins and node.info) or node.xattrs is not None:
+        if self._asked.to or node.kind != "file" or not (node.hard_links and node.info) or node.xattrs is not None:
             return False
-        kept = sum(any(is_within(name.origin, area) for area in self._areas) for name in node.twins)
+        kept = sum(any(is_within(name.origin, area) for area in self._areas) for name in node.hard_links)
         is_unchanged = (node.length, node.mode) == (node.info.st_size, node.info.st_mode) and not node.tail
         return is_unchanged and node.info.st_nlink > kept
 
     def _copy(
         self, path: str, *, replacing: Node | None = None, empty_with_mode: int | None = None
     ) -> Request[Restore]:
-        node, successor = self._then[path], parting_seal(replacing) if replacing else {}
+        node, successor = self._then[path], outgoing_seal(replacing) if replacing else {}
         fields = Restore(
             action="restore", path=self._prefix + path, slot="", successor=successor, touch=self._asked.touch
         )

@@ -53,7 +53,7 @@ def has_same_content(now: Node, then: Node) -> bool:
         return now.link_text() == then.link_text()
     if now.kind != "file":
         return now.kind == "folder"
-    if now.size != then.size or ((now.twins or then.twins) and not is_same_inode(now, then)):
+    if now.size != then.size or ((now.hard_links or then.hard_links) and not is_same_inode(now, then)):
         return False
     return now.data().sparse_digest() == then.data().sparse_digest()
 

@@ -109,7 +109,7 @@ def evidence(record: Record, requests: Sequence[Request[Any]], work: Work, limit
 
     room = limits.plan_bytes
     is_in_encrypted = cache(is_encrypted)
-    for index, path, node in work.doomed:
+    for index, path, node in work.to_destroy:
         entry = {"index": index, "path": path, "kind": node.kind, "mode": f"{node.permissions:03o}"}
         encrypted = node.kind != "folder" and is_in_encrypted(os.path.dirname(node.origin or path))
         if encrypted:

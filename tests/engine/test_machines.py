@@ -131,9 +131,6 @@ def test_an_area_stays_out_of_git(mount, shared):
     system("git", "init", top)
     deleted = shared.apply(target("delete", top / ".env"))
     assert system("git", "-C", top, "status", "--porcelain") == ""
-    (top / AREA_NAME / ".gitignore").unlink()  # as an earlier version left it
-    shared.restart()
-    eventually(lambda: system("git", "-C", top, "status", "--porcelain") == "")
     purge(shared, deleted)
     assert os.listdir(top) == [".git"]
 

@@ -7,7 +7,7 @@ from sentinel.engine.simulate.script import Script
 
 def linked_in(top: Node) -> list[int]:
     """The inodes of the files with several names. A copy that is not yet made goes by that of its original."""
-    shared = (node for _, node in top.walk() if node.twins and (node.real or len(node.twins) > 1))
+    shared = (node for _, node in top.walk() if node.hard_links and (node.real or len(node.hard_links) > 1))
     return sorted({node.info.st_ino for node in shared if node.info})
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from sentinel.engine.actions.definition import Definition
 from sentinel.engine.actions.removing import discard, fill
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import fingerprint, parting_seal
+from sentinel.engine.seals import fingerprint, outgoing_seal
 from sentinel.engine.simulate import cautions, checks, losses
 from sentinel.engine.simulate.effects import Effect, Request, Use
 from sentinel.engine.simulate.script import weigh
@@ -75,8 +75,8 @@ def _is_another_spelling(one: Dentry, other: Dentry) -> bool:
     here, there = one.node, other.node
     if not (here and there and here.real and there.real and here.info and there.info):
         return False
-    same_inode = here.info.is_same_inode(there.info) and not here.twins
-    return (here.origin == there.origin and not here.twins) or (same_inode and one.volume is other.volume)
+    same_inode = here.info.is_same_inode(there.info) and not here.hard_links
+    return (here.origin == there.origin and not here.hard_links) or (same_inode and one.volume is other.volume)
 
 
 def _is_seen_twice(one: Dentry, other: Dentry) -> bool:
@@ -145,7 +145,7 @@ def transfer(simulation: Simulation, request: Request[Any], source: Dentry, dest
     script.make_parents(destination)
     fill(simulation, request, destination, made)
     if verb == "move":
-        script.displace(source, sealed=parting_seal(node))
+        script.displace(source, sealed=outgoing_seal(node))
 
 
 MOVE = Definition(move, "Move", undone_by="move")

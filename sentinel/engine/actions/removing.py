@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from sentinel.engine.actions.definition import Definition
 from sentinel.engine.nodes import Entries, Node
-from sentinel.engine.seals import fingerprint, parting_seal
+from sentinel.engine.seals import fingerprint, outgoing_seal
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.script import weigh
@@ -87,15 +87,15 @@ def discard(simulation: Simulation, request: Request[Any], dentry: Dentry) -> No
     node = checks.existing(dentry)
     simulation.witness(node.walk())
     if request.irreversible:
-        simulation.doom(dentry, node)
-    simulation.script.displace(dentry, sealed=parting_seal(node) if request.irreversible else None)
+        simulation.note_destruction(dentry, node)
+    simulation.script.displace(dentry, sealed=outgoing_seal(node) if request.irreversible else None)
 
 
 def fill(simulation: Simulation, request: Request[Any], dentry: Dentry, node: Node) -> None:
     if dentry.node and not (node.listing or dentry.node.listing):
         simulation.witness([("", dentry.node)])
         if request.irreversible and (request.fields["action"] not in ("edit", "append") or "amended" in request.fields):
-            simulation.doom(dentry, dentry.node)
+            simulation.note_destruction(dentry, dentry.node)
         if request.fields["action"] in ("write", "edit"):
             simulation.script.rewrite(dentry, node, undoable=not request.irreversible)
         else:

@@ -87,7 +87,7 @@ def _rewrite(
         lost = ["the name, for an instant"]
     if mode is not None:
         mode = node.permissions
-    node.length, node.tail, node.mtime, node.twins = 0, data, requested_time(request.fields), None
+    node.length, node.tail, node.mtime, node.hard_links = 0, data, requested_time(request.fields), None
     mark = f"{volume.identity}|{read or _content_mark(old, before)}{xattrs_mark(request, old)}"
     found = cautions.of_rewriting(old, before, node) if simulation.check_access else ()  # they are for a briefing
     verb, size = request.fields["action"], weigh(old)

@@ -45,7 +45,7 @@ from sentinel.engine.execute.steps import (
     load_step,
 )
 from sentinel.engine.nodes import Node
-from sentinel.engine.seals import parting_seal, sha256
+from sentinel.engine.seals import outgoing_seal, sha256
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.coalescing import before_rewrite
 from sentinel.engine.simulate.effects import Effect, Request, Use
@@ -207,7 +207,7 @@ class _Inverse:
         dentry = self._script.tree.resolve(path)
         folder = dentry.node if dentry.path == path else None
         if folder and folder.listing and all(entry.name in CACHES for entry in folder.listing.all()):
-            self._script.displace(dentry, sealed=parting_seal(folder), implied=True)
+            self._script.displace(dentry, sealed=outgoing_seal(folder), implied=True)
 
     def _remake(self, path: str, mode: int) -> None:
         """A parent folder that the operation pruned comes back if its name is free."""
@@ -298,12 +298,12 @@ class _Inverse:
             merged.mode = self._mode_before_swap(step, node, earlier)
         self._simulation.prepare_to_vacate(dentry)
         self._simulation.witness([("", node)])
-        merged.length, merged.tail, merged.mtime, merged.twins = 0, Content(data), NEWEST, None
+        merged.length, merged.tail, merged.mtime, merged.hard_links = 0, Content(data), NEWEST, None
         self._script.rewrite(dentry, merged)
 
         if not isinstance(step, Rewrite):
             unchanged = node.duplicate()
-            unchanged.length, unchanged.tail, unchanged.twins = 0, written.data(), None
+            unchanged.length, unchanged.tail, unchanged.hard_links = 0, written.data(), None
             self._reversal.refilled[step.slot] = Kept(unchanged, None)
         return f"{node.identity}{MERGED}{sha256(node)}"
 

@@ -123,7 +123,7 @@ class _Builder:
         made, first_names = [], dict[int, str]()
         for suffix, node in islice(folder.walk(), 1, None):
             path = slot + suffix
-            first_name = first_names.setdefault(id(node.twins), path) if node.twins else path
+            first_name = first_names.setdefault(id(node.hard_links), path) if node.hard_links else path
             if first_name != path and self._traits.hard_links:
                 self._kernel.link(first_name, path)
             else:

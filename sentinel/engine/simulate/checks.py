@@ -21,7 +21,6 @@ class Missing(Conflict):
     def __init__(self, dentry: Dentry) -> None:
         super().__init__(f"{show_path(dentry.path)} does not exist")
         self.dentry = dentry
-        self.spot = dentry  # OLD NAME
 
 
 def names_a_folder(path: str) -> bool:

@@ -59,7 +59,7 @@ def before_rewrite(step: Rewrite, file: Node) -> Node:
     content = Content(*(piece for part in parts for piece in part.pieces))
     if len(content.pieces) > _MOST_PIECES or content.size > _LARGEST_READ:  # or the next could not be coalesced
         content = Content(content.read())
-    earlier.length, earlier.tail, earlier.mtime, earlier.twins = 0, content, step.mtime_before, None
+    earlier.length, earlier.tail, earlier.mtime, earlier.hard_links = 0, content, step.mtime_before, None
     if step.mode_before is not None:
         earlier.mode = stat.S_IFREG | step.mode_before
     return earlier

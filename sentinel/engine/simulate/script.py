@@ -25,7 +25,7 @@ from sentinel.engine.execute.steps import (
     Truncate,
 )
 from sentinel.engine.nodes import Listing, Node
-from sentinel.engine.seals import Seal, content_seal, parting_seal, seal, sha256
+from sentinel.engine.seals import Seal, content_seal, outgoing_seal, seal, sha256
 from sentinel.engine.simulate.coalescing import Chain, RemovedBytes, can_coalesce
 from sentinel.engine.simulate.tree import Dentry, Tree
 from sentinel.engine.simulate.work import Build
@@ -96,10 +96,10 @@ class Script:
         file = source.node
         assert file
         self._chains.pop(file, None)  # a later write must not reach the new name
-        file.twins = file.names
+        file.hard_links = file.names
         node = copy(file)
         node.identity = f"+{self.op}"
-        file.twins.append(node)
+        file.hard_links.append(node)
         slot = self._new_slot(dentry)
         self.steps.append(Link(self.op, self._volume_of(dentry), source.path, slot))
         self.place(dentry, node, slot=slot)
@@ -122,7 +122,7 @@ class Script:
         self._chains.pop(old := self.tree.remove(dentry), None)
         if old.info and old.info.st_size == node.size:
             self.not_before = max(self.not_before, next_safe_time(dentry.name, old.info.st_mtime_ns))
-        step.displaced_bytes, step.outgoing = weigh(old), parting_seal(old)
+        step.displaced_bytes, step.outgoing = weigh(old), outgoing_seal(old)
         step.mode = None if node.default_mode and self._build_folder(dentry) else node.permissions
         self._bring(step, dentry, node, built=slot is None)
         self.steps.append(step)
@@ -329,7 +329,7 @@ def _inode(node: Node, volume: Volume) -> int:
     """Returns a node's inode number, or 0 if that may not last. overlayfs renumbers a hard-linked file when it copies
     it up.
     """
-    lasting = volume.native and not (volume.kind == "overlay" and node.twins)
+    lasting = volume.native and not (volume.kind == "overlay" and node.hard_links)
     return node.info.st_ino if node.real and node.info and lasting else 0
 
 

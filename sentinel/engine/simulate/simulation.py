@@ -39,7 +39,7 @@ class Simulation:
         self.check_access = briefed is None
         self.judge = judge
         self._witnesses: list[tuple[int, list[Node]]] = []
-        self._doomed: list[tuple[int, str, Node]] = []
+        self._to_destroy: list[tuple[int, str, Node]] = []
         self._destroyed: list[tuple[str, int]] = []
         self._lookalikes = Lookalikes(script.tree)
         self._copied = 0
@@ -88,7 +88,7 @@ class Simulation:
     def work(self) -> Work:
         script = self.script
         staging = script.builds, script.build_folders, script.detour_name, script.not_before
-        return Work(script.stages, script.steps, *staging, self._witnesses, self._doomed, self._destroyed)
+        return Work(script.stages, script.steps, *staging, self._witnesses, self._to_destroy, self._destroyed)
 
     # For actions, in the order in which they need them
 
@@ -154,13 +154,13 @@ class Simulation:
         real = [node for _, node in entries if node.info and (node.real or node.length)]
         self._witnesses.append((self.script.op, real))
 
-    def doom(self, dentry: Dentry, node: Node) -> None:
+    def note_destruction(self, dentry: Dentry, node: Node) -> None:
         """Note an entry that an irreversible operation destroys, so that the trail gets it first."""
         self.destroys(dentry, entries := node.duplicate().walk())
         for suffix, entry in entries:
             if entry.kind == "file":
                 next(entry.chunks(), None)  # the trail will need to read it
-            self._doomed.append((self.script.op, dentry.path + suffix, entry))
+            self._to_destroy.append((self.script.op, dentry.path + suffix, entry))
 
     def destroys(self, dentry: Dentry, entries: Entries) -> None:
         root = dentry.parent.volume.root

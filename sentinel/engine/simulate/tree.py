@@ -156,6 +156,3 @@ def _untie(root: Dentry, inodes: Inodes) -> None:
     """Break the reference cycles of a tree, which would keep a large plan's nodes until the next full collection."""
     del root.parent
     inodes.forget()
-
-
-Spot = Dentry  # OLD NAME

@@ -27,7 +27,7 @@ class Work(NamedTuple):
     detour_name: str  # for what must stand in a user's folder for an instant
     not_before: int  # as in Script
     witnesses: list[tuple[int, list[Node]]]  # by operation: they must be as they were read when the steps start
-    doomed: list[tuple[int, str, Node]]  # what irreversible operations destroy
+    to_destroy: list[tuple[int, str, Node]]  # what irreversible operations destroy
     destroyed: list[tuple[str, int]]  # those files, and purged ones: each volume's root, and an inode
 
     def journal(self) -> Journal:

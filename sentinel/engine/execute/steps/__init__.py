@@ -39,7 +39,6 @@ __all__ = [
     "Unsure",
     "coalesced_into",
     "dump_step",
-    "folded_into",
     "load_step",
 ]  # fmt: skip
 
@@ -61,6 +60,3 @@ def load_step(stored: list[Any]) -> Step:
 def coalesced_into(step: Step) -> int | None:
     """The position of the step that does its work."""
     return getattr(step, "coalesced_into", None)
-
-
-folded_into = coalesced_into  # OLD NAME
