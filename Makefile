@@ -4,6 +4,8 @@ BIN := .venv/bin
 READY := .venv/ready
 HOSTS := .venv/hosts
 LOWEST := .venv/lowest
+# The hosts get a network with nothing but loopback. Codex will not set up its helpers for a home under /tmp.
+OFFLINE := bwrap --dev-bind / / --unshare-net --die-with-parent --setenv TMPDIR /var/tmp
 # Between them these use every dependency.
 LOWEST_TESTS := tests/policy/test_gate.py tests/daemon/test_jsonrpc.py tests/mcp_server/test_leniency.py \
 	tests/review/test_hunks.py \
@@ -36,12 +38,11 @@ torture: $(READY)
 bench: $(READY) .venv/peers/ready
 	$(BIN)/python -m tests.bench $(ROWS)
 
-# The hosts get a network with nothing but loopback. Codex will not set up its helpers for a home under /tmp.
 hosts: $(READY) $(HOSTS)/ready
-	bwrap --dev-bind / / --unshare-net --die-with-parent --setenv TMPDIR /var/tmp $(BIN)/pytest tests/hosts
+	$(OFFLINE) $(BIN)/pytest tests/hosts
 
-picture: $(READY)
-	$(BIN)/python -m tests.picture
+picture: $(READY) $(HOSTS)/ready
+	$(OFFLINE) $(BIN)/python -m tests.picture docs/approver.svg
 
 # The peers' own dependencies would clash with Sentinel's.
 .venv/peers/ready: | $(READY)
