@@ -3,6 +3,7 @@
 Run it once when FORMAT goes up. Never record an old format again.
 """
 
+import os
 import shutil
 import tarfile
 import tempfile
@@ -48,6 +49,7 @@ def record(instance):
     instance.submit(target("create", "packed", content="waiting"), operation_type="packed")
     instance.approver("audit.network", claw_id="tidy", program="curl", network={"reached": ["example.org:443"]})
 
+    instance.env["PATH"] = os.defpath  # a draft's report holds it
     (project := instance.home / "project").mkdir()
     plant(project, {"edited": "a\nb\nc\nd\ne\n", "deleted": "1"})
     script = "sed -i s/a/A/ edited; rm deleted; echo new >new"

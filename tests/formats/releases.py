@@ -1,6 +1,5 @@
 """Running the earlier releases from the repository's history."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -59,7 +58,9 @@ class Release:
 def speak_as_then(monkeypatch):
     """Today's SDK adds a field to each plan that those daemons do not know."""
 
-    def encode(method, params):
-        return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode() + b"\n"
+    def encode(method, params, real=wire.encode):
+        if "plan" in params:
+            params = {**params, "plan": {name: value for name, value in params["plan"].items() if name != "umask"}}
+        return real(method, params)
 
     monkeypatch.setattr(wire, "encode", encode)

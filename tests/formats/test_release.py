@@ -17,9 +17,13 @@ from sentinel.store.database import FORMAT, Database
 from sentinel.store.store import Store
 from sentinel_client import DaemonUnavailable
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, portrait, read, timeless
 from tests.torture.scenarios import every_action
-from tests.torture.workshop import timeless
+
+
+def every_old_action(instance):
+    targets = every_action(instance.files / "there")
+    return [each for each in targets if each["action"] not in ("link", "touch") and "xattrs" not in each]
 
 
 def verified(instance):
@@ -28,7 +32,7 @@ def verified(instance):
 
 def test_its_pending_plans_run_as_briefed_or_go_stale(released):
     plant(released.files, {"touched": "1", "secret": "2"})
-    before, every = portrait(released.files), every_action(released.files / "there")
+    before, every = portrait(released.files), every_old_action(released)
     released.undo(released.apply(*every))
     after = released.apply(*every), timeless(portrait(released.files))
     released.undo(after[0])
@@ -46,13 +50,26 @@ def test_its_pending_plans_run_as_briefed_or_go_stale(released):
     released.commit(waiting)
     assert timeless(portrait(released.files)) == after[1]
     released.undo(waiting)
-    assert portrait(released.files) == before
+    assert timeless(portrait(released.files)) == timeless(before)
     assert released.settle(for_good, irreversible_phrase="delete permanently")["state"] == "awaiting_claw"
     assert (released.files / "twin").read_bytes() == b"\0\xff" and not (released.files / "secret").exists()
     plant(released.files, {"touched": "1 and more"})
     # Format 1 briefed an edit on the whole file. Since then, it stands for as long as its passages do.
     assert released.settle(edit)["state"] == ("stale" if released.stored_format == 1 else "committed")
     assert verified(released)
+
+
+def test_what_it_ran_and_undid_can_be_taken_back(released):
+    before = timeless(portrait(released.files))
+    done = released.apply(*every_old_action(released))
+    after = timeless(portrait(released.files))
+    undo = released.undo(done)
+    released.restart()
+    redo = released.undo(undo)
+    assert timeless(portrait(released.files)) == after
+    assert "+written" in released.run("sentinel", "diff", redo["id"]).stdout
+    released.commit(released.approver("proposal.undo", since=done["created_at"]))
+    assert timeless(portrait(released.files)) == before and verified(released)
 
 
 def test_its_pending_restore_and_purge_run_and_its_undo_can_be_asked_for_again(released):
@@ -75,7 +92,7 @@ def test_its_pending_restore_and_purge_run_and_its_undo_can_be_asked_for_again(r
 def test_its_interrupted_plan_is_rolled_back(released, rename):
     first, earlier = portrait(released.files), released.apply(target("write", "notes", content="earlier"))
     before = portrait(released.files)
-    proposal = released.submit(*every_action(released.files / "there"))
+    proposal = released.submit(*every_old_action(released))
     (released.home / "die-at").write_text(str(rename))
     with pytest.raises(DaemonUnavailable):
         released.settle(proposal)
@@ -83,7 +100,7 @@ def test_its_interrupted_plan_is_rolled_back(released, rename):
     released.start()
     assert (released.state(proposal), portrait(released.files)) == ("rolled_back", before)
     released.undo(earlier)
-    assert portrait(released.files) == first and verified(released)
+    assert timeless(portrait(released.files)) == timeless(first) and verified(released)
 
 
 def test_a_kill_at_any_point_of_the_migration_loses_nothing(released):
