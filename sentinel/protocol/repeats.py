@@ -29,6 +29,6 @@ class Parts(TypedDict):
 
 
 class Repeats(TypedDict):
-    groups: list[RepeatedChange]  # the largest first
+    groups: list[RepeatedChange]  # those that change words first, then the largest
     odd: list[OddHunk]  # the most unusual first
     operations: list[Parts]  # those that the two lists name with a hunk

@@ -9,14 +9,12 @@ Each hunk is a set of edits. The rules:
 
 So a hunk is in a group only if the group accounts for all of it. Example: 120 hunks have the one edit `old → new`, and
 are a group. Another has that edit and also adds `verify = False`. It is odd, and its added line is shown first.
-
-The odd hunks are ranked by a guess at what matters. The guess decides only their order.
 """
 
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from sentinel.merge.hunks import Hunk
@@ -25,19 +23,16 @@ from sentinel.protocol.text import clip, count, quoted
 from sentinel.review import quoting
 from sentinel.review.edits import MOVED, Edit
 from sentinel.review.hunk_edits import Analysis, Cache, Placed, analyse
+from sentinel.review.ranking import Order, Rank, Ranking, significant
 
 _FEWEST_HUNKS = 3
 _MOST_EDITS = 8  # of one group, all of which its text names
 _MOST_RENAMES = 16  # that are also sought inside longer names
-_MOST_PLACES = 40
 _LONGEST_SHOWN = 60
 
 _NAME = re.compile(r"\w{3,}")
 _PLAIN = re.compile(r"[\w.]+")
-_SIGNIFICANT = re.compile(r"""\w+|[^\w\s()\[\]{},;\\'"]""")
-
-# The ranks of an edit in an odd hunk, from the most unusual.
-_WORDS, _NO_DIFF, _REORDERED, _INDENTATION, _LAYOUT, _REPEATED = range(6)
+_QUOTES = {"'": "single quotes", '"': "double quotes"}
 
 Key = frozenset[Edit]
 _MIXED: Key = frozenset()
@@ -67,7 +62,7 @@ def find_repeats(files: Sequence[File], cache: Cache) -> Repeats | None:
         return None
     odd = [*plan.odd_hunks(), *_without_hunks(files)]
     return Repeats(
-        groups=[plan.described(key) for key in sorted(plan.groups, key=lambda key: (not key, -len(plan.groups[key])))],
+        groups=[plan.described(key) for key in plan.in_order()],
         odd=[each for _, each in sorted(odd, key=lambda ranked: ranked[0])],
         operations=[
             Parts(index=file.index, basis=file.basis(), hunks=len(file.hunks or ()), mode_change=file.mode_change)
@@ -77,12 +72,12 @@ def find_repeats(files: Sequence[File], cache: Cache) -> Repeats | None:
     )
 
 
-def _without_hunks(files: Sequence[File]) -> Iterator[tuple[tuple[int, ...], OddHunk]]:
+def _without_hunks(files: Sequence[File]) -> Iterator[tuple[Order, OddHunk]]:
     for file in files:
         if file.hunks is None:
-            yield (_NO_DIFF, 1), OddHunk(index=file.index, hunk=None, lines=[])
+            yield (Rank.NO_DIFF, 1, 0), OddHunk(index=file.index, hunk=None, lines=[])
         elif file.mode_change and MODE not in file.skipped:
-            yield (_NO_DIFF, 0), OddHunk(index=file.index, hunk=MODE, lines=[])
+            yield (Rank.NO_DIFF, 0, 0), OddHunk(index=file.index, hunk=MODE, lines=[])
 
 
 class _Plan:
@@ -142,36 +137,22 @@ class _Plan:
         source, destination = paths.pop()
         return f"within {source}" if source == destination else f"from {source} to {destination}"
 
-    def odd_hunks(self) -> Iterator[tuple[tuple[int, ...], OddHunk]]:
-        """Each comes after what it is sorted by: its highest rank, then how rare and how short that edit is."""
+    def odd_hunks(self) -> Iterator[tuple[Order, OddHunk]]:
+        ranking = Ranking(self._frequency, self._named, self._renames)
         for position in sorted(self._odd):
             file, number = self._members[position]
-            edits = self._edits[position]
-            unusual = [edit for edit, _ in edits if edit not in self._named]
-            gone = Counter(word for edit in unusual for word in _significant(edit.old))
-            come = Counter(word for edit in unusual for word in _significant(edit.new))
-            changed = (gone - come) + (come - gone)
-            ranks = {edit: self._rank(edit, changed) for edit in {edit for edit, _ in edits}}
-            ranked = sorted(((ranks[edit], self._frequency[edit], len(places)), list(places)) for edit, places in edits)
-            first = ranked[0][0]
-            places = dict.fromkeys(place for order, some in ranked if order[0] == first[0] for place in some)
             assert file.hunks
-            lines = _as_shown(file.hunks[number], list(places)[:_MOST_PLACES])
-            yield first, OddHunk(index=file.index, hunk=number, lines=lines)
+            order, lines = ranking.of(file.hunks[number], self._edits[position])
+            yield order, OddHunk(index=file.index, hunk=number, lines=lines)
 
-    def _rank(self, edit: Edit, changed: Mapping[str, int]) -> int:
-        """`changed` are the words of which the hunk has more or fewer than before."""
-        if edit in self._named:
-            return _REPEATED
-        if edit.kind == "indentation":
-            return _INDENTATION
-        old, new = _significant(edit.old), _significant(edit.new)
-        if old == new:
-            return _LAYOUT
-        before, after = _caseless(" ".join(old)), _caseless(" ".join(new))
-        if any(before.replace(_caseless(a), _caseless(b)) == after for _, a, b in self._renames):
-            return _LAYOUT  # a common rename, in another letter case or with other brackets
-        return _WORDS if any(word in changed for word in old + new) else _REORDERED
+    def in_order(self) -> list[Key]:
+        """Those that change words come first, as the screen may not have room for all. Then the largest."""
+
+        def order(key: Key) -> tuple[bool, bool, int]:
+            changes_words = any(significant(edit.old) != significant(edit.new) for edit in key)
+            return key == _MIXED, not changes_words, -len(self.groups[key])
+
+        return sorted(self.groups, key=order)
 
 
 def _common_renames(edits: Sequence[Sequence[Placed]]) -> list[Edit]:
@@ -179,21 +160,6 @@ def _common_renames(edits: Sequence[Sequence[Placed]]) -> list[Edit]:
     counts = Counter(edit for some in edits for edit, _ in some if edit.new and _NAME.fullmatch(edit.old))
     common = [edit for edit, times in counts.most_common(_MOST_RENAMES) if times >= _FEWEST_HUNKS]
     return sorted((edit for edit in common if not edit.old.isdigit()), key=lambda edit: len(edit.old))
-
-
-def _significant(text: str) -> list[str]:
-    """The words and operators, without what formatters change."""
-    return _SIGNIFICANT.findall(text[:2000])
-
-
-def _caseless(name: str) -> str:
-    return name.replace("_", "").casefold()
-
-
-def _as_shown(hunk: Hunk, places: Sequence[int]) -> list[int]:
-    """In a diff as it is shown, a line that lacks its line end is followed by a line that says so."""
-    lacking = [place for place, line in enumerate(hunk.lines) if not line.endswith(b"\n")]
-    return [place + sum(each < place for each in lacking) for place in places]
 
 
 def _told(edit: Edit) -> str:
@@ -209,6 +175,8 @@ def _told(edit: Edit) -> str:
 
 
 def _shown(text: str) -> str:
+    if text in _QUOTES:
+        return _QUOTES[text]
     lines = text.strip("\r\n").count("\n") + 1
     shown = quoted(clip(text.strip(" \t\r\n") or text, _LONGEST_SHOWN), _PLAIN)
     return f"{shown} ({count(lines, 'line')})" if lines > 1 else shown

@@ -91,7 +91,9 @@ class Screen:
             start += f"[{browser.tick(row)}] "
             name, end, style = self._folder(row) if isinstance(row, Folder) else self._operation(row)
             room = max(width - len(start) - len(end), 2)
-            text = set_cell_size(start + set_cell_size(clip(name, room), room) + end, width)
+            if not (isinstance(row, Folder) and row.is_group):  # a group's text is cut at its end, where the counts are
+                name = clip(name, room)
+            text = set_cell_size(start + set_cell_size(name, room) + end, width)
             current = " reverse" if at == tree.cursor and not browser.in_diff else ""
             yield [(("ansibrightblack" if browser.tick(row) in " d" else style) + current, text)]
 
@@ -134,7 +136,7 @@ class Screen:
         """Each is a style, what starts every row, and the text."""
         if folder.is_group:
             yield "bold", "", self._choice.repeats[folder.name].text
-            yield "", "", "→ lists its files. Here, space and d act on its hunks alone."
+            yield "", "", "→ lists its files. Space and d act on its hunks."
             return
         inside, path, above = self._browser.tree.inside(folder), folder.name, folder.above
         while above:
