@@ -18,7 +18,7 @@ from sentinel.review.hunk_edits import Placed
 
 _MOST_PLACES = 40
 _MOST_READ = 200_000  # characters of one text
-_STRING_PREFIX = re.compile(r"""\b[bfru]{1,2}(?=['"])""", re.IGNORECASE)
+_PREFIX_OR_ESCAPE = re.compile(r"""\b[bfru]{1,2}(?=['"])|\\[nrt]""", re.IGNORECASE)  # of a string
 _SIGNIFICANT = re.compile(r"""\w+|[^\w\s()\[\]{},;\\'"]""")
 _STRING_OR_COMMENT = re.compile(rb""""[^"]{0,200}"|'[^']{0,200}'|#.*""")
 
@@ -45,7 +45,7 @@ class Ranking:
         """Returns the order of the hunk's most unusual edit, and the places of the lines of that rank."""
         old, new = (significant(os.fsdecode(hunk.text_without(mark))) for mark in (b"+", b"-"))
         changed = (Counter(old) - Counter(new)) + (Counter(new) - Counter(old))
-        continued = _inside_brackets(hunk)
+        continued = _not_statements(hunk)
         ranked = []
         for edit, places in edits:
             if edit in self._repeated:
@@ -58,6 +58,8 @@ class Ranking:
         ranked.sort()
         first = ranked[0][0]
         unusual = dict.fromkeys(place for order, some in ranked if order[0] == first[0] for place in some)
+        if first[0] == Rank.INDENTATION:  # the amounts tell nothing, but a lone line is more telling than a block
+            first = Rank.INDENTATION, 0, len(unusual)
         return first, _as_shown(hunk, list(unusual)[:_MOST_PLACES])
 
     def _of_words(self, edit: Edit, changed: Collection[str]) -> Rank:
@@ -73,7 +75,7 @@ class Ranking:
 
 def significant(text: str) -> list[str]:
     """The words and operators, without what formatters change."""
-    words = _SIGNIFICANT.findall(_STRING_PREFIX.sub("", text[:_MOST_READ]))
+    words = _SIGNIFICANT.findall(_PREFIX_OR_ESCAPE.sub(" ", text[:_MOST_READ]))
     return [word.lower() if word[0].isdigit() else word for word in words]
 
 
@@ -81,8 +83,8 @@ def _caseless(name: str) -> str:
     return name.replace("_", "").casefold()
 
 
-def _inside_brackets(hunk: Hunk) -> set[int]:
-    """The places of the lines that seem to start inside brackets, or after a backslash."""
+def _not_statements(hunk: Hunk) -> set[int]:
+    """The places of comments, and of the lines that seem to start inside brackets or after a backslash."""
     inside = set()
     for other_side in (b"+", b"-"):
         places = [place for place, line in enumerate(hunk.lines) if not line.startswith(other_side)]
@@ -91,7 +93,7 @@ def _inside_brackets(hunk: Hunk) -> set[int]:
         depths = list(accumulate(opened, initial=0))
         outermost = min(depths)  # the hunk may start inside some
         for place, depth, before in zip(places, depths, [b"", *code], strict=False):
-            if depth > outermost or before.endswith((b"\\", b",")):
+            if depth > outermost or before.endswith((b"\\", b",")) or hunk.lines[place][1:].lstrip().startswith(b"#"):
                 inside.add(place)
     return inside
 

@@ -1,10 +1,14 @@
 """Reading and answering inside files, at the prompt."""
 
 import time
+from contextlib import ExitStack
+
+import pytest
 
 from tests.approver.conftest import QUEUE, text
 from tests.support import trees
 from tests.support.instance import target
+from tests.support.terminal import Terminal
 
 
 def test_the_first_screen_has_the_purpose_the_counts_and_a_diff_that_fits(sentinel, attach):
@@ -97,7 +101,7 @@ def test_denying_many_from_a_long_queue(sentinel, attach):
 
 def test_files_are_listed_where_their_diffs_do_not_fit(sentinel, attach):
     trees.plant(sentinel.files, {f"{n}.py": text() for n in range(8)})
-    sentinel.submit(*[target("write", f"{n}.py", content=text(n1="a", n30="b")) for n in range(8)])
+    sentinel.submit(*[target("write", f"{n}.py", content=text(n1=f"a{n}", n30=f"b{n}")) for n in range(8)])
     terminal = attach()
     terminal.asks()
     assert "7  write ~/files/7.py (+2 -2)" in terminal.visible
@@ -151,3 +155,69 @@ def test_less_gets_the_changed_words_marked(sentinel, attach, scratch):
     terminal.expect("+wait = 5")
     terminal.asks()
     assert "\x1b[7;32m5\x1b[0m" in (scratch / "paged").read_text()
+
+
+def test_a_mode_is_chosen_apart_from_the_edit(sentinel, attach):
+    trees.plant(sentinel.files, dict.fromkeys("abc", "old\n"))
+    sentinel.submit(
+        target("write", "a", content="one\n", mode="755"),
+        target("write", "b", content="two\n", mode="755"),
+        target("write", "c", content="three\n"),
+    )
+    modes = {name: (sentinel.files / name).stat().st_mode & 0o777 for name in "abc"}
+    terminal = attach(rows=40)
+    for line, shown in [
+        ("skip 2.mode", "Operation 2 has no change of mode"),
+        ("skip 0.mode 1.0", "SKIPPED mode 0.mode"),
+        ("I confirm", "3 changes made (2 amended)"),
+    ]:
+        terminal.answer(line)
+        terminal.expect(shown)
+    assert trees.read(sentinel.files) == {"a": "one\n", "b": "old\n", "c": "three\n"}
+    assert {name: (sentinel.files / name).stat().st_mode & 0o777 for name in "abc"} == modes | {"b": 0o755}
+
+
+def test_one_hunk_is_skipped_and_the_only_other_one_dropped(sentinel, attach):
+    trees.plant(sentinel.files, {"f": text()})
+    proposal = sentinel.submit(target("write", "f", content=text(n5="later", n50="never")))
+    terminal = attach()
+    for line in ("skip 0.0", "drop 0.1", "I confirm"):
+        terminal.answer(line)
+    (operation,) = sentinel.wait(proposal)["operations"]
+    assert (operation["skipped_hunks"], operation["dropped_hunks"], trees.read(sentinel.files)) == (1, 1, {"f": text()})
+
+
+def test_a_typo_denies_and_the_drafts_next_proposal_starts_from_the_choices(sentinel, attach, editor):
+    trees.plant(sentinel.files, {"f": text()})
+    targets = [target("write", "f", content=text(n5="a", n50="b"))]
+    targets += [target("create", name, content=f"teh {name}\n") for name in ("edited", "skipped", "unwanted")]
+    first = sentinel.submit(*targets, draft={"commands": ["make"]})
+    terminal = attach(EDITOR=editor)
+    for line in ("drop 0.1 unwanted", "edit 1", "skip 2", "note 2 not yet", "hunter2"):
+        terminal.answer(line)
+    terminal.expect("Denied")
+    assert "hunter2" not in str(sentinel.wait(first))
+
+    second = sentinel.submit(*targets, draft={"commands": ["make"], "follows": first["id"]})
+    terminal.expect("This starts from your choices")
+    terminal.answer("I confirm")
+    operations = sentinel.wait(second)["operations"]
+    assert (operations[0]["dropped_hunks"], operations[2]["note"], operations[3]["dropped"]) == (1, "not yet", True)
+    assert trees.read(sentinel.files) == {"f": text(n5="a"), "edited": "the edited\n"}
+
+
+@pytest.mark.parametrize("where", ["briefing", "browse", "command"])
+@pytest.mark.parametrize(("env", "colours"), [({}, 3), ({"NO_COLOR": "1"}, 1)])
+def test_syntax_colours(sentinel, attach, where, env, colours):
+    sentinel.submit(target("create", "a.py", content="import os, 'text'\n"))
+    with ExitStack() as stack:
+        if where == "command":
+            terminal = stack.enter_context(Terminal(["sentinel", "diff"], env=sentinel.env | env))
+        else:
+            terminal = attach(**env)
+        if where == "browse":
+            terminal.answer("browse")
+            terminal.until(lambda: "q back" in terminal.visible[-1])
+        row = terminal.until(lambda: [at for at, row in enumerate(terminal.visible) if "+import os, 'text'" in row])[0]
+        start = terminal.visible[row].index("+import")
+        assert len({terminal.screen.buffer[row][start + at].fg for at in range(18)}) == colours

@@ -201,3 +201,16 @@ def test_a_number_meant_for_the_queue_denies_nothing(sentinel, attach):
         terminal.answer(slip)
     terminal.asks()
     assert sentinel.state(proposal) == "pending"
+
+
+@pytest.mark.parametrize("paste", ["I confirm\nthat I read it\n", "notes\rI confirm\r", "I confirm\r\nand more"])
+def test_a_paste_answers_nothing_on_a_terminal_that_does_not_mark_it(sentinel, attach, paste):
+    proposal = sentinel.submit(target("mkdir", "a"))
+    terminal = attach(TERM="dumb")
+    terminal.asks()
+    terminal.send(paste)
+    terminal.until(lambda: "A paste of several lines answers nothing" in "".join(terminal.visible[:-2]))
+    terminal.asks()
+    assert sentinel.state(proposal) == "pending"
+    terminal.send("I confirm\r")
+    assert sentinel.wait(proposal)["state"] == "committed"

@@ -17,6 +17,7 @@ from tests.bench import drafts, load, reviewing, rewinding, speed
 from tests.bench.mcp_start import mcp_start
 from tests.bench.proxy import proxy
 from tests.bench.stand import Stand
+from tests.bench.ticking import tick
 from tests.support.disks import Disk
 
 TARGETS = [
@@ -29,6 +30,7 @@ TARGETS = [
     drafts.running_draft,
     drafts.sync,
     drafts.test_run,
+    tick,
     drafts.scaling,
     speed.large_plan,
     drafts.large_base,

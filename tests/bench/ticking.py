@@ -1,11 +1,24 @@
 """How long `browse` takes to show the next diff after a tick."""
 
+import time
 from statistics import median
 
 from tests.bench.reviewing import QUESTION, approver, seconds_until
 from tests.support.instance import target
 
-_TICKS = 5
+_TICKS = 9
+
+
+def tick_and_go_to(terminal, number):
+    """It pauses as a person does, so the later ticks come while the daemon simulates the earlier ones."""
+    started = time.perf_counter()
+    terminal.send(" j")
+    terminal.until(lambda: any(row.endswith(f"+x = {number:06}") for row in terminal.visible[:8]))
+    seconds = time.perf_counter() - started
+    time.sleep(0.5)
+    while terminal.read(0):
+        pass
+    return seconds
 
 
 def tick(bench):
@@ -15,8 +28,7 @@ def tick(bench):
         with approver(stand) as terminal:
             seconds_until(terminal, QUESTION)
             seconds_until(terminal, b"+x = ", "browse\r")
-            # The whole line is drawn anew, since the pane is emptied while the next diff is on its way.
-            each = [seconds_until(terminal, b"+x = ", " j") for _ in range(_TICKS)]
+            each = [tick_and_go_to(terminal, number) for number in range(1, _TICKS + 1)]
         stand.kill()  # it is still simulating those ticks
         return median(each), max(each)
 

@@ -181,3 +181,46 @@ def test_a_refactoring_folds_by_its_upper_folders(shared):
         "- Overwrite 20 files in 5 folders in ~/files/tests/",
         "- Overwrite 3 files in ~/files/docs/: a.md, b.md, c.md",
     ]
+
+
+@pytest.mark.parametrize(
+    ("setting", "path"),
+    [
+        ("core.hooksPath tools/hooks", "app/tools/hooks/pre-commit"),
+        ("include.path ../shared.cfg", "app/shared.cfg"),
+        ("--global core.hooksPath ~/files/elsewhere", "elsewhere/post-merge"),
+    ],
+)
+def test_git_is_asked_which_files_run_code(sentinel, setting, path):
+    sentinel.run("sh", "-ec", f"git init -q app; cd app; git config {setting}", check=True)
+    if sentinel.run("bwrap", "--unshare-all", "--dev-bind", "/", "/", "true").returncode:
+        pytest.skip("git is only ever run inside bubblewrap")
+    lines = brief(sentinel, target("create", path, content=""), target("create", "app/plain", content=""))
+    assert warnings(lines) == [f"~/files/{path} can make git run code"]
+
+
+def test_a_new_bare_repository_and_many_commands_get_a_warning_each(shared):
+    bare = [target("create", f"bare/{name}", content="") for name in ("HEAD", "config")]
+    commands = [target("create", f"~/bin/tool{n}", content="") for n in range(30)]
+    path_file = target("create", "lib/site-packages/a.pth", content="")
+    assert warnings(brief(shared, *bare, *commands, path_file)) == [
+        "~/files/bare/config can make git run code",
+        "~/bin/tool0 (also ~/bin/tool1, ~/bin/tool2 and 27 more) is a command on your PATH",
+        "~/files/lib/site-packages/a.pth is run when Python starts",
+    ]
+
+
+def test_a_crowded_folder_hides_no_only_copy_in_a_purge(sentinel):
+    names = [f".venv/lib{n % 20}/{n}.py" for n in range(200)] + [".venv/cacert.pem", "notes/thesis.tex", "a/b/id_rsa"]
+    trees.plant(sentinel.files, {name: "large" * 100 if ".venv" in name else "x" for name in names})
+    deleted = sentinel.apply(*[target("delete", name) for name in names])
+    purge = sentinel.approver("sentinel.purge", ids=[deleted["id"]])
+    named = "~/files/a/b/id_rsa, ~/files/notes/thesis.tex, ~/files/.venv/ (201 items)"
+    assert changes(purge["summary"].split("\n"))[0].endswith(named)
+    question = sentinel.approver("proposal.review", id=purge["id"])["briefing"]["irreversible_prompt"]
+    assert named in question and "full content" not in question
+
+
+def test_the_copy_of_new_files_counts_as_kept(shared):
+    lines = brief(shared, *[target("create", f"large{n}", content="x" * (1 << 19)) for n in range(4)])
+    assert "Kept for undo: 2.0 MiB, until it is purged" in lines

@@ -3,6 +3,7 @@
 import base64
 import random
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -117,3 +118,31 @@ def test_the_trail_keeps_all_that_an_amended_irreversible_edit_destroys(shared):
     shared.commit(proposal, amend=amend, irreversible_phrase="delete permanently")
     destroyed = [each for each in shared.trail() if each["event"] == "destroying"]
     assert "a\nthe rest\n" in [each.get("content") for each in destroyed]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_diff_that_needs_no_new_simulation_is_the_one_that_a_simulation_gives(shared, seed):
+    chance, top = random.Random(seed), shared.files / f"overlaps{seed}"
+    trees.plant(top, {name: f"<{name}>\n" for name in ("a", "b", "c", "d/e", "d/f", "g")})
+    (top / "twin").hardlink_to(top / "g")
+    candidates = [
+        *[target("append", top / name, content="more\n") for name in ("a", "b", "g", "twin", "d/e", "moved/e")],
+        *[target("write", top / name, content="new\n") for name in ("a", "c", "new/x", "link/f")],
+        target("move", top / "a", top / "b", overwrite=True),
+        target("move", top / "d", top / "moved"),
+        target("mkdir", top / "new"),
+        target("symlink", top / "link", target="d"),
+        target("chmod", top / "c", mode="700"),
+    ]
+    plan = []
+    for each in chance.sample(candidates, len(candidates)):
+        with suppress(Conflict):
+            shared.claw("proposal.preview", plan=shared.plan(*plan, each))
+            plan.append(each)
+    proposal = shared.submit(*plan)
+    for index in range(1, len(plan)):
+        asked = {"id": proposal["id"], "skip": chance.sample(range(index), chance.randint(1, index))}
+        shared.approver("proposal.review", id=proposal["id"])
+        quick = shared.approver("proposal.diff", index=index, **asked)
+        shared.approver("proposal.review", **asked)
+        assert quick == shared.approver("proposal.diff", index=index, **asked)

@@ -29,11 +29,13 @@ def groups(choice: Choice) -> Iterator[Paragraph]:
 def fitted(
     choice: Choice, odd: Sequence[OddHunk], changes: Sequence[Change], room: int, measure: Measure
 ) -> list[Paragraph]:
-    """`odd` are the first of the odd changes, and `changes` their diffs. Each list may claim half the room."""
+    """`odd` are the first of the odd changes, and `changes` their diffs. They get at least half the room."""
     room = max(room, _LEAST_ROOM)
     heading = "Repeated changes:" if odd else "Every change inside a file is one of these:"
     blocks = [[Paragraph(heading, "bold")], *([row] for row in groups(choice))]
-    for_groups = min(sum(map(measure, blocks)), room // 2)
+    for_groups = sum(map(measure, blocks))
+    if for_groups > room // 2:
+        for_groups = room // 3
     shown = _odd_changes(choice, odd, changes, room - for_groups, measure) if odd else []
     return shown + _first_that_fit(blocks, len(blocks), "`groups` lists them", room - measure(shown), measure)
 
