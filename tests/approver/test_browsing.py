@@ -19,8 +19,8 @@ def leave(terminal, *phrases):
 def test_ticking_a_folder_a_file_and_a_hunk_then_editing(sentinel, attach, editor):
     names = ["src/a.py", "src/b.py", "src/c.py", "tests/x.py", "tests/y.py"]
     trees.plant(sentinel.files, dict.fromkeys(names, text()))
-    new = text(n5="line five", n50="teh end")
-    proposal = sentinel.submit(*[target("write", name, content=new) for name in names])
+    new = {name: text(n5="line five", n6=name, n50="teh end", n51=name) for name in names}  # no two are one group
+    proposal = sentinel.submit(*[target("write", name, content=new[name]) for name in names])
     terminal = attach(EDITOR=editor)
     terminal.answer("browse")
     press(terminal, "", "5 of 5 changes ticked", "[x] src/", "+line five", "space tick")
@@ -39,7 +39,7 @@ def test_ticking_a_folder_a_file_and_a_hunk_then_editing(sentinel, attach, edito
     assert sentinel.state(proposal) == "pending"
     terminal.send("I confirm\r")
     assert sentinel.wait(proposal)["operations"][2]["note"] == "mind the typo"
-    changed = {"src/b.py": text(n5="line five"), "src/c.py": new.replace("teh", "the")}
+    changed = {"src/b.py": text(n5="line five", n6="src/b.py"), "src/c.py": new["src/c.py"].replace("teh", "the")}
     assert trees.read(sentinel.files) == dict.fromkeys(names, text()) | changed
 
 

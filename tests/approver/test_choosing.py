@@ -126,7 +126,7 @@ def test_reading_diffs_and_skipping_a_stale_file(sentinel, attach, scratch, colu
     terminal.enter("diff")
     terminal.expect("-    return 0", "+    yield 0", "STALE edit ~/files/src/m3.py", "is a binary file")
     terminal.expect(
-        "changes too much to show: +0 -299,999 lines", "from CRLF to LF", "-a\\r", "old mode 644", "new mode 755"
+        "changes too much to show: +0 -299,999 lines", "from CRLF to LF", "-a\\r", "old mode 100644", "new mode 100755"
     )
     terminal.answer("skip stale")
     assert "\x1b[32m+    yield 0" in (scratch / "paged").read_text()

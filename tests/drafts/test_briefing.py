@@ -35,7 +35,7 @@ def test_by_products_fold_into_a_row_each_and_are_skipped_as_one(project):
     ]
     assert "build" not in told["groups"][2]["text"]
     assert told["warnings"] == ["~/files/.git/hooks/pre-commit can make git run code"]
-    assert told["notes"][0].startswith("The Claw says it ran: \"sh -ec 'mkdir -p build/")
+    assert told["headline"].startswith("\"sh -ec 'mkdir -p ") and "The Claw says" not in proposal["summary"]
     assert proposal["confined"] and "Proposer: confined" in told["notes"]
     project.commit(proposal, skip=[index for each in told["groups"][1:] for index in each["indexes"]])
     assert read(project.files) == before | {"a.txt": "alpha\nmore\n"}

@@ -39,7 +39,7 @@ _WORDS = {
     "quit": ("", "leave, deciding nothing (also q, exit, Ctrl-C and Ctrl-D)"),
     "help": ("", "show this (also ?)"),
 }
-_HINT = Paragraph("Words: browse, diff, show, skip, drop, include, edit, note, later, help, cancel WHY", "dim")
+_HINT = Paragraph("Words: browse, diff, show, skip, drop, include, edit, note, help, cancel WHY", "dim")
 _HELP = [
     *(Paragraph(meaning, label=f"{f'{word} {takes}':17}") for word, (takes, meaning) in _WORDS.items()),
     Paragraph("deny, and tell the Claw why", label=f"{'cancel [WHY]':17}"),
