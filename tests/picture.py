@@ -19,7 +19,7 @@ from tests.support import trees
 from tests.support.instance import Instance
 from tests.support.terminal import Terminal
 
-COLUMNS, ROWS = 120, 24
+COLUMNS, ROWS = 120, 26
 COMMAND = "sentinel agent -- claude"
 TASK = "Rename get_order to find_order, and tidy up."
 EDIT = "sed -i 's/get_order/find_order/; s/timeout=60/timeout=5/' */*.py */*/*.py; rm shop/legacy.py"
@@ -73,11 +73,11 @@ def review(terminal):
     press(terminal, "\x1d", QUESTION)
     terminal.until(lambda: terminal.cursor_row == ">")
     press(terminal, "browse\r", "timeout=5")
-    press(terminal, "\tjd", "DROPPED")
+    press(terminal, "\tj", "│>[x] 4.1")
+    press(terminal, "d", "DROPPED")
     press(terminal, "tthe bank is slow\r", "Your note")
     yield from rows(terminal, range(ROWS))
     yield Text()
-    terminal.resize(COLUMNS, 18)  # too low for the list of files, which the tree has shown
     press(terminal, "q", "(1 amended)")
     terminal.until(lambda: terminal.cursor_row == ">")
     terminal.send("I confirm")  # without Enter, after which the agent has the screen again
