@@ -22,7 +22,7 @@ from tests.support.terminal import Terminal
 COLUMNS, ROWS = 120, 26
 COMMAND = "sentinel agent -- claude"
 TASK = "Rename get_order to find_order, and tidy up."
-EDIT = "sed -i 's/get_order/find_order/; s/timeout=60/timeout=5/' */*.py */*/*.py; rm shop/legacy.py"
+EDIT = "sed -i 's/get_order/find_order/; s/timeout=60/timeout=5/' */*.py */*/*.py"
 SETTINGS = {"permissions": {"defaultMode": "acceptEdits", "allow": ["Bash"]}}
 CHECKOUT = """\
 from shop.orders import get_order
@@ -43,7 +43,6 @@ def checkout(order_id, card):
 """
 PROJECT = {
     "shop/checkout.py": CHECKOUT,
-    "shop/legacy.py": "pass\n" * 48,
     **{
         f"{name}.py": "from shop.orders import get_order\n" + "get_order(1)\n" * (1 + len(name) % 5)
         for folder, names in {
@@ -120,7 +119,7 @@ def start_agent(sentinel, model):
     agent.sign_in()
     agent.session(TASK)  # which trusts the folder
     model.play(agent.shell(EDIT))
-    model.words = "I renamed get_order to find_order in 11 files, shortened a timeout and removed shop/legacy.py."
+    model.words = "I renamed get_order to find_order in 11 files, and shortened a timeout."
     return Terminal(COMMAND.split(), env=sentinel.env, cwd=sentinel.files, columns=COLUMNS, rows=ROWS)
 
 

@@ -128,6 +128,7 @@ def test_your_own_hooks_still_run_and_a_hook_can_ask_for_nothing_else(sentinel):
 def test_a_host_that_ignores_the_hooks_is_named_and_its_work_is_proposed(sentinel):
     with agent(sentinel) as session:
         session.turn("!touch a")
+        assert any("is not running Sentinel's hooks" in line for line in session.process.stderr)
         assert "Claude Code never ran Sentinel's hook" in session.quit()
     assert list(map(names, pending(sentinel))) == [["a"]]
 
@@ -177,6 +178,7 @@ def test_a_draft_that_runs_or_is_not_its_own_is_refused(sentinel):
         assert "sentinel try --draft w" in refusal("--draft", "w")
         session.quit()
     assert "Add --claw other" in refusal("--draft", "w")
+    assert "would clash" in sentinel.run(*SENTINEL, "agent", "--", "codex", "-c", "hooks.Stop=[]").stderr
     assert "cannot be the review key" in refusal("--key", "ctrl-c")
     assert [each.name for each in sentinel.places.drafts.glob("[!.]*")] == ["w"]
 

@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from sentinel_client.agents.hosts import codex_hash
 from tests.hosts import manual
 from tests.hosts.model import LAST_WORDS, Call, GenerateContent, Messages, Responses
 from tests.sandbox.support import USER, started
@@ -36,14 +37,18 @@ def _add_settings(file, settings):
     file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | settings))
 
 
+def _handler(command):
+    return {"type": "command", "command": command, "timeout": 600}
+
+
 def _hooks(event, command):
-    return {"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}}
+    return {"hooks": {event: [{"hooks": [_handler(command)]}]}}
 
 
 class Agent:
     """`session` gives the arguments that open the full-screen program with a task, and `prompt` those for one run.
 
-    `add_own_hook` sets one of the person's for the start of a turn, and gives its file and the options that it needs.
+    `add_own_hook` sets one of the person's for the start of a turn, and gives its file.
     """
 
     def __init__(self, instance, model):
@@ -88,7 +93,7 @@ class ClaudeCode(Agent):
 
     def add_own_hook(self, command):
         _add_settings(file := self.instance.home / ".claude/settings.json", _hooks("UserPromptSubmit", command))
-        return file, []
+        return file
 
     def session(self, text):
         trusted = {"projects": {str(self.instance.files): {"hasTrustDialogAccepted": True}}}
@@ -128,7 +133,10 @@ class Codex(Agent):
 
     def add_own_hook(self, command):
         _add_settings(file := self.instance.home / ".codex/hooks.json", _hooks("UserPromptSubmit", command))
-        return file, ["--dangerously-bypass-hook-trust"]  # in place of trusting it once in the program
+        digest = codex_hash("user_prompt_submit", _handler(command))
+        trust = f'[hooks.state."{file}:user_prompt_submit:0:0"]\ntrusted_hash = "{digest}"\n'
+        file.with_name("config.toml").write_text(trust)
+        return file
 
     def session(self, text):
         return [*self._settings(), "-c", f'projects={{"{self.instance.files}"={{trust_level="trusted"}}}}', text]
@@ -176,7 +184,7 @@ class Gemini(Agent):
 
     def add_own_hook(self, command):
         _add_settings(file := self.instance.home / ".gemini/settings.json", _hooks("BeforeAgent", command))
-        return file, []
+        return file
 
     def session(self, text):
         return ["--prompt-interactive", text]

@@ -51,8 +51,9 @@ def test_three_turns_with_a_landing_an_edit_of_yours_and_a_dropped_hunk(agent, s
 
 def test_your_own_hooks_still_run_and_your_settings_stay(agent, sentinel):
     agent.sign_in()
-    settings, options = agent.add_own_hook("touch by-your-hook")
+    settings = agent.add_own_hook("touch by-your-hook")
     before = settings.read_bytes()
-    with agent.playing([*agent.under_sentinel("--no-wait"), *options, *agent.prompt("Hello.")]):
-        pass
+    agent.model.play()
+    ended = sentinel.run(*USER, *agent.under_sentinel("--no-wait"), *agent.prompt("Hello."), input="")
+    assert ended.returncode == 0 and "never ran" not in ended.stderr, ended.stderr
     assert list(map(names, pending(sentinel))) == [["by-your-hook"]] and settings.read_bytes() == before

@@ -70,7 +70,7 @@ def _outcome(proposal: Proposal, kept: str) -> list[str]:
 
 def _kinds(operation: Operation, kept: str) -> list[str]:
     if operation.get("dropped"):
-        return ["Dropped by the person, and taken out of your draft (do not redo this)"]
+        return ["Dropped by the person (do not redo this)"]
     if operation["status"] != "done":
         return [f"Skipped by the person for now, and {kept}"]
     kinds = []

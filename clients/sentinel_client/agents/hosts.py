@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -19,6 +20,7 @@ from sentinel_client.agents.channel import SOCKET_NAME
 # Where the sandbox shows the folder with the hooks' socket and settings. It is the same in every run.
 HOOKS_PLACE = Path("/run/sentinel-hooks")
 _SECONDS_FOR_HOOK = 3600  # a sync of a large folder, or a wait while the person reads
+_CODEX_HOOKS = re.compile(r"(-c=?|--config=)?hooks(\.(UserPromptSubmit|Stop|state\b[^=]*))?\s*=")
 
 
 class Hooked(NamedTuple):
@@ -84,21 +86,27 @@ def _take_option(arguments: list[str], name: str) -> str | None:
 
 def _for_codex(commands: Mapping[str, str], arguments: Sequence[str], _folder: Path) -> Hooked:
     """Codex runs a hook only if its hash is trusted. We trust our two, and leave its check on for all others."""
+    if any(_CODEX_HOOKS.match(word) for word in _options(arguments)):
+        raise SentinelError("nothing was run: hooks given with -c would clash with Sentinel's. Put yours in ~/.codex.")
     overrides, trusted = [], []
     for event, command in commands.items():
         label = {"UserPromptSubmit": "user_prompt_submit", "Stop": "stop"}[event]
         handler = {"type": "command", "command": command, "timeout": _SECONDS_FOR_HOOK}
-        identity = {"event_name": label, "hooks": [{**handler, "async": False}]}
-        canonical = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-        digest = hashlib.sha256(canonical.encode()).hexdigest()
         fields = ",".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in handler.items())
         overrides += ["-c", f"hooks.{event}=[{{hooks=[{{{fields}}}]}}]"]
-        trusted.append(f'"/<session-flags>/config.toml:{label}:0:0"={{trusted_hash="sha256:{digest}"}}')
+        trusted.append(f'"/<session-flags>/config.toml:{label}:0:0"={{trusted_hash="{codex_hash(label, handler)}"}}')
     overrides += ["-c", f"hooks.state={{{','.join(trusted)}}}"]
     # A `-c` after a subcommand may replace those before it, so ours go beside the person's last one.
     places = [place for place, word in enumerate(_options(arguments)) if word.startswith(("-c", "--config"))]
     place = max(places, default=0)
     return Hooked([*arguments[:place], *overrides, *arguments[place:]], {})
+
+
+def codex_hash(label: str, handler: Mapping[str, object]) -> str:
+    """The hash by which Codex knows a hook that was trusted."""
+    identity = {"event_name": label, "hooks": [{**handler, "async": False}]}
+    canonical = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
 
 
 def _for_gemini(commands: Mapping[str, str], arguments: Sequence[str], folder: Path) -> Hooked:
