@@ -5,7 +5,7 @@ import pytest
 
 from sentinel_client.machine import daemon_checks, system_checks
 from tests.daemon.test_hung_mounts import share  # noqa: F401
-from tests.sandbox.support import USER, needs_sandbox
+from tests.sandbox.support import USER, needs_sandbox, started
 from tests.support.disks import system
 from tests.support.instance import BIN
 
@@ -104,3 +104,9 @@ def test_a_folder_whose_mount_hangs_is_named_and_the_rest_is_checked(idle, share
         code, found = doctor(idle, share.path, idle.home / "mistyped")
     assert code == 1 and "overlays" in found
     assert "has not answered" in found["filesystem"][0][1] and "does not exist" in found["filesystem"][1][1]
+
+
+def test_the_current_folder_may_hang_too(idle, share):  # noqa: F811
+    with started(idle, ["sh", "-c", "read go; exec sentinel doctor"], cwd=share.path) as process, share.hung():
+        said = process.communicate("\n", timeout=40)[0]
+    assert "has not answered" in said and "overlays" in said

@@ -81,6 +81,21 @@ def test_runs_of_a_claw_share_its_files_and_each_sees_yours_as_they_are_now(user
     assert attempt(user, "test -e ~/made", "--claw", "agent").returncode == 1
 
 
+def test_two_runs_of_a_claw_that_write_one_file_in_the_home_each_keep_their_version(user):
+    script = "echo first >>~/top; echo ready; read go; echo again >>~/top; echo ready; read go"
+    with started(user, trying(script, "--claw", "agent", "--draft", "one")) as first:
+        first.stdout.readline()
+        script = "echo second >>~/top; echo ready; read go"
+        with started(user, trying(script, "--claw", "agent", "--draft", "two")) as second:
+            second.stdout.readline()
+            print(file=first.stdin, flush=True)
+            first.stdout.readline()
+            second.communicate("\n")
+        first.communicate("\n")
+    shown = [attempt(user, "cat ~/top", "--draft", name).stdout for name in ("one", "two")]
+    assert shown == ["top\nfirst\nagain\n", "top\nsecond\n"]
+
+
 def test_a_killed_run_loses_nothing_at_the_top_of_the_home(user):
     with started(user, trying("echo 1 >~/new; echo ready; exec sleep 76543", "--claw", "agent", "--draft", "w")) as run:
         run.stdout.readline()

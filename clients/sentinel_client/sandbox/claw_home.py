@@ -147,8 +147,9 @@ class ClawHome:
             for entry in self._not_dot_entries():
                 changed_ns = _last_change(entry)
                 is_new = facts and changed_ns >= facts["since_ns"] and changed_ns != handed_over.get(entry.name)
-                if is_new and entry.name not in facts["covered"]:
-                    self._give(entry, Path(facts["draft"]), move=not living)
+                if not is_new or entry.name in facts["covered"]:
+                    continue
+                if self._give(entry, Path(facts["draft"]), move=not living):
                     handed_over[entry.name] = changed_ns
             self._handed_over.write_text(json.dumps(handed_over))
             run.unlink()
@@ -159,13 +160,25 @@ class ClawHome:
             self._handed_over.unlink()
         return living
 
-    def _give(self, entry: Path, draft: Path, *, move: bool) -> None:
+    def _give(self, entry: Path, draft: Path, *, move: bool) -> bool:
+        """Put an entry into a draft. Returns False if it must be left for another run."""
         folder = draft.is_dir() and Layer(draft).make_folder(self._home)
         if not folder:
-            return  # the draft has been discarded
-        remove_tree(folder / entry.name)
-        words = ["mv"] if move else ["cp", "-a"]
-        ended = subprocess.run([*words, "-T", entry, folder / entry.name], capture_output=True, errors="replace")
+            return True  # the draft has been discarded, and this goes with it
+        target = folder / entry.name
+        if target.is_file() and not target.is_symlink():
+            return False  # the run had its own version of this file mounted, and has written to that
+        source = entry
+        if not move:  # a kill must not leave half a copy in the draft
+            source = draft / "arriving"
+            remove_tree(source)
+            self._run_tool(["cp", "-a", "-T", entry, source], entry)
+        remove_tree(target)
+        self._run_tool(["mv", "-T", source, target], entry)
+        return True
+
+    def _run_tool(self, argv: list[str | Path], entry: Path) -> None:
+        ended = subprocess.run(argv, capture_output=True, errors="replace")
         if ended.returncode:
             name = show_path(str(self._home / entry.name))
             raise SentinelError(f"{name} could not be put into the draft: {escape(ended.stderr.strip())}")
