@@ -95,6 +95,11 @@ def test_a_port_shows_the_server_inside(shared, address):
     assert second.stdout == "" and f"--port {port} cannot be used, because that port is already in use" in second.stderr
 
 
+def test_the_proxy_itself_is_not_shown_outside(shared):
+    ended = sh(shared, RUN, "echo ran", "--allow", "one.test", "--port", "61080")
+    assert ended.stdout == "" and "the proxy has that port" in ended.stderr
+
+
 def test_a_host_is_added_from_outside_only(shared, outer, serve):
     local = serve()
     script = f"""

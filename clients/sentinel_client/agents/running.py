@@ -28,6 +28,7 @@ from sentinel_client.sandbox.view import DESKTOP_VARIABLES
 from sentinel_client.sdk.wire import DaemonUnavailable
 
 _KILLED = {128 + number for number in (signal.SIGHUP, signal.SIGKILL, signal.SIGTERM)}
+_NOT_STARTED = (126, 127)
 
 
 class Agent:
@@ -56,7 +57,7 @@ class Agent:
                 on_start = stack.enter_context(self._turns.watching())
             for line in self._greeting():
                 telling.say(line)
-            return running.run(
+            ran = running.run(
                 self._draft,
                 command,
                 folders,
@@ -66,6 +67,9 @@ class Agent:
                 on_key=self._turns.review,
                 key=self._key,
             )
+        if self._host and ran.code not in (*_KILLED, *_NOT_STARTED):
+            self._turns.tell_of_missing_hooks()
+        return ran
 
     def finish(self, code: int, *, no_wait: bool, as_json: bool) -> NoReturn:
         """Propose all that is left. After a kill, or a failure with nobody to ask, do not wait for the answer."""

@@ -88,7 +88,10 @@ class Turns:
             self._stop_watching.set()
             for watcher in watchers:
                 watcher.join()
-        if watchers and (missing := [word for word in ("start", "end") if word not in self._heard]):
+
+    def tell_of_missing_hooks(self) -> None:
+        """Once the host has ended."""
+        if missing := [word for word in ("start", "end") if word not in self._heard]:
             telling.say(
                 f"{self._title} never ran Sentinel's hook for the {' or the '.join(missing)} of a turn. "
                 "If it finished a turn, its options or settings have turned hooks off."

@@ -53,6 +53,8 @@ class Network:
         self._places, self._command, self._tell, self._draft = places, command, tell, draft
         self._patterns = [_pattern(host) for host in (*command.allow, *confinement["hosts"])]
         self._has_proxy = not command.network and bool(self._patterns or command.long_lived)
+        if self._has_proxy and PROXY_PORT in command.ports:  # or other users could reach hosts through it
+            raise SentinelError(f"nothing was run: --port {PROXY_PORT} cannot be used, because the proxy has that port")
         self._journal = Journal(self._audit, tell)
         self._access = Access(self._journal, self._remedy)
         self._listeners = relay.Listeners()
