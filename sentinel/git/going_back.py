@@ -11,6 +11,7 @@ Where git cannot read them, or the repository, they go back as plain files, with
 """
 
 import os
+import re
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -166,7 +167,8 @@ class _Repository:
             report["needs"] = self._needs(copy, now, state, files)
             own = copy.borrowed[0].path
             for name in objects.listing(Objects(copy.objects)):  # the blobs that the merge of an index wrote
-                self._outcome.targets.append(writing.object_target(own, name, (copy.objects / name).read_bytes()))
+                if not os.path.lexists(own / name):
+                    self._outcome.targets.append(writing.object_target(own, name, (copy.objects / name).read_bytes()))
         self._outcome.targets += files.targets(self._folder, snapshot)
         self._outcome.reports.append(report)
         earlier = (each for share in self._shares if share.report for each in share.report["checkouts"])
@@ -194,10 +196,14 @@ class _Repository:
         sides = [dict(snapshot.files), dict(snapshot.files)]
         for path, name in share.names.items():
             if part_of(name) in LINKED and not snapshots.is_log(name) and not os.path.isdir(path):
-                for files, data in zip(sides, share.plan.read(path), strict=True):
+                versions = share.plan.read(path)
+                for files, data in zip(sides, versions, strict=True):
                     files.pop(name, None)
                     if data is not None:
                         files[name] = data
+                if name in share.made and "packed-refs" in sides[_BEFORE]:  # a new ref may have been packed since
+                    line = re.escape(b"%b %b\n" % ((versions[_AFTER] or b"").strip(), os.fsencode(name)))
+                    sides[_BEFORE]["packed-refs"] = re.sub(line + rb"(\^\w+\n)?", b"", sides[_BEFORE]["packed-refs"])
         states = []
         for files in sides:
             with scratch(then := replace(snapshot, files=files), copy.borrowed) as other:

@@ -2,6 +2,9 @@
 
 It has no network and none of your variables. It reads the system and the folders that it is given, and writes only to
 one scratch folder. A link that a command plants in its draft therefore leads nowhere.
+
+A hardened daemon may be unable to make a namespace. It never opens a draft, and a scratch repository has no config or
+hooks to run, so there git runs without bubblewrap. Git that reads a draft never does.
 """
 
 import os
@@ -29,7 +32,7 @@ class GitError(Exception):
 
 
 class NoGit(GitError):
-    """Git or bubblewrap is not installed, or bubblewrap cannot run here."""
+    """Git is not installed, or cannot be confined although it must be."""
 
 
 def run(
@@ -42,33 +45,45 @@ def run(
     stdin: bytes = b"",
     codes: Collection[int] = (0,),
     seconds: float = 900,
+    reads_a_draft: bool = False,
 ) -> bytes:
     """Returns git's output, if it exits with one of `codes`. Each folder is seen at its own path."""
-    git, bubblewrap = shutil.which("git"), shutil.which("bwrap")
-    if not (git and bubblewrap):
-        raise NoGit(f"{'bubblewrap' if git else 'git'} is not installed")
+    if not (git := shutil.which("git")):
+        raise NoGit("git is not installed")
     program = Path(git).resolve()
-    command = [bubblewrap, "--unshare-all", "--die-with-parent", "--new-session", "--dev", "/dev"]
-    for path in dict.fromkeys(map(str, (*_SYSTEM, *_installation(program), *sorted(readable)))):
-        command += ["--ro-bind-try", path, path]
-    if writable:
-        command += ["--bind", str(writable), str(writable)]
-    command += ["--chdir", str(cwd), "--", str(program), *arguments]
     environment = {name: value for name, value in {**_VARIABLES, **(variables or {})}.items() if value is not None}
     if _is_apart(program):  # without /proc, the loader cannot find a library relative to its program
         environment["LD_LIBRARY_PATH"] = str(program.parent.parent / "lib")
-    try:
-        done = subprocess.run(command, input=stdin, capture_output=True, env=environment, timeout=seconds)
-    except subprocess.TimeoutExpired:
-        raise GitError("git took too long") from None
-    except (OSError, ValueError) as error:
-        raise GitError(str(error)) from None
-    complaint = clip(os.fsdecode(done.stderr).strip().rpartition("\n")[2], 200)
-    if done.returncode and complaint.startswith("bwrap: "):
-        raise NoGit(complaint)
-    if done.returncode not in codes:
-        raise GitError(complaint.removeprefix("fatal: ") or f"git exited with {done.returncode}")
-    return done.stdout
+
+    def start(*wrapper: str) -> tuple[int, bytes, str]:
+        command = [*wrapper, str(program), *arguments]
+        try:
+            done = subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, env=environment, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise GitError("git took too long") from None
+        except (OSError, ValueError) as error:
+            raise GitError(str(error)) from None
+        return done.returncode, done.stdout, clip(os.fsdecode(done.stderr).strip().rpartition("\n")[2], 200)
+
+    code, output, complaint = 1, b"", "bwrap: it is not installed"
+    if bubblewrap := shutil.which("bwrap"):
+        code, output, complaint = start(bubblewrap, *_confinement([*_installation(program), *readable], writable, cwd))
+    if code and complaint.startswith("bwrap: "):
+        if reads_a_draft:
+            raise NoGit(complaint)
+        code, output, complaint = start()
+    if code not in codes:
+        raise GitError(complaint.removeprefix("fatal: ") or f"git exited with {code}")
+    return output
+
+
+def _confinement(readable: Iterable[Path], writable: Path | None, cwd: Path) -> Iterator[str]:
+    yield from ("--unshare-all", "--die-with-parent", "--new-session", "--dev", "/dev")
+    for path in dict.fromkeys(map(str, (*_SYSTEM, *sorted(readable)))):
+        yield from ("--ro-bind-try", path, path)
+    if writable:
+        yield from ("--bind", str(writable), str(writable))
+    yield from ("--chdir", str(cwd), "--")
 
 
 def nul_ended(words: Iterable[str]) -> bytes:

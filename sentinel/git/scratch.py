@@ -28,7 +28,7 @@ class Objects(NamedTuple):
     """A folder of objects. Git sees all of `root`, which no command can swap for a link."""
 
     root: Path
-    inside: str = ""
+    inside: str = ""  # only a draft's have this
 
     @property
     def path(self) -> Path:
@@ -42,6 +42,7 @@ class Scratch:
         self.work_tree = folder / "tree"
         self.objects = self.git_folder / "objects"
         self.borrowed = list(borrowed)
+        self._reads_a_draft = any(each.inside for each in borrowed)
         self.is_reftable = "refstorage" in snapshot.formats
         self.no_object = "0" * (64 if "objectformat" in snapshot.formats else 40)
         for each in (self.work_tree, self.objects / "pack", self.git_folder / "refs"):
@@ -90,6 +91,7 @@ class Scratch:
             stdin=stdin,
             codes=codes,
             seconds=seconds,
+            reads_a_draft=self._reads_a_draft,
         )
 
     def lines(self, *arguments: str, given: Collection[str] = (), checkout: str = "") -> list[str]:

@@ -1,5 +1,7 @@
 """Undo and restore in a repository."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from sentinel.protocol.errors import Conflict
@@ -86,11 +88,38 @@ def test_a_repository_that_a_claw_broke_is_mended(project, name):
     assert (project.subjects(), project.status()) == (["base"], [])
 
 
+def test_a_move_with_changes_is_undone(project):
+    project.you("git clone -q . inner; cd inner; git branch old")
+    project.undo(project.confirm(project.offer(f"mv inner moved; cd moved; git branch -qd old; {FIX}")))
+    project.top /= "inner"
+    project.require_sound()
+    assert (project.subjects(), project.branches(), project.status()) == (["base"], ["main", "old"], [])
+
+
+def test_a_restore_of_one_ref_is_briefed_as_that(project):
+    project.confirm(project.offer(FIX))
+    project.you("git tag v1")
+    project.said = project.sentinel("restore", "--no-wait", ".git/refs/heads/main").stderr
+    assert "the history of branch main is rewritten" in project.confirm(project.pending())["summary"]
+    assert project.subjects() == ["base"]
+
+
+def test_a_restored_copy_is_sound(project):
+    then = datetime.now(UTC).isoformat()
+    project.confirm(project.offer(FIX))
+    project.you("git tag v1")
+    project.said = project.sentinel("restore", "--at", then, "--to", "../copy", "--no-wait", ".").stderr
+    project.confirm(project.pending())
+    project.require_sound(project.instance.home / "copy")
+    assert (project.instance.home / "copy/b.txt").read_text() == "beta\n"
+
+
 def test_a_restore_to_a_time(project):
-    first = project.confirm(project.offer(FIX))
+    project.confirm(project.offer(FIX))
+    then = datetime.now(UTC).isoformat()
     project.confirm(project.offer(f"{MINE}; git branch topic"))
     project.you("git tag v1; git gc -q")
-    project.said = project.sentinel("restore", "--at", first["ran_at"], "--no-wait", ".").stderr
+    project.said = project.sentinel("restore", "--at", then, "--no-wait", ".").stderr
     project.confirm(project.pending())
     assert (project.subjects(), project.branches(), project.status()) == (["fix", "base"], ["main"], [])
     assert project.subjects("v1") == ["mine", "fix", "base"]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.git.support import FIX, MINE, warnings
+from tests.git.support import FIX, MINE, Project, warnings
+from tests.support.instance import BIN
 
 SPARSE = "git sparse-checkout set --sparse-index"
 LAYOUTS = {
@@ -101,6 +102,19 @@ def test_a_push_to_a_bare_repository(project):
     project.confirm(project.offer(f"{FIX}; git push -q origin main"))
     project.require_sound(project.instance.home / "bare.git")
     assert project.you("git -C ../bare.git log --format=%s").split() == ["fix", "base"]
+
+
+def test_a_daemon_that_cannot_make_a_sandbox_still_lands_and_undoes(idle):
+    tools = idle.home / "tools"
+    tools.mkdir()
+    (tools / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create a namespace' >&2; exit 1\n")
+    (tools / "bwrap").chmod(0o755)
+    idle.start(("env", f"PATH={tools}:{idle.env['PATH']}", BIN / "sentinel", "serve"))
+    project = Project(idle).begin()
+    outcome = project.confirm(project.offer(FIX))
+    project.you("git diff-files --quiet; git tag v1")
+    project.undo(outcome)
+    assert (project.subjects(), project.status()) == (["base"], [])
 
 
 def test_without_git_try_still_works(project, monkeypatch):
