@@ -18,11 +18,11 @@ from sentinel.store.store import Store
 from sentinel_client import DaemonUnavailable
 from tests.support.instance import target
 from tests.support.trees import plant, portrait, read, timeless
-from tests.torture.scenarios import every_action
+from tests.torture.scenarios import released_actions
 
 
 def every_old_action(instance):
-    targets = every_action(instance.files / "there")
+    targets = released_actions(instance.files / "there")
     return [each for each in targets if each["action"] not in ("link", "touch") and "xattrs" not in each]
 
 

@@ -9,7 +9,7 @@ from tests.formats.test_release import released  # noqa: F401
 from tests.history.support import tree
 from tests.support.instance import target
 from tests.support.trees import plant, read
-from tests.torture.scenarios import every_action
+from tests.torture.scenarios import released_actions
 
 TEXT = "".join(f"line {number}\n" for number in range(20))
 
@@ -26,7 +26,7 @@ def test_it_is_exported_listed_diffed_and_rewound(released, scratch, now):  # no
 
     plant(released.files, {"text": TEXT})
     noon, before = now(), tree(released.files)
-    every = released.apply(*every_action(released.files / "there"))
+    every = released.apply(*released_actions(released.files / "there"))
     released.undo(released.undo(every))
     first, second = released.apply(edit(3, "one")), released.apply(edit(15, "two"), claw_id="other")
     own = released.commit(released.approver("proposal.undo", id=released.apply(target("delete", "text"))["id"]))

@@ -28,7 +28,8 @@ def populate(here, there):
     (here / "shared").chmod(0o2775)
 
 
-def every_action(there):
+def released_actions(there):
+    """Every action that the earlier releases have too."""
     return [
         *(target("move", *names) for names in (("a", "x"), ("b", "y"), ("c", "b"), ("b", "a"), ("a", "c"))),
         target("move", "y", "loser", overwrite=True),
@@ -51,17 +52,24 @@ def every_action(there):
         target("mkdir", "old", mode="700"),
         target("chmod", "script", mode="755"),
         target("symlink", "link", target="script"),
+    ]
+
+
+def every_action(shop):
+    targets = [
+        *released_actions(shop.there),
         target("link", "script-again", source="script"),
         target("link", "notes", source="x", overwrite=True),
         target("touch", "stamp", written_ns=2),
         target("chmod", "stamp", mode="640", xattrs={"user.new": "MQ==", ACCESS_ACL: ACL}),
         target("create", "shared/tagged", mode="440", xattrs={"user.new": "MQ=="}, written_ns=1),
     ]
+    return [each for each in targets if shop.hard_links or each["action"] != "link"]
 
 
 class Scenarios:
     def __init__(self, shop, populate=populate, plan=every_action):
-        self.shop, self.populate, self.targets = shop, populate, plan(shop.there)
+        self.shop, self.populate, self.targets = shop, populate, plan(shop)
         shop.reset(populate)
         shop.commit(shop.submit(self.targets))
         self.after = timeless(shop.picture())
@@ -75,11 +83,24 @@ class Scenarios:
         shop = self.shop
         if (state := shop.outcome(proposal_id, faults)) == "committed":
             assert timeless(shop.picture()) == self.after
-            shop.commit(shop.propose_undo(proposal_id))
+            self._undo(proposal_id, self.before)
         else:
             assert shop.kept() == []
-        assert shop.picture() == self.before
+            assert shop.picture() == self.before
         return state
+
+    def _undo(self, proposal_id, wanted):
+        replaced = self.shop.picture()
+        self.shop.commit(self.shop.propose_undo(proposal_id))
+        self._check_undone(replaced, wanted)
+
+    def _check_undone(self, replaced, wanted):
+        """All but the times is as wanted, and no content is older than the other content that it has replaced."""
+        found = self.shop.picture()
+        assert timeless(found) == timeless(wanted)
+        for name, facts in found.items():
+            if "content" in facts and replaced.get(name, {}).get("content") not in (None, facts["content"]):
+                assert facts["mtime"] >= replaced[name]["mtime"], name
 
     def execution(self, faults):
         proposal_id = self._begin()
@@ -106,12 +127,13 @@ class Scenarios:
         pictures = [self.before, shop.picture()]
         if depth == 2:
             latest = shop.commit(shop.propose_undo(latest))
+        replaced, wanted = shop.picture(), pictures[(depth + 1) % 2]
         undo = shop.approve(shop.propose_undo(latest))
         shop.run(faults)
         if shop.outcome(undo, faults) == "rolled_back":
-            assert shop.picture() == pictures[depth % 2]
+            assert shop.picture() == replaced
             shop.commit(shop.propose_undo(latest))
-        assert shop.picture() == pictures[(depth + 1) % 2]
+        self._check_undone(replaced, wanted)
 
     def redo(self, faults):
         self.undo(faults, depth=2)

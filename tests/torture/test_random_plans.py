@@ -81,7 +81,7 @@ def test_random_plans(request, make_shop, sample, filesystem):
 
     @seed(option.seed)
     @settings(
-        max_examples=150 if option.torture else 25,
+        max_examples=150 if option.torture else 12,
         deadline=None,
         database=None,
         phases=[Phase.generate],

@@ -86,7 +86,7 @@ def count_calls(shop, situation, targets):
 @pytest.mark.parametrize("situation", [execution, irreversible, rollback, undo, redo])
 def test_a_writer_at_each_call(make_shop, sample, situation, filesystem):
     shop = make_shop(filesystem)
-    targets = every_action(shop.there)
+    targets = every_action(shop)
     starts = range(count_calls(shop, situation, targets))
     for start, habit in sample([(start, habit) for start in starts for habit in HABITS], 3):
         meddle(shop, situation, targets, habit, start, *sample([None, None, 0, 1, 1, 2, 3], 1, 1))

@@ -21,13 +21,13 @@ PERSON = Caller("person", os.getuid(), os.getpid())
 class Workshop:
     """The instance and the folder `here` lie on the first volume, and `there` on the last."""
 
-    def __init__(self, volumes, disks=(), **kernel_options):
+    def __init__(self, volumes, disks=(), *, hard_links=True):
         self.volumes, self.disks = [Path(volume) for volume in volumes], disks
         self.places = Locations(self.volumes[0] / "home")
         self.here, self.there = self.volumes[0] / "here", self.volumes[-1] / "there"
         self.areas = (self.places.area, self.volumes[-1] / AREA_NAME)
         self.instance = None
-        self._kernel_options = kernel_options
+        self.hard_links = hard_links
 
     def reset(self, populate):
         self.stop()
@@ -43,7 +43,7 @@ class Workshop:
 
     def start(self, faults=None):
         self.stop()
-        self._kernel = FaultyKernel(Faults(), **self._kernel_options)
+        self._kernel = FaultyKernel(Faults(), hard_links=self.hard_links)
         self.instance = Instance(self.places, FaultyDatabase(self.places.store, Faults()), self._kernel)
         with self.under(faults or Faults()):
             self.instance.recover()

@@ -39,12 +39,10 @@ def fit(entries: Entries, destination: Dentry) -> list[str]:
                 node.mode = _mode_for_another_group(node)
             if node.mode != mode:
                 lost.add(NARROWED)
-        if (
-            node.hard_links
-            and node.info
-            and node.info.st_nlink > (len(node.hard_links) if volume.traits.hard_links else 1)
-        ):
-            lost.add(HARD_LINKS)
+        if node.hard_links and node.info:
+            kept_names = len(node.hard_links) if volume.traits.hard_links else 1
+            if node.info.st_nlink > kept_names:
+                lost.add(HARD_LINKS)
     if not volume.traits.any_name:
         lost.add("fractions of a second in times")
     return sorted(lost)
