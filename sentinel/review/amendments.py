@@ -43,7 +43,10 @@ def is_amendable(request: Request[Any]) -> bool:
 
 
 def basis_of(replaced: Content, proposed: Content) -> str | None:
-    """None where they are too large to amend. An append replaces nothing, so its file may go on growing."""
+    """Returns a hash of both contents, which binds an amendment to them, or None if they are too large to amend.
+
+    An append replaces nothing, so its file may go on growing.
+    """
     if max(replaced.size, proposed.size) > LARGEST:
         return None
     digest = hashlib.sha256(b"%d " % replaced.size)
@@ -66,7 +69,7 @@ def _way(skipped: bool, dropped: bool) -> str:
 
 
 def amend(simulation: Simulation, index: int, request: Request[Any], amendment: Amendment) -> Amended | None:
-    """For the tree as the operations before it have left it. None if it comes to what was proposed."""
+    """Applies an amendment to the file as the earlier operations leave it. Returns None if that changes nothing."""
     fields = request.fields
     dentry = simulation.script.tree.resolve(fields["path"], follow=True)
     replaced = dentry.node.data() if dentry.node and fields["action"] in ("write", "edit") else None

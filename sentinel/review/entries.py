@@ -13,7 +13,7 @@ class Entry:
 
     @property
     def path(self) -> str:
-        """For one that is detached, where it would be."""
+        """An entry that has been detached keeps the path that it had in its last folder."""
         names, entry, passed = [], self, set()
         while entry.parent is not entry and entry not in passed:
             passed.add(entry)
@@ -23,11 +23,11 @@ class Entry:
 
     @property
     def has_moved(self) -> bool:
-        """By itself, and not merely with its folder."""
+        """Whether it was moved itself. A move of a folder above it does not count."""
         return self.origin != f"{self.parent.origin}/{self.name}"
 
     def find(self, path: str) -> Self:
-        """Call it on the top. What nothing has named yet is taken to have been there from the start."""
+        """Returns the entry at a path below this root. A name not seen before is taken to have existed all along."""
         entry = self
         for name in path.split("/")[1:]:
             if name not in entry.children:

@@ -1,4 +1,7 @@
-"""What a run of undos comes to, for one who looks only before it and after it."""
+"""The net change of several undo operations: how the tree after them differs from the tree before.
+
+Example: moving `c` back to `b` and then `b` back to `a` is one change, a move from `c` to `a`.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What one operation does to content: the entry before it and after it, by reference, and how that is told."""
+"""The diff of one operation. It holds the entry before and after by reference, and compares them when asked."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -95,7 +95,7 @@ class OperationDiff:
             return None
 
     def compact(self) -> "OperationDiff":
-        """Many appends to one file would each refer to all those before."""
+        """Lets go of the file before an append, if it is large. Many appends would each refer to all those before."""
         old = self.before.content if self.before and self.effect.verb == "append" else NOTHING
         if not (self.before and self.after) or (old.size <= _LARGEST_APPENDED_TO and len(old.pieces) <= _MOST_APPENDS):
             return self

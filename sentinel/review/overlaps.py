@@ -26,8 +26,10 @@ class Overlaps:
     def stands_alone(self, index: int, skipped: Collection[int]) -> bool:
         """No earlier operation acts on its paths or on a folder above them, except to make that folder."""
         effect, fields = self._effects[index], self._requests[index].fields
-        if index >= self._first_link or (effect.kind == "folder" and effect.verb != "mkdir"):
+        if index >= self._first_link:
             return False
+        if effect.kind == "folder" and (effect.verb != "mkdir" or effect.exists):
+            return False  # it depends on what is done inside that folder
         destination = fields.get("destination", "").rstrip("/")
         if fields["path"] != effect.path or not (effect.destination or "").startswith(destination):
             return False  # it goes through a link, which the plan may make or move

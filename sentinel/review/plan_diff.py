@@ -85,7 +85,7 @@ class PlanDiff:
                 simulate(simulation, [(index, request)])
 
     def change(self, index: int) -> Change | None:
-        """None if it was not kept."""
+        """Returns one operation's diff, or None if there was no room to hold it."""
         if index in self.problems:
             return remark(index, f"This cannot run now: {self.problems[index]}")
         if index in self._told:
@@ -155,7 +155,7 @@ def _unreadable(index: int, error: OSError) -> Change:
 
 
 def _stamps(node: Node | None, path: str, listed: bool = False) -> Iterator[Stamp]:
-    """Of what the node was read from, or else of the name that it is absent from."""
+    """Yields the stamps of the files that a node was read from. If there is no node, that of the empty path."""
     if not (node and node.info):
         yield path, _stamp_now(path)
         return

@@ -106,7 +106,7 @@ def test_phrases_are_neither_recalled_nor_completed(sentinel, attach, two):
     terminal.expect("~/files/second/")
     terminal.answer("\x1b[A\x10\x19I c\t\x1b[C")  # Up, Ctrl-P, Ctrl-Y; Tab, Right
     terminal.expect("Denied")
-    assert sentinel.wait(two[1])["user_phrase"].strip() == "I c"
+    assert sentinel.state(two[1]) == "denied" and "> I c" in terminal.rows
 
 
 @pytest.mark.parametrize("keys", ["\x03", "\x04", "delete permanently\x03"])

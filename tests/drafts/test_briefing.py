@@ -46,10 +46,12 @@ def test_a_plan_cannot_bring_its_own_rules(project):
     assert told[0] == "Overwrite 1 file: ~/files/src/main.py"
 
 
+@needs_sandbox
 def test_what_is_no_by_product_keeps_its_own_row(project):
+    project.run("git", "init", "-q", check=True)
     plant(project.files, {".gitignore": ".env\nbuild", ".env": "key", "build/old": "", "other/.git/HEAD": ""})
-    deeds = [target("delete", ".env"), target("delete", "other/.git"), target("move", "a.txt", "build/a")]
-    told = rows(project, *deeds, target("write", "build/old", content="new"))
+    targets = [target("delete", ".env"), target("delete", "other/.git"), target("move", "a.txt", "build/a")]
+    told = rows(project, *targets, target("write", "build/old", content="new"))
     assert ".env" in told[0] and "other/.git" in told[0] and "a.txt" in told[1]
     assert told[2] == "Ignored by git, ~/files/build: overwrite 1 file (old)"
 

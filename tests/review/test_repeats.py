@@ -74,7 +74,7 @@ def test_what_is_no_mere_white_space(old, new):
 def test_the_odd_line_is_picked_out_of_its_hunk_and_comes_before_rare_layout():
     rename = ("old()\n", "new()\n")
     pairs = [rename, ("f(old)\n", "f((new))\n"), ("test_old()\n", "test_new()\n"), rename, ("OLD\n", "NEW\n"), rename]
-    groups, odd = told([*pairs, ("old()\nold()\n", "new()\nverify = False\nnew()\n")])
+    groups, odd = told([*pairs, ("a(old)\nb(old)\n", "a(new)\nverify = False\nb(new)\n")])
     assert (groups, odd[0], len(odd)) == (["old → new, 4 times in 4 files"], ["+verify = False"], 3)
 
 

@@ -1,4 +1,13 @@
-"""`sentinel-approve`: where a person reads proposals and answers them."""
+"""`sentinel-approve`: where a person reads proposals and answers them.
+
+The approver decides nothing itself. It holds the person's `choice`, has the daemon brief what is left after each change
+to it, and passes the typed answer on with that choice. `session` goes from proposal to proposal, `reviewing` runs the
+prompt for one, and `browser` is the full screen. `keyboard` sees to it that only what was typed for a question answers
+it, and `display` that no text of a Claw's passes for Sentinel's.
+
+Example: `drop 3.1` marks one hunk in the choice. The daemon simulates the plan without it, and the new briefing is
+shown. `I confirm` then approves exactly that.
+"""
 
 import sys
 

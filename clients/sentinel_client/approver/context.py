@@ -1,4 +1,4 @@
-"""What every conversation has to hand."""
+"""The link to the daemon, the display and the keyboard, which every part of the approver uses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

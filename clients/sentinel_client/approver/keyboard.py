@@ -137,7 +137,7 @@ class Keyboard:
         self._wary_until = time.monotonic() + _SECONDS_TO_NOTICE
 
     async def absorb_stray_answer(self) -> None:
-        """Take it in, so that the next question does not get it."""
+        """Reads an answer to a question that has gone, so that the next question does not get it."""
         if self._is_wary():
             notice = Paragraph("What you type now answers nothing. Going on in a moment, or on Enter.", "dim")
             await self.ask(notice, unless=self._hands_off)

@@ -74,7 +74,7 @@ class Link:
             await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
     async def _attach_briefly(self) -> None:
-        """Returns when more is wanted than the start of the queue."""
+        """Attaches with only the start of the queue, and returns when the whole queue is needed."""
 
         async def more_is_wanted() -> None:
             await self._whole_wanted.wait()

@@ -14,7 +14,7 @@ _LONGEST_LINE = 10_000
 
 
 def text_of(line: str) -> str:
-    """As it is drawn after its mark. Spans are of this."""
+    """Returns a line as it is drawn after its mark. Spans count in this text."""
     return line[1:].expandtabs(4)
 
 
@@ -45,7 +45,7 @@ def _pair_up(lines: Sequence[str]) -> dict[int, int]:
 
 @lru_cache(maxsize=256)
 def _differences(old: str, new: str) -> tuple[list[Span], list[Span]]:
-    """None where the lines have little in common, since marking all says nothing."""
+    """Returns the spans that differ in each line. Lines with little in common get none, as all would be marked."""
     before, after = _WORDS.findall(old), _WORDS.findall(new)
     most = min(len(before), len(after))
     start = next((at for at in range(most) if before[at] != after[at]), most)

@@ -64,7 +64,10 @@ class Reading:
         return await self._choice.diffs(self._link, sorted(self._choice.lines)[:1000])
 
     def _briefings(self, changes: Sequence[Change]) -> Iterator[tuple[list[Paragraph], bool]]:
-        """Ever shorter. Blank rows go first, then unchanged lines, diffs, the list of files and the Claw's words."""
+        """Yields ever shorter briefings, each with whether it has the diffs.
+
+        Blank rows go first, then unchanged lines, the diffs, the list of files and the Claw's words.
+        """
         choice = self._choice
         details = [(self._diffs(changes, context=context), True) for context in (True, False) if changes]
         if 1 < len(choice.lines) < self._display.height:
@@ -75,7 +78,7 @@ class Reading:
         yield [self._with_fewer_words(each) for each in paragraphs], False
 
     def _with_fewer_words(self, paragraph: Paragraph) -> Paragraph:
-        """Of what a Claw performs itself, its words are all that there is to go by."""
+        """The Claw's words stay for what it performs itself, since they are all that there is to go by."""
         if paragraph.words and not paragraph.text:
             return paragraph._replace(words=clip(paragraph.words, _SHORT_DESCRIPTION))
         group = self._choice.groups.get(paragraph.label.partition(" ")[0])

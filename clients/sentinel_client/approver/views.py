@@ -73,7 +73,7 @@ def _label(header: Header) -> str | None:
 
 
 def lines(choice: Choice, indexes: Iterable[int]) -> str:
-    """Added and removed, to follow a row."""
+    """Returns the counts of added and removed lines, to put at the end of a row."""
     files = [choice.lines[index] for index in indexes if index in choice.lines] if choice.lines else []
     added, removed = sum(each["added"] or 0 for each in files), sum(each["removed"] or 0 for each in files)
     uncounted = sum(each["added"] is None for each in files)
