@@ -134,8 +134,9 @@ def summarise(briefing: Briefing, requests: Sequence[Request[Any]], repeats: Rep
 
 def _headline(subject: Subject, changes: str) -> str:
     if subject.report and (failure := drafts.failure(subject.report)):
-        who = "The command" if subject.actor == subject.name else subject.actor
-        return f"{who} {failure}. {subject.wants if subject.actor == subject.name else 'It wants'} to make {changes}:"
+        if subject.actor == drafts.last_command(subject.report):
+            return f"{subject.actor} {failure}. It wants to make {changes}:"
+        return f"The command {failure}. {subject.wants} to make {changes}:"
     if not subject.undoes:
         return f"{subject.wants} to make {changes}:"
     if subject.story and "own" in subject.story:

@@ -21,7 +21,11 @@ def what_ran(claw_name: str, report: DraftReport | None) -> str:
     """Returns the last command, in quotes, where the Claw only got its name from a program that it ran."""
     if not report or not any(_is_named_after(claw_name, command) for command in report["commands"]):
         return claw_name
-    return quoted(clip(report["commands"][-1], 60), None)
+    return last_command(report)
+
+
+def last_command(report: DraftReport) -> str:
+    return quoted(clip("".join(report["commands"][-1:]), 60), None)
 
 
 def _is_named_after(claw_name: str, command: str) -> bool:

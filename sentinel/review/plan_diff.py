@@ -7,6 +7,7 @@ once and let go.
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from sentinel.engine.actions.catalog import simulate
@@ -135,7 +136,7 @@ class PlanDiff:
             self.operations[index] = operation
             return
         found, basis = operation.compare(), operation.basis
-        self._compared[index] = _lines(index, found), self._file(operation, found)._replace(basis=lambda: basis)
+        self._compared[index] = _lines(index, found), replace(self._file(operation, found), basis=lambda: basis)
         self._told[index] = None
         if index >= self._first_held and (size := diff.weigh(found.hunks)) <= self._room:
             self._told[index], self._room = operation.change(found), self._room - size

@@ -15,7 +15,7 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from sentinel.merge.hunks import Hunk
 from sentinel.protocol.repeats import MODE, OddHunk, Parts, RepeatedChange, Repeats
@@ -38,7 +38,8 @@ Key = frozenset[Edit]
 _MIXED: Key = frozenset()
 
 
-class File(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class File:
     """What one operation does inside a file."""
 
     index: int

@@ -91,9 +91,10 @@ class Unconfined:
         tops = _work_trees(paths)
         for top in tops:
             self._add_link_targets(top)
-        for work_tree in [Path(top) for top in tops] or [None]:
             with unless_hung():
-                self._add_what_git_names(work_tree, home)
+                self._add_what_git_names(Path(top), home)
+        if not tops:
+            self._add_what_git_names(None, home)
         # A folder that is moved, copied or linked to one of these can bring such a file along.
         self._above_places = {above: reason for place, reason in self._places.items() for above in ancestors(place)}
         places = (*self._places, *self._above_places, *self._command_folders)

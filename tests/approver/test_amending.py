@@ -168,7 +168,7 @@ def test_a_mode_is_chosen_apart_from_the_edit(sentinel, attach):
     terminal = attach(rows=40)
     for line, shown in [
         ("skip 2.mode", "Operation 2 has no change of mode"),
-        ("skip 0.mode 1.0", "SKIPPED mode 0.mode"),
+        ("skip 0.mode 1.0", "SKIPPED change of mode 0.mode"),
         ("I confirm", "3 changes made (2 amended)"),
     ]:
         terminal.answer(line)

@@ -36,8 +36,9 @@ class Reading:
         changes = await self._few_changes()
         for paragraphs, has_diffs in self._briefings(changes):
             if self._display.fits([*paragraphs, *self.question]):
-                for change in changes if has_diffs else ():
-                    self._choice.saw(change, in_passing=True)
+                if has_diffs:
+                    for change in changes:
+                        self._choice.saw(change, in_passing=True)
                 break
         self._display.show([BLANK, *paragraphs])
 

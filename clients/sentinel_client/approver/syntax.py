@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Comment, Keyword, Name, Number, Operator, String
+from pygments.token import Comment, Keyword, Name, Number, Operator, String, is_token_subtype
 
 from sentinel_client.approver.marking import text_of
 
@@ -57,6 +57,6 @@ def colours(lexer: Lexer | None, line: str) -> Sequence[Colour]:
 def _colours(lexer: Lexer, text: str) -> list[Colour]:
     found = []
     for start, kind, token in lexer.get_tokens_unprocessed(f"{text}\n"):
-        if colour := next((colour for family, colour in _COLOURS.items() if kind in family), None):
+        if colour := next((colour for family, colour in _COLOURS.items() if is_token_subtype(kind, family)), None):
             found.append((start, min(start + len(token), len(text)), colour))
     return found

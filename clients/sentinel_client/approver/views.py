@@ -178,7 +178,7 @@ def diff(choice: Choice, change: Change, *, context: bool = True, only: Collecti
     index = change["index"]
     yield from diff_lines.paragraphs(heading(change))
     if "mode_change" in change:
-        yield _part(choice, index, MODE, f"mode {part_name(index, MODE)}")
+        yield _part(choice, index, MODE, f"change of mode {part_name(index, MODE)}")
     lexer = lexer_for(path_of(choice.operations[index]), sum(len(hunk["lines"]) for hunk in change["hunks"]))
     for number, hunk in enumerate(change["hunks"]):
         if only and number not in only:

@@ -274,9 +274,11 @@ class Browser:
 
     async def _matching(self, indexes: list[int]) -> set[int]:
         with_lines = [index for index in indexes if index in self.choice.lines]
+        if not with_lines:
+            return set()
         return {
             change["index"]
-            for change in (await self.choice.diffs(self._link, with_lines) if with_lines else ())
+            for change in await self.choice.diffs(self._link, with_lines)
             if any(
                 self.wanted in line.lower() for hunk in change["hunks"] for line in hunk["lines"] if line[:1] in "+-"
             )
