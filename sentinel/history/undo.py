@@ -1,14 +1,12 @@
 """Which operations an undo takes back, in which order, and which of them it has had to leave out."""
 
-import os
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from sentinel.engine.execute.steps import Place, Step
+from sentinel.engine.execute.steps import Step
 from sentinel.history.cancelling import cancel_pairs, implied_folders
 from sentinel.history.operations import History, Operation, Root, in_order, is_undone
 from sentinel.history.overlaps import Overlaps
-from sentinel.history.paths import PathSet
+from sentinel.merge.entries import with_ancestors
 from sentinel.protocol import params
 
 BEHIND = "Left out, as a later change of it stays"
@@ -43,29 +41,17 @@ class UndoPlan:
         if self.asked.since:
             return cancel_pairs(taken)
         remaining = cancel_pairs([*taken, *self._folders_of_undone()])
-        paths = PathSet(path for operation in remaining if not operation.is_implied for path in operation.paths)
-        return {
-            operation: steps
-            for operation, steps in remaining.items()
-            if not operation.is_implied or paths.overlaps(operation.path)
-        }
+        paths = (path for operation in remaining if not operation.is_implied for path in operation.paths)
+        concerned = with_ancestors(paths)
+        return {each: steps for each, steps in remaining.items() if not each.is_implied or each.path in concerned}
 
     def _folders_of_undone(self) -> Iterator[Operation]:
         """When a plan is undone piece by piece, a parent folder that it made goes with the last piece in it."""
-        inodes: dict[str, set[int]] = defaultdict(set)
-        folders = []
+        named = set(self.asked.named)
         for root, chain in self.chains.items():
             for operation in chain:
-                for folder in implied_folders(operation):
-                    if isinstance(step := folder.steps[0], Place):
-                        inodes[step.path].add(step.inode)
-                        is_named = operation.run.id in self.asked.named
-                        if is_named and root not in self.first and is_undone(operation, chain):
-                            folders.append(folder)
-        for folder in folders:
-            # Without its inode, it could not be told from a folder that someone else has made at that path.
-            if not os.path.lexists(folder.path) or os.lstat(folder.path).st_ino in inodes[folder.path]:
-                yield folder
+                if operation.run.id in named and root not in self.first and is_undone(operation, chain):
+                    yield from (folder for folder in implied_folders(operation) if folder.effect.verb == "mkdir")
 
     def rests_on(self) -> dict[Operation, set[Operation]]:
         """For each operation, the nearest earlier ones that must wait until it has been taken back."""

@@ -51,7 +51,9 @@ def test_a_file_goes_back_into_a_read_only_folder_that_was_deleted(shared, now):
     noon, then, inode = now(), tree(shared.files), inodes(shared)["d/moved"]
     shared.apply(target("chmod", "d", mode="755"), target("move", "d/moved", "out"), target("delete", "d"))
     restore(shared, at=noon)
-    assert (tree(shared.files), inodes(shared)["d/moved"]) == (then, inode)
+    restored = tree(shared.files)
+    (shared.files / "d").chmod(0o755)
+    assert (restored, inodes(shared)["d/moved"]) == (then, inode)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from tests.torture.faults import Faults, tally
 from tests.torture.workshop import PERSON, timeless
 
 ACTIONS = ["move"] * 4 + ["write", "append", "edit"] * 2 + ["copy", "delete", "create", "mkdir", "chmod", "symlink"]
+ACTIONS += ["link", "touch"]
 
 
 def text(word):
@@ -63,10 +64,14 @@ class History:
             "write": {"content": text(word)},
             "append": {"content": f"{word}\n"},
             "edit": {"edits": [{"old": (mark := chance.choice("<(")), "new": f"{mark}{word} "}]},
-            "chmod": {"mode": chance.choice(["700", "751"])},
+            "chmod": {
+                "mode": chance.choice(["700", "751"]),
+                **chance.choice([{}, {}, {"xattrs": {"user.a": f"{word:0>8}"}}]),
+            },
+            "link": {"source": path(1), "overwrite": True},
             "symlink": {"target": "a"},
         }
-        existing = 0.1 if action in ("create", "mkdir", "symlink") else 0.9
+        existing = 0.1 if action in ("create", "mkdir", "symlink", "link") else 0.9
         return {"action": action, "path": path(existing), **fields.get(action, {})}
 
     def propose_plan(self, most):
@@ -178,10 +183,8 @@ def test_a_rewind_to_any_point_gives_the_tree_of_that_point(request, make_shop, 
 
 
 def test_a_restore_to_any_moment_gives_the_folder_of_that_moment(request, make_shop):
-    def of_here(picture):
-        return {
-            name: {**facts, "same_as": None} for name, facts in timeless(picture).items() if name.startswith("here")
-        }
+    def of_here(whole):
+        return {name: facts for name, facts in whole.items() if name.startswith("here")}
 
     shop = make_shop()
     for seed in seeds(request, 5, 200):

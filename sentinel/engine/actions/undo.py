@@ -186,8 +186,7 @@ class _Inverse:
         first_new_step = len(self._script.steps)
         self._script.displace(dentry)
         self._refill(step, node, first_new_step)
-        if node.origin and node.origin != dentry.path:  # another file may have been moved to its name meanwhile
-            self._renew_replacements(self._script.tree.resolve(node.origin))
+        self._note_removed(node)
         return node
 
     def _bring_back(self, step: Displace, dentry: Dentry) -> Node:
@@ -208,6 +207,7 @@ class _Inverse:
         folder = dentry.node if dentry.path == path else None
         if folder and folder.listing and all(entry.name in CACHES for entry in folder.listing.all()):
             self._script.displace(dentry, sealed=outgoing_seal(folder), implied=True)
+            self._note_removed(folder)
 
     def _remake(self, path: str, mode: int) -> None:
         """A parent folder that the operation pruned comes back if its name is free."""
@@ -242,6 +242,7 @@ class _Inverse:
         self._refill(step, leaving, first_new_step)
         self._set_mode(dentry, coming, mode)
         self._renew(dentry)
+        self._note_removed(leaving)
         return leaving
 
     def _write_back(self, step: Rewrite, dentry: Dentry) -> Node:
@@ -381,6 +382,12 @@ class _Inverse:
         else:
             self.keeps_old_time = True
 
+    def _note_removed(self, node: Node) -> None:
+        """What is moved to the name that it had replaces it, whether that move comes before or after this."""
+        if node.origin:
+            self._reversal.removed.add(node.origin)
+            self._renew_replacements(self._script.tree.resolve(node.origin))
+
     def _renew_replacements(self, dentry: Dentry, *, all_files: bool = False) -> None:
         """Renew the files at or inside a path whose names have other content before this plan runs."""
         tree = self._script.tree
@@ -447,7 +454,6 @@ class _Inverse:
         """Note where the node has gone that `step` once brought in."""
         (made,) = (each for each in self._script.steps[first_new_step:] if isinstance(each, SlotStep))
         self._reversal.refilled[step.slot] = Kept(node, made.keeps)
-        self._reversal.removed.add(node.origin)
 
 
 def _present_time(old_mtime: int | None) -> WriteOrder:
