@@ -5,13 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sentinel.engine.execute.steps import Place
 from sentinel.engine.simulate.effects import Request
 from sentinel.git import going_back
+from sentinel.git.folders import holder_of, is_repository, part_of
 from sentinel.history.changes import Side, changes
 from sentinel.history.operations import History, Operation
+from sentinel.history.paths import PathSet
 from sentinel.review.repositories import reports_of
 from sentinel.store.records import Story
 from sentinel.store.runs import Run
@@ -43,6 +46,18 @@ def put_back(path: str, read: Reader) -> GitsPart | None:
     """For a restore of one file, which `read` gives as it was and as it is. None unless it is a ref or an index."""
     outcome = going_back.take_back([going_back.Plan([path], [], [], 0, read)], merge=False, force=True)
     return _part(outcome, set()) if outcome.owns(path) else None
+
+
+def for_a_copy(operations: Collection[Operation], copied: PathSet) -> GitsPart:
+    """A repository in a copy of the past keeps today's refs and objects, since only those are known to fit together."""
+    is_copied_whole = cache(lambda folder: copied.covers(folder) and is_repository(Path(folder)))
+    staying = set()
+    for operation in operations:
+        if (holder := holder_of(operation.path)) and is_copied_whole(holder[0]):
+            part = part_of(holder[1])
+            if part != "other" and (part, operation.effect.verb) != ("objects", "delete"):
+                staying.add(operation)
+    return GitsPart(staying, [], Story(remarks=["Git's history in the copy is today's"] if staying else []))
 
 
 def _plan(history: History, run: Run, chosen: set[Operation]) -> going_back.Plan:

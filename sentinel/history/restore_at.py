@@ -82,8 +82,9 @@ def plan(store: Store, asked: params.Restore, moment: str) -> tuple[list[Request
 def _gits_part(
     history: History, asked: params.Restore, operations: list[Operation], restored: PathSet
 ) -> repositories.GitsPart:
-    """A copy to another path leaves the repository here alone."""
-    inside = [] if asked.to else [each for each in operations if any(map(restored.covers, each.paths))]
+    if asked.to:
+        return repositories.for_a_copy(operations, restored)
+    inside = [operation for operation in operations if any(map(restored.covers, operation.paths))]
     try:
         return repositories.take_back(history, inside, force=asked.replace)
     except Conflict as conflict:

@@ -1,6 +1,6 @@
 """The proposals that Sentinel writes itself when it is asked to undo, restore or purge. `history` works them out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sentinel.engine.actions.catalog import simulate
 from sentinel.history import choosing, obstacles, purge, reach, repositories, restore, restore_at
@@ -14,8 +14,8 @@ from sentinel.proposals.submitting import Submissions, keyed
 from sentinel.proposals.validation import ValidPlan
 from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict, NotPermitted
-from sentinel.protocol.text import count, short_id, show_path, show_time
-from sentinel.store.records import Caller, Record, Story
+from sentinel.protocol.text import count, listed, short_id, show_path, show_time
+from sentinel.store.records import Body, Caller, Record, Story
 from sentinel.store.runs import Run
 from sentinel.store.store import Store
 
@@ -97,15 +97,23 @@ class GoingBack:
                 story["own"] = header["operation_type"]
             return story
         bodies = {operation.run: operation.record.body for operation in taken_back}
-        claws = {body.name for body in bodies.values() if body.proposer != "person"}
-        whose = [f"{len(claws)} Claws"] if len(claws) > 1 else [*claws]
-        if any(body.proposer == "person" for body in bodies.values()):
-            whose.append("your own")
-        story["headline"] = f"Taking back {count(len(bodies), 'proposal')} of {' and '.join(whose)}"
+        story["headline"] = f"Taking back {count(len(bodies), 'proposal')} of {_whose(bodies)}"
         if asked.since:
             story["headline"] += f" since {show_time(asked.since)}"
             story["remarks"] += reach.gaps(self._store, asked.since, runs)
         return story
+
+
+def _whose(bodies: Mapping[Run, Body]) -> str:
+    names = {run: body.name for run, body in sorted(bodies.items()) if body.proposer != "person"}
+    whose = []
+    if len(claws := {run.claw_id for run in names}) > 1:
+        whose.append(f"{len(claws)} Claws")
+    elif names:  # a command that ran under `try` goes by its command line
+        whose.append(listed(dict.fromkeys(names.values()), 3))
+    if len(names) < len(bodies):
+        whose.append("your own")
+    return " and ".join(whose)
 
 
 def _nothing_left(plan: UndoPlan, remarks: Sequence[str] = ()) -> Conflict:
