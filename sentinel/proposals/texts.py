@@ -5,24 +5,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from sentinel.engine.execute.steps import Exchange, Place, Rewrite, Truncate
-from sentinel.engine.linux import Fence, fence
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.work import Build, Work
-from sentinel.engine.volumes import FENCED
+from sentinel.protocol.encryption import is_encrypted
 from sentinel.protocol.messages import LARGEST_TEXT, MOST_TEXT_A_PLAN
 from sentinel.store.content import Text
 from sentinel.store.packs import Pack
 
 
 def written_texts(work: Work, requests: Sequence[Request[Any]], pack: Pack) -> list[Text]:
-    """Once the content is staged. What the pack lacks, such as the result of an edit, is durably added to it."""
+    """Returns the texts to keep, once they are staged. Those that the pack lacks are durably added to it."""
     builds, room = list[Build](), MOST_TEXT_A_PLAN
-    encrypted_store = (fence(os.path.dirname(pack.path)) or Fence()).encrypted
+    encrypted = {stage.root for stage in work.stages if is_encrypted(stage.root)}
+    if encrypted and is_encrypted(os.path.dirname(pack.path)):
+        encrypted.clear()
     for build in sorted(work.builds, key=lambda build: isinstance(build.step, Place)):  # new files matter least
         node, step = build.node, build.step
         written = node.kind == "file" and not node.length and not isinstance(step, Truncate | Rewrite)
-        if build.volume.kind in FENCED and build.volume.fence.encrypted and not encrypted_store:
-            continue  # an edit would copy the whole file out of its encrypted folder
+        if build.volume.root in encrypted:  # its text must not outlast the plan in a store that is not encrypted
+            continue
         if written and 0 < node.size <= min(LARGEST_TEXT, room) and not requests[step.op].irreversible:
             builds.append(build)
             room -= node.size

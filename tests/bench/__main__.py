@@ -1,4 +1,4 @@
-"""`make bench`: measures Sentinel beside its peers, and prints the tables of docs/performance.md.
+"""`make bench`: measures Sentinel beside its peers, and prints the table of docs/performance.md.
 
 Each measurement is a generator that takes a `Bench` and yields rows: the work, what was measured and, for a target,
 the most that it should be.
@@ -6,6 +6,8 @@ the most that it should be.
 
 import argparse
 import os
+import platform
+import re
 import sys
 import tempfile
 import time
@@ -30,11 +32,11 @@ TARGETS = [
     drafts.running_draft,
     drafts.sync,
     drafts.test_run,
+    proxy,
     tick,
     drafts.scaling,
     speed.large_plan,
     drafts.large_base,
-    proxy,
 ]
 OTHERS = [
     speed.going_back,
@@ -88,6 +90,12 @@ class Bench:
                 print(f"| {work} | {figure} | {''.join(target)} |", flush=True)
 
 
+def machine():
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = f"{os.cpu_count()} cores of {processor[1] if processor else platform.machine()}"
+    return f"Measured on {cores}, with Linux {platform.release()} and Python {platform.python_version()}."
+
+
 def main():
     choices = GROUPS | {each.__name__: [each] for each in (*TARGETS, *OTHERS)}
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
@@ -104,7 +112,7 @@ def main():
     failed = []
     with ExitStack() as cleanup:
         bench = Bench(cleanup, options)
-        print("| Work | Measured | At most |\n|---|---|---|")
+        print(machine(), "\n\n| Work | Measured | At most |\n|---|---|---|", sep="")
         for measurement in (each for row in options.rows or GROUPS for each in choices[row]):
             started = time.monotonic()
             try:
