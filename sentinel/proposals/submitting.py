@@ -18,6 +18,7 @@ from sentinel.protocol.messages import Briefing, Header, timestamp
 from sentinel.protocol.text import clip, escape
 from sentinel.review import quoting
 from sentinel.review.briefing import Subject, brief, summarise
+from sentinel.review.drafts import what_ran
 from sentinel.review.grouping import main_path
 from sentinel.review.warnings import mark_dangling
 from sentinel.store.packs import Pack, Upload
@@ -134,6 +135,10 @@ class Submissions:
         if queued:
             self._checker.latest.keep(proposal_id, (), simulation)
         name = quoting.claw_name(plan.claw_id, self._checker.rules(plan.claw_id, proposer).name)
+        if undoes:
+            name = self._store.proposals.record(undoes).body.name
+        elif trusted:
+            name = what_ran(name, plan.draft)
         briefing = brief(
             Subject(
                 name, proposer, undoes, self._settings.current.audit, plan.draft, story=plan.story, trusted=trusted

@@ -12,7 +12,7 @@ from sentinel.engine.simulate.deltas import stretches
 from sentinel_client import Conflict
 from tests.engine.test_rollback import fail, hand_over
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, portrait, read, timeless
 
 LINES = "".join(f"<{n}>{'x' * 60}\n" for n in range(2000))
 
@@ -45,7 +45,7 @@ def test_a_large_append_is_not_held_in_memory(sentinel):
 
 def test_many_changes_of_every_kind(sentinel):
     plant(sentinel.files, {"f": LINES})
-    before = portrait(sentinel.files)
+    before = timeless(portrait(sentinel.files))
     rounds = [
         (edit(name, n, 1999 - n), target("append", name, content=f"{n}\n"), target("chmod", name, mode=f"6{n % 8}0"))
         for n in range(150)
@@ -57,18 +57,18 @@ def test_many_changes_of_every_kind(sentinel):
     assert (sentinel.files / "f").stat().st_mode & 0o777 == 0o650
     assert retained(sentinel) < 3.2 * len(LINES)  # one version, and the two texts that were written
     assert re.search(r"Kept for undo\D+1\d\d\.\d KiB", done["summary"])
-    after = portrait(sentinel.files)
+    after = timeless(portrait(sentinel.files))
 
     undone = sentinel.undo(done)
-    assert portrait(sentinel.files) == before and retained(sentinel) < 10 * len(LINES)
+    assert timeless(portrait(sentinel.files)) == before and retained(sentinel) < 10 * len(LINES)
     sentinel.undo(undone)
-    assert portrait(sentinel.files) == after
+    assert timeless(portrait(sentinel.files)) == after
 
 
 @pytest.mark.parametrize("padding", [0, 300_000])
 def test_undoing_them_one_by_one(shared, padding):
     plant(shared.files, {"f": "<1> <2>" + "." * padding})
-    before = portrait(shared.files)
+    before = timeless(portrait(shared.files))
     steps = [
         (edit("f", 1), "[1] <2>", "", 0o644),
         (target("append", "f", content="+"), "[1] <2>", "+", 0o644),
@@ -84,7 +84,7 @@ def test_undoing_them_one_by_one(shared, padding):
         assert read(shared.files) == {"f": start + "." * padding + end}
         assert (shared.files / "f").stat().st_mode & 0o777 == mode
         shared.undo(done, only=[index])
-    assert portrait(shared.files) == before
+    assert timeless(portrait(shared.files)) == before
 
 
 def test_a_copy_in_between_has_the_content_of_its_moment(shared):

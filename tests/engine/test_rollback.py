@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support.instance import target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, portrait, read, timeless
 
 
 def hand_over(sentinel, *targets):
@@ -77,7 +77,8 @@ def test_a_rollback_notices_what_a_later_plan_has_carried_off(sentinel, operatio
     assert (outcome["state"], portrait(sentinel.files)) == ("rollback_failed", before)
     assert "moved or replaced by something else" in outcome["reason"]
     sentinel.undo(second)
-    assert (sentinel.resolve(proposal, "rollback")["state"], portrait(sentinel.files)) == ("rolled_back", first)
+    assert sentinel.resolve(proposal, "rollback")["state"] == "rolled_back"
+    assert timeless(portrait(sentinel.files)) == timeless(first)  # the undo in between has renewed times
 
 
 def test_removing_what_the_plan_made_does_not_stop_its_rollback(sentinel):
@@ -94,7 +95,7 @@ def test_the_setuid_that_an_append_drops_comes_back(sentinel):
     before, append = portrait(sentinel.files), target("append", "f", content="2")
     assert (fail(sentinel, hand_over(sentinel, append))["state"], portrait(sentinel.files)) == ("rolled_back", before)
     sentinel.undo(sentinel.apply(append))
-    assert portrait(sentinel.files) == before
+    assert timeless(portrait(sentinel.files)) == timeless(before)
 
 
 def test_a_file_stays_where_it_was_moved_to_while_its_first_disk_is_away(mount, sentinel):
