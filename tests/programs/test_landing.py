@@ -94,3 +94,17 @@ def test_holes_stay_holes(shared, propose):
 def test_sentinels_words_stay_off_standard_output(shared):
     ran = attempt(shared, "echo {}; touch made; sleep 1.5 & exit 3")
     assert (ran.returncode, ran.stdout) == (3, "{}\n") and "background jobs: sleep" in ran.stderr
+
+
+def test_a_draft_with_too_many_files_is_refused_and_kept(shared):
+    shared.configure("[limits]\nplan_operations = 20\n")
+    ran = attempt(shared, "touch $(seq 30)")
+    assert ran.returncode == 4 and "limits.plan_operations allows 20" in ran.stderr and "is kept" in ran.stderr
+
+
+def test_a_very_deep_tree_stops_no_later_command(shared, propose):
+    try:
+        shell(shared, f"mkdir -p {'d/' * 1100}")
+        assert actions(shared, propose("echo 1 >f")) == ["create f"]
+    finally:
+        shell(shared, "rm -rf d")
