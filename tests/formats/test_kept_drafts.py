@@ -112,3 +112,20 @@ def test_a_purge_reaches_it(idle, earlier):
     asked = idle.run(*command("purge", "--older-than", "0s", "--no-wait"))
     idle.commit(queued(idle, asked), irreversible_phrase="delete permanently")
     assert list(idle.places.drafts.iterdir()) == []
+
+
+def test_its_commit_beside_one_of_yours_loses_neither(idle, earlier):
+    idle.run("sh", "-ec", f"git init -q; git add .; {GIT} commit -qm first", check=True)
+    keep(earlier, f"echo more >>a.txt; {GIT} commit -qam theirs")
+    idle.run("sh", "-ec", f"echo more >>b.txt; {GIT} commit -qam mine", check=True)
+    idle.restart()
+    idle.commit(propose(idle))
+    told = idle.run("sh", "-ec", "git fsck --no-dangling; git log -1 --format=%s; git log --all --format=%s | sort")
+    assert (told.returncode, told.stdout.split()) == (0, ["mine", "first", "mine", "theirs"])
+
+
+def test_a_claws_login_lasts(idle, earlier):
+    earlier("try", "--draft", "old", "--claw", "tool", "--", "sh", "-c", "echo me >~/.login; echo new >new")
+    idle.restart()
+    assert attempt(idle, "cat ~/.login new", "--draft", "old").stdout == "me\nnew\n"
+    assert actions(idle, propose(idle)) == ["create new"]
