@@ -16,6 +16,7 @@ from sentinel.merge.pairing import Side, pair
 from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.mounts import mount_table
 from sentinel.protocol.plan import Loss
+from sentinel.protocol.scratch import CACHES
 from sentinel_client.drafts import files, reading, recording, scratch
 from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.contents import Content
@@ -70,6 +71,9 @@ class Comparison:
         self._hidden = {path for path in draft.record.hidden if path in mounts or os.path.lexists(path)}
         self._scratch: set[str] = set()
 
+        if most_changes is not None:
+            caches = {*CACHES, *(draft.upper + place for place in scratch.places_in_home())}
+            self._refuse_if_vast(reading.count_files(draft.upper, caches), most_changes)
         with Progress("Reading the draft") as progress:
             reader = reading.DraftReader(base, relock, progress)
             for top, copy in self._copies.items():
@@ -79,7 +83,8 @@ class Comparison:
         self.is_steady = not (is_running or reader.has_unlocked)  # its files can still be read after the comparison
         self._put_aside(reader)
         if most_changes is not None:
-            self._refuse_if_vast({**reader.layer, **reader.changes.found}, most_changes)
+            written = (*reader.layer.values(), *reader.changes.found.values())
+            self._refuse_if_vast(sum(not stat.S_ISDIR(each.info.st_mode) for each in written), most_changes)
         walked = draft.walked.get(draft.record.ran_ns)
         recording.record_covered(draft, base, reader.layer, reader.replaced, self._hidden, walked)
         reader.compare_layer(self._copies)
@@ -101,12 +106,10 @@ class Comparison:
         found, recorded = self.in_draft.get(path), self.base.entries.get(path)
         return bool(found and not (recorded and recorded.drafted == files.stamp_of(found.info)))
 
-    def _refuse_if_vast(self, found: dict[str, Found], most: int) -> None:
+    def _refuse_if_vast(self, number: int, most: int) -> None:
         """Before the real tree is read. With renames in the log, only the plan can tell."""
         log = self.draft.folder / "log"
-        if len(found) <= most or (log.exists() and b"rename\0" in log.read_bytes()):
-            return
-        if (number := sum(not stat.S_ISDIR(each.info.st_mode) for each in found.values())) > most:
+        if number > most and not (log.exists() and b"rename\0" in log.read_bytes()):
             raise OverLimit(f"the draft has written {number:,} files, and limits.plan_operations allows {most:,}")
 
     def lose(self, path: str, why: Loss) -> None:

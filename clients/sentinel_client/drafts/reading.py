@@ -81,6 +81,19 @@ class DraftReader:
         return Found(source, os.stat_result((info.st_mode, *now[1:]), times))
 
 
+def count_files(top: str, skip: Collection[str]) -> int:
+    """By the listings alone, which is quick and takes no memory. `skip` has names and paths of folders."""
+    number, folders = 0, [top]
+    while folders:
+        with suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    number += entry.is_file(follow_symlinks=False)
+                elif entry.name not in skip and entry.path not in skip:
+                    folders.append(entry.path)
+    return number
+
+
 def _chmod(source: str, info: os.stat_result, mode: int) -> None:
     with suppress(OSError), files.opened(source) as descriptor:
         if os.path.samestat(os.fstat(descriptor), info):

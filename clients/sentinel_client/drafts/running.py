@@ -63,6 +63,8 @@ def run(
     key: str | None = None,
 ) -> Ran:
     """The draft need not exist yet. `named_folders` are those of --in."""
+    if not os.stat(".").st_nlink:
+        raise SentinelError("nothing was run: the current folder has been deleted")
     named = [os.path.realpath(folder) for folder in named_folders]
     confinement = proposing.confine(draft.places, command.claw_id, named or [os.getcwd()])
     with ExitStack() as running, ExitStack() as turn:
