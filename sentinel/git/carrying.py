@@ -88,7 +88,9 @@ class Carrier:
             new_objects, needs = self._transfer(result, target, merged.state, files)
             if files.changes or new_objects:
                 self._copy_notes(files, merged)
-            report = describe(graph, self.folder, target, merged.state)
+            report = RepositoryReport(folder=str(self.folder), checkouts=[])
+            if self.job == "landing":  # a sync has no briefing
+                report = describe(graph, self.folder, target, merged.state)
             if cut := set(merged.state.shallow) - set(target.shallow):
                 result.borrowed = list(self.target.objects)
                 report["shallow"] = bool(graph.present(cut))

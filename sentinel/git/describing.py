@@ -35,6 +35,7 @@ def _add_losses(graph: Graph, report: RepositoryReport, old: State, new: State) 
     kept = new.tips(BRANCHES, "refs/tags/") | (new.tips("refs/remotes/") & old.tips("refs/remotes/"))
     # A remote branch is a copy of what is elsewhere, so one that goes is no loss.
     moved = [each for each in report["refs"] if not each["name"].startswith("refs/remotes/") and _id(each["values"][0])]
+    moved = [each for each in moved if each["values"][0] not in kept and not _only_grows(each)]
     dropped_stash = [entry[0] for entry in old.stash if entry not in new.stash]
     if not (lost := graph.between(kept, [*(each["values"][0] for each in moved), *dropped_stash])):
         return
@@ -49,6 +50,10 @@ def _add_losses(graph: Graph, report: RepositoryReport, old: State, new: State) 
         report["stash_lost"] = _commits(gone)
 
 
+def _only_grows(change: RefChange) -> bool:
+    return change["name"].startswith(BRANCHES) and bool(_id(change["values"][1])) and "dropped" not in change
+
+
 def _refs(graph: Graph, old: State, new: State) -> Iterator[RefChange]:
     before, after = ({**state.refs, **_detached(state)} for state in (old, new))
     current = {each.branch for each in new.checkouts.values()}
@@ -58,11 +63,18 @@ def _refs(graph: Graph, old: State, new: State) -> Iterator[RefChange]:
     ):
         change = RefChange(name=name, values=[before.get(name, ""), after.get(name, "")])
         was, now = map(_id, change["values"])
+        gained: dict[str, Commit] = {}
         if now and (name.startswith(BRANCHES) or "refs/" not in name):
             described += 1
             if described <= _MOST_DESCRIBED and (gained := graph.between([was] if was else old.tips(), [now])):
                 change["gained"] = _commits(gained.values())
-        if name.startswith(BRANCHES) and after.get(name) and (dropped := graph.between([now], [was])):
+        is_fast_forward = any(was in commit.parents for commit in gained.values())
+        if (
+            name.startswith(BRANCHES)
+            and after.get(name)
+            and not is_fast_forward
+            and (dropped := graph.between([now], [was]))
+        ):
             change["dropped"] = _commits(dropped.values())
         yield change
 

@@ -109,7 +109,7 @@ def git_folders(folder: Path) -> list[Path]:
             points_back = _named_in(own / "gitdir") == (top / ".git").resolve() and own.parent == common / "worktrees"
             return [common] if points_back else []
         outer = git_folders(top.parent) if top.name else []
-        if os.path.isdir(top / ".git") or any(own.is_relative_to(above) for above in outer):
+        if own == top / ".git" or any(own.is_relative_to(above) for above in outer):
             return [own]
     return []
 

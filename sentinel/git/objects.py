@@ -65,13 +65,12 @@ def reachable(scratch: Scratch, wanted: Wanted, *, partial: bool) -> set[str]:
     Raises GitError if an object is missing, as only a partial clone's may be.
     """
     options = ["--objects", "--no-object-names", *(["--missing=allow-any"] if partial else [])]
-    reached = set(wanted.tips)
-    if wanted.tips:
-        given = [*wanted.tips, *(f"^{tip}" for tip in wanted.had)]
-        lines = scratch.lines("rev-list", *options, "--boundary", "--stdin", given=given)
-        reached.update(line.lstrip("-") for line in lines)
-    for prefix in wanted.indexes:
-        reached.update(scratch.lines("rev-list", "--single-worktree", *options, "--indexed-objects", checkout=prefix))
+    options += ["--single-worktree", "--boundary", "--stdin"]
+    reached, given = set(wanted.tips), [*wanted.tips, *(f"^{tip}" for tip in wanted.had)]
+    if wanted.indexes:
+        options.append("--indexed-objects")
+    for prefix in wanted.indexes or [""]:
+        reached.update(line.lstrip("-") for line in scratch.lines("rev-list", *options, given=given, checkout=prefix))
     return reached
 
 
@@ -93,7 +92,9 @@ def transfer(
     scratch.borrowed = list(target)
     has = graph.present(reached | wanted.loose).keys()
     scratch.borrowed = [*both, Objects(merged)]
-    missing = set(graph.present((reached | wanted.loose) - has))
+    missing = (reached | wanted.loose) - has
+    if partial or not missing <= reached:  # the source may lack some of these too
+        missing = set(graph.present(missing))
     if missing:
         name = scratch.lines("pack-objects", "-q", "--delta-base-offset", str(scratch.folder / "new"), given=missing)[0]
         scratch.borrowed = list(target)
@@ -103,7 +104,8 @@ def transfer(
     scratch.borrowed = [*target, Objects(keep)]
     shutil.move(scratch.objects, keep)
     (scratch.objects / "pack").mkdir(parents=True)
-    reachable(scratch, wanted, partial=partial)
+    if missing:
+        reachable(scratch, wanted, partial=partial)
     # A pack comes before its index, by which git finds it.
     names = sorted(listing(Objects(keep)), key=lambda name: (name.endswith(".idx"), name))
     return {name: keep / name for name in names}, reached & has

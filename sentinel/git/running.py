@@ -78,7 +78,9 @@ def run(
 
 
 def _confinement(readable: Iterable[Path], writable: Path | None, cwd: Path) -> Iterator[str]:
-    yield from ("--unshare-all", "--die-with-parent", "--new-session", "--dev", "/dev")
+    yield from ("--unshare-all", "--die-with-parent", "--new-session")
+    for device in ("/dev/null", "/dev/urandom"):
+        yield from ("--dev-bind", device, device)
     for path in dict.fromkeys(map(str, (*_SYSTEM, *sorted(readable)))):
         yield from ("--ro-bind-try", path, path)
     if writable:

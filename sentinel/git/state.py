@@ -92,7 +92,7 @@ def read(scratch: Scratch, snapshot: Snapshot, known: dict[str, Index] | None = 
             state.refs |= {prefix + name: value for name, value in _refs(scratch, prefix, *_OWN_REFS).items()}
         head = _head(scratch, snapshot, prefix)
         if (digest := snapshot.index_digest(prefix)) not in known:
-            known[digest] = _index(scratch, prefix)
+            known[digest] = _index(scratch, prefix) if f"{prefix}index" in snapshot.files else {}
         progress = {
             name.removeprefix(prefix): base64.b64encode(content).decode()
             for name, content in snapshot.files.items()

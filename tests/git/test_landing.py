@@ -44,10 +44,11 @@ def test_a_clean_up_is_left_out(project, kept):
 
 
 def test_when_you_both_commit_the_drafts_go_to_a_side_branch_round_after_round(project):
-    project.draft(f"{FIX}; echo loose >loose.txt; git init -q ../later")
+    project.draft(f"mkdir new; touch new/file; git add new; {FIX}; echo loose >loose.txt; git init -q ../later")
     project.you(MINE)
     assert "git merge sentinel/w" in project.land("--without", str(project.instance.home / "later"))
     assert (project.subjects(), project.status()) == (["mine", "base"], ["?? loose.txt"])
+    assert not (project.top / "new").exists()
     project.draft("echo again >>b.txt; git commit -qam again; rm -rf ../later")
     project.land()
     assert project.branches() == ["main", "sentinel/w"] and project.subjects("sentinel/w") == ["again", "fix", "base"]

@@ -37,7 +37,7 @@ def sync(project):
 def test_each_proposal_holds_only_what_is_new(project):
     with running(project) as inside:
         inside(FIX)
-        first = project.confirm(project.propose())
+        project.land()
         assert not project.propose()
         project.you(f"{MINE}; git gc -q")
         sync(project)
@@ -46,7 +46,7 @@ def test_each_proposal_holds_only_what_is_new(project):
         second = project.confirm(project.propose())
         assert 'gains 1 commit: "again"' in second["summary"] and not project.status()
         project.undo(second)
-        assert not project.propose() and first["id"] != second["id"]
+        assert not project.propose()
         sync(project)
         assert inside(STATE) == ["main", "mine", "fix", "base"]
 

@@ -23,7 +23,7 @@ from sentinel.git.running import GitError
 from sentinel.git.scratch import checkouts
 from sentinel.git.sides import Base, Side, describe_whole, is_unchanged
 from sentinel.git.snapshots import Snapshot
-from sentinel.merge.entries import ancestors, is_within
+from sentinel.merge.entries import ancestors, is_within, with_ancestors
 from sentinel.protocol.repositories import RepositoryReport
 from sentinel_client.drafts.repositories.bases import Bases, NextBase, now_ns
 from sentinel_client.drafts.repositories.layers import Layers, on_disk
@@ -48,6 +48,17 @@ class Proposed(Outcome):
     left_out: bool = False  # some work does not land, and the draft must be kept
     next_bases: dict[Path, NextBase] = field(default_factory=dict)
     room: "tempfile.TemporaryDirectory[str] | None" = None  # has the new objects, for as long as this lives
+
+    def changes(self) -> list[object]:
+        """What tells these changes from others. The targets do not: logs and indexes hold the time."""
+        found: list[object] = [each["path"] for each in self.targets if "content_file" in each]
+        for report in self.reports:
+            found += [(report["folder"], each["name"], each["values"][1]) for each in report.get("refs", [])]
+            found += [(report["folder"], each) for each in report.get("stash", [])[1:]]
+            for each in report.get("checkouts", []):
+                found.append((report["folder"], each["prefix"], each["head"][1], each.get("progress")))
+                found += [(report["folder"], path, entries[1]) for path, entries in each.get("index", {}).items()]
+        return found
 
 
 class Proposer:
@@ -189,6 +200,7 @@ class Proposer:
         carried = carrier.carry()
         carried.held.update(alive)
         self._proposed.follow(folder, carried, on_disk)
+        self._keep_out_new_folders({path for path, _ in by_path(carried, carried.stay_out)})
         targets = [
             writing.object_target(real_objects, name, file)
             for name, file in carried.objects.items()
@@ -213,6 +225,11 @@ class Proposer:
         if needed := needed or [self._operation_on(folder, prefix, draft) for prefix in carried.whole]:
             next_base = replace(carried.next_base, objects_since_ns=began, objects_gone=gone)
             self._proposed.next_bases[folder] = NextBase(next_base, needed)
+
+    def _keep_out_new_folders(self, files: set[str]) -> None:
+        """Those that would land empty, as the files in them stay out."""
+        if folders := {folder for folder in with_ancestors(files) - files if not os.path.lexists(folder)}:
+            self._proposed.stay_out |= folders - with_ancestors(self._changed - files - folders)
 
     def _report(self, carried: Carried, *, lands: bool) -> None:
         report = carried.report

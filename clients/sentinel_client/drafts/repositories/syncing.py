@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +41,11 @@ def sync(bases: Bases, layers: Layers, *, is_running: bool) -> Synced:
                 _require_unchanged(synced, layers, folder, base)
             elif not is_repository(folder):
                 _remove(synced, bases, layers, folder, base)
+            elif not (base.state or layers.has_written(folder)):  # yours shows through
+                synced.own_gits_files(folder)
+                synced.steps.append(
+                    partial(bases.save, folder, replace(base, snapshot=snapshots.take(folder, logs=False)))
+                )
             else:
                 _merge(synced, bases, layers, folder, base, is_running)
         except (GitError, OSError) as error:
@@ -70,11 +75,8 @@ def _require_unchanged(synced: Synced, layers: Layers, folder: Path, base: Base)
 
 
 def _remove(synced: Synced, bases: Bases, layers: Layers, folder: Path, base: Base) -> None:
-    if not layers.has_written(folder):
-        is_same = True
-    else:
-        is_same = is_unchanged(base, Side(layers.snapshot(folder, base.snapshot), [layers.objects(folder / "objects")]))
-    if not is_same:
+    draft = Side(layers.snapshot(folder, base.snapshot), [layers.objects(folder / "objects")])
+    if not is_unchanged(base, draft):
         raise GitError("yours is gone, and the draft's may hold work")
     synced.take.add(str(folder))
     synced.steps.append(partial(bases.forget, folder))
