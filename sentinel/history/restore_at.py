@@ -44,17 +44,13 @@ from sentinel.store.store import Store
 
 
 def plan(store: Store, asked: params.Restore, moment: str) -> tuple[list[Request[Any]], Story]:
-    history, past, when = History(store), Past(store), show_time(moment)
+    history, when = History(store), show_time(moment)
     names, runs = [*versions.former_names(asked.path), os.path.realpath(asked.path)], store.runs.since(moment)
     operations = history.concerning(names, runs)
     git = _gits_part(history, asked, operations, PathSet(names))
-    for operation in reversed(operations):
-        if operation not in git.operations:
-            past.take_back(operation)
-
-    then = past.tree.resolve(asked.path)
-    if then.node and then.node.kind == "link" and then.node.origin == then.path:  # the link itself is unchanged
-        then = past.tree.resolve(asked.path, follow=True)
+    past, then = _look_back(store, asked.path, operations, git)
+    if _has_hard_links(then) or _has_hard_links(Tree().resolve(then.path)):  # any path may be another of their names
+        past, then = _look_back(store, asked.path, history.of(runs), git)
     if not then.node:
         raise Conflict(f"as far as Sentinel knows, {show_path(asked.path)} did not exist at {when}")
     remarks = [*git.story["remarks"], *_what_is_unknown(history, past, then, moment), *reach.gaps(store, moment, runs)]
@@ -77,6 +73,22 @@ def plan(store: Store, asked: params.Restore, moment: str) -> tuple[list[Request
     story["headline"] = f"Restoring {quoting.path(then.path)} to {when}"
     story["remarks"] = [*remarks, "Sentinel cannot know what other programs have deleted, renamed or backdated since"]
     return requests, story
+
+
+def _look_back(store: Store, path: str, operations: list[Operation], git: repositories.GitsPart) -> tuple[Past, Dentry]:
+    """A final link is followed unless a plan has changed the link itself."""
+    past = Past(store)
+    for operation in reversed(operations):
+        if operation not in git.operations:
+            past.take_back(operation)
+    then = past.tree.resolve(path)
+    if then.node and then.node.kind == "link" and then.node.origin == then.path:
+        then = past.tree.resolve(path, follow=True)
+    return past, then
+
+
+def _has_hard_links(top: Dentry) -> bool:
+    return bool(top.node and any(node.hard_links for _, node in top.node.walk()))
 
 
 def _gits_part(

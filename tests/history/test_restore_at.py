@@ -65,6 +65,7 @@ def test_a_file_goes_back_into_a_read_only_folder_that_was_deleted(shared, now):
         (".", [target("append", "one", content="+")]),
         (".", [target("link", "three", source="one"), target("chmod", "three", mode="700")]),
         ("d", [target("delete", "d")]),
+        ("d", [target("chmod", "one", mode="700")]),
         ("one", [target("write", "one", content="new")]),
     ],
 )

@@ -38,7 +38,7 @@ _OPERATIONS_SHOWN = 20
 _SECONDS_BETWEEN_LOGGED_LINES = 5
 
 no_wait_option = click.option("--no-wait", is_flag=True, help="Queue the proposal, print its id and leave.")
-touch_option = click.option("--touch", is_flag=True, help="Give what comes back the present time, for make and ninja.")
+touch_option = click.option("--touch", is_flag=True, help="Give what comes back from a deletion the present time too.")
 
 
 class Refusal(click.ClickException):
