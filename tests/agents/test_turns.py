@@ -86,6 +86,33 @@ def test_the_model_hears_of_a_sync_that_you_asked_for_and_the_person_of_a_confli
     assert "cannot land: ~/files/both" in first["model"] and "Conflict" in first["person"] and not second["person"]
 
 
+def test_in_a_repository_a_commit_lands_and_a_look_asks_nothing(sentinel):
+    plant(sentinel.home, {".gitconfig": "[user]\nname = a\nemail = a@example.invalid\n", "files/a": "1\n"})
+    sentinel.run("sh", "-ec", "git init -q; git add .; git commit -qm base", check=True)
+    with agent(sentinel) as session:
+        assert not session.turn("git status; git diff")["person"]
+        session.turn("echo 2 >a; git commit -qam theirs")
+        sentinel.commit(*pending(sentinel))
+        sentinel.run("sh", "-ec", "echo 1 >b; git add b; git commit -qm mine", check=True)
+        last = session.turn("git status --porcelain; git log --format=%s")
+        assert (last["output"].split(), last["person"]) == (["mine", "theirs", "base"], "")
+        session.quit()
+    assert not pending(sentinel)
+
+
+def test_two_agents_in_one_folder_each_hear_of_their_own_work(sentinel):
+    with agent(sentinel) as one:
+        one.turn("touch a")
+        one.turn("true")
+        with agent(sentinel) as two:
+            two.turn("touch b")
+            for proposal in pending(sentinel):
+                sentinel.commit(proposal, reason=f"about {names(proposal)[0]}")
+            first, second = one.turn("ls"), two.turn("ls")
+    assert first["output"] == second["output"] == "a\nb\n"
+    assert ["about a" in each["model"] for each in (first, second)] == [True, False] and "about b" in second["model"]
+
+
 def test_the_next_run_keeps_the_login_and_hears_the_last_answer(sentinel):
     with agent(sentinel) as session:
         session.turn("echo me >~/.login; touch a")

@@ -24,15 +24,13 @@ class Outcomes:
     def __init__(self, places: Locations, claw_id: str, folder: str) -> None:
         self._places = places
         self._file = ClawHome(places, claw_id).folder / "told" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
-        self._is_told: dict[str, bool] = {}
-        with suppress(OSError, TypeError, ValueError):  # at worst the model hears of a proposal twice
-            self._is_told = dict(json.loads(self._file.read_bytes()))
+        self._is_told = self._stored()
 
     def untold(self, own: Sequence[str]) -> list[Proposal]:
         """Those that have been answered, oldest first."""
         answered = []
-        for proposal_id, is_told in self._with(own).items():
-            if not is_told:
+        for proposal_id in dict.fromkeys([*self._is_told, *own]):
+            if not self._is_told.get(proposal_id):
                 try:
                     proposal = blocking.call(self._places.approver_socket, "proposal.get", id=proposal_id)
                 except UnknownProposal:  # purged
@@ -42,12 +40,25 @@ class Outcomes:
                     answered.append(proposal)
         return answered
 
-    def save(self, own: Sequence[str], told: Collection[str] = ()) -> None:
-        self._is_told = self._with(own) | dict.fromkeys(told, True)
+    def note_told(self, own: Sequence[str], told: Collection[str]) -> None:
+        self._is_told |= dict.fromkeys(told, True)
+        self._save(own)
+
+    def leave(self, own: Sequence[str]) -> None:
+        """At the end of the run. Only now may another run take over what is still untold."""
+        self._is_told |= {each: False for each in own if each not in self._is_told}
+        self._save(own)
+
+    def _save(self, own: Sequence[str]) -> None:
+        """Another run in this folder may have added ids meanwhile, and they stay."""
+        others = {each: is_told for each, is_told in self._stored().items() if each not in self._is_told}
         needed = {each: is_told for each, is_told in self._is_told.items() if not is_told or each in own}
         with suppress(OSError):
             self._file.parent.mkdir(exist_ok=True)
-            self._file.write_text(json.dumps(needed))
+            self._file.write_text(json.dumps(others | needed))
 
-    def _with(self, own: Sequence[str]) -> dict[str, bool]:
-        return {each: self._is_told.get(each, False) for each in (*self._is_told, *own)}
+    def _stored(self) -> dict[str, bool]:
+        try:
+            return dict(json.loads(self._file.read_bytes()))
+        except (OSError, TypeError, ValueError):
+            return {}

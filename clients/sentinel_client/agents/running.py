@@ -80,7 +80,7 @@ class Agent:
             is_cut_off = True
             raise
         finally:
-            self._outcomes.save(self._draft.record.proposals)
+            self._outcomes.leave(self._draft.record.proposals)
             if is_cut_off and self._draft.exists():
                 name = self._draft.name
                 telling.say(f"No work is lost. Go on with `{self._resuming(name)}` or `sentinel draft propose {name}`.")

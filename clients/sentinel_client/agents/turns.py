@@ -44,7 +44,7 @@ class Turns:
         return Answer(
             _message(self._new("start", synced.lines())),
             context.for_model(answered, own, synced.changed, synced.conflicts, waits=waits),
-            lambda: self._outcomes.save(own, told=[each["id"] for each in answered]),
+            lambda: self._outcomes.note_told(own, [each["id"] for each in answered]),
         )
 
     def end(self) -> Answer:
