@@ -24,6 +24,7 @@ from sentinel.protocol.fields import (
     path_text,
     unknown,
 )
+from sentinel.protocol.keys import lower_keys
 from sentinel.protocol.plan import DraftReport, Plan
 from sentinel.protocol.text import clip, escape
 from sentinel.store.records import Story
@@ -61,11 +62,11 @@ class ValidPlan(NamedTuple):
 def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[Extent] = ()) -> ValidPlan:
     """Empties the list of targets that was sent, to hold a large plan only once."""
     try:
-        fields = known_fields(sent, _PLAN_FIELDS)
-        if isinstance(targets := fields.get("targets"), list) and len(targets) > most_operations:
+        if isinstance(targets := lower_keys(sent).get("targets"), list) and len(targets) > most_operations:
             raise OverLimit(
                 f"{len(targets):,} operations are over the limit of {most_operations:,} a plan (limits.plan_operations)"
             )
+        fields = known_fields(sent, _PLAN_FIELDS)
         outline = {name: value for name, value in _outline(fields, "targets").items() if name != "expect"}
         plan: Plan = _PLAN.validate_python(outline, strict=True)
         if not fields["targets"]:

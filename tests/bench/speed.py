@@ -108,6 +108,7 @@ def large_file(bench):
     make()
     moved = stand.timed([target("move", "large", f"{there}/")])[2]
     (there / "large").unlink()
+    stand.rest()  # so that the daemon removes its folder from that filesystem
     figure = f"{against(moved, mv, '`mv` + `sync -f`')}; memory grows {stand.mebibytes('VmHWM') - idle:.0f} MiB"
     yield f"A move of {mebibytes:,} MiB across filesystems", figure
 
