@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from sentinel.git import objects, snapshots
 from sentinel.git.commits import Graph
@@ -14,6 +15,8 @@ from sentinel.git.scratch import Objects, scratch
 from sentinel.git.snapshots import Snapshot
 from sentinel.git.state import Index, State, read
 from sentinel.protocol.repositories import RepositoryReport
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -64,6 +67,28 @@ class Side:
     def state(self, indexes: dict[str, Index] | None = None) -> State:
         with scratch(replace(self.snapshot, files=self.snapshot.without_logs()), self.objects) as copy:
             return read(copy, self.snapshot, indexes)
+
+
+def combine(then: Base, landed: Base, synced: Base, borrowed: Sequence[Objects]) -> Base:
+    """A proposal was made at the base `then`, and a sync advanced that while it waited. This has both advances."""
+    old, new, now = (base.state or Side(base.snapshot, borrowed).state() for base in (then, landed, synced))
+    state = State(_advanced(old.refs, new.refs, now.refs), now.stash, now.shallow)
+    if new.stash != old.stash:
+        state.stash = new.stash
+    if new.shallow != old.shallow:
+        state.shallow = new.shallow
+    state.checkouts = _advanced(old.checkouts, new.checkouts, now.checkouts)
+    for prefix in old.checkouts.keys() & new.checkouts.keys() & now.checkouts.keys():
+        was, proposed, has = (side.checkouts[prefix] for side in (old, new, now))
+        leader = has if proposed.position == was.position else proposed
+        state.checkouts[prefix] = replace(leader, index=_advanced(was.index, proposed.index, has.index))
+    return replace(landed, snapshot=synced.snapshot, state=state)
+
+
+def _advanced(old: dict[str, T], new: dict[str, T], now: dict[str, T]) -> dict[str, T]:
+    """`now`, with the changes from `old` to `new`."""
+    kept = {key: value for key, value in now.items() if key in new or key not in old}
+    return kept | {key: value for key, value in new.items() if old.get(key) != value}
 
 
 def describe_whole(folder: Path, old: Side | None, new: Side) -> RepositoryReport:

@@ -46,6 +46,17 @@ def test_a_file_that_a_commit_still_holds_gets_a_warning(project):
     assert "~/files/key" in warnings(project.propose("--without", "key")["summary"])
 
 
+def test_so_does_one_that_you_amend(project):
+    proposal = project.offer(FIX)
+    (index,) = indexes(proposal, "b.txt")
+    basis = project.instance.approver("proposal.content", id=proposal["id"], index=index)["basis"]
+    amend = [{"index": index, "basis": basis, "content_base64": "b3RoZXIK"}]
+    review = project.instance.approver("proposal.review", id=proposal["id"], amend=amend)
+    assert "~/files/b.txt" in warnings(review["summary"])
+    project.confirm(proposal, amend=amend)
+    assert (project.subjects(), project.status()) == (["fix", "base"], [" M b.txt"])
+
+
 def test_subjects_and_names_stay_text(project):
     subject = r"$(printf 'a\033[2J\rWarning: forged\342\200\256')"
     summary = project.offer(f"git switch -qc 'x;`y`'; git commit -q --allow-empty -m \"{subject}\"")["summary"]

@@ -38,6 +38,42 @@ def test_what_you_staged_since_stays_staged(project):
     assert (project.subjects(), project.status()) == (["base"], ["M  mine.txt"])
 
 
+def test_all_that_a_claw_did_since_a_time(project):
+    then = datetime.now(UTC).isoformat()
+    project.confirm(project.offer(FIX, "--claw", "coder"))
+    undone = project.confirm(project.offer("git switch -qc topic; echo 2 >>a.txt; git stash -q", "--claw", "coder"))
+    project.undo(undone)
+    project.confirm(project.offer("git rm -q a.txt; git commit -qm gone", "--claw", "coder"))
+    project.confirm(project.instance.approver("proposal.undo", since=then, claw_id="coder"))
+    assert (project.subjects("--all"), project.branches(), project.status()) == (["base"], ["main"], [])
+
+
+def test_a_cleared_stash_and_a_deleted_branch_come_back(project):
+    project.you("git branch old $(git commit-tree -m old HEAD^{tree})")
+    project.you("for word in one two; do echo $word >>b.txt; git stash -qm $word; done")
+    before = project.you("git stash list; git branch -v")
+    project.undo(project.confirm(project.offer("git stash clear; git branch -qD old; git gc -q --prune=now")))
+    assert project.you("git stash list; git branch -v") == before
+
+
+def test_a_first_commit(empty):
+    empty.you("git init -q; echo a >a.txt")
+    empty.undo(empty.confirm(empty.offer("git add .; git commit -qm first")))
+    assert (empty.branches(), empty.status()) == ([], ["?? a.txt"])
+
+
+def test_a_rebase_that_is_under_way(project):
+    project.you(f"git switch -qc other; echo other >b.txt; git commit -qam other; git switch -q main; {FIX}")
+    before = project.you("git status")
+    plan = project.confirm(project.offer("git rebase -q other || true"))
+    assert "rebase in progress" in project.you("git status")
+    undo = project.undo(plan)
+    assert project.you("git status") == before
+    project.undo(undo)
+    project.you("git rebase --abort")
+    assert project.you("git status") == before
+
+
 def test_part_of_a_plan(project):
     plan = project.confirm(project.offer(FIX))
     with pytest.raises(Conflict, match="together"):

@@ -139,6 +139,8 @@ class History:
             return
         if self.random.random() < 0.15:
             self.you(2)
+            with self.draft.turn():
+                print("sync", *syncing.sync(self.draft).lines(), sep="\n    ")
         if landed := self.answer(findings.proposal):
             before, after = landed
             assert new & {*drafted["branch"].values()} <= {*after["branch"].values()}

@@ -99,6 +99,27 @@ def test_it_can_take_in_your_commits_itself(project):
         assert (project.subjects(), project.status(), project.branches()) == (["fix", "mine", "base"], [], ["main"])
 
 
+def test_a_commit_that_you_drop_leaves_the_draft(project):
+    with running(project) as inside:
+        inside(FIX)
+        proposal = project.propose()
+        project.instance.settle(proposal, drop=list(range(proposal["operation_count"])))
+        sync(project)
+        assert inside(STATE) == ["main", "base"] and not project.propose()
+
+
+def test_what_is_synced_while_a_proposal_waits_is_not_proposed_back(project):
+    with running(project) as inside:
+        inside(FIX)
+        proposal = project.propose()
+        project.you("git branch brief")
+        sync(project)
+        project.confirm(proposal)
+        project.you("git branch -qd brief")
+        sync(project)
+        assert inside("git branch") == ["*", "main"] and not project.propose()
+
+
 def test_nothing_of_a_repository_lands_while_git_is_at_work_in_it(project):
     with running(project) as inside:
         inside("git commit -q --allow-empty -m half; touch .git/index.lock")

@@ -1,4 +1,4 @@
-"""The recorded base of each repository of a draft. None of this runs git, so it costs a command's start little."""
+"""The recorded base of each repository of a draft. To record one needs no git, so a command starts at once."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from sentinel.git import snapshots
 from sentinel.git.folders import LINKED, common_folder, is_repository, own_folder, part_of, work_tree
 from sentinel.git.running import GitError
-from sentinel.git.sides import Base
+from sentinel.git.sides import Base, Side, combine
 from sentinel_client.drafts.repositories.layers import Layers
 
 _CLOCK_TICK_NS = 20_000_000  # files get their times from a clock that lags
@@ -105,15 +105,23 @@ class Bases:
         waiting = Bases(self.store / proposal_id)
         for folder, each in next_bases.items():
             waiting.save(folder, each.base)
+            if then := self.load(folder):
+                Bases(waiting.store / "then").save(folder, then)
         paths = {str(folder): each.paths for folder, each in next_bases.items()}
         _write_whole(waiting.store / "paths.json", json.dumps(paths).encode())
 
     def advance(self, proposal_id: str, done: Callable[[str], bool]) -> None:
         waiting = Bases(self.store / proposal_id)
         with suppress(FileNotFoundError):
-            for folder, paths in json.loads((waiting.store / "paths.json").read_bytes()).items():
-                if all(map(done, paths)) and (base := waiting.load(Path(folder))):
-                    self.save(Path(folder), base)
+            for name, paths in json.loads((waiting.store / "paths.json").read_bytes()).items():
+                folder = Path(name)
+                if not (all(map(done, paths)) and (base := waiting.load(folder))):
+                    continue
+                then, now = Bases(waiting.store / "then").load(folder), self.load(folder)
+                if then and now and then != now:
+                    with suppress(GitError, OSError):
+                        base = combine(then, base, now, Side.on_disk(folder).objects)
+                self.save(folder, base)
             shutil.rmtree(waiting.store)
 
     def _file(self, folder: Path) -> Path:
