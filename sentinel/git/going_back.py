@@ -193,21 +193,28 @@ class _Repository:
             return _with(now, share.report, _BEFORE), _with(now, share.report, _AFTER)
         if any(part_of(name) == "objects" and name not in share.made for name in share.names.values()):
             raise GitError("objects were deleted or overwritten")
-        sides = [dict(snapshot.files), dict(snapshot.files)]
+        sides, lost_indexes = [dict(snapshot.files), dict(snapshot.files)], []
         for path, name in share.names.items():
             if part_of(name) in LINKED and not snapshots.is_log(name) and not os.path.isdir(path):
-                versions = share.plan.read(path)
-                for files, data in zip(sides, versions, strict=True):
-                    files.pop(name, None)
-                    if data is not None:
-                        files[name] = data
-                if name in share.made and "packed-refs" in sides[_BEFORE]:  # a new ref may have been packed since
-                    line = re.escape(b"%b %b\n" % ((versions[_AFTER] or b"").strip(), os.fsencode(name)))
-                    sides[_BEFORE]["packed-refs"] = re.sub(line + rb"(\^\w+\n)?", b"", sides[_BEFORE]["packed-refs"])
+                try:
+                    _put_versions(sides, name, share.plan.read(path))
+                except LookupError:
+                    if name != f"{checkout_of(name)}index":
+                        raise
+                    lost_indexes.append(checkout_of(name))
         states = []
         for files in sides:
             with scratch(then := replace(snapshot, files=files), copy.borrowed) as other:
                 states.append(read(other, then))
+        # `git status` has replaced the index that the plan wrote. It is taken to have followed the plan's commits.
+        for prefix in lost_indexes:
+            commits = [state.checkouts[prefix].commit for state in states]
+            if commits[_BEFORE] == commits[_AFTER]:
+                raise LookupError(prefix)
+            for side, state in enumerate(states):
+                index = dict(state.checkouts[prefix].index)
+                update(index, Graph(copy).changes(commits[1 - side], commits[side]))
+                state.checkouts[prefix] = replace(state.checkouts[prefix], index=index)
         return states[_BEFORE], states[_AFTER]
 
     def _step(self, graph: Graph, before: State, after: State, now: State) -> State:
@@ -264,6 +271,18 @@ class _Repository:
                 if is_later and not stat.S_ISDIR(info.st_mode) and os.path.basename(name) != "index":
                     return True
         return False
+
+
+def _put_versions(sides: Sequence[dict[str, bytes]], name: str, versions: tuple[bytes | None, bytes | None]) -> None:
+    """Give the files of before and after a plan their versions of one file."""
+    for files, data in zip(sides, versions, strict=True):
+        files.pop(name, None)
+        if data is not None:
+            files[name] = data
+    before, after = versions
+    if before is None and after and "packed-refs" in sides[_BEFORE]:  # a new ref may have been packed since
+        line = re.escape(b"%b %b\n" % (after.strip(), os.fsencode(name)))
+        sides[_BEFORE]["packed-refs"] = re.sub(line + rb"(\^\w+\n)?", b"", sides[_BEFORE]["packed-refs"])
 
 
 def _is_in_the_way(graph: Graph, name: str, after: State, now: State) -> bool:

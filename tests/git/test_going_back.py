@@ -1,5 +1,6 @@
 """Undo and restore in a repository."""
 
+from base64 import b64encode
 from datetime import UTC, datetime
 
 import pytest
@@ -116,6 +117,22 @@ def test_a_claws_own_plan_goes_back_by_refs_too(project):
     plan = project.instance.apply(target("create", ".git/refs/heads/theirs", content=commit))
     project.you("git pack-refs --all")
     assert '"theirs"' in warnings(project.undo(plan)["summary"]) and project.branches() == ["main"]
+
+
+def test_git_status_does_not_block_the_undo_of_a_commit_that_came_as_plain_files(project):
+    twin = project.instance.home / "twin"
+    project.you(f"cp -a . ../twin; cd ../twin; {FIX}")
+    names = [str(path.relative_to(twin)) for path in twin.rglob("*") if path.is_file()]
+    targets = [
+        target("write" if (project.top / name).exists() else "create", name, content_base64=b64encode(data).decode())
+        for name in names
+        for data in [(twin / name).read_bytes()]
+        if not (project.top / name).exists() or (project.top / name).read_bytes() != data
+    ]
+    plan = project.instance.apply(*targets)
+    project.you("git status; git tag v1")
+    project.undo(plan)
+    assert (project.subjects(), project.status(), project.subjects("v1")) == (["base"], [], ["fix", "base"])
 
 
 @pytest.mark.parametrize("name", ["HEAD", "objects", "refs"])
