@@ -146,3 +146,14 @@ def test_a_pager_that_ends_early(sentinel, attach, pager, shown):
     terminal.answer("quit")
     assert (terminal.exit_status(), sentinel.state(proposal)) == (0, "pending")
     assert "Traceback" not in terminal.text
+
+
+def test_what_lies_outside_a_drafts_folder_is_skipped_as_one(sentinel, attach):
+    targets = [target("create", "in", content=""), target("create", "~/out", content=""), target("mkdir", "~/too")]
+    plan = sentinel.plan(*targets, draft={"commands": ["make"], "folders": [str(sentinel.files)]})
+    proposal = sentinel.approver("proposal.submit", plan=plan)
+    terminal = attach()
+    terminal.expect("Outside ~/files/ (`skip outside` leaves these out):")
+    terminal.answer("skip outside")
+    terminal.answer("I confirm")
+    assert skipped(sentinel, proposal) == [1, 2]

@@ -85,3 +85,11 @@ def test_a_group_forgets_the_hunks_of_a_file_that_is_edited(sentinel, attach, re
         terminal.answer(line)
     terminal.expect("Committed")
     assert trees.read(sentinel.files)["m00.py"] == OLD.replace("import old_name", "mine")
+
+
+def test_a_small_move_is_shown_whole_beside_its_group(sentinel, attach):
+    trees.plant(sentinel.files, {"f": "check_the_permission(user)\na()\nb()\n"})
+    sentinel.submit(target("write", "f", content="a()\nb()\ncheck_the_permission(user)\n"))
+    terminal = attach()
+    terminal.asks()
+    assert {"+check_the_permission(user)", "b - lines that only moved, within ~/files/f"} <= set(terminal.visible)

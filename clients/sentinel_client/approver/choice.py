@@ -93,6 +93,7 @@ class Choice:
         self._outside: set[int] = set()  # of a draft's folders, also what is skipped now
         self._repeat_letters: dict[str, str] = {}  # by id
         self._letters = _letters()
+        self._renumberings = 0  # of a file's hunks, by an edit or a split
 
     @property
     def skipped(self) -> set[int]:
@@ -151,6 +152,7 @@ class Choice:
     async def refresh(self, link: Link) -> None:
         """Have the daemon brief what is left, skipping whatever cannot run without the rejected operations."""
         dependent: dict[int, str] = {}
+        renumberings = self._renumberings
         while True:
             review: Review = await link.call("proposal.review", **self.params(self.rejected | dependent.keys()))
             why = {problem["index"]: in_local_time(problem["message"]) for problem in review["problems"]}
@@ -162,7 +164,8 @@ class Choice:
         skipped = self.skipped
         self.groups = {self._letter(group, skipped): group for group in self.briefing["groups"]}
         self._outside.update(*(group["indexes"] for group in self.groups.values() if "outside" in group))
-        self._take_repeats(review.get("repeats") or Repeats(groups=[], odd=[], operations=[]))
+        if renumberings == self._renumberings:  # in `browse`, a file may be split while the daemon is at work
+            self._take_repeats(review.get("repeats") or Repeats(groups=[], odd=[], operations=[]))
 
     async def diffs(self, link: Link, indexes: Sequence[int], *, as_if_included: bool = False) -> list[Change]:
         """With `as_if_included`, nothing of these operations counts as left out."""
@@ -263,6 +266,7 @@ class Choice:
         if now != Amendment(now.basis):
             self.amendments[index] = now
         if (earlier.content_base64, earlier.split) != (now.content_base64, now.split):  # its hunks are others now
+            self._renumberings += 1
             self.seen.pop(index, None)
             for repeat in self.repeats.values():
                 repeat.members.parts.pop(index, None)

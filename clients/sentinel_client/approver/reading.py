@@ -15,7 +15,8 @@ from sentinel_client.approver.terms import Selection, split_parts
 _ROWS_A_BATCH = 200
 _DIFFS_A_BATCH = 25
 _SHORT_DESCRIPTION = 200
-_MOST_ODD_FETCHED = 40
+_MOST_ODD_FETCHED = 20
+_FEW_HUNKS = 5  # so few are shown whole if they fit, also where they are a group
 
 
 class Reading:
@@ -30,17 +31,26 @@ class Reading:
         return [self._hint, Paragraph(self._choice.briefing["prompt"], "bold")]
 
     async def brief(self) -> None:
-        if self._choice.briefed_repeats:
+        choice = self._choice
+        if choice.briefed_repeats and sum(each["hunks"] for each in choice.lines.values()) > _FEW_HUNKS:
             await self._brief_by_groups()
             return
         changes = await self._few_changes()
-        for paragraphs, has_diffs in self._briefings(changes):
-            if self._display.fits([*paragraphs, *self.question]):
-                if has_diffs:
-                    for change in changes:
-                        self._choice.saw(change, in_passing=True)
-                break
+        paragraphs, has_diffs = self._longest_that_fits(changes)
+        if has_diffs:
+            for change in changes:
+                choice.saw(change, in_passing=True)
+        elif choice.briefed_repeats:
+            await self._brief_by_groups()
+            return
         self._display.show([BLANK, *paragraphs])
+
+    def _longest_that_fits(self, changes: Sequence[Change]) -> tuple[list[Paragraph], bool]:
+        """If none fits, the shortest."""
+        for briefing in self._briefings(changes):
+            if self._display.fits([*briefing[0], *self.question]):
+                break
+        return briefing
 
     async def _brief_by_groups(self) -> None:
         """The odd changes and the groups get the rows that the rest of the briefing leaves."""
@@ -70,7 +80,11 @@ class Reading:
         Blank rows go first, then unchanged lines, the diffs, the list of files and the Claw's words.
         """
         choice = self._choice
-        details = [(self._diffs(changes, context=context), True) for context in (True, False) if changes]
+        details: list[tuple[Iterator[Paragraph], bool]] = []
+        if changes:
+            details += [
+                (chain(self._diffs(changes, context=each), repeats.groups(choice)), True) for each in (True, False)
+            ]
         if 1 < len(choice.lines) < self._display.height:
             details.append((chain(views.operations(choice, sorted(choice.lines)), [BLANK]), False))
         for detail, has_diffs in (*details, (iter(()), False)):

@@ -135,7 +135,7 @@ def _stale(choice: Choice) -> Iterator[Paragraph]:
     for index in sorted(choice.stale)[:_FEW]:
         yield Paragraph(f"Stale: operation {index}: {escape(choice.stale[index])}", "bold yellow")
     if len(choice.stale) > _FEW:
-        yield Paragraph(f"Stale: {len(choice.stale) - _FEW:,} more (`show stale` lists them)", "bold yellow")
+        yield Paragraph(f"Stale: {and_more(len(choice.stale) - _FEW)} (`show stale` lists them)", "bold yellow")
     if choice.stale:
         yield Paragraph("Nothing will run unless you first `skip stale`.", "yellow")
 
