@@ -26,6 +26,14 @@ _IRREVERSIBLE = "Left out, as it was irreversible"
 _CACHE = "Left out, as it is a cache"
 
 
+class LeftOut(Exception):
+    """The plan has to be worked out again without these operations. Each has its remark for the briefing."""
+
+    def __init__(self, reasons: dict[Operation, str]) -> None:
+        super().__init__()
+        self.reasons = reasons
+
+
 def check_history(plan: UndoPlan) -> dict[Operation, list[Step]]:
     """Deal with the obstacles that history alone shows. Returns the operations whose versions have been purged."""
     held = reach.held_by_undos(plan.store)
@@ -63,8 +71,8 @@ def check_numbered(plan: UndoPlan, record: Record, chosen: Sequence[Operation]) 
         raise Conflict.about(problems)
 
 
-def check_simulation(plan: UndoPlan, inversion: Inversion, simulation: Simulation, caller: Caller) -> bool:
-    """Deal with the obstacles that the files show. Returns whether any operation was left out."""
+def check_simulation(plan: UndoPlan, inversion: Inversion, simulation: Simulation, caller: Caller) -> None:
+    """Deal with the obstacles that the files show. Raises Conflict or LeftOut if there are any."""
     blame = Blame(plan.staying, confined=bool(caller.claw_id))
     left_out, problems, blocked = {}, {}, set[int]()
     for index, operation in inversion.operations.items():
@@ -94,8 +102,7 @@ def check_simulation(plan: UndoPlan, inversion: Inversion, simulation: Simulatio
     if problems and not simulation.forbidden:  # the gate's refusal comes first, and tells nothing of the files
         raise refusal(Conflict, plan, problems)
     if left_out:
-        plan.leave_out(left_out)
-    return bool(left_out)
+        raise LeftOut(left_out)
 
 
 def _why_it_may_stay(

@@ -49,9 +49,12 @@ class Past:
         dentry = self.tree.resolve(path)
         return dentry.node if dentry.path == path else None
 
+    def take(self, path: str) -> Node | None:
+        return self.tree.remove(self.tree.resolve(path)) if self.at(path) else None
+
     def put(self, path: str, node: Node | None) -> None:
         """Whatever is in the way was not there then. The folders above it were."""
-        if in_the_way := self._take(path):
+        if in_the_way := self.take(path):
             self.by_hand.add(in_the_way.origin)
         if not node:
             return
@@ -86,10 +89,10 @@ class Past:
                 if not step.implied:
                     self.touched.add(node)
             case Move():
-                self.put(step.path, self._take(step.destination) or self._unknown())
+                self.put(step.path, self.take(step.destination) or self._unknown())
             case Place(implied=True):
                 if node and node.listing and not node.listing.all():
-                    self._take(step.path)
+                    self.take(step.path)
             case Displace(implied=True):
                 if not node:
                     self.put(step.path, new_node(stat.S_IFDIR, "", permissions=step.mode))
@@ -109,7 +112,7 @@ class Past:
 
     def _take_out(self, operation: Operation, step: Place | Swap, node: Node | None) -> Node | None:
         earlier = self._kept(operation, step) if isinstance(step, Swap) else None
-        self._refilled[step.slot] = self._take(step.path)
+        self._refilled[step.slot] = self.take(step.path)
         self.put(step.path, earlier)
         if not node or node in self.lost:
             return None
@@ -144,9 +147,6 @@ class Past:
                 xattrs[step.name] = b64decode(step.before)
             for name in node.names:
                 name.xattrs = xattrs
-
-    def _take(self, path: str) -> Node | None:
-        return self.tree.remove(self.tree.resolve(path)) if self.at(path) else None
 
     def _kept(self, operation: Operation, step: SlotStep) -> Node:
         slot = step.keeps or step.slot

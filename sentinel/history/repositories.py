@@ -30,6 +30,11 @@ class GitsPart(NamedTuple):
     requests: list[Request[Any]]  # ordinary writes and deletions, which come first in the plan
     story: Story
 
+    @property
+    def removed(self) -> list[str]:
+        """The git folders that go whole, as the plans had made them."""
+        return [report["folder"] for report in self.story.get("repositories", ()) if report.get("removed")]
+
 
 def take_back(history: History, chosen: Collection[Operation], *, merge: bool = False, force: bool = False) -> GitsPart:
     """Raises Conflict if later work is in the way. With `merge` that work stays, and with `force` it is replaced."""

@@ -39,12 +39,12 @@ class Written:
         return self._displaced_since(operation, step) if operation.effect.kind == "file" else None
 
     def best_to_merge(self, operation: Operation, chain: Sequence[Operation]) -> Operation:
-        """That operation or, if what it wrote is not kept, another of its chain that made the same change.
+        """That operation or, if what it wrote is not kept, the oldest of its chain that made the same change.
 
         Example: the undo of a merge brought back a file that held your edits, and you have edited it again. What it
         brought is lost, but the edit at the start of the chain still has both its sides.
         """
-        alike = [each for each in reversed(chain) if each is not operation and not are_opposite(each, operation)]
+        alike = [each for each in chain if each is not operation and not are_opposite(each, operation)]
         if alike and not self.by(operation, chain):
             for other in alike:
                 if other.is_mergeable and self._has_its_versions(other, chain) and self.by(other, chain):

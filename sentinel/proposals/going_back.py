@@ -1,15 +1,16 @@
 """The proposals that Sentinel writes itself when it is asked to undo, restore or purge. `history` works them out."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-from sentinel.engine.actions.catalog import simulate
+from sentinel.engine.simulate.simulation import Simulation
 from sentinel.history import choosing, obstacles, purge, reach, repositories, restore, restore_at
 from sentinel.history.inverting import Inversion
 from sentinel.history.operations import History, Operation, is_undone
 from sentinel.history.repositories import GitsPart
 from sentinel.history.sameness import changes_nothing
 from sentinel.history.undo import UndoPlan
-from sentinel.proposals.checking import SENTINEL, Checker
+from sentinel.proposals.checking import SENTINEL
 from sentinel.proposals.submitting import Submissions, keyed
 from sentinel.proposals.validation import ValidPlan
 from sentinel.protocol import params
@@ -21,9 +22,8 @@ from sentinel.store.store import Store
 
 
 class GoingBack:
-    def __init__(self, store: Store, checker: Checker, submissions: Submissions) -> None:
+    def __init__(self, store: Store, submissions: Submissions) -> None:
         self._store = store
-        self._checker = checker
         self._submissions = submissions
 
     def restore(self, caller: Caller, asked: params.Restore) -> Record:
@@ -58,40 +58,28 @@ class GoingBack:
             obstacles.check_numbered(plan, self._store.proposals.record(asked.named[0]), chosen)
             if not git.requests and all(is_undone(each, plan.chains[root]) for root, each in plan.first.items()):
                 raise _nothing_left(plan)
-        inversion = self._settle(caller, claw_id, plan, git)
 
-        taken_back = [*plan.steps, *(git.operations if git.requests else ())]
-        earliest = asked.named[0] if asked.is_single else min(each.run for each in taken_back).id
-        valid = ValidPlan(claw_id, "undo", inversion.requests, story=self._story(plan, git, runs, taken_back))
-        try:
-            return self._submissions.queue_own(caller, valid, key, earliest)
-        except NotPermitted as refusal:
-            known = (each for each in refusal.problems if each["index"] in inversion.operations)
-            problems = {inversion.operations[each["index"]]: each["message"] for each in known}
-            raise obstacles.refusal(NotPermitted, plan, problems) if problems else refusal from None
-
-    def _settle(self, caller: Caller, claw_id: str, plan: UndoPlan, git: GitsPart) -> Inversion:
-        """Simulate the plan until all that is left in it can run. Raises Conflict if it is refused or empty."""
         purged = obstacles.check_history(plan)
         while True:
             inversion = Inversion(plan, git.requests, purged)
             if not inversion.requests:
                 raise _nothing_left(plan, git.story["remarks"])
+            taken_back = [*plan.steps, *(git.operations if git.requests else ())]
+            earliest = asked.named[0] if asked.is_single else min(each.run for each in taken_back).id
+            story, check = self._story(plan, git, runs, taken_back), partial(_check, plan, inversion, caller)
+            valid = ValidPlan(claw_id, "undo", inversion.requests, story=story, check=check)
             try:
-                simulation = self._checker.begin(claw_id, caller.proposer, "trial", None, caller)
-            except NotPermitted:  # it is refused again when it is queued, and then logged
-                return inversion
-            simulate(simulation, enumerate(inversion.requests))
-            if not obstacles.check_simulation(plan, inversion, simulation, caller):
-                break
-        can_run = not (simulation.forbidden or simulation.conflicts)
-        if can_run and not plan.asked.is_single and changes_nothing(simulation.script):
-            raise _nothing_left(plan, git.story["remarks"])
-        return inversion
+                return self._submissions.queue_own(caller, valid, key, earliest)
+            except obstacles.LeftOut as left_out:
+                plan.leave_out(left_out.reasons)
+            except NotPermitted as refusal:
+                known = (each for each in refusal.problems if each["index"] in inversion.operations)
+                problems = {inversion.operations[each["index"]]: each["message"] for each in known}
+                raise obstacles.refusal(NotPermitted, plan, problems) if problems else refusal from None
 
     def _story(self, plan: UndoPlan, git: GitsPart, runs: Sequence[Run], taken_back: Sequence[Operation]) -> Story:
-        story, asked = git.story, plan.asked
-        story["remarks"] += obstacles.remarks(plan)
+        story, asked = git.story.copy(), plan.asked
+        story["remarks"] = [*story["remarks"], *obstacles.remarks(plan)]
         if asked.is_single:
             if "by_person" in (header := self._store.proposals.header(asked.named[0])):
                 story["own"] = header["operation_type"]
@@ -102,6 +90,13 @@ class GoingBack:
             story["headline"] += f" since {show_time(asked.since)}"
             story["remarks"] += reach.gaps(self._store, asked.since, runs)
         return story
+
+
+def _check(plan: UndoPlan, inversion: Inversion, caller: Caller, simulation: Simulation) -> None:
+    obstacles.check_simulation(plan, inversion, simulation, caller)
+    can_run = not (simulation.forbidden or simulation.conflicts)
+    if can_run and not plan.asked.is_single and changes_nothing(simulation.script):
+        raise _nothing_left(plan)
 
 
 def _whose(bodies: Mapping[Run, Body]) -> str:

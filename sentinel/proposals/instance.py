@@ -46,7 +46,7 @@ class Instance:
         self.reviews = Reviews(store, checker, settings)
         self.decisions = Decisions(store, checker, self.reviews, self.runner, sweeper, settings)
         self.submissions = Submissions(store, checker, self.decisions, settings)
-        self.going_back = GoingBack(store, checker, self.submissions)
+        self.going_back = GoingBack(store, self.submissions)
 
     def recover(self) -> None:
         with suppress(LogFailure):  # rolling back matters more, and nothing new runs until the logs work

@@ -130,6 +130,8 @@ class Submissions:
             simulate(simulation, enumerate(plan.requests))
             if plan.expect and not simulation.forbidden:
                 require_as_expected(plan.expect, simulation.judge)
+            if plan.check:
+                plan.check(simulation)
             simulation.raise_problems()
         mark_dangling(simulation)
         if queued:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from sentinel.engine.content import Extent
 from sentinel.engine.simulate.effects import Request
+from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.xattrs import ACLS, is_valid_acl
 from sentinel.protocol.actions import ACTIONS, ClawAction, Passage, Shape, normal_action
 from sentinel.protocol.errors import InvalidParams, OverLimit
@@ -57,6 +58,7 @@ class ValidPlan(NamedTuple):
     draft: DraftReport | None = None
     story: Story | None = None  # only a plan that Sentinel wrote has one
     expect: Sequence[Expected] = ()
+    check: Callable[[Simulation], None] | None = None  # sees its simulation first, and may raise
 
 
 def validate_plan(sent: dict[str, Any], most_operations: int, uploads: Sequence[Extent] = ()) -> ValidPlan:

@@ -21,7 +21,6 @@ class Run(NamedTuple):
     claw_id: str
     state: State
     ran_at: str
-    family: str | None  # see Label.root
 
 
 class Runs:
@@ -121,7 +120,7 @@ class Runs:
                 yield run, record, journal and Journal.load(journal)
 
     def _select(self, test: str, *parameters: object) -> list[Run]:
-        columns = "turn, id, claw, state, ran_at, family"
+        columns = "turn, id, claw, state, ran_at"
         sql = (
             f"SELECT {columns} FROM proposals WHERE {test} AND turn NOT NULL AND +state != 'rolled_back' ORDER BY +turn"
         )

@@ -1,6 +1,7 @@
 """Restoring the very files, their links and their rights."""
 
 import os
+import shutil
 import subprocess
 from base64 import b64encode
 
@@ -164,3 +165,16 @@ def test_a_very_deep_tree(shared, now):
         shared.commit(shared.approver("sentinel.purge", ids=[deleted["id"]]), irreversible_phrase="delete permanently")
     finally:
         subprocess.run(["rm", "-rf", "d"], cwd=shared.files, check=True)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_a_folder_with_a_repository_that_a_plan_made_goes_whole(shared, now):
+    plant(shared.files, {"kept": ""})
+    noon = now()
+    files = {"HEAD": "ref: refs/heads/main\n", "config": "[core]\n\trepositoryformatversion = 0\n"}
+    shared.apply(
+        *(target("mkdir", name) for name in ("new", "new/.git", "new/.git/objects", "new/.git/refs")),
+        *(target("create", f"new/.git/{name}", content=text) for name, text in files.items()),
+    )
+    restore(shared, at=noon)
+    assert read(shared.files) == {"kept": ""}

@@ -14,8 +14,7 @@
 The inverses are ordinary steps of a new transaction, so an undo can be undone in the same way. If the request has
 `merge`, a text file that holds later work is written anew without the step's change (`merging.py`).
 
-Content that replaces other content gets the present time, in the order of the times that it had, so that `make` neither
-misses it nor takes a stale output for new. `history/` writes the requests.
+Content that replaces other content gets the present time (`renewing.py`). `history/` writes the requests.
 """
 
 import os
@@ -27,6 +26,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from sentinel.engine.actions import merging
 from sentinel.engine.actions.definition import Definition
 from sentinel.engine.actions.links import linked_in, note_links
+from sentinel.engine.actions.renewing import Renewal, present_time
 from sentinel.engine.content import Content
 from sentinel.engine.execute.steps import (
     Append,
@@ -54,7 +54,6 @@ from sentinel.engine.simulate.script import new_node
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Dentry
 from sentinel.engine.times import NEWEST, WriteOrder
-from sentinel.engine.volumes import self_and_parents
 from sentinel.engine.xattrs import acl_after_chmod
 from sentinel.merge.modes import mode_after_undo
 from sentinel.protocol.errors import Conflict
@@ -85,9 +84,9 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
     _require_earlier(simulation, fields)
     if "merge" in fields:
         merging.note_coalesced(simulation.reversal, fields["merge"])
-    first_new_step, inverse = len(script.steps), _Inverse(simulation, fields)
+    first_new_step, times = len(script.steps), Renewal(simulation)
     try:
-        marks = inverse.run()
+        marks = _Inverse(simulation, fields, times).run()
     except LaterWork as obstacle:
         simulation.reversal.obstacles[script.op] = obstacle
         raise
@@ -95,7 +94,7 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
         simulation.reversal.obstacles[script.op] = Gone(missing.message, missing.dentry.path)
         raise
     effect = _effect(fields, script.steps[first_new_step:], "|".join(["", *marks]))
-    simulation.declare(effect._replace(aged=inverse.keeps_old_time))
+    simulation.declare(effect._replace(aged=times.has_failed))
 
 
 def _require_earlier(simulation: Simulation, fields: Undo) -> None:
@@ -120,11 +119,11 @@ def _effect(fields: Undo, steps: list[Step], mark: str) -> Effect:
 class _Inverse:
     """Takes back the steps of one request. The method for a step returns the entry that it has acted on."""
 
-    def __init__(self, simulation: Simulation, fields: Undo) -> None:
+    def __init__(self, simulation: Simulation, fields: Undo, times: Renewal) -> None:
         self._simulation, self._fields = simulation, fields
         self._script, self._reversal = simulation.script, simulation.reversal
         self._steps = list(map(load_step, fields["steps"]))
-        self.keeps_old_time = False  # of a file that should get the present time, but belongs to someone else
+        self._times = times
 
     def run(self) -> list[str]:
         """Returns the parts of the fingerprint."""
@@ -176,8 +175,7 @@ class _Inverse:
             raise Conflict(f"{show_path(source.path)} can no longer be moved back to {show_path(dentry.path)}")
         self._make_room(dentry)
         self._script.move(source, dentry)
-        if not self._reversal.removed.isdisjoint(self_and_parents(dentry.path)):
-            self._renew_replacements(dentry)
+        self._times.note_moved(dentry)
         return node
 
     def _remove(self, step: Place, dentry: Dentry) -> Node:
@@ -186,7 +184,7 @@ class _Inverse:
         first_new_step = len(self._script.steps)
         self._script.displace(dentry)
         self._refill(step, node, first_new_step)
-        self._note_removed(node)
+        self._times.note_removed(node)
         return node
 
     def _bring_back(self, step: Displace, dentry: Dentry) -> Node:
@@ -198,7 +196,7 @@ class _Inverse:
         for made in self._script.steps[first_new_step:]:
             if isinstance(made, Place):
                 made.linked = linked_in(node)
-        self._renew_replacements(dentry, all_files=self._fields.get("touch", False))
+        self._times.renew_replacements(dentry, all_files=self._fields.get("touch", False))
         return node
 
     def _prune(self, path: str) -> None:
@@ -207,7 +205,7 @@ class _Inverse:
         folder = dentry.node if dentry.path == path else None
         if folder and folder.listing and all(entry.name in CACHES for entry in folder.listing.all()):
             self._script.displace(dentry, sealed=outgoing_seal(folder), implied=True)
-            self._note_removed(folder)
+            self._times.note_removed(folder)
 
     def _remake(self, path: str, mode: int) -> None:
         """A parent folder that the operation pruned comes back if its name is free."""
@@ -235,21 +233,21 @@ class _Inverse:
 
         coming.identity = leaving.identity
         if not (slot and coming.real):
-            slot, coming.mtime = None, _present_time(coming.mtime)
+            slot, coming.mtime = None, present_time(coming.mtime)
         first_new_step = len(self._script.steps)
         self._script.replace(dentry, coming, slot=slot)
         note_links(self._script, coming)
         self._refill(step, leaving, first_new_step)
         self._set_mode(dentry, coming, mode)
-        self._renew(dentry)
-        self._note_removed(leaving)
+        self._times.renew(dentry)
+        self._times.note_removed(leaving)
         return leaving
 
     def _write_back(self, step: Rewrite, dentry: Dentry) -> Node:
         node = self._require_unchanged(step, dentry)
         self._kept(step, dentry)  # it holds the bytes that the step took out
         earlier = before_rewrite(step, node)
-        earlier.mode, earlier.mtime = self._mode_before_rewrite(step, node), _present_time(earlier.mtime)
+        earlier.mode, earlier.mtime = self._mode_before_rewrite(step, node), present_time(earlier.mtime)
         self._script.rewrite(dentry, earlier)
         return node
 
@@ -261,7 +259,7 @@ class _Inverse:
         slot = self._script.truncate(dentry, node, step.offset, _time_in_place(node, step))
         note_links(self._script, node)
         self._reversal.refilled[step.slot] = Kept(ending, slot)
-        self._renew(dentry)
+        self._times.renew(dentry)
         return node
 
     def _append_again(self, step: Truncate, dentry: Dentry) -> Node:
@@ -270,7 +268,7 @@ class _Inverse:
         mtime = _time_in_place(node, step) if node.size == step.offset else NEWEST
         self._script.append(dentry, node, ending.data(), slot=slot, mtime=mtime)
         note_links(self._script, node)
-        self._renew(dentry)
+        self._times.renew(dentry)
         return node
 
     def _merge(self, step: Step, dentry: Dentry) -> str | None:
@@ -308,7 +306,7 @@ class _Inverse:
             self._reversal.refilled[step.slot] = Kept(unchanged, None)
         return f"{node.identity}{MERGED}{sha256(node)}"
 
-    # Modes and xattrs
+    # Modes, xattrs and times
 
     def _chmod_back(self, step: Chmod, dentry: Dentry) -> Node:
         node = self._require_same_kind(dentry)
@@ -363,42 +361,11 @@ class _Inverse:
             self._script.chmod(dentry, node, mode, implied=True)
             note_links(self._script, node)
 
-    # Times
-
     def _touch_back(self, step: Touch, dentry: Dentry) -> None:
         """A file that has been written since keeps its time, also if this very plan has written it."""
         node = dentry.node
         if node and step.before is not None and not isinstance(node.mtime, WriteOrder) and step.in_effect(node.mtime):
             self._script.touch(dentry, node, step.before)
-
-    def _renew(self, dentry: Dentry) -> None:
-        """Give a file the present time."""
-        node = dentry.node
-        if not node or node.kind != "file" or node.mtime is None or isinstance(node.mtime, WriteOrder):
-            return
-        if checks.is_own(node):
-            self._reversal.old_mtimes |= dict.fromkeys(node.names, node.mtime)
-            self._script.touch(dentry, node, _present_time(node.mtime), implied=True)
-        else:
-            self.keeps_old_time = True
-
-    def _note_removed(self, node: Node) -> None:
-        """What is moved to the name that it had replaces it, whether that move comes before or after this."""
-        if node.origin:
-            self._reversal.removed.add(node.origin)
-            self._renew_replacements(self._script.tree.resolve(node.origin))
-
-    def _renew_replacements(self, dentry: Dentry, *, all_files: bool = False) -> None:
-        """Renew the files at or inside a path whose names have other content before this plan runs."""
-        tree = self._script.tree
-
-        def replaces(path: str, node: Node) -> bool:
-            return all_files or (node.origin != path and tree.readings.ask(os.path.lexists, path))
-
-        if dentry.node and replaces(dentry.path, dentry.node):
-            for suffix, node in dentry.node.walk():
-                if node.kind == "file" and replaces(dentry.path + suffix, node):
-                    self._renew(tree.resolve(dentry.path + suffix))
 
     # Checks
 
@@ -456,13 +423,9 @@ class _Inverse:
         self._reversal.refilled[step.slot] = Kept(node, made.keeps)
 
 
-def _present_time(old_mtime: int | None) -> WriteOrder:
-    return NEWEST if old_mtime is None else WriteOrder(old_mtime)
-
-
 def _time_in_place(node: Node, step: InPlace) -> int | None:
     """A real file gets its old time first, so that the touch which renews it records that."""
-    return step.mtime_before if node.real and checks.is_own(node) else _present_time(step.mtime_before)
+    return step.mtime_before if node.real and checks.is_own(node) else present_time(step.mtime_before)
 
 
 def _ends_with(node: Node, step: Append) -> bool:
