@@ -102,9 +102,9 @@ def test_a_draft_with_too_many_files_is_refused_and_kept(shared):
     assert ran.returncode == 4 and "limits.plan_operations allows 20" in ran.stderr and "is kept" in ran.stderr
 
 
-def test_a_very_deep_tree_stops_no_later_command(shared, propose):
+def test_a_very_deep_tree_stops_no_later_command(shared):
     try:
         shell(shared, f"mkdir -p {'d/' * 1100}")
-        assert actions(shared, propose("echo 1 >f")) == ["create f"]
+        assert actions(shared, proposed(shared, "echo 1 >f")) == ["create f"]
     finally:
         shell(shared, "rm -rf d")
