@@ -75,6 +75,18 @@ def test_an_empty_folder_outlasts_rewinds_to_and_fro(shared, now):
     assert "1 proposal of your own since" in summary and read(shared.files) == then and (shared.files / "made").is_dir()
 
 
+def test_caches_and_packages_fold_in_the_briefing_of_one_undo_and_of_several(shared, now):
+    noon, names = now(), ["main.js", *(f"node_modules/{name}/index.js" for name in "abcdef")]
+    done = shared.apply(*(target("create", name) for name in names))
+    for proposal in (undo(shared, id=done["id"]), undo(shared, since=noon)):
+        rows = proposal["summary"].partition("\n\n")[0].splitlines()[1:]
+        assert rows == [
+            "- Delete 1 file: ~/files/main.js",
+            "- Caches and packages, ~/files/node_modules: delete 6 files",
+        ]
+        shared.settle(proposal, "no")
+
+
 def test_time_is_when_a_plan_ran(shared, now):
     waiting = shared.submit(target("create", "late"))
     shared.apply(target("create", "early"))

@@ -119,9 +119,10 @@ def run_python(sentinel, code):
     return subprocess.run(command, cwd=sentinel.files, env=environment, capture_output=True, text=True).stdout
 
 
-def test_no_cache_runs_in_place_of_its_source(shared):
+@pytest.mark.parametrize("first", [[], [target("move", "module.py", "backup")], [target("delete", "module.py")]])
+def test_no_cache_runs_in_place_of_its_source(shared, first):
     plant(shared.files, {"module.py": "print(1)"})
-    done = shared.apply(target("write", "module.py", content="print(2)"))
+    done = shared.apply(*first, target("write", "module.py", content="print(2)"))
     assert run_python(shared, "import module") == "2\n"
     shared.undo(done)
     assert run_python(shared, "import module") == "1\n"

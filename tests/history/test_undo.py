@@ -39,6 +39,15 @@ def test_undo_piece_by_piece_ends_with_the_first_tree(sentinel):
     assert (tree(sentinel.files), retained(sentinel)) == (before, 0)
 
 
+def test_without_an_id_the_plan_that_ran_last_is_meant(sentinel):
+    waiting = sentinel.submit(target("create", "last"))
+    sentinel.apply(target("create", "first"))
+    sentinel.commit(waiting)
+    assert sentinel.run("sentinel", "undo", "--no-wait").returncode == 0
+    sentinel.commit(sentinel.next_pending())
+    assert read(sentinel.files) == {"first": ""}
+
+
 def test_a_swap_is_not_undone_twice(sentinel):
     plant(sentinel.files, {"a": "1", "b": "2"})
     outcome = sentinel.apply(target("move", "a", "t"), target("move", "b", "a"), target("move", "t", "b"))

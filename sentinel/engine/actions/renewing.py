@@ -8,12 +8,13 @@ it. Had the plan only renumbered photos, each would come back to a name that is 
 """
 
 import os
+from contextlib import suppress
 
 from sentinel.engine.nodes import Node
 from sentinel.engine.simulate import checks
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Dentry
-from sentinel.engine.times import NEWEST, WriteOrder
+from sentinel.engine.times import NEWEST, WriteOrder, next_safe_time
 from sentinel.engine.volumes import self_and_parents
 
 
@@ -47,7 +48,10 @@ class Renewal:
         if dentry.node and replaces(dentry.path, dentry.node):
             for suffix, node in dentry.node.walk():
                 if node.kind == "file" and replaces(dentry.path + suffix, node):
-                    self.renew(self._tree.resolve(dentry.path + suffix))
+                    self.renew(inner := self._tree.resolve(dentry.path + suffix))
+                    with suppress(OSError):
+                        safe_time = next_safe_time(inner.name, os.lstat(inner.path).st_mtime_ns)
+                        self._script.not_before = max(self._script.not_before, safe_time)
 
     # An entry that is moved replaces one that leaves the tree. Either of the two may come first.
 
