@@ -139,7 +139,7 @@ def test_no_cache_runs_in_place_of_its_source(shared, first):
 def test_no_cache_blocks_an_undo(shared, plan):
     done = shared.apply(*plan)
     plant(shared.files, {"package/__pycache__/module.pyc": "new"})
-    shared.undo(done)
+    assert "(empty)" not in shared.undo(done)["summary"]
     assert read(shared.files) == {}
 
 

@@ -85,8 +85,9 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
     if "merge" in fields:
         merging.note_coalesced(simulation.reversal, fields["merge"])
     first_new_step, times = len(script.steps), Renewal(simulation)
+    inverse = _Inverse(simulation, fields, times)
     try:
-        marks = _Inverse(simulation, fields, times).run()
+        marks = inverse.run()
     except LaterWork as obstacle:
         simulation.reversal.obstacles[script.op] = obstacle
         raise
@@ -94,7 +95,7 @@ def undo(simulation: Simulation, request: Request[Undo]) -> None:
         simulation.reversal.obstacles[script.op] = Gone(missing.message, missing.dentry.path)
         raise
     effect = _effect(fields, script.steps[first_new_step:], "|".join(["", *marks]))
-    simulation.declare(effect._replace(aged=times.has_failed))
+    simulation.declare(effect._replace(inside=effect.inside + inverse.cached, aged=times.has_failed))
 
 
 def _require_earlier(simulation: Simulation, fields: Undo) -> None:
@@ -124,6 +125,7 @@ class _Inverse:
         self._script, self._reversal = simulation.script, simulation.reversal
         self._steps = list(map(load_step, fields["steps"]))
         self._times = times
+        self.cached = 0  # entries that have since been written to a cache in a folder that goes
 
     def run(self) -> list[str]:
         """Returns the parts of the fingerprint."""
@@ -181,6 +183,7 @@ class _Inverse:
     def _remove(self, step: Place, dentry: Dentry) -> Node:
         node = self._require_unchanged(step, dentry)
         self._simulation.judge_inside(node, dentry)
+        self.cached += sum(suffix not in step.seal for suffix, _ in node.walk())
         first_new_step = len(self._script.steps)
         self._script.displace(dentry)
         self._refill(step, node, first_new_step)
