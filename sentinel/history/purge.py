@@ -4,9 +4,11 @@ It has one operation for each kept item. An item is all that one proposal keeps 
 displaced there, the text that it wrote, and the person's amendments. Drafts and old records are items too.
 """
 
+import math
 import os
+import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from sentinel.engine.actions.removing import Purge
@@ -15,11 +17,13 @@ from sentinel.engine.simulate.effects import Request
 from sentinel.engine.volumes import self_and_parents
 from sentinel.history import drafts, versions
 from sentinel.history.reach import held_by_undos, overtaken, resolve_first
+from sentinel.merge.entries import is_within
 from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.messages import timestamp
 from sentinel.protocol.text import escape, show_path
 from sentinel.store import states
+from sentinel.store.records import Record
 from sentinel.store.store import Store
 
 
@@ -52,7 +56,7 @@ def remarks(store: Store, asked: params.Purge, requests: Sequence[Request[Purge]
     """For the briefing of a purge by path: where it takes more than that path, and where it does not look."""
     if not asked.path:
         return []
-    names = _names(asked.path)
+    names = _names(store, asked.path)
     paths = dict.fromkeys(request.fields["path"] for request in requests)
     notes = [
         f"{show_path(path)} was kept as one folder, so all of it goes with {show_path(asked.path)}"
@@ -64,15 +68,54 @@ def remarks(store: Store, asked: params.Purge, requests: Sequence[Request[Purge]
     return notes
 
 
-def _names(path: str) -> set[str]:
-    return {*versions.former_names(path), os.path.realpath(path)}
+def _names(store: Store, path: str) -> dict[str, float]:
+    """The path, and the names from which plans have moved things to it. Each has the last turn in which it counts.
+
+    Example: the plan of turn 7 renamed `.env` to `prod.env`. For `prod.env`, this adds `.env` up to turn 7.
+    """
+    # The turn and index of the move that left each name. Only earlier moves lead further back, so the search ends.
+    left_at: dict[str, tuple[float, int]] = dict.fromkeys(
+        [*versions.former_names(path), os.path.realpath(path)], (math.inf, 0)
+    )
+    waiting = list(left_at)
+    for name in waiting:
+        headers = store.proposals.search(path=name, limit=sys.maxsize, state="committed")
+        for run, record, _ in store.runs.load(store.runs.among([each["id"] for each in headers]), journals=False):
+            for index, source in _moved_to(name, record):
+                known = max(left_at.get(above, (0, 0)) for above in self_and_parents(source))
+                if known < (run.turn, index) < left_at[name]:
+                    left_at[source] = run.turn, index
+                    waiting.append(source)
+    return {name: turn for name, (turn, _) in left_at.items()}
+
+
+def _moved_to(path: str, record: Record) -> Iterator[tuple[int, str]]:
+    """The operations that moved something to the path or into it, each with the place that it came from."""
+    for index in record.outcome.having("done"):
+        effect = record.body.effects[index]
+        if effect.verb == "move" and effect.destination:
+            if is_within(path, effect.destination):
+                yield index, effect.path + path.removeprefix(effect.destination)
+            elif is_within(effect.destination, path):
+                yield index, effect.path
 
 
 def _holding(store: Store, path: str, items: Sequence[Purge]) -> list[Purge]:
-    """The items at or inside the path, and the kept folders that have it inside."""
-    names = _names(path)
-    slots = {found.version.slot for found in versions.of(store, path)}
-    return [item for item in items if item["slot"] in slots or not names.isdisjoint(self_and_parents(item["path"]))]
+    """The items at or inside the path or one of its earlier names, and the kept folders that have it inside."""
+    names = _names(store, path)
+    turns = {run.id: run.turn for run in store.runs.among({item["owner"] for item in items})}
+    slots = {
+        found.version.slot
+        for name, last_turn in names.items()
+        for found in versions.of(store, name)
+        if turns.get(found.version.owner, 0) <= last_turn
+    }
+
+    def is_at_a_name(item: Purge) -> bool:
+        turn = turns.get(item["owner"], 0)  # a denied proposal has none
+        return any(turn <= names[above] for above in self_and_parents(item["path"]) if above in names)
+
+    return [item for item in items if item["slot"] in slots or is_at_a_name(item)]
 
 
 def _items(store: Store, owner: str) -> list[Purge]:

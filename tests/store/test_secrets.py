@@ -105,6 +105,20 @@ def test_a_purge_by_path_takes_every_copy_and_nothing_else(sentinel):
         sentinel.approver("sentinel.purge", path="~/files/app/.env")
 
 
+def test_a_purge_by_path_follows_renames_but_spares_a_later_file_of_the_old_name(sentinel):
+    plant(sentinel.files, {"app/.env": f"1 {SECRET}"})
+    sentinel.apply(target("write", "app/.env", content=f"2 {SECRET}"), target("move", "app/.env", "app/prod.env"))
+    sentinel.apply(target("write", "app/prod.env", content=f"3 {SECRET}"), target("create", "app/other"))
+    sentinel.apply(target("move", "app", "site/inner"))
+    sentinel.apply(target("move", "site/inner", "aside"), target("delete", "site"), target("move", "aside", "site"))
+    sentinel.apply(target("create", "app/.env", content="another file"))
+    later = sentinel.apply(target("delete", "app/.env"))
+    purge(sentinel, path="~/files/site/prod.env")
+    assert holders(sentinel) == []
+    sentinel.undo(later)
+    assert read(sentinel.files)["app/.env"] == "another file"
+
+
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_reader_only_delays_the_wiping(sentinel, killed):
     sentinel.commit(from_a_draft(sentinel, target("mkdir", "d"), command=f"tool {SECRET}"))
