@@ -102,12 +102,12 @@ def targets() -> Iterator[Action | Target]:
     for name in DOWNLOADS:
         yield {"action": "move", "path": f"~/Downloads/{name}", "destination": "~/Documents/archive/"}
     for name in NOTES:
-        yield {
-            "action": "import",
-            "path": f"vault://strategic/{name}",
-            "content": f"A sample note on {name}\n",
-            "description": "Import into SIS vaults",
-        }
+        yield Target(
+            action="import",
+            path=f"vault://strategic/{name}",
+            content=f"A sample note on {name}\n",
+            description="Import into SIS vaults",
+        )
 
 
 def reclaim(home: Path, places: Locations) -> Proposal:
