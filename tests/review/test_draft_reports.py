@@ -50,3 +50,10 @@ def test_changes_outside_the_folder_have_a_heading_and_a_new_tree_is_one_row(sha
         "Outside ~/files/:",
         "- Create ~/share/tool/ (with 0/, 1/, 10/, 11/ and 26 more): 30 files in 32 new folders, 30 bytes",
     ]
+
+
+def test_an_undo_says_what_ran_too(shared):
+    plan = shared.plan(target("mkdir", "to-undo"), claw_id="sh", draft={"commands": ["sh x"]})
+    ran = shared.commit(shared.approver("proposal.submit", plan=plan))
+    summary = shared.approver("proposal.undo", id=ran["id"])["summary"]
+    assert summary.startswith(f'Undoing proposal {ran["id"][:8]} of "sh x" takes 1 change:')

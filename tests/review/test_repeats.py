@@ -206,3 +206,9 @@ def test_a_review_has_the_groups_of_what_is_chosen_and_a_claw_gets_none(shared):
     assert [group["text"] for group in review["repeats"]["groups"]] == ["secret_old → new, 5 times in 5 files"]
     assert [(each["index"], each["hunk"]) for each in review["repeats"]["odd"]] == [(5, 1), (4, -1), (6, None)]
     assert "Repeated: secret_old → new" in review["summary"]
+
+
+def test_a_statement_that_is_indented_anew_comes_before_lines_inside_brackets():
+    wrapped = [(f"f(a,\n{' ' * n}b)\n", "f(a,\n  b)\n") for n in range(3, 9)]
+    _, odd = told([*[("a=1\n", "a = 1\n")] * 3, *wrapped, ("if a:\n    b\n    c\n", "if a:\n    b\nc\n")])
+    assert odd[0] == ["-    c", "+c"]
