@@ -6,6 +6,7 @@ import pytest
 from tests.agents.support import SENTINEL, agent, drop_hunk, install_host, names, pending
 from tests.network.servers import Server
 from tests.sandbox.support import needs_sandbox
+from tests.support.instance import eventually
 from tests.support.terminal import Terminal
 from tests.support.trees import plant, read
 
@@ -48,15 +49,47 @@ def test_turns_gather_behind_a_proposal_that_waits_and_the_exit_proposes_all(sen
         (first,) = pending(sentinel)
         told = session.turn("touch b")
         assert pending(sentinel) == [first] and "still waits" in told["model"] and "still waits" in told["person"]
-        sentinel.commit(first)
         session.turn("touch c")
-        assert list(map(names, pending(sentinel))) == [["b", "c"]]
+        sentinel.commit(first)
+        eventually(lambda: list(map(names, pending(sentinel))) == [["b", "c"]])
         session.turn("touch d")
         session.quit()
     (last,) = pending(sentinel)
     assert names(last) == ["b", "c", "d"]
     sentinel.commit(last)
     assert sorted(read(sentinel.files)) == ["a", "b", "c", "d"]
+
+
+def test_a_proposal_that_your_edit_made_stale_is_followed_by_what_can_still_land(sentinel):
+    plant(sentinel.files, {"both": "old\n"})
+    with agent(sentinel) as session:
+        session.turn("echo theirs >both; touch a")
+        plant(sentinel.files, {"both": "mine\n"})
+        assert sentinel.settle(*pending(sentinel), "I confirm")["state"] == "stale"
+        sentinel.commit(*eventually(lambda: pending(sentinel)))
+    assert read(sentinel.files) == {"a": "", "both": "mine\n"}
+
+
+def test_a_move_to_the_top_of_the_home_is_named_and_lands_whole_at_the_exit(sentinel):
+    plant(sentinel.files, {"data/x": "1\n"})
+    with agent(sentinel) as session:
+        told = session.turn("mv data ~/archive; echo 1 >~/.login; touch a")["person"]
+        (proposal,) = pending(sentinel)
+        assert told.endswith("directly in the home: ~/archive") and names(proposal) == ["a"]
+        assert "not proposed: ~/.login, ~/archive" in proposal["summary"]
+        sentinel.commit(proposal)
+        session.turn("true")
+        session.quit()
+    sentinel.commit(*pending(sentinel))
+    assert read(sentinel.home / "archive") == {"x": "1\n"} and read(sentinel.files) == {"a": ""}
+
+
+def test_a_preview_has_the_hosts_key_and_keeps_nothing(sentinel):
+    (sentinel.home / "bin/claude").write_text('#!/bin/sh\necho "$ANTHROPIC_API_KEY$GH_TOKEN $#" >a')
+    sentinel.env |= {"ANTHROPIC_API_KEY": "own", "GH_TOKEN": "other"}
+    ended = sentinel.run(*SENTINEL, "agent", "--preview", "--", "claude", input="")
+    assert ended.returncode == 0 and "+own 0\n" in ended.stdout and "hook" not in ended.stderr
+    assert not (read(sentinel.files) or pending(sentinel) or list(sentinel.places.drafts.glob("claude-*")))
 
 
 def test_what_was_denied_or_skipped_is_told_and_not_asked_again_by_an_idle_turn(sentinel):
@@ -96,6 +129,7 @@ def test_in_a_repository_a_commit_lands_and_a_look_asks_nothing(sentinel):
         sentinel.run("sh", "-ec", "echo 1 >b; git add b; git commit -qm mine", check=True)
         last = session.turn("git status --porcelain; git log --format=%s")
         assert (last["output"].split(), last["person"]) == (["mine", "theirs", "base"], "")
+        assert "Landed: ~/files/a, ~/files/.git.\n" in last["model"]
         session.quit()
     assert not pending(sentinel)
 
@@ -207,6 +241,7 @@ def test_a_draft_that_runs_or_is_not_its_own_is_refused(sentinel):
     assert "Add --claw other" in refusal("--draft", "w")
     assert "would clash" in sentinel.run(*SENTINEL, "agent", "--", "codex", "-c", "hooks.Stop=[]").stderr
     assert "cannot be the review key" in refusal("--key", "ctrl-c")
+    assert "give --in ~" in sentinel.run(*SENTINEL, "agent", "--", "claude", cwd=sentinel.home, input="").stderr
     assert [each.name for each in sentinel.places.drafts.glob("[!.]*")] == ["w"]
 
 

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import socket
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -177,3 +178,13 @@ def test_the_usual_programs_fetch_over_tls(shared, outer, serve, tmp_path, progr
     ended = sh(shared, TRY, script, "--allow", "one.test")
     assert (ended.returncode, ended.stdout) == (0, "fetched\n"), ended.stderr
     assert set(outer.asked) == {"CONNECT one.test:443"}
+
+
+def test_a_visit_that_finds_no_server_is_not_taken_for_the_commands_failure(shared):
+    port = free_port()
+    argv = [*RUN, "--port", str(port), "--", "sh", "-c", "echo; read go; exit 3"]
+    with started(shared, argv, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        with socket.create_connection(("127.0.0.1", port), 30) as visit:
+            assert read_all(visit) == b""
+        assert process.communicate("go\n")[1] == "" and process.returncode == 3

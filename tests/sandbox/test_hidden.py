@@ -133,14 +133,32 @@ def test_what_you_hide_in_the_drafted_folder_stays_as_it_is(home, options):
 
 
 def test_patterns_apply_in_the_whole_home_unless_they_name_a_place(home):
-    hidden = ["other/deep/.env", "files/in/.env", "notes/a/b/x.gpg", "tax/2030.pdf", "files/a.key"]
-    shown = ["other/x.gpg", "tax/old/2020.pdf", "other/a.key"]
+    hidden = ["other/deep/.env", "files/in/.env", "notes/a/b/x.gpg", "tax/2030.pdf"]
+    shown = ["other/x.gpg", "tax/old/2020.pdf"]
     plant(home.home, dict.fromkeys([*hidden, *shown], "text"))
     (home.home / "other/.env").symlink_to(os.devnull)
     home.configure('hide = [".env", "~/notes/**/*.gpg", "~/tax/*.pdf"]')
-    assert attempt(home, "cd\n" + reading(*hidden, *shown), "--hide", "*.key").stdout.split()[1::2] == shown
+    assert attempt(home, "cd\n" + reading(*hidden, *shown)).stdout.split()[1::2] == shown
     script = succeeding("cat in/.env", "echo >in/.env")
     assert attempt(home, script, "--read", "in/.env").stdout == "cat in/.env\n"
+
+
+def test_the_patterns_of_the_option_are_those_of_the_settings(home):
+    hidden = ["a.pem", "deep/b.key", "../other/c.pem", "my-[id]/top.txt", "my-[id]/one", "my-[id]/[x]"]
+    shown = ["top.txt", "my-[id]/in/low.txt", "one", "my-[id]/x"]
+    plant(home.home, {os.path.normpath(f"files/{name}"): "text" for name in (*hidden, *shown)})
+    options = [f"--hide={word}" for word in ("*.{pem,key}", "./*.txt", "{one,two}", "[x]")]
+    ran = attempt(home, "set -f; cd ..\n" + reading(*hidden, *shown), *options, cwd=home.files / "my-[id]")
+    assert ran.stdout.split()[1::2] == shown
+
+
+def test_a_sync_keeps_out_what_a_pattern_of_the_option_matches(home):
+    script = "echo ready; read go; ls"
+    with started(home, command("try", "--draft", "later", "--hide", "*.pem", "--", "sh", "-c", script)) as process:
+        assert process.stdout.readline() == "ready\n"
+        plant(home.files, {"new.pem": "key", "open": "text"})
+        home.run(*command("draft", "sync", "later"), check=True)
+        assert process.communicate("go\n")[0] == "open\n"
 
 
 def test_a_folder_that_you_make_later_shows_under_run_without_its_store(home):
@@ -160,6 +178,9 @@ def test_a_store_that_does_not_exist_can_be_made(home):
 def test_a_folder_cannot_be_both_drafted_and_hidden(home):
     ran = attempt(home, "echo ran", "--hide", ".")
     assert (ran.returncode, ran.stdout) == (1, "") and "both shown and hidden" in ran.stderr
+    plant(home.files, {"sub/": None})
+    home.run("git", "init", "-q", check=True)
+    assert "the current folder is hidden" in attempt(home, "true", "--hide", ".", cwd=home.files / "sub").stderr
 
 
 def test_the_socket_tells_nothing_that_the_tree_does_not_show(home):

@@ -10,7 +10,7 @@ import pytest
 
 from sentinel.protocol import encryption
 from sentinel.protocol.mounts import Mount
-from sentinel_client.sandbox import layout
+from sentinel_client.sandbox import encrypted, layout
 from sentinel_client.sandbox.setup import Command
 from tests.drafts.support import actions, attempt, draft, proposed, queued, trying
 from tests.sandbox.support import needs_sandbox, started
@@ -134,15 +134,18 @@ def test_a_kept_draft_has_no_folder_that_a_backup_cannot_read(user):
     assert user.run("find", user.places.private, "!", "-type", "c", "!", "-perm", "-u+r").stdout == ""
 
 
-def test_an_encrypted_folder_in_the_home_is_read_only(user, monkeypatch):
-    plant(user.home, {"Private/": None})
+def test_an_encrypted_folder_in_the_home_is_read_only_unless_it_is_hidden(user, monkeypatch):
+    plant(user.home, dict.fromkeys(["Private/", "deep/er/Private/", ".ssh/Private/"]))
     monkeypatch.setenv("HOME", str(user.home))
     monkeypatch.chdir(user.files)
-    monkeypatch.setattr(layout, "is_encrypted", lambda path: path.is_relative_to(user.home / "Private"))
+    monkeypatch.setattr(encrypted, "has_fscrypt", lambda folder: folder == user.home)
+    monkeypatch.setattr(encrypted, "is_encrypted", lambda path, _: "/Private" in path)
     confinement = user.approver("claw.confine", claw_id="sh")
     parts = layout.Layout(user.places, confinement, Command(["sh"], "sh"), [user.files])
     assert parts.kind_at(user.home / "Private/new") is layout.Kind.READ_ONLY
-    assert parts.kind_at(user.home / "Documents/new") is layout.Kind.DRAFTED
+    assert parts.kind_at(user.home / "deep/er/Private/new") is layout.Kind.READ_ONLY
+    assert parts.kind_at(user.home / ".ssh/Private/new") is layout.Kind.CLOSED_FOLDER
+    assert parts.kind_at(user.home / "deep/new") is layout.Kind.DRAFTED
 
 
 @needs_root

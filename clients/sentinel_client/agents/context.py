@@ -1,5 +1,6 @@
 """What the model is told at the start of a turn. It is short for a proposal of any size."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
@@ -88,8 +89,8 @@ def _of(operations: Sequence[Operation]) -> str:
 
 
 def _paths(paths: Sequence[str]) -> str:
-    """Git's own files come last, so that they do not crowd out the work."""
-    paths = sorted(dict.fromkeys(paths), key=lambda path: "/.git/" in path)
+    """A `.git` folder stands for all its files, so that they do not crowd out the work."""
+    paths = list(dict.fromkeys(re.sub(r"(?s)/\.git/.*", "/.git", path) for path in paths))
     return listed(paths, _MOST_PATHS, lambda path: quoted(clip(shorten_home(path), _LONGEST_PATH)))
 
 

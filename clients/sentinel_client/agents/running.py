@@ -4,7 +4,7 @@ import os
 import shlex
 import signal
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from sentinel_client.agents.hosts import HOSTS, Host
 from sentinel_client.agents.outcomes import Outcomes
 from sentinel_client.agents.turns import Turns
 from sentinel_client.commands import asking, outcome
-from sentinel_client.drafts import proposing, running, telling
+from sentinel_client.drafts import placing, proposing, running, telling
 from sentinel_client.drafts.store import Draft
 from sentinel_client.network.gateway import PROXY_VARIABLE
 from sentinel_client.sandbox.keys import parse_key
@@ -32,12 +32,22 @@ _NOT_STARTED = (126, 127)
 
 
 class Agent:
-    """One run. `command` is as the person gave it, and `passed` has the names of --env."""
+    """One run. `command` is as the person gave it, and `passed` has the names of --env.
+
+    A `preview` proposes nothing, and so it has neither hooks nor a key.
+    """
 
     def __init__(
-        self, places: Locations, command: Command, name: str | None, passed: Collection[str], key: str | None
+        self,
+        places: Locations,
+        command: Command,
+        name: str | None,
+        passed: Collection[str],
+        key: str | None,
+        *,
+        preview: bool,
     ) -> None:
-        self._command, self._key = command, key
+        self._command, self._key, self._is_preview = command, key, preview
         self._program = os.path.basename(command.argv[0])
         self._host = HOSTS.get(self._program)
         self._withheld = _secrets(command, {*passed, *(self._host.keys if self._host else ())})
@@ -52,11 +62,20 @@ class Agent:
             self._check_draft()
             command = replace(self._command, variables=dict.fromkeys(self._withheld))
             on_start = None
-            if self._host:
-                command = stack.enter_context(self._hooked(self._host, command))
+            if host := self._host:
+                _refuse_whole_home(folders)
+                allow = command.allow if command.network else [*host.hosts, *command.allow]
+                command = replace(command, allow=allow, variables={**host.variables, **command.variables})
+            if host and not self._is_preview:
+                command = stack.enter_context(self._hooked(host, command))
                 on_start = stack.enter_context(self._turns.watching())
-            for line in self._greeting():
-                telling.say(line)
+            if not self._is_preview:
+                for line in self._greeting():
+                    telling.say(line)
+            if self._withheld:
+                telling.say(
+                    f"Not passed on without --env, since they look like secrets: {listed(self._withheld, 5, escape)}"
+                )
             ran = running.run(
                 self._draft,
                 command,
@@ -64,15 +83,17 @@ class Agent:
                 lasting=True,
                 say=telling.say,
                 on_start=on_start,
-                on_key=self._turns.review,
+                on_key=None if self._is_preview else self._turns.review,
                 key=self._key,
             )
-        if self._host and ran.code not in (*_KILLED, *_NOT_STARTED):
+        if on_start and ran.code not in (*_KILLED, *_NOT_STARTED):
             self._turns.tell_of_missing_hooks()
         return ran
 
     def finish(self, code: int, *, no_wait: bool, as_json: bool) -> NoReturn:
         """Propose all that is left. After a kill, or a failure with nobody to ask, do not wait for the answer."""
+        if self._is_preview:
+            telling.preview(self._draft, code)
         is_cut_off = code in _KILLED or (code != 0 and not asking.can_ask())
         try:
             telling.finish(self._draft, code, no_wait=no_wait or is_cut_off, as_json=as_json)
@@ -113,14 +134,7 @@ class Agent:
                 arguments, files = host.hooked(command.argv[1:], Path(temporary))
                 handlers = {"start": self._turns.start, "end": self._turns.end}
                 with channel.serving(Path(temporary), host.start_event, handlers):
-                    yield replace(
-                        command,
-                        argv=[command.argv[0], *arguments],
-                        shown=command.argv,
-                        allow=command.allow if command.network else [*host.hosts, *command.allow],
-                        variables={**host.variables, **command.variables},
-                        files=files,
-                    )
+                    yield replace(command, argv=[command.argv[0], *arguments], shown=command.argv, files=files)
         finally:
             with suppress(OSError):  # it is empty only if the draft never began
                 self._draft.folder.rmdir()
@@ -133,8 +147,6 @@ class Agent:
         yield f"If it is cut off, go on with `{self._resuming(name)}`."
         if not self._host:
             yield f"It gets no hooks, since it is none of {', '.join(HOSTS)}. To sync: `sentinel draft sync {name}`."
-        if self._withheld:
-            yield f"Not passed on without --env, since they look like secrets: {listed(self._withheld, 5, escape)}"
         for draft in self._kept:
             with suppress(SentinelError):
                 draft.load()
@@ -145,6 +157,20 @@ class Agent:
     def _resuming(self, name: str) -> str:
         claw = [] if self._command.claw_id == self._program else ["--claw", self._command.claw_id]
         return escape(shlex.join(["sentinel", "agent", "--draft", name, *claw, "--", self._command.argv[0]]))
+
+
+def _refuse_whole_home(named: Collection[str]) -> None:
+    """A drafted home keeps no files for the Claw, so that takes an --in."""
+    home = Path.home().resolve()
+
+    def holds_home(folders: Iterable[str]) -> bool:
+        return any(home.is_relative_to(os.path.realpath(folder)) for folder in folders)
+
+    if not holds_home(named) and holds_home(placing.folders_for(os.getcwd(), [*map(os.path.realpath, named)])):
+        raise InvalidParams(
+            "from here the whole home would be drafted, and each turn would propose the agent's own login and history. "
+            "Start it in a project's folder, or give --in ~ if you want that."
+        )
 
 
 def _secrets(command: Command, passed: Collection[str]) -> list[str]:

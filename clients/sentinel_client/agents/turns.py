@@ -10,29 +10,36 @@ from sentinel_client.agents import context
 from sentinel_client.agents.channel import Answer
 from sentinel_client.agents.outcomes import Outcomes
 from sentinel_client.drafts import live, proposing, telling
-from sentinel_client.drafts.outcomes import state_of
+from sentinel_client.drafts.outcomes import OPEN, state_of
+from sentinel_client.drafts.progress import names
 from sentinel_client.drafts.store import Draft
+from sentinel_client.sandbox.claw_home import ClawHome
 from sentinel_client.sandbox.keys import Key
 
 # The pause between two looks at a draft whose host has not yet run a hook. It doubles from the first to the second.
 _FIRST_PAUSE, _LONGEST_PAUSE = 10, 300
+_SECONDS_BETWEEN_LOOKS = 1  # for an answer in `sentinel-approve`
 
 
 class Turns:
-    """`title` names the host. `start` and `end` run on the channel's thread, and the rest on the main one."""
+    """`title` names the host. `start` and `end` run on the channel's thread, and `review` on the main one."""
 
     def __init__(self, draft: Draft, title: str, key: Key | None, outcomes: Outcomes) -> None:
         self._draft, self._places, self._name = draft, draft.places, draft.name
         self._title, self._outcomes = title, outcomes
         self._how_to_review = f"Press {key}, or use `sentinel-approve`." if key else "Use `sentinel-approve`."
         self._heard: set[str] = set()
-        self._stop_watching = threading.Event()
+        self._stop_watching, self._has_ended = threading.Event(), threading.Event()
+        self._is_in_turn = False
         self._has_gathered = False  # a turn has ended while a proposal waited
+        self._followed: list[str] = []  # the proposal whose outcome `_offer_rest` has seen last
+        self._offering = threading.Lock()  # held for `_offer_rest`. A hook must not wait for it.
         self._last_said: dict[str, list[str]] = {}
 
     def start(self) -> Answer:
         """Sync, and tell the model what has happened since its last turn."""
         self._hear("start")
+        self._is_in_turn = True
         try:
             own = live.proposals(self._places, self._name)
             # Before the sync, so that the draft has taken in every outcome that the model hears of.
@@ -54,38 +61,37 @@ class Turns:
             findings = live.propose(self._places, self._name)
         except SentinelError as error:
             return self._failure("Nothing was proposed", error)
-        self._has_gathered = findings is None
+        self._has_gathered, self._is_in_turn = findings is None, False
         if findings is None:
             return Answer(_message([f"A proposal still waits, and later work follows it. {self._how_to_review}"]))
-        lines = self._new("end", telling.lines_about(findings))
+        lines = self._new("end", [*telling.lines_about(findings), *self._held_back()])
         if proposal := findings.proposal:
             what = f"Proposal {short_id(proposal['id'])} has {count(proposal['operation_count'], 'change')}"
             lines.insert(0, f"{what} to review. {self._how_to_review}")
         return Answer(_message(lines))
 
     def review(self) -> None:
-        """For the key. Once the proposal that waited has landed, go on to the turns that gathered behind it."""
-        telling.review(self._draft)
-        with suppress(SentinelError):  # the next turn's end proposes it, or says why not
-            last = live.proposals(self._places, self._name)[-1:]
-            if self._has_gathered and last and state_of(self._draft, last[0]) == "committed":
-                self._has_gathered = False
-                if (findings := live.propose(self._places, self._name)) and findings.proposal:
-                    telling.review(self._draft)
+        """For the key."""
+        with self._offering:
+            telling.review(self._draft)
+            while self._offer_rest():
+                telling.review(self._draft)
 
     @contextmanager
     def watching(self) -> Iterator[Callable[[Callable[[str], None]], None]]:
-        """Tell the person if the host ignores the hooks. Gives the function to call once the host runs."""
+        """Watch for ignored hooks, and for answers between turns. Gives the function to call once the host runs."""
         watchers: list[threading.Thread] = []
 
         def begin(say: Callable[[str], None]) -> None:
-            watchers.append(threading.Thread(target=self._watch, args=(say,), daemon=True))
-            watchers[0].start()
+            for watch in (lambda: self._watch_hooks(say), self._watch_answers):
+                watchers.append(threading.Thread(target=watch, daemon=True))
+                watchers[-1].start()
 
         try:
             yield begin
         finally:
             self._stop_watching.set()
+            self._has_ended.set()
             for watcher in watchers:
                 watcher.join()
 
@@ -97,7 +103,27 @@ class Turns:
                 "If it finished a turn, its options or settings have turned hooks off."
             )
 
-    def _watch(self, say: Callable[[str], None]) -> None:
+    def _offer_rest(self) -> bool:
+        """Propose anew if the last proposal went stale, or has landed with turns behind it. Returns whether it did."""
+        with suppress(SentinelError, OSError):  # the next turn's end proposes it, or says why not
+            last = live.proposals(self._places, self._name)[-1:]
+            if last == self._followed or (state := state_of(self._draft, last[0])) in OPEN:
+                return False
+            self._followed = last
+            if state == "stale" or (state == "committed" and self._has_gathered):
+                self._has_gathered = False
+                findings = live.propose(self._places, self._name)
+                return bool(findings and findings.proposal)
+        return False
+
+    def _watch_answers(self) -> None:
+        """A turn that is under way is left to end, so that no half of it is proposed."""
+        while not self._has_ended.wait(_SECONDS_BETWEEN_LOOKS):
+            with self._offering:
+                if not self._is_in_turn:
+                    self._offer_rest()
+
+    def _watch_hooks(self, say: Callable[[str], None]) -> None:
         """A host that has changed a file has begun a turn, and so it should have run a hook."""
         pause = _FIRST_PAUSE
         # A kept draft has changes from the start, so there the first look only counts them.
@@ -114,6 +140,10 @@ class Turns:
                         f"Use `sentinel draft sync {self._name}` and `sentinel draft propose {self._name}`."
                     )
                     return
+
+    def _held_back(self) -> Iterator[str]:
+        if paths := ClawHome(self._places, self._draft.record.claw_id).awaited_by(self._draft.folder):
+            yield f"Proposed only when the agent exits, since they lie directly in the home: {names(paths)}"
 
     def _hear(self, word: str) -> None:
         self._heard.add(word)

@@ -20,9 +20,13 @@ from sentinel_client.commands.outcome import EXIT_CODES_HELP
     multiple=True,
     help="Pass this variable on, although it looks like a secret. May be repeated.",
 )
+@click.option(
+    "--preview", is_flag=True, help="Mark no turns. At the end, show the briefing and the diff, and keep nothing."
+)
 @draft_options
 def command(
     passed: tuple[str, ...],
+    preview: bool,
     key: str | None,
     folders: tuple[str, ...],
     name: str | None,
@@ -46,11 +50,15 @@ def command(
     """
     if any("=" in each for each in passed):
         raise click.UsageError("--env takes only a name. Set the variable in front of `sentinel agent`.")
+    if preview and (name is not None or no_wait or as_json):
+        raise click.UsageError("--preview keeps and proposes nothing, so it takes no --draft, --no-wait or --json")
     from sentinel_client.agents.running import Agent
     from sentinel_client.sandbox.setup import Command
 
     claw_id = claw_id or os.path.basename(argv[0])[:200] or "command"
-    agent = Agent(locations(), Command(argv, claw_id, long_lived=True, **reach), name, passed, key)
+    agent = Agent(
+        locations(), Command(argv, claw_id, long_lived=not preview, **reach), name, passed, key, preview=preview
+    )
     ran = agent.run(folders)
     if ran.has_joined:
         raise click.exceptions.Exit(ran.code)

@@ -343,7 +343,7 @@ class Comparison:
         yield from self.aside.items()
         yield from ((path, Found(path, info)) for path, info in files.walk(f"{self.draft.folder}/tmp"))
         if record.lasting:
-            for path, source in ClawHome(self.draft.places, record.claw_id).written(record.began_ns):
+            for path, source in ClawHome(self.draft.places, record.claw_id).written(record.began_ns, self.draft.folder):
                 if info := files.look_at(source):
                     yield path, Found(source, info)
 

@@ -65,6 +65,8 @@ def catch_up(draft: Draft) -> bool:
         if any(carried) or state == "rolled_back":
             _advance(draft, operations, carried, amendments)
         has_drops = is_decided and any("dropped" in each or "dropped_hunks" in each for each in operations)
+    if state == "stale":  # nobody has said no to these changes
+        record.offered = []
     record.proposal = None
     draft.save()
     draft.forget("landing")

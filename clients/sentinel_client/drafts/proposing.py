@@ -16,10 +16,11 @@ from sentinel_client.drafts.comparison import Comparison, compare
 from sentinel_client.drafts.landing import Landing
 from sentinel_client.drafts.store import Damaged, Draft, sweep
 from sentinel_client.sandbox import control
+from sentinel_client.sandbox.claw_home import ClawHome
 from sentinel_client.sandbox.removing import remove_tree
 from sentinel_client.sdk import blocking, flows
 
-_MOST_ATTEMPTS = 8
+_MOST_ATTEMPTS, _MOST_OWN = 8, 1_000
 _LARGE_PLAN = 1_000  # operations
 
 # Gets a plan, a hash of each change, and work that can be done while the daemon examines the plan.
@@ -79,9 +80,19 @@ def still_whole(draft: Draft) -> Findings | None:
 def findings_of(draft: Draft, landing: Landing) -> Findings:
     report = landing.report()
     if draft.is_running():
+        report["claws_own"] = claws_own(draft)
         with suppress(control.NotRunning):
             report["network"] = outcomes.joined(draft.record.network, control.network_report(draft.folder))
     return Findings(landing.count, report, landing.leaves_work_out, [*landing.remarks])
+
+
+def claws_own(draft: Draft) -> list[str]:
+    """Where the draft's commands have written for their Claw only."""
+    record = draft.record
+    if not record.lasting:
+        return []
+    written = ClawHome(draft.places, record.claw_id).places_written(record.ran_ns, draft.folder)
+    return sorted({*record.claws_own, *written})[:_MOST_OWN]
 
 
 def propose(

@@ -21,13 +21,13 @@ from sentinel_client.drafts import files, outcomes, placing, proposing, reposito
 from sentinel_client.drafts.recording import Walk
 from sentinel_client.drafts.store import Draft, Record, boot
 from sentinel_client.sandbox import control, session
-from sentinel_client.sandbox.claw_home import ClawHome
+from sentinel_client.sandbox.hiding import patterns_among
 from sentinel_client.sandbox.layout import hidden_paths
 from sentinel_client.sandbox.setup import Command, Ending, Storage
 
 Say = Callable[[str], None]
 
-_MOST_COMMANDS, _MOST_OWN = 200, 1_000
+_MOST_COMMANDS = 200
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
@@ -122,7 +122,9 @@ def _prepare(
     command = replace(command, hide=list(dict.fromkeys([*record.hide, *command.hide])))
     asked_for = [*map(Path, {*folders, *tops})]
     hidden = hidden_paths(draft.places, confinement, command, asked_for)
-    record.hide_patterns = list(dict.fromkeys([*record.hide_patterns, *confinement["hide"]]))
+    record.hide_patterns = list(
+        dict.fromkeys([*record.hide_patterns, *confinement["hide"], *patterns_among(command.hide)])
+    )
     if record.commands:
         for line in syncing.sync(draft).lines():
             say(line)
@@ -160,14 +162,5 @@ def _note_ending(draft: Draft, ending: Ending) -> None:
     record.exit_code = ending.code
     record.still_running, record.half_written = list(ending.still_running), list(ending.half_written)
     record.network = outcomes.joined(record.network, ending.network)
-    if record.lasting:
-        written = (path for path, _ in ClawHome(draft.places, record.claw_id).written(record.ran_ns))
-        record.claws_own = sorted({*record.claws_own, *map(_own_place, written)})[:_MOST_OWN]
+    record.claws_own = proposing.claws_own(draft)
     draft.save()
-
-
-def _own_place(path: str) -> str:
-    """A Claw's file stands for its program's whole folder, such as ~/.claude or ~/.config/tool."""
-    home = re.escape(str(Path.home().resolve()))
-    found = re.match(rf"{home}(?:/\.config|/\.cache|/\.local/[^/]+)?/[^/]+|/tmp/[^/]+", path)
-    return found[0] if found else path

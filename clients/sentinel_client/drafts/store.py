@@ -59,7 +59,7 @@ class Record:
     overlaid: list[str] = field(default_factory=list)
     copies: list[str] = field(default_factory=list)  # the folders that have a private copy, by its number
     hide: list[str] = field(default_factory=list)  # as --hide gave them
-    hide_patterns: list[str] = field(default_factory=list)  # of the settings
+    hide_patterns: list[str] = field(default_factory=list)  # of the settings and of --hide
     hidden: list[str] = field(default_factory=list)  # all that a command could not see
     commands: list[str] = field(default_factory=list)
     exit_code: int | None = 0  # of the last command. None until it has ended, and for ever if `try` was killed.

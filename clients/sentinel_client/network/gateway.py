@@ -62,7 +62,7 @@ class Network:
         self._local_hosts: dict[int, str] = {}  # how each port of your loopback was allowed
         self._make_socket: MakeSocket
         self._counters: TextIO | None = None
-        self._was_stopped = False
+        self._failures = 0  # of the command's own attempts to connect
         self._shown = _listen_outside(set(command.ports))
         self.variables = self._variables()
 
@@ -96,8 +96,8 @@ class Network:
         for listener in self._shown:
             listener.close()
         if self._counters:
-            with self._counters:
-                self._was_stopped = _counts_failures(self._counters.read())
+            with self._counters, self._lock:
+                self._failures += _count_failures(self._counters.read())
             self._counters = None
         if not self._journal.flush():
             self._tell("The audit trail lacks some of this command's hosts, because the daemon did not take them.")
@@ -107,7 +107,7 @@ class Network:
         if refused := self._journal.still_refused():
             hosts = listed(list(dict.fromkeys(each.spelled() for each in refused)), 3)
             return f"It was not allowed to reach {hosts}. If it needs a host, run it with --allow HOST."
-        if not self._was_stopped:
+        if self._failures <= 0:
             return None
         if self._patterns:
             return (
@@ -170,6 +170,8 @@ class Network:
                 if server.connect_ex((address, port)) == 0:
                     relay.join(visitor, server)
                     return
+            with self._lock:
+                self._failures -= 1  # the kernel has counted ours too
 
     def _remedy(self, endpoint: Endpoint) -> str:
         host = shlex.quote(endpoint.spelled())
@@ -241,10 +243,10 @@ def _cause(error: OSError) -> str:
     return f"the system says: {error.strerror}"
 
 
-def _counts_failures(snmp: str) -> bool:
+def _count_failures(snmp: str) -> int:
     """/proc/net/snmp has pairs of lines: names, and their values."""
     rows = [line.split() for line in snmp.splitlines()]
     counters = (
         each for names, values in zip(rows[::2], rows[1::2], strict=True) for each in zip(names, values, strict=True)
     )
-    return any(name in _FAILURES and value != "0" for name, value in counters)
+    return sum(int(value) for name, value in counters if name in _FAILURES)

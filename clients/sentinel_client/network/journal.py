@@ -46,7 +46,7 @@ class Journal:
                 return
             self._told.add(endpoint.host)
             too_many = len(self._told) > MOST_TOLD
-        self._tell("Sentinel refused more hosts. `sentinel audit` lists them." if too_many else explanation)
+        self._tell("Sentinel refused more hosts. `sentinel audit show` lists them." if too_many else explanation)
 
     def still_refused(self) -> list[Endpoint]:
         with self._lock:

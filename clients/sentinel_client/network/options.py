@@ -1,16 +1,19 @@
 """The options that `try`, `run` and `agent` share for what a command may reach."""
 
-import os
-
 import click
 
 from sentinel.protocol.hosts import check_host
 
 
-def _absolute(_context: click.Context, _parameter: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
-    if "" in paths:
+def _hidden(_context: click.Context, _parameter: click.Parameter, words: tuple[str, ...]) -> tuple[str, ...]:
+    from sentinel_client.sandbox.hiding import spelled_out
+
+    if "" in words:
         raise click.BadParameter("the path is empty")
-    return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths)
+    try:
+        return tuple(each for word in words for each in spelled_out(word))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 HOST = check_host  # click takes a function for a type, and shows its ValueError
@@ -35,8 +38,8 @@ hide_option = click.option(
     metavar="PATH",
     type=click.Path(readable=False),
     multiple=True,
-    callback=_absolute,
-    help="Let it neither read nor change this file or folder. May be repeated.",
+    callback=_hidden,
+    help="Let it neither read nor change this file or folder, or what a quoted pattern matches. May be repeated.",
 )
 network_option = click.option(
     "--network", is_flag=True, help="Share this machine's whole network, its local services included."

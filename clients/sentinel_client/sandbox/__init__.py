@@ -11,6 +11,7 @@ Example: under `sentinel try -- cp a ~/Documents/`, the copy goes to `upper/home
 The files that make the view, in the order in which they act:
 
     secrets, hiding, programs   find what must be hidden, and what must be readable
+    encrypted                   finds what must not be copied into a draft
     layout                      turns that into a table of paths
     overlays, masks, ownership  make an overlay for each folder in the table
     claw_home, claw_mounts      add the files that last for a Claw

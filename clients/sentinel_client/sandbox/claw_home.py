@@ -48,14 +48,26 @@ class ClawHome:
         self._handed_over = self.folder / "handed-over.json"  # names that no draft is to get again, with their ctimes
         self._run_file: int | None = None
 
-    def written(self, since_ns: int) -> Iterator[tuple[str, str]]:
-        """The real path and the stored path of each file, link or deletion that the Claw has made since then."""
+    def written(self, since_ns: int, draft: Path) -> Iterator[tuple[str, str]]:
+        """The real and the stored path of each file, link or deletion since then that this draft does not have."""
+        awaited = self.awaited_by(draft)
         for place, layer in self.layers.items():
             for top in _entries(Path(f"{layer.upper}{place}")):
-                if place != self._home or top.name.startswith("."):
+                if place != self._home or top.name.startswith(".") or str(place / top.name) in awaited:
                     for stored, info in _walk(top):
                         if info.st_ctime_ns >= since_ns and not stat.S_ISDIR(info.st_mode):
                             yield stored.removeprefix(layer.upper), stored
+
+    def places_written(self, since_ns: int, draft: Path) -> set[str]:
+        """As `written`, but a file stands for its program's whole folder, such as ~/.claude or ~/.config/tool."""
+        place = re.compile(rf"{re.escape(str(self._home))}(?:/\.config|/\.cache|/\.local/[^/]+)?/[^/]+|/tmp/[^/]+")
+        return {found[0] if (found := place.match(path)) else path for path, _ in self.written(since_ns, draft)}
+
+    def awaited_by(self, draft: Path) -> list[str]:
+        """The real paths at the top of the home that a running draft gets only when its run ends."""
+        runs = [facts for facts in map(_load, _entries(self._runs)) if facts.get("draft") == str(draft)]
+        handed_over = _load(self._handed_over)
+        return [str(self._home / entry.name) for facts in runs for entry, _ in self._new_entries(facts, handed_over)]
 
     def forget(self) -> None:
         """Remove all that is kept for the Claw. Raises SentinelError while it runs."""
@@ -132,6 +144,14 @@ class ClawHome:
         """What the layer has at the top of the home, besides dot-entries."""
         return [entry for entry in _entries(self._top) if not entry.name.startswith(".")]
 
+    def _new_entries(self, run: dict[str, Any], handed_over: dict[str, Any]) -> Iterator[tuple[Path, int]]:
+        """Those of `_not_dot_entries` that are for this run's draft, each with the time of its last change."""
+        for entry in self._not_dot_entries():
+            if run and entry.name not in run["covered"]:
+                changed_ns = _last_change(entry)
+                if changed_ns >= run["since_ns"] and changed_ns != handed_over.get(entry.name):
+                    yield entry, changed_ns
+
     def _hand_over(self) -> list[Path]:
         """Give each ended run's draft the new entries at the top of the home. Returns the runs that are alive.
 
@@ -144,11 +164,7 @@ class ClawHome:
         handed_over = _load(self._handed_over)
         for run in (run for run, is_locked in runs.items() if not is_locked):
             facts = _load(run)
-            for entry in self._not_dot_entries():
-                changed_ns = _last_change(entry)
-                is_new = facts and changed_ns >= facts["since_ns"] and changed_ns != handed_over.get(entry.name)
-                if not is_new or entry.name in facts["covered"]:
-                    continue
+            for entry, changed_ns in self._new_entries(facts, handed_over):
                 if self._give(entry, Path(facts["draft"]), move=not living):
                     handed_over[entry.name] = changed_ns
             self._handed_over.write_text(json.dumps(handed_over))

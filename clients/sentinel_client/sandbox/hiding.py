@@ -1,7 +1,7 @@
 """Finding what is to be hidden: the known stores, `--hide`, the patterns of the settings, and hard links to those.
 
 A pattern that starts with `/` or `~/` names its own place. Any other applies at any depth: `*.pem` hides
-`~/work/site/key.pem`. Patterns are matched when the command starts.
+`~/work/site/key.pem`. Patterns are matched when the command starts, and a draft matches them again at each sync.
 """
 
 import os
@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 from sentinel_client.sandbox import secrets
 
-_WILDCARD = re.compile(r"[*?\[]")
+_WILDCARD = re.compile(r"[*?\[\\]")  # or an escape
 
 
 class Search(NamedTuple):
     """What to look for, and where."""
 
-    hide: tuple[str, ...]  # the words of --hide
+    hide: tuple[str, ...]  # from --hide: absolute paths, and patterns
     patterns: tuple[str, ...]  # from the settings
     agents: tuple[str, ...]  # whose logins are not hidden
     named: frozenset[Path]  # the drafted folders, roots and --read paths
@@ -39,8 +39,7 @@ class Private(NamedTuple):
 
 @lru_cache(maxsize=1)  # a draft asks before it copies anything, and its sandbox must hide the very same
 def find(search: Search) -> Private:
-    wildcards = [word for word in search.hide if _WILDCARD.search(word) and not os.path.lexists(word)]
-    matches = _matching([*search.patterns, *wildcards], search.named | search.others, search.skip)
+    matches = _matching([*search.patterns, *patterns_among(search.hide)], search.named | search.others, search.skip)
     return Private(
         frozenset(secrets.stores(search.agents, search.named)),
         frozenset(secrets.histories()),
@@ -48,8 +47,39 @@ def find(search: Search) -> Private:
     )
 
 
+def spelled_out(word: str) -> list[str]:
+    """What a word of --hide stands for, whatever the current folder will be.
+
+    It is a path if it exists or has no wildcard. Otherwise it is a pattern as in the settings, which `./` or `../` ties
+    to the current folder.
+    """
+    path = os.path.abspath(os.path.expanduser(word))
+    if os.path.lexists(path) or not re.search(r"[*?\[{]", word):
+        return [path]
+    import bracex
+    from wcmatch import glob
+
+    try:
+        alternatives = bracex.expand(word, keep_escapes=True)
+    except bracex.ExpansionLimitException as error:
+        raise ValueError(error) from None
+    found = [path]  # a file with just that name may be yet to come
+    for each in alternatives:
+        if not _WILDCARD.search(each):
+            found.append(os.path.abspath(os.path.expanduser(each)))
+        elif each.startswith(("./", "../")):
+            found.append(os.path.normpath(f"{glob.escape(os.getcwd())}/{each}"))
+        else:
+            found.append(each)
+    return found
+
+
+def patterns_among(words: Iterable[str]) -> list[str]:
+    return [word for word in words if _WILDCARD.search(word) and not (os.path.isabs(word) and os.path.lexists(word))]
+
+
 def resolved(words: Iterable[str]) -> set[Path]:
-    return {Path(os.path.realpath(os.path.expanduser(word))) for word in words}
+    return {Path(os.path.realpath(word)) for word in words if os.path.isabs(word)}
 
 
 def matcher(patterns: Collection[str]) -> Callable[[str], bool]:
@@ -94,7 +124,7 @@ def _matching(patterns: Collection[str], folders: Collection[Path], skip: Collec
         else:
             found += glob.glob(f"{glob.escape(place)}/{rest}", flags=glob.DOTGLOB)
     matches = matcher(patterns)
-    found += _search(tops, skip, lambda entry: matches(entry.path))
+    found += walk(tops, skip, lambda entry: matches(entry.path))
     home = os.path.realpath(Path.home())
     return {path for path in resolved(found) if secrets.can_be_hidden(str(path), home)}
 
@@ -111,12 +141,13 @@ def hard_links_to(files: Iterable[Path], folders: Collection[Path], skip: Collec
     def is_one_of_them(entry: os.DirEntry[str]) -> bool:
         return entry.inode() in devices and entry.stat(follow_symlinks=False).st_dev == devices[entry.inode()]
 
-    return set(map(Path, _search(folders, skip, is_one_of_them))) if devices else set()
+    return set(map(Path, walk(folders, skip, is_one_of_them))) if devices else set()
 
 
-def _search(
+def walk(
     tops: Collection[Path], skip: Collection[Path], is_wanted: Callable[[os.DirEntry[str]], bool]
 ) -> Iterator[str]:
+    """The wanted entries below the tops. It enters no folder that is wanted, and none in `skip`."""
     folders = list(map(str, tops))
     skipped = {*folders, *map(str, skip)}  # one top may lie inside another
     while folders:

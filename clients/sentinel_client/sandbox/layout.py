@@ -26,6 +26,7 @@ from sentinel.protocol.messages import Confinement
 from sentinel.protocol.mounts import Mount, mount_of, mount_table
 from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import hiding, programs
+from sentinel_client.sandbox.encrypted import encrypted_in
 from sentinel_client.sandbox.masks import Mask
 from sentinel_client.sandbox.setup import Command
 
@@ -52,7 +53,8 @@ class Kind(Enum):
     SUPPLIED = auto()  # a file or folder of Sentinel's choosing, read-only
 
 
-WRITABLE = (Kind.DRAFTED, Kind.COPIED, Kind.CLAWS_OWN)
+OVERLAID = (Kind.DRAFTED, Kind.CLAWS_OWN)
+WRITABLE = (*OVERLAID, Kind.COPIED)
 REAL = (Kind.READ_ONLY, *WRITABLE)
 CLOSED = (Kind.CLOSED_FOLDER, Kind.CLOSED_FILE, Kind.WRITE_ONLY)
 
@@ -106,13 +108,17 @@ class Layout:
         else:
             self._lay_out_drafting(copied, lasting)
         self.remote = self._close_disks()
-        if self.is_drafting and not is_encrypted(places.drafts.resolve()):
-            self._protect_encrypted()
         self._hide(self._private(confinement, command, own), own)
+        if self.is_drafting and not is_encrypted(places.drafts.resolve(), self.table):
+            self._protect_encrypted()
         self._show_readable(readable)
         self._show_needed(command)
         self._drop_needless_parts()
         self._keep_work_trees()
+        if self.kind_at(self.cwd) is Kind.CLOSED_FOLDER:
+            raise SentinelError(
+                f"nothing was run: the current folder is hidden with {show_path(str(self.part_at(self.cwd)))}"
+            )
         self.supplied = {Path(os.path.realpath(place)): file for place, file in command.files.items()}
         self.parts |= dict.fromkeys(self.supplied, Kind.SUPPLIED)
         for place, source in self.supplied.items():
@@ -216,16 +222,13 @@ class Layout:
         return remote
 
     def _protect_encrypted(self) -> None:
-        """Make encrypted places read-only, because the draft would keep what is written there in the clear.
-
-        Each writable part, each mount and each folder at the top of the home is checked.
-        """
+        """Make encrypted places read-only, because the draft would keep what is written there in the clear."""
         places = {*self.parts, *map(Path, self.table)}
-        with suppress(OSError), os.scandir(self.home) as entries:
-            places.update(Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False))
-        for place in sorted(places):
-            if self.kind_at(place) in (Kind.DRAFTED, Kind.CLAWS_OWN) and is_encrypted(place):
-                self.parts[place] = Kind.READ_ONLY
+        overlaid = {place for place in places if self.kind_at(place) in OVERLAID and not within(place, self.masks)}
+        overlaid.update(place for place, kind in self.parts.items() if kind in OVERLAID)
+        found = {place for place in overlaid if is_encrypted(place, self.table)}
+        found |= encrypted_in(frozenset(overlaid - found), frozenset({*places, *self.masks}))
+        self.parts |= dict.fromkeys(found, Kind.READ_ONLY)
 
     def _private(self, confinement: Confinement, command: Command, own: set[Path]) -> dict[Path, Kind]:
         """Each path that is to be hidden, and what stands in for it if it is a file."""

@@ -21,7 +21,7 @@ from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import abstract_sockets, advice, assembly, masks, namespaces, programs, refreshing
 from sentinel_client.sandbox.claw_home import ClawHome
 from sentinel_client.sandbox.claw_mounts import ClawMounts
-from sentinel_client.sandbox.layout import DEV, KERNEL_FOLDERS, PRIVATE_TMP, REAL, ROOT, Kind, Layout, within
+from sentinel_client.sandbox.layout import DEV, KERNEL_FOLDERS, OVERLAID, PRIVATE_TMP, REAL, ROOT, Kind, Layout, within
 from sentinel_client.sandbox.overlays import Layer, Overlays, Plan, bind_read_only, overlays_in
 from sentinel_client.sandbox.ownership import foreign_folders
 from sentinel_client.sandbox.setup import Command, Storage
@@ -167,11 +167,11 @@ class View:
 
     def _copy_up_foreign_folders(self, draft: Layer) -> None:
         """The search is bounded, so it also starts from each path that the command line names."""
-        layout, overlaid = self._layout, (Kind.DRAFTED, Kind.CLAWS_OWN)
+        layout = self._layout
         mentioned = advice.paths_in(self._command.argv[1:], layout).difference(layout.parts)
         places = dict.fromkeys([*sorted(layout.folders), layout.home, layout.cwd, *sorted(mentioned)])
-        tops = [path for path in places if layout.kind_at(path) in overlaid]
-        skip = {*map(str, layout.masks), *(str(path) for path, kind in layout.parts.items() if kind not in overlaid)}
+        tops = [path for path in places if layout.kind_at(path) in OVERLAID]
+        skip = {*map(str, layout.masks), *(str(path) for path, kind in layout.parts.items() if kind not in OVERLAID)}
         for folder in sorted(foreign_folders(tops, skip)):
             kind = layout.kind_at(folder)
             with suppress(FileNotFoundError):  # it has been removed meanwhile
