@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -74,9 +75,9 @@ def test_a_store_that_is_named_is_drafted(home):
 @pytest.mark.parametrize("way", [["try"], ["run", "--claw", "tidy"]], ids=["try", "run"])
 def test_stores_are_hidden_wherever_they_have_moved(home, way):
     hidden = ["one", "two", "docker/config.json", "sync/key", "sync/aws/keys", ".zsh_history", "sync/profile/logins"]
-    hidden += ["files/alias"]
+    hidden += [".claude.json.backup.17", ".bash_history-01234.tmp", "sync/alias", "files/alias"]
     shown = [".npmrc", "docker/other", "sync/other", "sync/python"]
-    plant(home.home, dict.fromkeys([*hidden[:-1], *shown, ".netrc", ".ssh/config"], "text"))
+    plant(home.home, dict.fromkeys([*hidden[:-2], *shown, ".netrc", ".ssh/config"], "text"))
     (home.home / ".ssh/id").symlink_to("../sync/key")
     (home.home / ".aws").symlink_to("sync/aws")
     (home.home / ".mozilla").mkdir()
@@ -85,6 +86,8 @@ def test_stores_are_hidden_wherever_they_have_moved(home, way):
     shutil.copy("/bin/true", home.home / "sync/python")
     (home.home / "sync/aws/python").symlink_to("../python")
     os.link(home.home / ".netrc", home.files / "alias")
+    (home.home / ".ssh/config").chmod(0o600)
+    os.link(home.home / ".ssh/config", home.home / "sync/alias")
     env = home.env | {"KUBECONFIG": f"{home.home}/one:{home.home}/two", "DOCKER_CONFIG": f"{home.home}/docker"}
     env |= {"HISTFILE": os.devnull, "GNUPGHOME": str(home.home)}
     ran = home.run(*command(*way, "--", "sh", "-c", reading(*hidden, *shown)), env=env, cwd=home.home)
@@ -152,13 +155,15 @@ def test_the_patterns_of_the_option_are_those_of_the_settings(home):
     assert ran.stdout.split()[1::2] == shown
 
 
-def test_a_sync_keeps_out_what_a_pattern_of_the_option_matches(home):
-    script = "echo ready; read go; ls"
+def test_neither_a_sync_nor_the_socket_shows_a_later_match_of_a_pattern(home):
+    guess = "Claw('sh').preview('test', [dict(action='edit', path='new.pem', edits=[dict(old='ke', new='')])])"
+    script = f'echo ready; read go; ls; {sys.executable} -c "from sentinel_client import Claw; {guess}" 2>&1 | tail -1'
     with started(home, command("try", "--draft", "later", "--hide", "*.pem", "--", "sh", "-c", script)) as process:
         assert process.stdout.readline() == "ready\n"
         plant(home.files, {"new.pem": "key", "open": "text"})
         home.run(*command("draft", "sync", "later"), check=True)
-        assert process.communicate("go\n")[0] == "open\n"
+        listing, answer = process.communicate("go\n")[0].splitlines()
+    assert listing == "open" and "new.pem is hidden" in answer
 
 
 def test_a_folder_that_you_make_later_shows_under_run_without_its_store(home):

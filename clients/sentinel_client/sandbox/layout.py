@@ -251,7 +251,9 @@ class Layout:
         found |= dict.fromkeys(private.stores | private.chosen, Kind.CLOSED_FILE)
         self._shown_by_name = self.named.intersection(found)
         files = [path for path in (*found, *own) if path not in self.named and not self._is_closed_disk(path)]
-        links = hiding.hard_links_to((path for path in files if path.name != AREA_NAME), self.named, search.skip)
+        links = hiding.hard_links_to(
+            (path for path in files if path.name != AREA_NAME), self.named | search.others, search.skip
+        )
         found |= dict.fromkeys(links.difference(files), Kind.CLOSED_FILE)
         return {path: kind for path, kind in found.items() if path not in self.named}
 

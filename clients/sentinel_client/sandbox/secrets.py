@@ -3,6 +3,7 @@
 The settings of package managers, such as ~/.npmrc, are not listed: an installer cannot work without them.
 """
 
+import glob
 import itertools
 import os
 import pwd
@@ -13,13 +14,14 @@ from functools import cache
 from pathlib import Path
 
 # "~" is the home. A variable stands for its value, and for its default too if it has one below.
+# A last "*" adds the backups and temporary files that lie beside a store.
 _KEYS = """
     ~/.ssh ~/.gnupg $GNUPGHOME ~/.pki $XDG_DATA_HOME/pki ~/.Xauthority $XAUTHORITY ~/.ICEauthority
     ~/.password-store $PASSWORD_STORE_DIR $XDG_DATA_HOME/gopass ~/.passage $PASSAGE_DIR
     $PASSAGE_IDENTITIES_FILE $XDG_CONFIG_HOME/op
     $XDG_DATA_HOME/keyrings $XDG_DATA_HOME/kwalletd $XDG_DATA_HOME/python_keyring ~/.ecryptfs
     $XDG_CONFIG_HOME/sops $SOPS_AGE_KEY_FILE $XDG_CONFIG_HOME/age ~/.vault-token $KRB5CCNAME /tmp/krb5cc_UID
-    ~/.netrc $NETRC ~/.authinfo ~/.git-credentials $XDG_CONFIG_HOME/git/credentials ~/.subversion/auth
+    ~/.netrc* $NETRC ~/.authinfo* ~/.git-credentials* $XDG_CONFIG_HOME/git/credentials ~/.subversion/auth
     $XDG_CONFIG_HOME/gh/hosts.yml $GH_CONFIG_DIR/hosts.yml $XDG_CONFIG_HOME/hub
     $XDG_CONFIG_HOME/glab-cli $GLAB_CONFIG_DIR
     ~/.pgpass $PGPASSFILE ~/.my.cnf ~/.mylogin.cnf
@@ -46,17 +48,17 @@ _PROFILES = """
     $XDG_CONFIG_HOME/Bitwarden $XDG_CONFIG_HOME/1Password $XDG_CONFIG_HOME/keepassxc
 """
 _HISTORIES = """
-    $HISTFILE ~/.bash_history ~/.sh_history ~/.ash_history ~/.history ~/.zsh_history ~/.zhistory ~/.histfile
+    $HISTFILE ~/.bash_history* ~/.sh_history ~/.ash_history ~/.history ~/.zsh_history* ~/.zhistory ~/.histfile
     $ZDOTDIR/.zsh_history $ZDOTDIR/.zhistory $XDG_STATE_HOME/bash/history $XDG_STATE_HOME/zsh/history
     $XDG_DATA_HOME/fish/fish_history $XDG_DATA_HOME/atuin $XDG_DATA_HOME/mcfly
     $XDG_CONFIG_HOME/nushell/history.txt $XDG_CONFIG_HOME/nushell/history.sqlite3
-    ~/.python_history $PYTHON_HISTORY ~/.node_repl_history $NODE_REPL_HISTORY ~/.irb_history
+    ~/.python_history* $PYTHON_HISTORY ~/.node_repl_history $NODE_REPL_HISTORY ~/.irb_history
     ~/.local/share/powershell/PSReadLine $XDG_STATE_HOME/python_history ~/.duckdb_history $SQLITE_HISTORY
     ~/.psql_history $PSQL_HISTORY ~/.mysql_history $MYSQL_HISTFILE ~/.sqlite_history ~/.rediscli_history
 """
 _LOGINS = {
-    "claude": """~/.claude/.credentials.json ~/.claude.json ~/.claude.json.backup ~/.claude/backups
-        $CLAUDE_CONFIG_DIR/.credentials.json $CLAUDE_CONFIG_DIR/.claude.json $CLAUDE_CONFIG_DIR/backups""",
+    "claude": """~/.claude/.credentials.json ~/.claude.json* ~/.claude/backups
+        $CLAUDE_CONFIG_DIR/.credentials.json $CLAUDE_CONFIG_DIR/.claude.json* $CLAUDE_CONFIG_DIR/backups""",
     "codex": "~/.codex/auth.json ~/.codex/.credentials.json $CODEX_HOME/auth.json $CODEX_HOME/.credentials.json",
     "gemini": """~/.gemini/oauth_creds.json ~/.gemini/gemini-credentials.json ~/.gemini/mcp-oauth-tokens.json
         ~/.gemini/.env $GEMINI_CLI_HOME/.gemini/oauth_creds.json $GEMINI_CLI_HOME/.gemini/gemini-credentials.json
@@ -107,11 +109,12 @@ def _expand(table: str) -> set[Path]:
         homes.add(pwd.getpwuid(os.getuid()).pw_dir)
     found, resolve, home = set(), cache(os.path.realpath), os.path.realpath(Path.home())
     for place in table.replace("UID", str(os.getuid())).split():
-        start, slash, rest = place.partition("/")
+        start, slash, rest = place.removesuffix("*").partition("/")
         for value in _values(start, homes):
             folder, name = os.path.split(os.path.abspath(value + slash + rest))
-            path = os.path.join(resolve(folder), name)
-            found.add(resolve(path) if os.path.islink(path) else path)
+            names = glob.glob(f"{glob.escape(name)}*", root_dir=folder) if place.endswith("*") else []
+            for path in (os.path.join(resolve(folder), each) for each in (name, *names)):
+                found.add(resolve(path) if os.path.islink(path) else path)
     return {Path(path) for path in found if can_be_hidden(path, home)}
 
 
@@ -135,7 +138,10 @@ def can_be_hidden(path: str, home: str) -> bool:
 
 
 def _link_targets(store: Path, budget: int) -> Iterator[Path]:
-    """Where the links in a store lead, such as to a key on a synced disk. The nearest `budget` entries are read."""
+    """Where the links in a store lead, such as to a key on a synced disk. The nearest `budget` entries are read.
+
+    A private file that has hard links is given too, so that its other names are looked for.
+    """
     folders = deque([str(store)])
     while folders and budget > 0:
         with suppress(OSError), os.scandir(folders.popleft()) as entries:
@@ -146,8 +152,11 @@ def _link_targets(store: Path, budget: int) -> Iterator[Path]:
                     if can_be_hidden(target, os.path.realpath(Path.home())) and not _is_public(target):
                         yield Path(target)
                         folders.append(target)
-                elif entry.is_dir() and entry.name not in (".git", "cache"):
-                    folders.append(entry.path)
+                elif entry.is_dir():
+                    if entry.name not in (".git", "cache"):
+                        folders.append(entry.path)
+                elif (info := entry.stat()).st_nlink > 1 and not info.st_mode & 0o044:
+                    yield Path(entry.path)
 
 
 def _is_public(path: str) -> bool:

@@ -21,6 +21,7 @@ from sentinel.protocol.text import show_path
 from sentinel_client.sandbox import abstract_sockets, advice, assembly, masks, namespaces, programs, refreshing
 from sentinel_client.sandbox.claw_home import ClawHome
 from sentinel_client.sandbox.claw_mounts import ClawMounts
+from sentinel_client.sandbox.hiding import patterns_among
 from sentinel_client.sandbox.layout import DEV, KERNEL_FOLDERS, OVERLAID, PRIVATE_TMP, REAL, ROOT, Kind, Layout, within
 from sentinel_client.sandbox.overlays import Layer, Overlays, Plan, bind_read_only, overlays_in
 from sentinel_client.sandbox.ownership import foreign_folders
@@ -66,6 +67,8 @@ class View:
         limits = {"hidden": sorted(map(str, layout.hidden_paths()))}
         if not storage:
             limits["readable"] = [str(path) for path, kind in layout.parts.items() if kind is Kind.READ_ONLY]
+        elif storage.copies and (confinement["hide"] or patterns_among(command.hide)):
+            limits["readable"] = []  # a sync keeps later matches out of a copy, and the socket cannot know of those
         confined: Confinement = blocking.call(places.approver_socket, "claw.confine", claw_id=command.claw_id, **limits)
         self._socket_source = Path(confined["socket_folder"])
 
