@@ -7,27 +7,36 @@ in some edit, which is what makes a group exact.
 Example: `    f(a,b)` becomes `  g(a, b)` by three edits: the indentation from four spaces to two, `f` to `g`, and
 white space.
 
-Indentation is never mere white space. Neither is a line break, a line end, or a space between quotes.
+Indentation is never mere white space. Neither is a line break, a line end, or a space between quotes. Punctuation that
+no formatter touches has a role, which keeps `close()` to `close` out of the group that removes spare brackets.
 """
 
+import keyword
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sentinel.merge.lines import matching_blocks
 
-PUNCTUATION = frozenset("()[]{},;\\")  # what formatters add and remove
+PUNCTUATION = frozenset("(){},;\\")  # what formatters add and remove
+# The roles that punctuation can have
+QUOTED, CALL, OPERAND, BETWEEN_ITEMS = "inside quotes", "of a call", "around an operand", "between items"
 
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\\n]){0,200}"|'(?:\\.|[^'\\\n]){0,200}')""")
 _WORD = re.compile(r"((?:[ \t\n]|\r\n)*+)(\w+|.|\Z)", re.DOTALL)
 _QUOTED_WORD = re.compile(r"\w+|[ \t]+|.", re.DOTALL)
 _NAME = re.compile(r"\w")
+_CALLED = re.compile(r"\w+|[)\]]")
+_KEYWORDS = {*keyword.kwlist, "case", "catch", "default", "of", "switch", "throw", "typeof"}
+_BINDS_TIGHTLY = ("*", "-", "!", "not")
+_AFTER_LAST_ITEM = ("", ")", "]", "}", ">", "#", "/")  # with the end of the text, and comments
 
 
 class Edit(NamedTuple):
     kind: Literal["words", "indentation", "white space", "line breaks", "line ends", "moved"]
     old: str = ""
     new: str = ""
+    role: str = ""
 
 
 SPACE, LINE_BREAKS, LINE_ENDS, MOVED = Edit("white space"), Edit("line breaks"), Edit("line ends"), Edit("moved")
@@ -39,17 +48,19 @@ class Located(NamedTuple):
     new_lines: range
 
 
-class _Text:
+class Text:
     """Its last word is empty, and has the white space at the end for its gap."""
 
     def __init__(self, text: str) -> None:
         self.words: list[str] = []
         self.gaps: list[str] = []
         self.lines: list[int] = []
+        self._quoted: set[int] = set()
         line, gap = -1, ""
         for number, part in enumerate(_QUOTED.split(f"\n{text}")):  # the first word starts a line too
             if number % 2:
                 words = _QUOTED_WORD.findall(part)
+                self._quoted.update(range(len(self.words) + 1, len(self.words) + len(words) - 1))
                 self.words += words
                 self.gaps += [gap, *[""] * (len(words) - 1)]
                 self.lines += [line] * len(words)
@@ -67,7 +78,28 @@ class _Text:
 
     def keys(self) -> list[str]:
         """The two quotation marks align with each other, so that a change between them is an edit of its own."""
-        return ['"' if word == "'" else word for word in self.words]
+        keys = ['"' if word == "'" else word for word in self.words]
+        return [CALL if key == "(" and self.role(at) == CALL else key for at, key in enumerate(keys)]
+
+    def role(self, at: int) -> str:
+        """Of punctuation or a space. Other words have none."""
+        word = self.words[at]
+        if at in self._quoted:
+            escapes_a_quote = word == "\\" and self.words[at + 1] in ("'", '"')
+            return QUOTED if (word in PUNCTUATION or word.isspace()) and not escapes_a_quote else ""
+        if word == "(" and "\n" not in self.gaps[at]:
+            if (before := self.words[at - 1]) in _BINDS_TIGHTLY:
+                return OPERAND
+            return CALL if _CALLED.fullmatch(before) and before not in _KEYWORDS else ""
+        if word == ")":
+            return OPERAND if self.words[at + 1] == "*" else ""
+        return BETWEEN_ITEMS if word == "," and self.words[at + 1] not in _AFTER_LAST_ITEM else ""
+
+    def role_of(self, span: range) -> str:
+        """Names and operators speak for themselves, so a span that has any needs no role."""
+        if all(self.words[at] in PUNCTUATION or self.role(at) for at in span):
+            return max(map(self.role, span))
+        return ""
 
     def spelled(self, span: range) -> str:
         """Without the gap before the first word."""
@@ -79,7 +111,7 @@ class _Text:
 
 def edits_between(old_text: str, new_text: str) -> list[Located] | None:
     """Both are whole lines. None if they are too different to align quickly."""
-    old, new = _Text(old_text), _Text(new_text)
+    old, new = Text(old_text), Text(new_text)
     if (blocks := matching_blocks(old.keys()[:-1], new.keys()[:-1])) is None:
         return None
     found: list[Located] = []
@@ -96,7 +128,7 @@ def edits_between(old_text: str, new_text: str) -> list[Located] | None:
     return found
 
 
-def _slid(old: _Text, new: _Text, gone: range, come: range, room: int) -> tuple[range, range]:
+def _slid(old: Text, new: Text, gone: range, come: range, room: int) -> tuple[range, range]:
     """Words that are only added or only removed may fit in several places. They get the last, within their line."""
     if bool(gone) == bool(come):
         return gone, come
@@ -108,7 +140,7 @@ def _slid(old: _Text, new: _Text, gone: range, come: range, room: int) -> tuple[
     return range(gone.start + by, gone.stop + by), range(come.start + by, come.stop + by)
 
 
-def _aligned(old: _Text, new: _Text, old_at: int, new_at: int, *, gaps: bool = True) -> list[Located]:
+def _aligned(old: Text, new: Text, old_at: int, new_at: int, *, gaps: bool = True) -> list[Located]:
     old_word, new_word = old.words[old_at], new.words[new_at]
     edits = [] if old_word == new_word else [Edit("words", old_word, new_word)]
     if gaps and old.gaps[old_at] != new.gaps[new_at]:
@@ -119,7 +151,7 @@ def _aligned(old: _Text, new: _Text, old_at: int, new_at: int, *, gaps: bool = T
     ]
 
 
-def _differing(old: _Text, new: _Text, gone: range, come: range, found: list[Located]) -> int:
+def _differing(old: Text, new: Text, gone: range, come: range, found: list[Located]) -> int:
     """Adds the edits of words that are not aligned. Returns 1 if that settles the aligned word after them too."""
     if not (gone or come):
         return 0
@@ -127,7 +159,7 @@ def _differing(old: _Text, new: _Text, gone: range, come: range, found: list[Loc
     if not (gone and come) and _is_prefix(old if gone else new, gone or come):
         gone, come, settled = range(gone.start, gone.stop + 1), range(come.start, come.stop + 1), 1
     if gone and come:
-        edits = [Edit("words", old.spelled(gone), new.spelled(come))]
+        edits = [Edit("words", old.spelled(gone), new.spelled(come), old.role_of(gone) or new.role_of(come))]
         edits += _gap_edits(old.gaps[gone.start], new.gaps[come.start])
     else:
         edits, settled = list(_one_sided(old, new, gone, come)), 1
@@ -136,13 +168,13 @@ def _differing(old: _Text, new: _Text, gone: range, come: range, found: list[Loc
     return settled
 
 
-def _is_prefix(text: _Text, span: range) -> bool:
+def _is_prefix(text: Text, span: range) -> bool:
     """As `core.` is of `utils`. The change then reads `utils → core.utils`."""
     is_attached = not text.gaps[span.stop] and _NAME.match(text.words[span.stop])
     return bool(is_attached and any(_NAME.match(text.words[at]) for at in span))
 
 
-def _one_sided(old: _Text, new: _Text, gone: range, come: range) -> Iterator[Edit]:
+def _one_sided(old: Text, new: Text, gone: range, come: range) -> Iterator[Edit]:
     """Words that are only removed or only added have two gaps where the other side has one.
 
     The more similar of the two is compared with that one, and the other is a part of the words.
@@ -158,15 +190,15 @@ def _one_sided(old: _Text, new: _Text, gone: range, come: range) -> Iterator[Edi
     else:
         kept, spelled, at_the_end = before, text.spelled(span) + after, False
     yield from _gap_edits(*((kept, other) if gone else (other, kept)), at_the_end=at_the_end)
-    pieces = [spelled]
+    pieces = [(spelled, text.role_of(span))]
     if all(text.words[at] in PUNCTUATION for at in span):  # each is an edit, however it is laid out
-        pieces = [text.words[at] for at in span]
+        pieces = [(text.words[at], text.role(at)) for at in span]
         if "\n" in spelled:
             yield LINE_BREAKS
         elif len(spelled) > len(span):
             yield SPACE
-    for piece in pieces:
-        yield Edit("words", old=piece) if gone else Edit("words", new=piece)
+    for piece, role in pieces:
+        yield Edit("words", piece, "", role) if gone else Edit("words", "", piece, role)
 
 
 def _gap_edits(old: str, new: str, *, at_the_end: bool = False) -> Iterator[Edit]:

@@ -86,7 +86,9 @@ class OperationDiff:
         hunks = found.hunks if found and (found.hunks or found.counts == (0, 0)) else None
         skipped = self._skipped | {MODE} if self.amended and self.amended.amendment.skip_mode else self._skipped
         path = self.effect.destination or self.effect.path
-        return File(self.index, path, hunks, skipped, self.changes_mode_too, self._readable_basis)
+        apart = self.changes_mode_too
+        other_mode = bool(self.before and self.after and self.before.permissions != self.after.permissions)
+        return File(self.index, path, hunks, skipped, apart, self._readable_basis, other_mode and not apart)
 
     def _readable_basis(self) -> str | None:
         try:

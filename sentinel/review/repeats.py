@@ -46,8 +46,9 @@ class File:
     path: str
     hunks: Sequence[Hunk] | None  # None if it changes, but was not compared by lines
     skipped: Collection[int]  # hunks, and MODE
-    mode_change: bool
+    mode_change: bool  # that can be left out by itself
     basis: Callable[[], str | None]
+    brings_its_mode: bool = False  # another mode comes with the content, as in an undo
 
 
 def find_repeats(files: Sequence[File], cache: Cache) -> Repeats | None:
@@ -75,7 +76,7 @@ def find_repeats(files: Sequence[File], cache: Cache) -> Repeats | None:
 
 def _without_hunks(files: Sequence[File]) -> Iterator[tuple[Order, OddHunk]]:
     for file in files:
-        if file.hunks is None:
+        if file.hunks is None or file.brings_its_mode:
             yield (Rank.NO_DIFF, 1, 0), OddHunk(index=file.index, hunk=None, lines=[])
         elif file.mode_change and MODE not in file.skipped:
             yield (Rank.NO_DIFF, 0, 0), OddHunk(index=file.index, hunk=MODE, lines=[])
@@ -150,7 +151,7 @@ class _Plan:
         """Those that change words come first, as the screen may not have room for all. Then the largest."""
 
         def order(key: Key) -> tuple[bool, bool, int]:
-            changes_words = any(significant(edit.old) != significant(edit.new) for edit in key)
+            changes_words = any(edit.role or significant(edit.old) != significant(edit.new) for edit in key)
             return key == _MIXED, not changes_words, -len(self.groups[key])
 
         return sorted(self.groups, key=order)
@@ -171,8 +172,10 @@ def _told(edit: Edit) -> str:
     if edit.kind != "words":
         return edit.kind
     if edit.old and edit.new:
-        return f"{_shown(edit.old)} → {_shown(edit.new)}"
-    return f"adds {_shown(edit.new)}" if edit.new else f"removes {_shown(edit.old)}"
+        told = f"{_shown(edit.old)} → {_shown(edit.new)}"
+    else:
+        told = f"adds {_shown(edit.new)}" if edit.new else f"removes {_shown(edit.old)}"
+    return f"{told} {edit.role}".rstrip()
 
 
 def _shown(text: str) -> str:

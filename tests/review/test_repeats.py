@@ -212,3 +212,39 @@ def test_a_statement_that_is_indented_anew_comes_before_lines_inside_brackets():
     wrapped = [(f"f(a,\n{' ' * n}b)\n", "f(a,\n  b)\n") for n in range(3, 9)]
     _, odd = told([*[("a=1\n", "a = 1\n")] * 3, *wrapped, ("if a:\n    b\n    c\n", "if a:\n    b\nc\n")])
     assert odd[0] == ["-    c", "+c"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("x = close()\n", "x = close\n"),
+        ("x = ['a', 'b']\n", "x = ['a' 'b']\n"),
+        ("x = 'a,b'\n", "x = 'ab'\n"),
+        ("x = (a + b) * c\n", "x = a + b * c\n"),
+        ("x = 'a\\n'\n", "x = 'a\\r'\n"),
+        ("x = a[1]\n", "x = a(1)\n"),
+    ],
+)
+def test_punctuation_that_matters_is_not_taken_for_a_formatters(old, new):
+    grouped = [("return (a)\n", "return a\n"), ("f(a,)\n", "f(a)\n")] * 3
+    rare = [("a = 20.\n", "a = 20.0\n"), ('"""Two words.\n"""\n', '"""Two words."""\n'), ("a = u'b'\n", "a = 'b'\n")]
+    _, odd = told([*grouped, *rare, (old, new)])
+    assert len(odd) == 4 and f"-{old.strip()}" in odd[0]
+
+
+def test_a_statement_that_leaves_its_block_comes_before_a_new_width_of_indentation():
+    def body(width, last):
+        return f"if a:\n{' ' * width}b\n{' ' * last}c\n"
+
+    widened = [(f"if a:\n{' ' * n}b\n", "if a:\n    b\n") for n in (1, 2, 3)]
+    _, odd = told([*[("a=1\n", "a = 1\n")] * 3, *widened, (body(5, 5), body(4, 0))])
+    assert odd[0] == ["-     c", "+c"]
+
+
+def test_a_mode_that_an_undo_brings_back_is_odd(shared):
+    trees.plant(shared.files, {f"u/{n}": "old\n" for n in range(4)})
+    writes = [target("write", f"u/{n}", content="new\n") for n in range(3)]
+    done = shared.apply(*writes, target("write", "u/3", content="new\n", mode="600"))
+    undo = shared.approver("proposal.undo", id=done["id"])
+    (odd,) = shared.approver("proposal.review", id=undo["id"])["repeats"]["odd"]
+    assert undo["operations"][odd["index"]]["path"].endswith("u/3")
