@@ -1,7 +1,6 @@
 """Copying every kept file out, beside a running daemon or without one. It changes nothing of Sentinel's."""
 
 import os
-import shutil
 import sqlite3
 import stat
 from collections.abc import Iterator
@@ -15,8 +14,11 @@ from typing import NamedTuple
 from sentinel.engine.execute.journal import Journal
 from sentinel.engine.execute.steps import SlotStep
 from sentinel.engine.linux import syncfs
+from sentinel.engine.simulate.losses import mode_for_another_group
 from sentinel.engine.volumes import self_and_parents
+from sentinel.engine.xattrs import ACLS, list_xattrs, mode_without_acl, read_xattr
 from sentinel.protocol.errors import SentinelError
+from sentinel.protocol.fields import ACCESS_ACL
 from sentinel.protocol.holes import data_ranges
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import short_id, show_path
@@ -143,7 +145,30 @@ class _Copier:
                 self._done.failed(path + suffix, source, error)
         for suffix in reversed(made):
             with suppress(OSError):  # a disk without modes still takes the content
-                shutil.copystat(slot + suffix, to + suffix, follow_symlinks=False)
+                _copy_attributes(slot + suffix, to + suffix)
+
+
+def _copy_attributes(source: str, copy: str) -> None:
+    """The copy is private until now. Where its group or its ACL cannot be the original's, its mode is narrowed."""
+    info = os.lstat(source)
+    with suppress(OSError):
+        os.chown(copy, -1, info.st_gid, follow_symlinks=False)
+    os.utime(copy, ns=(info.st_atime_ns, info.st_mtime_ns), follow_symlinks=False)
+    if stat.S_ISLNK(info.st_mode):
+        return
+    for name in set(ACLS).intersection(list_xattrs(copy)):  # inherited from the folder that is exported to
+        os.removexattr(copy, name)
+    mode, acl = stat.S_IMODE(info.st_mode), read_xattr(source, ACCESS_ACL)
+    has_its_group = os.lstat(copy).st_gid == info.st_gid
+    for name in sorted(list_xattrs(source), key=ACLS.__contains__):  # an ACL may take away the right to set others
+        if has_its_group or name not in ACLS:
+            with suppress(OSError):
+                os.setxattr(copy, name, os.getxattr(source, name))
+    if not has_its_group:
+        mode = mode_for_another_group(mode, acl) & ~stat.S_ISGID
+    elif acl and not read_xattr(copy, ACCESS_ACL):
+        mode = mode_without_acl(acl, mode)
+    os.chmod(copy, mode if info.st_uid == os.geteuid() else mode & ~stat.S_ISUID)
 
 
 def _copy_file(source: str, copy: str, size: int) -> None:

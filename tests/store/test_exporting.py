@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from sentinel.protocol.fields import ACCESS_ACL, DEFAULT_ACL
+from tests.support.acls import acl
 from tests.support.instance import AS_A_USER, target
 from tests.support.trees import plant, portrait, read
 
@@ -102,3 +104,19 @@ def test_a_very_deep_tree_is_exported_and_purged(sentinel, scratch):
         assert list(sentinel.places.area.iterdir()) == []
     finally:
         sentinel.run("rm", "-rf", scratch / "out", sentinel.files / "d", sentinel.places.area)
+
+
+def test_a_copy_has_the_rights_of_its_original_and_inherits_none(sentinel, scratch):
+    plant(sentinel.files, {"d/plain": "", "d/shared": ""})
+    (sentinel.files / "d/plain").chmod(0o640)
+    os.setxattr(sentinel.files / "d/shared", ACCESS_ACL, shared := acl(0o660, group=0, users={1234: 6}))
+    group = 54321 if os.geteuid() == 0 else os.getgid()
+    os.chown(sentinel.files / "d/plain", -1, group)
+    sentinel.apply(target("delete", "d"))
+    (scratch / "out").mkdir()
+    os.setxattr(scratch / "out", DEFAULT_ACL, acl(0o777, users={4321: 7}))
+    _, (plan,) = export(sentinel, scratch / "out")
+    plain = (plan / "d/plain").stat()
+    assert (plain.st_mode, plain.st_gid) == (0o100640, group)
+    assert os.listxattr(plan / "d") == os.listxattr(plan / "d/plain") == []
+    assert os.getxattr(plan / "d/shared", ACCESS_ACL) == shared

@@ -36,7 +36,7 @@ def fit(entries: Entries, destination: Dentry) -> list[str]:
             group = node.wanted_group
             if group is not None and group not in groups and not may_give("gid", group):
                 lost.add("the group")
-                node.mode = _mode_for_another_group(node)
+                node.mode = mode_for_another_group(node.mode, (node.xattrs or {}).get(ACCESS_ACL))
             if node.mode != mode:
                 lost.add(NARROWED)
         if node.hard_links and node.info:
@@ -48,10 +48,9 @@ def fit(entries: Entries, destination: Dentry) -> list[str]:
     return sorted(lost)
 
 
-def _mode_for_another_group(node: Node) -> int:
+def mode_for_another_group(mode: int, acl: bytes | None) -> int:
     """The members of either group may now count as the group or as others, so both get what both had."""
-    acl = (node.xattrs or {}).get(ACCESS_ACL)
-    mode = mode_without_acl(acl, node.mode) if acl else node.mode
+    mode = mode_without_acl(acl, mode) if acl else mode
     shared = mode >> 3 & mode & 7
     return mode & ~0o77 | shared << 3 | shared
 
