@@ -1,8 +1,9 @@
 """Which files are later run outside any sandbox, or grant access.
 
-`TABLE` names them. A file also counts if a link at one of those names leads to it, if git says that it takes
-settings or hooks from there, or if it lies in a folder on PATH. For example, where `~/.bashrc` is a link to
-`~/dotfiles/rc`, a change to `~/dotfiles/rc` has the warning of `~/.bashrc`.
+`TABLE` names them. A file also counts if a link at one of those names leads to it, if a shell's start-up file sources
+it, if an agent's settings name it as a script, if git says that it takes settings or hooks from there, or if it lies
+in a folder on PATH. For example, where `~/.bashrc` is a link to `~/dotfiles/rc`, a change to `~/dotfiles/rc` has the
+warning of `~/.bashrc`.
 """
 
 import os
@@ -18,6 +19,8 @@ from sentinel.git.config import code_paths
 from sentinel.git.folders import common_folder, own_folder, read_text
 from sentinel.merge.entries import ancestors
 
+SHELL = "is run when a shell or session starts"
+AGENT = "can make an agent run code"
 GIT = "can make git run code"
 COMMAND = "is a command on your PATH"
 PYTHON = "is run when Python starts"
@@ -27,11 +30,11 @@ TABLE = {
     "can grant access": """
         .ssh .gnupg .aws .kube sudoers sudoers.d authorized_keys .netrc .git-credentials
     """,
-    "is run when a shell or session starts": """
+    SHELL: """
         .profile .bashrc .bashrc.d .bash_profile .bash_login .bash_logout .bash_aliases .bash_completion .zshrc .zshenv
         .zprofile .zlogin .zlogout .oh-my-zsh .cshrc .tcshrc .kshrc .config/fish .config/nushell share/bash-completion
         profile.d environment.d .pam_environment .config/autostart .xinitrc .xprofile .xsession .xsessionrc .tmux.conf
-        .config/tmux
+        .config/tmux .config/sway .config/i3 .config/hypr .config/plasma-workspace share/dbus-1 share/gnome-shell
     """,
     "is read by systemd, which runs code": """
         .config/systemd share/systemd etc/systemd lib/systemd
@@ -40,23 +43,28 @@ TABLE = {
         .git/hooks .git/config .git/config.worktree .git/commondir .gitconfig .config/git .githooks .husky
         .pre-commit-config.yaml lefthook.yml .lefthook.yml
     """,
-    "can make an agent run code": """
+    AGENT: """
         .mcp.json .claude.json .claude/settings.json .claude/settings.local.json .claude/hooks .claude/commands
         .claude/agents .claude/skills .claude/plugins .codex/config.toml .codex/hooks.json .codex/hooks .codex/rules
         .gemini/settings.json .gemini/.env .gemini/commands .gemini/extensions .gemini/hooks .gemini/policies
-        .cursor/mcp.json .cursor/hooks.json
+        .codex/.env .cursor/mcp.json .cursor/hooks.json
     """,
     "can make an editor run code": """
         .vscode/tasks.json .vscode/settings.json .vscode/launch.json .vscode/mcp.json .vscode/extensions
         .config/Code/User/settings.json .config/Code/User/tasks.json .devcontainer .devcontainer.json .zed/tasks.json
         .zed/settings.json .idea/workspace.xml .idea/runConfigurations .vimrc .exrc .vim .nvim.lua .config/nvim .emacs
-        .emacs.d .config/emacs .dir-locals.el
+        .emacs.d .config/emacs .dir-locals.el .config/Code/User/mcp.json .vscode-server .config/zed .config/helix
+    """,
+    "can make a package manager run code": """
+        .npmrc .yarnrc .yarnrc.yml .pnpmfile.cjs pip.conf .config/uv .cargo/config .cargo/config.toml .gradle/init.d
+        .gradle/init.gradle .m2/settings.xml .mise.toml mise.toml .config/mise
     """,
     PYTHON: """
-        sitecustomize.py usercustomize.py .pythonrc .pythonrc.py .pdbrc
+        sitecustomize.py usercustomize.py .pythonrc .pythonrc.py .pdbrc profile_default/startup
     """,
     "can run code later": """
         .local/bin .envrc .config/direnv .gdbinit share/applications crontab cron.d spool/cron .github/workflows
+        .Rprofile .irbrc .psqlrc .sqliterc .lldbinit .mailcap .lessfilter .docker/config.json .docker/cli-plugins
     """,
 }
 _REASONS = {name: reason for reason, names in TABLE.items() for name in names.split()}
@@ -71,6 +79,15 @@ _NESTED_GIT_FOLDER = re.compile(
 )
 _NAMES_OTHER_FILES = re.compile("hookspath|include|fsmonitor|templatedir", re.IGNORECASE)  # in a config of git's
 _MOST_LINKS_SOUGHT = 500  # entries, inside each folder of the table
+# How a file of the table names another that it runs. The path starts at the home, or else where that file counts.
+_START = r"""(?P<home>(?:~|\$HOME|\$\{HOME\})"?/)?"""
+_PROJECT = r"""(?:\$\{?\w+\}?\\?"?/)?"""  # such as $CLAUDE_PROJECT_DIR
+_NAMED = {
+    SHELL: re.compile(rf"""(?:^|[\s;&\\])(?:\.|source)\s+["']?{_START}(?P<path>[\w./+@-]+)"""),
+    AGENT: re.compile(rf"""(?<![\w./-]){_START}{_PROJECT}(?P<path>[\w./-]{{1,200}}\.(?:sh|py|[cm]?js|ts|rb))\b"""),
+}
+_MOST_NAMED = 100  # files that are followed from one
+_MOST_READ = 100_000  # bytes of each
 
 
 class Unconfined:
@@ -171,6 +188,17 @@ class Unconfined:
             path = f"{base}/.local/{name}" if name.startswith("share/") else f"{base}/{name}"
             with unless_hung():
                 self._add_place(path, reason)
+                if reason in _NAMED and name != ".claude.json":  # which lists every file that was ever mentioned
+                    self._add_what_it_runs(path, reason, base)
+
+    def _add_what_it_runs(self, first: str, reason: str, base: str) -> None:
+        found = [first]
+        for file in islice(found, _MOST_NAMED if reason == SHELL else 1):
+            for named in _NAMED[reason].finditer(_start_of(self._resolve(file))):
+                start = os.path.expanduser("~") if named["home"] else base
+                if (path := self._resolve(os.path.join(start, named["path"]))) not in found and not os.path.isdir(path):
+                    self._places.setdefault(path, reason)
+                    found.append(path)
 
     def _add_what_git_names(self, top: Path | None, home: str) -> None:
         """Git is slow to start, so it is asked only if one of its configs may name other files."""
@@ -210,6 +238,14 @@ def _entries(top: str, deep: bool) -> Iterator[os.DirEntry[str]]:
                 if deep and entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
                 yield entry
+
+
+def _start_of(path: str) -> str:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return os.fsdecode(file.read(_MOST_READ))
+    return ""
 
 
 def _exists(path: str) -> bool:
