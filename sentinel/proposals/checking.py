@@ -20,6 +20,7 @@ from sentinel.protocol.text import escape
 from sentinel.review import repositories
 from sentinel.review.amendments import Amended, Outdated, amend
 from sentinel.review.plan_diff import PlanDiff
+from sentinel.review.skipped_sources import skipped_sources
 from sentinel.review.warnings import mark_dangling
 from sentinel.store.records import Caller, Proposer, Record
 from sentinel.store.store import Store
@@ -106,11 +107,12 @@ class Checker:
             simulation.forbidden = {index: refusal.message for index in range(len(requests)) if index not in skip}
         else:
             simulation.check_access = check_access
+            indexes = chosen(simulation, len(requests), skip, skipped_sources(requests, skip))
             if plan_diff:
-                for index in chosen(simulation, requests, skip):
+                for index in indexes:
                     plan_diff.simulate(simulation, index)
             else:
-                simulate(simulation, ((index, requests[index]) for index in chosen(simulation, requests, skip)))
+                simulate(simulation, ((index, requests[index]) for index in indexes))
         outdated = {index: why for index, why in self._outdated(record, requests).items() if index not in skip}
         return simulation, simulation.conflicts | outdated | simulation.forbidden
 

@@ -9,6 +9,7 @@ from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.work import Build, Work
 from sentinel.protocol.encryption import is_encrypted
 from sentinel.protocol.messages import LARGEST_TEXT, MOST_TEXT_A_PLAN
+from sentinel.review.folds import CACHE
 from sentinel.store.content import Text
 from sentinel.store.packs import Pack
 
@@ -23,6 +24,8 @@ def written_texts(work: Work, requests: Sequence[Request[Any]], pack: Pack) -> l
         node, step = build.node, build.step
         written = node.kind == "file" and not node.length and not isinstance(step, Truncate | Rewrite)
         if build.volume.root in encrypted:  # its text must not outlast the plan in a store that is not encrypted
+            continue
+        if isinstance(step, Place) and CACHE.search(step.path):  # nobody reads or merges a package that was installed
             continue
         if written and 0 < node.size <= min(LARGEST_TEXT, room) and not requests[step.op].irreversible:
             builds.append(build)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sentinel.engine.actions.attributes import skipped_sources
 from sentinel.engine.actions.creating import content_of
 from sentinel.engine.errands import reach, unless_hung
 from sentinel.engine.simulate.effects import Effect, Request
@@ -16,8 +15,10 @@ from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.repeats import Repeats
 from sentinel.protocol.text import clip, count, escape, first_few, short_id, show_size
 from sentinel.review import drafts, going_back, purges, quoting, repositories
+from sentinel.review.folds import CACHE
 from sentinel.review.grouping import MOST_LINES, things
 from sentinel.review.rows import rows
+from sentinel.review.skipped_sources import skipped_sources
 from sentinel.review.warnings import warnings
 from sentinel.store.records import Proposer, Story
 
@@ -169,8 +170,8 @@ def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> I
         yield f"ACLs or extended attributes are set, as `diff` shows: {quoting.some_paths(marked, _FEW)}"
     skipped = set(range(len(requests))).difference(effects) if len(effects) < len(requests) else ()
     if touched := skipped_sources(requests, skipped):
-        paths = quoting.some_paths(touched.values(), _FEW)
-        yield f"Gets the present time, so that what was built from its skipped change is rebuilt: {paths}"
+        paths = quoting.some_paths([path for some in touched.values() for path in some], _FEW)
+        yield f"Gets the present time, so that what was built from a skipped change is rebuilt: {paths}"
     if kept := _kept_bytes(requests, effects):
         yield f"Kept for undo: {show_size(kept)}, until it is purged"
     if freed := sum(effect.displaced_bytes for effect in effects.values() if effect.verb == "purge"):
@@ -184,7 +185,8 @@ def _kept_bytes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect])
         request = requests[index]
         if not (request.irreversible or request.by_claw):
             displaced += effect.displaced_bytes
-            if effect.verb in ("create", "write") and (size := content_of(request).size) <= LARGEST_TEXT:
+            is_copied = effect.verb == "write" or (effect.verb == "create" and not CACHE.search(effect.path))
+            if is_copied and (size := content_of(request).size) <= LARGEST_TEXT:
                 written += size
     return displaced + (min(written, MOST_TEXT_A_PLAN) if written >= _LEAST_TEXT_TOLD else 0)
 

@@ -1,8 +1,11 @@
 """Which time each entry has after a plan, and after its rollback."""
 
 import os
+import subprocess
 import time
 from base64 import b64encode
+
+import pytest
 
 from tests.support.instance import target
 from tests.support.trees import plant, portrait, read
@@ -122,3 +125,55 @@ def test_python_source_of_the_same_size_gets_another_second(shared):
     (before,) = mtimes(shared, "m.py")
     shared.apply(target("write", "m.py", content="a = 2\n"))
     assert mtimes(shared, "m.py")[0] // 10**9 > before // 10**9
+
+
+def test_a_skipped_output_stays_out_of_date(shared):
+    subprocess.run(["git", "init", "-q", shared.files], check=True)
+    plant_old(shared, "a.c", "a.html")
+    plant(shared.files, {"a.o": "\0", ".gitignore": "*.html\n"})
+    before = mtimes(shared, "a.o", "a.html")
+    names = ["a.c", "a.o", "a.html", "program"]
+    writes = [target("write", name, content="new", written_ns=order) for order, name in enumerate(names)]
+    shared.commit(shared.submit(*writes), skip=[1, 2])
+    assert mtimes(shared, "a.o", "a.html") == before
+
+
+@pytest.mark.parametrize(
+    ("skipped", "touched"),
+    [
+        (target("delete", "parts/a.txt"), True),
+        (target("delete", "parts"), True),
+        (target("move", "parts/a.txt", "elsewhere"), True),
+        (target("create", "parts/b.txt", content="", written_ns=1), True),
+        (target("create", "parts/b.txt", content="", written_ns=3), False),
+        (target("create", "parts/b.md", content="", written_ns=1), False),
+    ],
+)
+def test_output_of_a_skipped_creation_deletion_or_move_is_out_of_date(shared, skipped, touched):
+    plant_old(shared, "Makefile", "parts/a.txt", "all")
+    shared.commit(shared.submit(skipped, target("write", "all", content="new", written_ns=2)), skip=[0])
+    part, output = mtimes(shared, "parts/a.txt", "all")
+    assert part > output if touched else part == LONG_AGO
+
+
+def test_a_skipped_deletion_leaves_the_time_of_what_is_no_source(shared):
+    plant_old(shared, "letters/old.txt", "code/Makefile", "code/source")
+    plant(shared.files, {"code/output": "built from the source"})
+    names = "letters/old.txt", "code/output"
+    before, edit = mtimes(shared, *names), target("write", "code/source", content="new", written_ns=1)
+    shared.commit(shared.submit(*(target("delete", name) for name in names), edit), skip=[0, 1])
+    assert mtimes(shared, *names) == before
+
+
+def test_a_file_of_which_no_hunk_lands_is_not_rewritten(shared):
+    middle = "same\n" * 20
+    plant(shared.files, {"f": f"a\n{middle}b\n", "g": "old"})
+    os.link(shared.files / "f", shared.files / "other name")
+    proposal = shared.submit(target("write", "f", content=f"A\n{middle}B\n"), target("write", "g", content="new"))
+    basis = shared.approver("proposal.diff", id=proposal["id"], index=0)["basis"]
+    shared.commit(proposal, amend=[{"index": 0, "basis": basis, "skip_hunks": [0], "drop_hunks": [1]}])
+    assert (shared.files / "f").samefile(shared.files / "other name")
+    changed = shared.approver("proposal.changes", id=proposal["id"])["files"]
+    assert [each["path"] for each in changed] == [str(shared.files / "g")]
+    shared.commit(shared.approver("proposal.undo", id=proposal["id"]))
+    assert (read(shared.files)["f"], read(shared.files)["g"]) == (f"a\n{middle}b\n", "old")

@@ -224,3 +224,27 @@ def test_a_crowded_folder_hides_no_only_copy_in_a_purge(sentinel):
 def test_the_copy_of_new_files_counts_as_kept(shared):
     lines = brief(shared, *[target("create", f"large{n}", content="x" * (1 << 19)) for n in range(4)])
     assert "Kept for undo: 2.0 MiB, until it is purged" in lines
+
+
+def test_no_copy_is_kept_of_new_packages(sentinel):
+    packages = [target("create", f"node_modules/large{n}", content="x" * (1 << 19)) for n in range(4)]
+    assert "Kept for undo" not in sentinel.apply(*packages)["summary"]
+    assert sentinel.claw("sentinel.status")["retained_bytes"] == 0
+
+
+def test_what_a_start_up_file_or_an_agents_hook_runs_has_its_warning(sentinel):
+    hooks = r'{"hooks": [{"command": "\"$CLAUDE_PROJECT_DIR\"/tools/a.sh"}, {"command": "python3 ./b.py"}]}'
+    trees.plant(
+        sentinel.home,
+        {
+            ".bashrc": "[ -f ~/dot/first ] && . ~/dot/first\n# see ~/notes\nfind . work\n",
+            "dot/first": 'source "$HOME/dot/second"\nsource ~/.bashrc\n',
+            "work/.git/HEAD": "",
+            "work/.claude/settings.json": hooks,
+        },
+    )
+    names = ["dot/second", "notes", "work/tools/a.sh", "work/b.py", "work/c.py"]
+    assert warnings(brief(sentinel, *[target("create", f"~/{name}", content="") for name in names])) == [
+        "~/dot/second is run when a shell or session starts",
+        "~/work/tools/a.sh (also ~/work/b.py) can make an agent run code",
+    ]

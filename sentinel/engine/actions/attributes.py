@@ -2,7 +2,6 @@
 
 import hashlib
 import stat
-from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -81,24 +80,6 @@ def touch(simulation: Simulation, request: Request[Touch]) -> None:
         checks.may_set_time(dentry, node)
     simulation.declare(Effect("touch", dentry.path, None, node.kind, f"{dentry.volume.identity}|{node.identity}"))
     simulation.script.touch(dentry, node, requested_time(request.fields))
-
-
-def skipped_sources(requests: Sequence[Request[Any]], skip: Collection[int]) -> dict[int, str]:
-    """The skipped operations from whose result a file that does land may have been built, each with its path.
-
-    The file that stays at that path gets the present time, so that the output does not pass for up to date.
-    """
-    if not skip:
-        return {}
-    landing = (request.fields for index, request in enumerate(requests) if index not in skip)
-    last = max((fields["written_ns"] for fields in landing if "written_ns" in fields), default=None)
-    found = {}
-    for index in skip:
-        fields = requests[index].fields
-        replaces = not requests[index].by_claw and (fields["action"] == "write" or fields.get("overwrite"))
-        if replaces and last is not None and fields.get("written_ns", last) <= last:
-            found[index] = fields.get("destination", fields["path"])
-    return found
 
 
 def touch_skipped_source(simulation: Simulation, index: int, path: str) -> None:

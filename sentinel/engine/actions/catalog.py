@@ -1,6 +1,6 @@
 """The table of actions, and the one simulator that serves submission, review, undo and execution."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, assert_never, cast
 
 from sentinel.engine.actions import attributes, creating, linking, moving, removing, restoring, rewriting, undo
@@ -62,14 +62,15 @@ def simulate(simulation: Simulation, requests: Iterable[tuple[int, Request[Any]]
     return simulation
 
 
-def chosen(simulation: Simulation, requests: Sequence[Request[Any]], skip: Collection[int]) -> Iterator[int]:
-    """Yield the indexes of the operations to simulate. At a skipped one's turn, touch its file if that is needed."""
-    sources = attributes.skipped_sources(requests, skip)
-    for index in range(len(requests)):
+def chosen(
+    simulation: Simulation, total: int, skip: Collection[int], sources: Mapping[int, Sequence[str]]
+) -> Iterator[int]:
+    """Yield the indexes of the operations to simulate. At a skipped one's turn, touch its `sources`."""
+    for index in range(total):
         if index not in skip:
             yield index
-        elif index in sources:
-            attributes.touch_skipped_source(simulation, index, sources[index])
+        for path in sources.get(index, ()):
+            attributes.touch_skipped_source(simulation, index, path)
 
 
 def _hand_over(simulation: Simulation, request: Request[ClawAction]) -> None:

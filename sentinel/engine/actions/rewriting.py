@@ -3,7 +3,7 @@
 import stat
 from typing import Any, cast
 
-from sentinel.engine.actions.attributes import xattrs_mark
+from sentinel.engine.actions.attributes import touch_skipped_source, xattrs_mark
 from sentinel.engine.actions.creating import content_of, make, mode_of, xattrs_of
 from sentinel.engine.actions.definition import Definition
 from sentinel.engine.actions.links import note_links
@@ -75,7 +75,12 @@ def _rewrite(
     simulation.prepare_to_vacate(dentry)
     if simulation.check_access and not checks.is_own(old):
         checks.writable(dentry, old)
-    volume, mode = dentry.parent.volume, mode_of(request)
+    volume, mode, verb = dentry.parent.volume, mode_of(request), request.fields["action"]
+    mark = f"{volume.identity}|{read or _content_mark(old, before)}{xattrs_mark(request, old)}"
+    if _is_amended_to_nothing(request, old, before, data):
+        simulation.declare(Effect(verb, dentry.path, None, "file", mark, replaces=True))
+        touch_skipped_source(simulation, simulation.script.op, dentry.path)
+        return
     node = old.duplicate()
     if mode is not None:
         node.mode, node.default_mode = stat.S_IFREG | mode, False
@@ -88,16 +93,21 @@ def _rewrite(
     if mode is not None:
         mode = node.permissions
     node.length, node.tail, node.mtime, node.hard_links = 0, data, requested_time(request.fields), None
-    mark = f"{volume.identity}|{read or _content_mark(old, before)}{xattrs_mark(request, old)}"
     found = cautions.of_rewriting(old, before, node) if simulation.check_access else ()  # they are for a briefing
-    verb, size = request.fields["action"], weigh(old)
-    effect = Effect(verb, dentry.path, None, "file", mark, True, 0, size, (), lost, mode, cautions=found)
+    effect = Effect(verb, dentry.path, None, "file", mark, True, 0, weigh(old), (), lost, mode, cautions=found)
     simulation.declare(effect if mode is None else effect._replace(mode_before=old.real_permissions))
     fill(simulation, request, dentry, node)
     if losses.HARD_LINKS in lost and old.info:
         simulation.left_behind[old.names[0]] = simulation.script.op, old.info.st_nlink - 1
     if isinstance(step := simulation.script.steps[-1], Rewrite) and step.keeps:  # far less than a whole version
         simulation.effects[step.op] = simulation.effects[step.op]._replace(displaced_bytes=step.displaced_bytes)
+
+
+def _is_amended_to_nothing(request: Request[Any], old: Node, before: Content, data: Content) -> bool:
+    """As when some hunks are skipped and the others dropped. The file then stays, with its hard links."""
+    if "amended" not in request.fields or "xattrs" in request.fields or mode_of(request) not in (None, old.permissions):
+        return False
+    return before.size == data.size and before.read() == data.read()
 
 
 def append(simulation: Simulation, request: Request[Append]) -> None:
