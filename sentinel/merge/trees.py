@@ -72,6 +72,7 @@ class Merge:
         self._was_inside: dict[Key, list[Key]] = defaultdict(list)
         for key, version in self.base.items():
             self._was_inside[version.place[0]].append(key)
+        self._wanted_at = {version.place: key for key, version in self.wanted.items()}
         self._backups = wanted.backups
 
         conflicting = [key for key in {**self.base, **self.wanted, **self.now} if not self._merge_entry(key)]
@@ -161,7 +162,10 @@ class Merge:
                 self._hold(wanted.doubt)
 
     def _hold(self, first: Key, *, whole: bool = False) -> None:
-        """Leave an entry as it is now. So stays what it was to replace, and a file that it is the backup of."""
+        """Leave an entry as it is now, along with what it was to replace and what was to take its place.
+
+        If it is a backup, its original stays too. With `whole`, so does all that was to be deleted inside it.
+        """
         waiting = [(first, whole)]
         while waiting:
             key, whole = waiting.pop()
@@ -175,6 +179,8 @@ class Merge:
                 self._choose(key, now.place, now.entry)
             else:
                 self._remove(key)
+            if key in self.base and (successor := self._wanted_at.get(self.base[key].place)):
+                waiting.append((successor, False))  # the base keeps this entry, and has room for only one there
             if wanted := self.wanted.get(key):
                 replaced = self._was_at.get(wanted.place)
                 if replaced and replaced not in self.wanted:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from tests.sandbox.support import USER, started
 from tests.support.instance import BIN
-from tests.support.trees import portrait
+from tests.support.trees import portrait, timeless
 
 TREE = {
     "a.txt": "alpha\n",
@@ -78,7 +78,7 @@ def same_as_native(instance, script):
     outcome = instance.commit(queued(instance, ran))
     assert outline(instance.files) == wanted
     instance.undo(outcome)
-    assert portrait(instance.files) == before
+    assert timeless(portrait(instance.files)) == timeless(before)
     return outcome
 
 

@@ -17,20 +17,6 @@ pytestmark = needs_sandbox
 LINES = "".join(f"line {number}\n" for number in range(40))
 
 
-@pytest.fixture(params=["overlay", "copy"])
-def begin(project, request):
-    """Runs a script in a new draft that is kept, and returns the draft's name."""
-
-    def begin(script):
-        if request.param == "copy":
-            attempt(project, script, "--draft", "work", check=True)
-        else:
-            assert attempt(project, f"{script}; exit 9").returncode == 9
-        return names(project)[0]
-
-    return begin
-
-
 def leaving(instance, proposal, how, action):
     return instance.commit(proposal, **{how: [actions(instance, proposal).index(action)]})
 
@@ -83,6 +69,44 @@ def test_the_next_command_sees_what_you_amended(project, begin):
     project.commit(proposal, skip=[index("create later")], amend=[amendment])
     assert attempt(project, "cat a.txt", "--draft", name).stdout == "amended\n"
     assert actions(project, propose(project, name)) == ["create later"]
+
+
+def test_what_a_command_takes_back_while_its_proposal_waits_is_the_next_change(project, begin):
+    name = begin("echo 2 >src/main.py; echo 1 >src/lib/new")
+    proposal = propose(project, name)
+    attempt(project, "echo 'print(1)' >src/main.py; rm src/lib/new", "--draft", name)
+    draft(project, "sync", name)
+    project.commit(proposal)
+    assert actions(project, propose(project, name)) == ["write src/main.py", "delete src/lib/new"]
+
+
+def test_a_conflict_stays_when_something_else_was_to_take_its_place(project, begin):
+    name = begin("mv a.txt moved; mkdir a.txt; echo 1 >new")
+    yours(project, "rm a.txt")
+    project.commit(propose(project, name))
+    assert draft(project, "propose", name, "--no-wait").returncode == 4
+
+
+def test_what_lies_in_a_folder_that_you_have_locked_does_not_pass_for_deleted(project, begin):
+    name = begin("rm -r src/lib")
+    yours(project, "chmod 0 src")
+    assert draft(project, "sync", name).returncode == 0 and draft(project, "propose", name).returncode == 4
+    yours(project, "chmod 755 src")
+    assert actions(project, propose(project, name)) == ["delete src/lib"]
+
+
+def test_a_folder_that_is_moved_out_of_scratch_lands_whole(project, begin):
+    plant(project.files, {"__pycache__/notes": "1\n"})
+    project.commit(propose(project, begin("mv __pycache__ kept")))
+    assert read(project.files) == TREE | {"kept/notes": "1\n"}
+
+
+def test_a_half_written_file_stays_out_until_a_command_writes_it_anew(project):
+    attempt(project, "echo 1 >whole; exec 7>half; sleep 600 & echo 1 >&7", "--draft", "work")
+    attempt(project, "true", "--draft", "work")
+    assert actions(project, propose(project, "work")) == ["create whole"]
+    attempt(project, "echo 2 >half", "--draft", "work")
+    assert actions(project, propose(project, "work")) == ["create half", "create whole"]
 
 
 def test_of_appends_that_run_at_once_each_lands_or_fails(project):

@@ -98,11 +98,25 @@ class Actions:
         # Left unsaid, these would be inherited.
         if entry.xattrs or folder.entry.xattrs or (folder.key in self._merge.now and self._old(folder.key).xattrs):
             fields["xattrs"] = dict(entry.xattrs)
-        if found and found.info.st_gid != os.getegid():
-            fields["group"] = found.info.st_gid
+        if found:
+            fields |= self._group_of_new(key, found, folder.entry)
         if entry.is_folder:
             return self._change(key, "mkdir", path, **fields)
         return self._write(key, "create", path, fields)
+
+    def _group_of_new(self, key: Key, found: Found, folder: Entry) -> dict[str, int]:
+        """Name a new entry's group, unless it is the one that the entry gets by being made in its folder."""
+        path, group, usual = self._merge.wanted[key].path, found.info.st_gid, os.getegid()
+        original = self._comparison.in_real.get(self._comparison.drafted.backups.get(path, ""))
+        if original and self._lacks_its_group(path):
+            return {"group": original.info.st_gid}
+        if (folder.mode or 0) & stat.S_ISGID and (above := files.look_at(parent_of(found.source))):
+            usual = above.st_gid
+        return {} if group == usual == os.getegid() else {"group": group}
+
+    def _lacks_its_group(self, path: str) -> bool:
+        """Whether the draft's file was to get its original's group, which a sandbox cannot give."""
+        return not {"copy", "group"}.isdisjoint(self._comparison.marks.get(path, ()))
 
     def _write(self, key: Key, action: str, path: str, fields: dict[str, Any]) -> int:
         content = self._entry(key).content
@@ -128,28 +142,34 @@ class Actions:
             rights["mode"] = f"{entry.mode:03o}"
         if entry.xattrs != old.xattrs:
             rights["xattrs"] = dict(entry.xattrs)
-        if entry.content != old.content:
+        if entry.content != old.content and entry.kind == stat.S_IFLNK:
             self.replaced.add(key)
-            if entry.kind == stat.S_IFLNK:
-                self._change(key, "delete", path)
-                self._make(key, path)
-            else:
-                self._write(key, "write", path, rights | self._new_group(key, found))
-            return
-        if rights:
+            self._change(key, "delete", path)
+            self._make(key, path)
+        elif entry.content != old.content or ((rights or self._new_time(key)) and self._needs_a_new_file(key, found)):
             self.replaced.add(key)
-            self._change(key, "chmod", path, **rights)
-        self._touch(key, path)
+            self._write(key, "write", path, rights | self._new_group(key, found))
+        else:
+            if rights:
+                self.replaced.add(key)
+                self._change(key, "chmod", path, **rights)
+            self._touch(key, path)
+
+    def _needs_a_new_file(self, key: Key, found: Found) -> bool:
+        """Whether a chmod or a touch of the real file would reach its other hard links, or leave it another group."""
+        if not stat.S_ISREG(found.info.st_mode) or not found.info.st_mode & stat.S_IRUSR:
+            return False
+        if self._comparison.is_changed_in_place(self._merge.wanted[key].path, key):
+            return False
+        has_left_its_links = self._real(key).st_nlink > 1 and found.info.st_nlink == 1
+        return has_left_its_links or bool(self._new_group(key, found))
 
     def _new_group(self, key: Key, found: Found) -> dict[str, int]:
-        """A replacement that has the old file's mode was meant to have its group too, which a sandbox cannot give."""
-        real = self._comparison.in_real[self._merge.now[key].path].info
-        if found.info.st_gid == real.st_gid or "copy" in self._comparison.marks.get(self._merge.wanted[key].path, ()):
+        """Name the group of a file that replaces one of another group, unless the command tried to keep that."""
+        path = self._merge.wanted[key].path
+        if found.info.st_gid == self._real(key).st_gid or self._lacks_its_group(path):
             return {}
-        is_kept = found.info.st_mode == real.st_mode and found.info.st_gid == os.getegid()
-        if is_kept or self._comparison.is_same_file(found, self._comparison.base.entries.get(key)):
-            return {}
-        return {"group": found.info.st_gid}
+        return {} if self._comparison.is_changed_in_place(path, key) else {"group": found.info.st_gid}
 
     # Times
 
@@ -164,10 +184,14 @@ class Actions:
         self.undated.append(self._paths[key])
         return {}
 
-    def _touch(self, key: Key, path: str) -> None:
+    def _new_time(self, key: Key) -> times.Time | None:
+        """Return the time that a command gave to an entry whose content stays, unless you have edited it."""
         time = times.new_time_of(self._comparison, key, self._merge.wanted[key])
-        is_mine = key in self._merge.base and self._old(key).content != self._merge.base[key].entry.content
-        if time and not is_mine and time[1] != self._old(key).mtime_ns and (field := self._field(key, time)):
+        is_edited = key in self._merge.base and self._old(key).content != self._merge.base[key].entry.content
+        return time if time and not is_edited and time[1] != self._old(key).mtime_ns else None
+
+    def _touch(self, key: Key, path: str) -> None:
+        if (time := self._new_time(key)) and (field := self._field(key, time)):
             self._change(key, "touch", path, **field)
 
     def _date_folders(self) -> None:

@@ -20,7 +20,7 @@ from sentinel_client.drafts.recorded import UNKNOWN, Recorded, RecordedTree
 from sentinel_client.drafts.store import Damaged, Draft
 from sentinel_client.sandbox.removing import remove_tree
 
-_FILE, _NEXT_FILE = "base.jsonl", "next.jsonl"
+_FILE, _NEXT_FILE, _GROWN_FILE = "base.jsonl", "next.jsonl", "grown.jsonl"
 _DIGITS = 20  # of the first line, which gives the offset of the last
 
 
@@ -28,6 +28,7 @@ class Base:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._finish_swap()
+        self._finish_growing()
         self._file = -1
         stored: dict[str, Any] = {"index": [], "settled": {}, "trace": (0, {}, {})}
         try:
@@ -57,8 +58,20 @@ class Base:
             file.write(f"{offset}\n".rjust(_DIGITS).encode())
         self.is_saved = True
 
+    def save_with_record(self) -> None:
+        """Save the base and the record after a copy was added. After a crash both have that copy, or neither has."""
+        self.save(f"{len(self._draft.record.copies)}.{_GROWN_FILE}")
+        self._draft.save()
+        self._finish_growing()
+
+    def _finish_growing(self) -> None:
+        with suppress(FileNotFoundError):
+            folder = self._draft.folder
+            (folder / f"{len(self._draft.record.copies)}.{_GROWN_FILE}").replace(folder / _FILE)
+
     def save_with_layer(self, layer: str) -> None:
         """Put a new layer in the place of the overlay's. After a crash both are new, or both are old."""
+        remove_tree(self._draft.folder / "previous")  # a leftover would pass for a swap that had begun
         self.save(_NEXT_FILE)
         os.rename(layer, self._draft.folder / "next")
         self._finish_swap()
@@ -69,7 +82,6 @@ class Base:
             return
         if (folder / "next").exists():
             if (folder / "upper").exists():
-                remove_tree(folder / "previous")
                 (folder / "upper").rename(folder / "previous")
             (folder / "next").rename(folder / "upper")
         if (folder / "previous").exists():

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel.merge.entries import Entry
 from sentinel.merge.text import is_text, merge_text
 from sentinel.protocol.errors import SentinelError
 from sentinel_client.drafts import files
@@ -111,6 +113,19 @@ class Content:
     def keep(self, texts: Texts) -> None:
         if not self.kept and (data := self.text()) is not None and (offset := texts.add(data)) is not None:
             self.kept = texts, offset
+
+
+def entry_at(found: files.Found) -> Entry:
+    """Describe an entry on a disk for the merge. A link whose text cannot be read is equal to no other."""
+    source, info = found
+    kind = stat.S_IFMT(info.st_mode)
+    content: Hashable = None
+    if kind == stat.S_IFREG:
+        content = Content(info.st_size)
+        content.sources.append((source, files.stamp_of(info)))
+    elif kind == stat.S_IFLNK:
+        content = files.link_text(source) or object()
+    return Entry(kind, content, stat.S_IMODE(info.st_mode), files.xattrs_of(source), info.st_size, info.st_mtime_ns)
 
 
 def merge_contents(base: Hashable, wanted: Hashable, now: Hashable) -> Content | None:

@@ -49,7 +49,8 @@ class Landing:
             comparison.lose(path, why)
         if not force:
             for path in known.intersection(record.half_written):
-                comparison.lose(path, "half_written")
+                if not (comparison.is_running and draft.has_written_anew(path)):
+                    comparison.lose(path, "half_written")
         self._leave = {*comparison.leave, *without, *self.git.stay_out}
         self.in_use: dict[str, str] = {}
         self._merge()
@@ -132,8 +133,7 @@ class Landing:
 
     def hashes(self) -> set[str]:
         """One for each change, which a sync leaves as it is unless it merges that very file."""
-        changes = [(target["action"], target["path"], target.get("content_base64")) for target in self.git.targets]
-        changes = [change for change in changes if not change[1].endswith("/index")]
+        changes: list[object] = [*self.git.changes()]
         for key, target in zip(self.actions.keys, self.actions.targets, strict=True):
             content = self.merge.wanted[key].entry.content if key in self.merge.wanted else None
             digest = content.digest() if isinstance(content, Content) else content

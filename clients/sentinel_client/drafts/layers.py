@@ -53,7 +53,7 @@ class NewLayer:
 
     def _own(self) -> set[str]:
         """The paths at which the real entry will not do, with all their hard links."""
-        own, names = set(), defaultdict(list)
+        own, names = self._proposed(), defaultdict(list)
         for path, (entry, key) in self._merge.tree.items():
             real, now = self._merge.wanted.get(key), self._merge.now.get(key)
             is_dated = now and not entry.is_folder and times.new_time_of(self._comparison, key, now)
@@ -62,6 +62,18 @@ class NewLayer:
             if now and not entry.is_folder and (found := self._comparison.in_draft.get(now.path)):
                 names[found.info.st_ino].append(path)
         return own.union(*(paths for paths in names.values() if not own.isdisjoint(paths)))
+
+    def _proposed(self) -> set[str]:
+        """Return the layer's paths that a waiting proposal concerns.
+
+        A command may have taken such a change back. If the proposal then lands, the entry must differ from the base.
+        """
+        comparison = self._comparison
+        noted = comparison.draft.read("landing") if comparison.draft.record.proposal else None
+        ids = dict(noted["rows"]["paths"]) if noted else {}
+        in_layer = (key for key, now in self._merge.now.items() if now.path in comparison.whole_layer)
+        keys = {key for key in in_layer if (recorded := comparison.base.entries.get(key)) and recorded.id in ids}
+        return {path for path, result in self._merge.tree.items() if result.key in keys}
 
     def _outside_the_merge(self) -> set[str]:
         """Scratch and git's files go into the new layer as they are."""

@@ -16,7 +16,7 @@ class Trace(NamedTuple):
 
     offset: int
     moved: dict[str, int]  # the id of the entry that was renamed to a path
-    marks: dict[str, list[str]]  # "touch", "copy" and "standin", as the supervisor logs them
+    marks: dict[str, list[str]]  # the other words that the supervisor has logged for a path, such as "touch"
 
 
 class _Name:
@@ -68,7 +68,7 @@ class Replay:
                 replaced.marks, replaced.children = name.marks, name.children
             else:
                 self._put(other, name)
-        elif what in ("touch", "copy", "standin"):
+        elif what in ("touch", "copy", "standin", "group", "acl"):
             name.marks.add(what)
 
     def _find(self, path: str) -> _Name:

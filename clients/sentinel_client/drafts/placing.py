@@ -81,8 +81,7 @@ def _copy(draft: Draft, top: str) -> list[str]:
     git_entries = make_copy(draft, base, top, set(draft.record.hidden))
     # A crash must not leave a copy that lacks files, which would pass for the draft's deletions.
     namespaces.sync_filesystem(draft.folder)
-    draft.save()  # first: a base that has entries of no copy would pass for deletions too
-    base.save()
+    base.save_with_record()
     return git_entries
 
 

@@ -1,19 +1,17 @@
 """Finding what each side has changed, by the stamps in the base. No file's bytes are read here."""
 
-import itertools
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
-from sentinel.merge.entries import name_of, parent_of
+from sentinel.merge.entries import parent_of
 from sentinel_client.drafts import files
 from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.progress import Progress
-from sentinel_client.drafts.recorded import Recorded, SideName
-from sentinel_client.drafts.recording import MOST_WALKED
+from sentinel_client.drafts.recorded import SideName
 from sentinel_client.sandbox.overlays import is_opaque
 
 
@@ -148,42 +146,3 @@ def changes_in(
             if entry.is_folder and name not in inner:
                 changes.gone.update(path for path, _ in entries.walk(f"{folder}/{name}"))
     return changes
-
-
-def search(recorded: Iterable[Recorded], tops: Iterable[str], skip: Collection[str]) -> dict[str, Found]:
-    """The real entries in these folders that may be one of the recorded, under whatever name."""
-    recorded = list(recorded)
-    inodes = {each.inode for each in recorded}
-    sizes = {each.size for each in recorded if each.inode is None and not each.is_folder}  # these have landed
-    walk = itertools.chain.from_iterable(files.walk(top, lambda path, _: path not in skip) for top in tops)
-    return {
-        path: Found(path, info)
-        for path, info in itertools.islice(walk, MOST_WALKED)
-        if path not in skip and (info.st_ino in inodes or (info.st_size in sizes and stat.S_ISREG(info.st_mode)))
-    }
-
-
-def real_renames(entries: Mapping[str, Recorded], real: Mapping[str, Found]) -> dict[str, str]:
-    """What you have renamed, as the base's path for each real one.
-
-    An inode number alone proves nothing, since a new file may get a deleted one's. A file must have its size and time
-    too, and a folder must still hold such a file.
-    """
-    by_stamp = {
-        each.real.rpartition(":")[0]: path for path, each in entries.items() if each.real and not each.is_folder
-    }
-    renamed = {}
-    for path, found in real.items():
-        stamp = files.stamp_of(found.info)
-        source, own = by_stamp.get(stamp.rpartition(":")[0]), entries.get(path)
-        if not source or (own and own.real and files.is_same_file(own.real, stamp)):
-            continue
-        if (still := files.look_at(source)) and os.path.samestat(still, found.info):  # a new hard link
-            continue
-        renamed[path] = source
-        while name_of(path) == name_of(source):
-            path, source = parent_of(path), parent_of(source)
-            if path == source or path not in real or real[path].info.st_ino != entries[source].inode:
-                break
-            renamed[path] = source
-    return renamed

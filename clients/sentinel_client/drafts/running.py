@@ -138,7 +138,7 @@ def _prepare(
     draft.forget("start")
     record.commands = [*record.commands[-_MOST_COMMANDS:], clip(shlex.join(command.shown or command.argv), 1000)]
     record.ran_ns, record.exit_code, record.unsynced_in, record.proposed_whole = files.now_ns(), None, boot(), False
-    record.still_running, record.half_written = [], []
+    record.still_running = []
     draft.save()
     walk = Walk(draft, record.overlaid, {*record.hidden, *record.copies})
     syncing.record_repositories(draft, [*git_entries, *(path for path in walk.entries if path.endswith("/.git"))])
@@ -160,7 +160,9 @@ def _take_back(draft: Draft, commands: list[str]) -> None:
 def _note_ending(draft: Draft, ending: Ending) -> None:
     record = draft.record
     record.exit_code = ending.code
-    record.still_running, record.half_written = list(ending.still_running), list(ending.half_written)
+    record.still_running = list(ending.still_running)
+    earlier = (path for path in record.half_written if not draft.has_written_anew(path))
+    record.half_written = sorted({*earlier, *ending.half_written})
     record.network = outcomes.joined(record.network, ending.network)
     record.claws_own = proposing.claws_own(draft)
     draft.save()

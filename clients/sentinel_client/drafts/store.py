@@ -22,6 +22,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from sentinel.merge.entries import is_within
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.plan import NetworkReport
@@ -111,6 +112,15 @@ class Draft:
     def copies(self) -> dict[str, str]:
         """Each folder that has a private copy, and where that is."""
         return {top: f"{self.folder}/copies/{number}" for number, top in enumerate(self.record.copies)}
+
+    def copy_of(self, path: str) -> str | None:
+        """Return where a private copy has this path, or None if it is behind an overlay."""
+        return next((copy + path[len(top) :] for top, copy in self.copies.items() if is_within(path, top)), None)
+
+    def has_written_anew(self, path: str) -> bool:
+        """Whether the last command has written or removed the draft's file at this path."""
+        info = files.look_at(self.copy_of(path) or self.upper + path)
+        return not info or info.st_mtime_ns >= self.record.ran_ns
 
     def repositories(self) -> Repositories:
         copies = {Path(top): Path(copy) for top, copy in self.copies.items()}

@@ -5,8 +5,10 @@ mounted, so it is made anew when nothing runs: see `layers`.
 """
 
 import os
+import signal
 import stat
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +28,7 @@ from sentinel_client.drafts.store import Draft
 from sentinel_client.sandbox import namespaces
 
 _MOST_NOTED = 1_000
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Synced(NamedTuple):
@@ -55,10 +58,10 @@ def sync(draft: Draft) -> Synced:
         if not os.path.isdir(top):  # it may be on a disk that is away, and its copy may be all that is left
             raise SentinelError(f'{show_path(top)} is no longer there, so the draft "{draft.name}" cannot be synced')
     synced = Synced([], [], [], [], [])
-    with compare(draft) as comparison:
+    with ExitStack() as writing, compare(draft) as comparison:
         git = draft.repositories().sync(copies_only=comparison.is_running)
         if draft.record.copies:
-            _sync_copies(comparison, git, synced)
+            _sync_copies(comparison, git, synced, writing)
         git.apply()
         synced.remarks.extend(git.remarks)
         record_repositories(draft, [path for path in synced.changed if path.endswith("/.git")])
@@ -98,13 +101,16 @@ def _merge(comparison: Comparison, staging: Staging, leave: set[str], synced: Sy
         synced.waiting.extend(sorted(waiting))
 
 
-def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced) -> None:
+def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced, writing: ExitStack) -> None:
+    """`writing` is closed once the base has been saved."""
     comparison.read_trees(git, "drafted", "copies")
     with Staging(comparison) as staging:
         merge = _merge(comparison, staging, {*comparison.leave, *git.stay_out}, synced)
         rows, ids = advancing.rows_of(comparison, merge, "real", advancing.Numbers())
         unchanged = [path for path, result in merge.tree.items() if _is_as_base(comparison, merge, path, result.key)]
         comparison.relock()
+        # Until the base has your changes too, they would pass for the draft's own. So Ctrl-C must wait.
+        writing.callback(signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING))
         writer = _Writer(comparison, merge, staging)
         for step in plan(merge):
             writer.take(step)

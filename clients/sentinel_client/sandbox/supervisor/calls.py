@@ -48,6 +48,7 @@ class Signature(NamedTuple):
 #   h     a struct
 #   u, g  an owner and a group
 #   s     a signal
+#   n     the name of an xattr, with its value v and that value's size z
 _CALLS: dict[str, tuple[Signature, int, int | None]] = {
     "rename": (Signature("rename", "lP"), 82, None),
     "renameat": (Signature("rename", "dlDP"), 264, 38),
@@ -63,9 +64,9 @@ _CALLS: dict[str, tuple[Signature, int, int | None]] = {
     "fchmod": (Signature("change", "d"), 91, 52),
     "fchmodat": (Signature("change", "dp"), 268, 53),
     "fchmodat2": (Signature("change", "dp-a"), 452, 452),
-    "setxattr": (Signature("change", "p"), 188, 5),
-    "lsetxattr": (Signature("change", "l"), 189, 6),
-    "fsetxattr": (Signature("change", "d"), 190, 7),
+    "setxattr": (Signature("xattr", "pnvz"), 188, 5),
+    "lsetxattr": (Signature("xattr", "lnvz"), 189, 6),
+    "fsetxattr": (Signature("xattr", "dnvz"), 190, 7),
     "setxattrat": (Signature("change", "dpa"), 463, 463),
     "removexattr": (Signature("change", "p"), 197, 14),
     "lremovexattr": (Signature("change", "l"), 198, 15),
@@ -220,6 +221,9 @@ class Call:
 
     def read(self, letter: str, layout: str) -> tuple[int, ...]:
         return struct.unpack_from(layout, self._memory.read(self.pid, self.arguments[letter]))
+
+    def read_bytes(self, letter: str, size: int) -> bytes:
+        return self._memory.read(self.pid, self.arguments[letter]).raw[:size]
 
     @property
     def follows_links(self) -> bool:

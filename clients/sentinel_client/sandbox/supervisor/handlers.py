@@ -5,13 +5,15 @@ A record of the log is three words, each ended by a zero byte. Paths are absolut
     rename SOURCE DESTINATION     exchange A B     link SOURCE NEW
     across SOURCE DESTINATION     a rename from one mount to another, which fails; mv then copies and removes
     standin PATH                  an empty file is there in place of one that cannot be read, so that it can be moved
-    touch PATH                    its modification time was set to the present
+    touch PATH                    its modification time was set to the present, or that of a folder to any time
     copy PATH                     the supervisor put a copy there, which lacks the original's owner, group or ACL
+    group PATH     acl PATH       the command tried to give it another group, or an ACL that names somebody else
 """
 
 import errno
 import os
 import stat
+import struct
 from contextlib import suppress
 from threading import Lock
 
@@ -25,6 +27,8 @@ _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_ENTRY = ("", ".", "..")
 _AT_SYMLINK_FOLLOW = 0x400
 _UTIME_NOW = (1 << 30) - 1
+_ACL_NAME = b"system.posix_acl_access\0"
+_NAMED_IN_ACL = (2, 8)  # the tags of an entry for a user and for a group
 _UID, _GID = os.geteuid(), os.getegid()
 _USE_A_COPY = "A named draft (--draft NAME) has no such limit in the drafted folders."
 
@@ -47,6 +51,7 @@ class Handlers:
             "open": self._open,
             "write": self._write,
             "change": self._change,
+            "xattr": self._set_xattr,
             "times": self._set_times,
             "chown": self._chown,
         }
@@ -98,17 +103,30 @@ class Handlers:
             if self._prepare(call, place, info) and call.descriptor is not None and stat.S_ISREG(info.st_mode):
                 call.reopen_descriptor(place)
 
+    def _mark(self, call: Call, word: str) -> None:
+        path = call.subject()
+        place = call.place(path, follow=call.follows_links)
+        if _may_change(place.short_path, place.stat()):
+            call.require_valid()
+            self._log(word, place.path(), "")
+
+    def _set_xattr(self, call: Call) -> None:
+        self._change(call)
+        if call.read_bytes("n", len(_ACL_NAME)) == _ACL_NAME:
+            entries = struct.iter_unpack("<HHI", call.read_bytes("v", call.arguments["z"])[4:])
+            if any(tag in _NAMED_IN_ACL and number not in (_UID, _GID) for tag, _, number in entries):
+                self._mark(call, "acl")
+
     def _set_times(self, call: Call) -> None:
         self._change(call)
-        if not call.arguments["t"] or ("a" in call.arguments and call.read("t", "4q")[3] == _UTIME_NOW):
-            path = call.subject()
-            place = call.place(path, follow=call.follows_links)
-            if _may_change(place.short_path, place.stat()):
-                call.require_valid()
-                self._log("touch", place.path(), "")
+        is_now = not call.arguments["t"] or ("a" in call.arguments and call.read("t", "4q")[3] == _UTIME_NOW)
+        if is_now or os.path.isdir(call.subject()):
+            self._mark(call, "touch")
 
     def _chown(self, call: Call) -> None:
         """Refuse another group with its cause. The kernel would answer EINVAL, which `cp -a` ignores."""
+        if call.arguments["g"] & UNCHANGED_ID not in (_GID, UNCHANGED_ID):
+            self._mark(call, "group")
         owner = call.arguments["u"] & UNCHANGED_ID
         retries = self._copying_another_owner == call.pid
         self._copying_another_owner = 0
