@@ -8,21 +8,15 @@ command sees, must be just that. `--seed` picks other histories, and `--torture`
 import copy
 import itertools
 import json
-import os
 import random
-import signal
 import subprocess
-import sys
-import tempfile
 from dataclasses import dataclass, field
 
 import pytest
 
-import sentinel_client.drafts.running  # so that no fork has to import it
-import sentinel_client.drafts.telling  # noqa: F401
-from sentinel_client.commands import main
+from tests.drafts.forked import Forked
 from tests.sandbox.support import needs_sandbox
-from tests.support.instance import BIN, eventually
+from tests.support.instance import eventually
 
 pytestmark = needs_sandbox
 
@@ -53,65 +47,13 @@ def shown(tree):
     return lines
 
 
-class History:
+class History(Forked):
     def __init__(self, instance, seed):
-        self.instance, self.chance, self.numbers = instance, random.Random(seed), itertools.count(1)
-        self.real, self.draft, self.name = {}, {}, None
+        super().__init__(instance)
+        self.chance, self.numbers = random.Random(seed), itertools.count(1)
+        self.real, self.draft = {}, {}
         self.touched = set()  # by you, since the last sync
-        self.shell = None  # the fifos of a command that keeps running
         self.yours(self.create, self.mkdir, self.create, self.mkdir, self.create, self.create)
-
-    # Running Sentinel
-
-    def start(self, *argv, stdin=None, stdout=None):
-        """A fork, which saves the start of Python."""
-        if pid := os.fork():
-            return pid
-        try:
-            os.setsid()
-            os.dup2(os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin, 0)
-            os.dup2(stdout, 1)
-            os.dup2(sys.stderr.fileno(), 2)
-            os.closerange(3, 4096)
-            sys.stdout, sys.stderr = (open(number, "w", buffering=1) for number in (1, 2))  # noqa: SIM115
-            os.chdir(self.instance.files)
-            os.environ.clear()
-            os.environ.update(self.instance.env)
-            sys.argv = [str(BIN / "sentinel"), *argv]
-            main()
-        except SystemExit as end:
-            os._exit(end.code or 0)
-        except BaseException:
-            sys.excepthook(*sys.exc_info())
-        finally:
-            os._exit(99)
-
-    def sentinel(self, *argv, code=0):
-        print("sentinel", *argv)
-        with tempfile.TemporaryFile("w+") as output:
-            assert os.waitstatus_to_exitcode(os.waitpid(self.start(*argv, stdout=output.fileno()), 0)[1]) == code
-            output.seek(0)
-            return output.read()
-
-    def open_shell(self):
-        (theirs, keys), (screen, output) = os.pipe(), os.pipe()
-        pid = self.start("try", "--draft", self.name, "--", "sh", stdin=theirs, stdout=output)
-        os.close(theirs), os.close(output)
-        self.shell = pid, open(keys, "w"), open(screen)  # noqa: SIM115
-        self.in_shell(":")
-        eventually((self.instance.places.drafts / self.name / "listed.json").exists)  # else your edits are conflicts
-
-    def in_shell(self, script):
-        print("running:", script)
-        print(f"{script}; echo end", file=self.shell[1], flush=True)
-        return "".join(iter(lambda: self.shell[2].readline() or "end\n", "end\n"))
-
-    def kill_shell(self):
-        pid, keys, screen = self.shell
-        os.kill(pid, signal.SIGKILL)
-        os.waitpid(pid, 0)
-        keys.close(), screen.close()
-        self.shell = None
 
     # Changes. Each is made in the trees that it is given, and returns its command.
 

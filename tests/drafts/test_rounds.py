@@ -49,6 +49,17 @@ def test_your_edit_follows_the_drafts_move_and_the_other_way(project, begin):
     assert read(project.files) == TREE | {"uno": f"theirs\n{LINES}mine\n", "dos": f"theirs\n2\n{LINES}"}
 
 
+def test_your_rename_is_still_known_after_a_landing_has_rewritten_the_file(project, begin):
+    plant(project.files, {"one": LINES})
+    name = begin("sed -i -e '1i first' -e '$a last' one")
+    yours(project, "mv one uno")
+    proposal = propose(project, name)
+    basis = project.approver("proposal.diff", id=proposal["id"], index=0)["basis"]
+    project.commit(proposal, amend=[{"index": 0, "basis": basis, "skip_hunks": [1]}])
+    project.commit(propose(project, name))
+    assert read(project.files) == TREE | {"uno": f"first\n{LINES}last\n"}
+
+
 def test_what_you_drop_leaves_the_draft_and_what_you_skip_stays(project, begin):
     name = begin("echo 1 | tee good bad later a.txt; rm -r src")
     proposal = propose(project, name)

@@ -41,6 +41,9 @@ class Base:
             # Paths behind an overlay whose base has been recorded, if only as absent. True: with all inside.
             self.settled: dict[str, bool] = stored["settled"]
             self.trace = Trace(*stored["trace"])
+            # The id of each entry that you are known to have renamed, by its real path. A landing may rewrite it
+            # there before a sync has moved it here, and then its stamp proves nothing any more.
+            self.renamed: dict[str, int] = stored.get("renamed", {})
         except (OSError, ValueError, KeyError, TypeError):
             raise Damaged(draft.name) from None
         if not all(top in self.entries for top in draft.record.copies):
@@ -52,6 +55,8 @@ class Base:
         with self._draft.replacing(name) as file:
             file.seek(_DIGITS)
             last = {"index": self.entries.write(file), "settled": self.settled, "trace": self.trace}
+            if self.renamed:
+                last["renamed"] = self.renamed
             offset = file.tell()
             file.write(json.dumps(last).encode())
             file.seek(0)

@@ -24,7 +24,7 @@ from sentinel_client.drafts.contents import Content, entry_at
 from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.log import Replay, Trace
 from sentinel_client.drafts.progress import Progress
-from sentinel_client.drafts.real import RealReader, renames
+from sentinel_client.drafts.real import RealReader
 from sentinel_client.drafts.repositories import Outcome
 from sentinel_client.drafts.store import Draft
 from sentinel_client.sandbox import control, repair
@@ -180,7 +180,7 @@ class Comparison:
             paths |= reader.read_changes(self._copies)
         else:
             paths |= reader.look_for_moved(self._without_scratch(paths))
-        paths = with_ancestors(filter(counts, self._without_scratch(paths)))
+        paths = with_ancestors(filter(counts, self._without_scratch(paths | reader.renamed_earlier(paths))))
         reader.read(paths - reader.found.keys() - changed, is_replaced)
         self.in_real = {path: found for path, found in reader.found.items() if path in paths}
 
@@ -206,7 +206,7 @@ class Comparison:
             self.before[path] = receiving[path]
         self._add_hidden(drafted, real)
 
-        self.real = pair(self.before, real, renames(recorded, self.in_real))
+        self.real = pair(self.before, real, reader.renames(recorded, self.in_real))
         # The trees lack what scratch holds, so a folder that was moved out of it lands as a new one.
         moved = {path: origin for path, origin in self.moved.items() if origin not in self._scratch}
         self.drafted = pair(self.before, drafted, moved)

@@ -22,6 +22,7 @@ class RealReader:
     def __init__(self, draft: Draft, base: Base, hidden: set[str]) -> None:
         self.found: dict[str, Found] = {}
         self._draft, self._base, self._hidden = draft, base, hidden
+        self._earlier: dict[str, str] = {}  # the base's path for each real one in `base.renamed`
 
     def read(self, paths: Collection[str], is_replaced: Callable[[str], bool]) -> set[str]:
         """Look at these paths, and at all in the folders that the draft has replaced. Returns the latter paths."""
@@ -73,6 +74,27 @@ class RealReader:
             return False
         return not found or (recorded.is_folder and recorded.inode not in (None, found.info.st_ino))
 
+    def renamed_earlier(self, paths: Collection[str]) -> set[str]:
+        """Return the real paths to which an earlier comparison has seen these entries of the base renamed."""
+        renamed = self._base.renamed
+        sources = self._base.entries.locate({identity: path for path, identity in renamed.items()})
+        for path, identity in renamed.items():
+            if (source := sources.get(identity, path)) != path and (info := files.look_at(path)):
+                recorded = self._base.entries[source]
+                if not recorded.is_folder or recorded.inode == info.st_ino:
+                    self._earlier[path] = source
+        return {path for path, source in self._earlier.items() if source in paths}
+
+    def renames(self, entries: Mapping[str, Recorded], real: Mapping[str, Found]) -> dict[str, str]:
+        """Return the path in the base for each real entry that you have renamed, and remember these in the base."""
+        proven = _proven_renames(entries, real)
+        sources = set(proven.values())
+        known = {path: source for path, source in self._earlier.items() if source not in sources} | proven
+        ids = {path: self._base.entries[source].id for path, source in known.items()}
+        if ids != self._base.renamed:
+            self._base.renamed, self._base.is_saved = ids, False
+        return known
+
     def is_shut_in(self, path: str) -> bool:
         """Whether an entry was not found because its folder cannot be entered. It may well be there."""
         folder = self.found.get(parent_of(path))
@@ -93,8 +115,8 @@ def _search(recorded: list[Recorded], tops: Iterable[str], skip: Collection[str]
     }
 
 
-def renames(entries: Mapping[str, Recorded], real: Mapping[str, Found]) -> dict[str, str]:
-    """Find what you have renamed. Returns the path in the base for each new real path.
+def _proven_renames(entries: Mapping[str, Recorded], real: Mapping[str, Found]) -> dict[str, str]:
+    """Find the renames that the disk proves. Returns the path in the base for each new real path.
 
     An inode number alone proves nothing, since a new file may get a deleted one's. A file must have its size and time
     too, and a folder must still hold such a file.
