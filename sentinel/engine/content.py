@@ -72,7 +72,11 @@ class Content:
         self.size = _size(pieces[0]) if len(pieces) == 1 else sum(map(_size, pieces))
 
     def __add__(self, other: "Content") -> "Content":
-        return Content(*self.pieces, *other.pieces) if other.pieces else self
+        if not other.pieces:
+            return self
+        joined = Content()  # its size is known, and to sum it anew would make many appends quadratic
+        joined.pieces, joined.size = self.pieces + other.pieces, self.size + other.size
+        return joined
 
     def __bool__(self) -> bool:
         return self.size > 0

@@ -17,7 +17,6 @@ from sentinel.review.hunk_edits import Cache
 from sentinel.review.operation_diff import remark
 from sentinel.review.overlaps import Overlaps
 from sentinel.review.plan_diff import PlanDiff
-from sentinel.review.repeats import find_repeats
 from sentinel.store import states
 from sentinel.store.records import Record
 from sentinel.store.store import Store
@@ -78,9 +77,7 @@ class Reviews:
         )
         briefing = brief(subject, requests, effects, findings.amended.keys())
         briefing["warnings"] += warnings
-        by_products = {index for row in briefing["groups"] if "folded" in row for index in row["indexes"]}
-        lines, files = plan_diff.compare_all(by_products)
-        repeats = find_repeats(files, comparisons)
+        lines, repeats = plan_diff.repeats(briefing["groups"], comparisons)
         review = Review(
             summary=summarise(briefing, requests, repeats),
             briefing=briefing,

@@ -20,6 +20,7 @@ from sentinel.review import quoting
 from sentinel.review.briefing import Subject, brief, summarise
 from sentinel.review.drafts import what_ran
 from sentinel.review.grouping import main_path
+from sentinel.review.plan_diff import PlanDiff
 from sentinel.review.warnings import mark_dangling
 from sentinel.store.packs import Pack, Upload
 from sentinel.store.proposals import Key
@@ -44,8 +45,15 @@ class Submissions:
         self._store.content.let_go(upload.pack)
 
     def preview(self, caller: Caller, sent: dict[str, Any], upload: Upload | None = None) -> str:
+        """Only a person is told the repeated changes, since they quote the files."""
         with self._pack(upload) as pack:
-            return self._examine(caller, self._validate(caller, sent, upload), pack.owner)[0].body.summary
+            plan = self._validate(caller, sent, upload)
+            record, briefing = self._examine(caller, plan, pack.owner)
+            if caller.proposer != "person":
+                return record.body.summary
+            plan_diff = PlanDiff(plan.requests, record.body.effects)
+            self._checker.recheck(record, plan.requests, (), plan_diff=plan_diff)
+            return summarise(briefing, plan.requests, plan_diff.repeats(briefing["groups"], {})[1])
 
     def submit(self, caller: Caller, sent: dict[str, Any], key: str | None, upload: Upload | None = None) -> Record:
         with self._pack(upload) as pack:

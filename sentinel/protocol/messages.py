@@ -103,6 +103,7 @@ class Group(TypedDict):
     indexes: list[int]
     destructive: bool
     folded: NotRequired[Literal[True]]  # by-products, such as caches
+    tree: NotRequired[Literal[True]]  # a new folder, with all that is in it
     outside: NotRequired[str]  # of a draft: the folders that it lies outside of, as shown
 
 

@@ -26,6 +26,7 @@ _SORTS = {
     "overwrite": DEFINITIONS["write"],
 } | DEFINITIONS
 _REWRITES = ("write", "edit")
+_IN_PLACE = ("edit", "append")  # a plan may do these to one file many times
 _BY_DEPTH = (*_REWRITES, "create", "mkdir", "touch")
 _ORDER = [*_SORTS, "claw"]
 _DESTRUCTIVE = [verb for verb, definition in _SORTS.items() if definition.destructive and verb != "undo"]
@@ -161,7 +162,10 @@ class _Line:
         verb, effects = self._sort.verb, self._effects
         if verb in ("move", "copy"):
             return self._relocation(above)
-        start = f"{_SORTS[verb].phrase} {things(effects)}"
+        times = ""
+        if verb in _IN_PLACE and len(each_once := {effect.path: effect for effect in effects}) < len(effects):
+            effects, times = list(each_once.values()), f" ({len(effects):,} operations)"
+        start = f"{_SORTS[verb].phrase} {things(effects)}{times}"
         side_by_side = verb in _REWRITES and len(self._pairs) == 1 and 2 < len(effects) <= _FEW
         if side_by_side and all(effect.mode is None for effect in effects):
             names = ", ".join(quoting.name(os.path.basename(effect.path)) for effect in effects)

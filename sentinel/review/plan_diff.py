@@ -16,10 +16,12 @@ from sentinel.engine.readings import Info, look
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.merge import diff
-from sentinel.protocol.messages import Change, Lines
+from sentinel.protocol.messages import Change, Group, Lines
+from sentinel.protocol.repeats import Repeats
 from sentinel.review.amendments import Amended
+from sentinel.review.hunk_edits import Cache
 from sentinel.review.operation_diff import OperationDiff, Side, remark
-from sentinel.review.repeats import File
+from sentinel.review.repeats import File, find_repeats
 
 _MOST_HELD = 16 << 20  # bytes of diffs. One that finds no room takes a new simulation, which holds from there on.
 _MOST_GROUPED = 32 << 20  # bytes of hunks
@@ -105,7 +107,15 @@ class PlanDiff:
         """Whether it has that operation's diff as it was proposed, of a file that has no other name."""
         return index in self._as_proposed and index not in self.problems
 
-    def compare_all(self, by_products: Collection[int]) -> tuple[list[Lines], list[File]]:
+    def repeats(self, rows: Sequence[Group], cache: Cache) -> tuple[list[Lines], Repeats | None]:
+        """Counts and groups the changed lines. The files of a new tree have their row, so they come last of the odd."""
+        lines, files = self._compare_all({index for row in rows if "folded" in row for index in row["indexes"]})
+        if repeats := find_repeats(files, cache):
+            in_trees = {index for row in rows if "tree" in row for index in row["indexes"]}
+            repeats["odd"].sort(key=lambda each: each["index"] in in_trees)
+        return lines, repeats
+
+    def _compare_all(self, by_products: Collection[int]) -> tuple[list[Lines], list[File]]:
         """For each operation that changes a file's content. By-products would use up what can be counted."""
         most, room = _MOST_COUNTED, _MOST_BYTES_COUNTED
         compared = dict(self._compared)

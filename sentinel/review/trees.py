@@ -47,7 +47,8 @@ def new_trees(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -
         counts = f"{things(files)} in {count(len(inside), 'new folder')}, {show_size(size)}"
         descriptions = {requests[index].fields.get("description") for index in indexes}
         text = f"Create {_place(together, inside, files)}: {counts}"
-        rows.append(Group(text=text, words=quoting.shared_words(descriptions), indexes=indexes, destructive=False))
+        words = quoting.shared_words(descriptions)
+        rows.append(Group(text=text, words=words, indexes=indexes, destructive=False, tree=True))
     return rows
 
 

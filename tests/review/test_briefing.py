@@ -248,3 +248,9 @@ def test_what_a_start_up_file_or_an_agents_hook_runs_has_its_warning(sentinel):
         "~/dot/second is run when a shell or session starts",
         "~/work/tools/a.sh (also ~/work/b.py) can make an agent run code",
     ]
+
+
+def test_many_appends_to_one_file_count_it_once(shared):
+    trees.plant(shared.files, {"journal": ""})
+    lines = brief(shared, *[target("append", "journal", content="line\n")] * 7)
+    assert changes(lines) == ["- Append to 1 file (7 operations): ~/files/journal"]

@@ -248,3 +248,13 @@ def test_a_mode_that_an_undo_brings_back_is_odd(shared):
     undo = shared.approver("proposal.undo", id=done["id"])
     (odd,) = shared.approver("proposal.review", id=undo["id"])["repeats"]["odd"]
     assert undo["operations"][odd["index"]]["path"].endswith("u/3")
+
+
+def test_a_persons_preview_has_the_groups_and_a_new_tree_comes_last(shared):
+    trees.plant(shared.files, {f"p/{n}": "old\n" for n in range(4)})
+    tree = [target("create", f"tree/{n}", content=f"{n}\n") for n in range(3)]
+    writes = [target("write", f"p/{n}", content="new\n" if n else "quite\nother\nlines\n") for n in range(4)]
+    plan = shared.plan(*tree, *writes)
+    summary = shared.approver("proposal.preview", plan=plan)["summary"]
+    assert "In no group: 4 changes in ~/files/p/0, " in summary and "Repeated: old → new" in summary
+    assert "Repeated" not in shared.claw("proposal.preview", plan=plan)["summary"]

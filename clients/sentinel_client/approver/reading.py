@@ -85,8 +85,9 @@ class Reading:
             details += [
                 (chain(self._diffs(changes, context=each), repeats.groups(choice)), True) for each in (True, False)
             ]
-        if 1 < len(choice.lines) < self._display.height:
-            details.append((chain(views.operations(choice, sorted(choice.lines)), [BLANK]), False))
+        in_trees = (group["indexes"] for group in choice.groups.values() if "tree" in group)
+        if 1 < len(files := set(choice.lines).difference(*in_trees)) < self._display.height:
+            details.append((chain(views.operations(choice, sorted(files)), [BLANK]), False))
         for detail, has_diffs in (*details, (iter(()), False)):
             yield (paragraphs := list(views.briefing(choice, detail))), has_diffs
             yield (paragraphs := [each for each in paragraphs if each != BLANK]), has_diffs
