@@ -114,6 +114,13 @@ def test_a_login_shows_only_to_its_agent(home):
     assert attempt(home, reading(*logins), "--claw", "claude").stdout == f"cat {logins[1]}\n"
 
 
+def test_a_move_into_a_private_runtime_folder_is_no_deletion(home):
+    plant(home.home, {"runtime/": None, ".netrc": "word", "files/a": "1", "files/b": "2"})
+    script = "mv a $XDG_RUNTIME_DIR; mv b ~/.netrc || mv b /dev/shm"
+    ran = attempt(home, script, env=home.env | {"XDG_RUNTIME_DIR": str(home.home / "runtime")})
+    assert (ran.returncode, ran.stdout) == (4, "") and "its source stays: ~/files/a, ~/files/b" in ran.stderr
+
+
 def test_a_history_can_be_added_to_but_neither_read_nor_moved(home):
     plant(home.home, {".bash_history": "typed\n"})
     ran = attempt(home, "cd\n" + succeeding("echo ls >>.bash_history", "cat .bash_history", "mv .bash_history old"))

@@ -23,6 +23,8 @@ def sources(comparison: "Comparison", scratch: Collection[str]) -> list[str]:
         return []
     elsewhere = dict(_written_elsewhere(comparison))
     ways = with_ancestors(elsewhere) - comparison.drafted.tree.keys()
+    # A hidden place may be scratch in memory, as $XDG_RUNTIME_DIR is.
+    ways |= covered(with_ancestors(comparison.moved), set(comparison.draft.record.hidden))
     lost = deleted & {
         origin for path, origin in comparison.moved.items() if path in ways or path.startswith(_IN_MEMORY)
     }
