@@ -63,7 +63,8 @@ class Landing:
         self.lost = {why: sorted(set(paths)) for why, paths in comparison.lost.items()}
         if self.actions.undated:
             self.lost["time"] = self.actions.undated
-        self.is_whole = not (without or self.leaves_work_out)
+        self.is_narrowed = bool(without)
+        self.is_whole = not (self.is_narrowed or self.leaves_work_out)
         self.remarks = [*self.git.remarks, *_about_scratch(comparison)]
         self._remember_bases()
 

@@ -32,6 +32,7 @@ class Findings(NamedTuple):
     report: DraftReport
     leaves_work_out: bool  # other than by the person's choice
     remarks: list[str]
+    is_narrowed: bool = False  # by --without
     proposal: Proposal | None = None
 
     @property
@@ -83,7 +84,7 @@ def findings_of(draft: Draft, landing: Landing) -> Findings:
         report["claws_own"] = claws_own(draft)
         with suppress(control.NotRunning):
             report["network"] = outcomes.joined(draft.record.network, control.network_report(draft.folder))
-    return Findings(landing.count, report, landing.leaves_work_out, [*landing.remarks])
+    return Findings(landing.count, report, landing.leaves_work_out, [*landing.remarks], landing.is_narrowed)
 
 
 def claws_own(draft: Draft) -> list[str]:

@@ -95,7 +95,7 @@ def run(
             ending = session.run(draft.places, confinement, command, storage, on_start=started, on_key=on_key, key=key)
         draft.walked = {began_ns: walk.stop()}
         with draft.turn():
-            _note_ending(draft, ending)
+            _note_ending(draft, ending, say)
             running.close()
         return Ran(ending.code)
 
@@ -157,7 +157,7 @@ def _take_back(draft: Draft, commands: list[str]) -> None:
             draft.save()
 
 
-def _note_ending(draft: Draft, ending: Ending) -> None:
+def _note_ending(draft: Draft, ending: Ending, say: Say) -> None:
     record = draft.record
     record.exit_code = ending.code
     record.still_running = list(ending.still_running)
@@ -165,4 +165,8 @@ def _note_ending(draft: Draft, ending: Ending) -> None:
     record.half_written = sorted({*earlier, *ending.half_written})
     record.network = outcomes.joined(record.network, ending.network)
     record.claws_own = proposing.claws_own(draft)
-    draft.save()
+    try:
+        draft.save()
+    except OSError:
+        say(f'The draft "{draft.name}" is kept, and counts as unfinished.')
+        raise

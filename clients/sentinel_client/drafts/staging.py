@@ -1,5 +1,6 @@
 """The new entries that a sync brings into a draft, made where no command can reach them."""
 
+import errno
 import itertools
 import os
 import stat
@@ -52,7 +53,9 @@ class Staging:
                     self.staged[key] = name
                 else:
                     self.staged[key] = self._make(entry, found)
-            except OSError:
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise
                 failed.append(found.source)
                 continue
             if key not in merge.merged:

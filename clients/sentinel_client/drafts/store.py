@@ -183,12 +183,19 @@ class Draft:
                 self._locked(self.folder / "turn", fcntl.LOCK_EX, wait),
             ):
                 if begin and not self.exists():
-                    self.record = begin
-                    self.save()
+                    self._begin(begin)
                 else:
                     self.load()
                 yield
                 return
+
+    def _begin(self, record: Record) -> None:
+        self.record = record
+        try:
+            self.save()
+        except OSError:  # without a record, no command would list the folder or remove it
+            remove_tree(self.folder)
+            raise
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -94,7 +94,7 @@ def hand_in(draft: Draft, *, despite_conflicts: bool = False, without: Sequence[
         if isinstance(error, outcome.Refusal):
             say(f"  sentinel draft propose {draft.name} --without PATH")
         raise
-    if findings.nothing and not without and not draft.is_running():
+    if findings.nothing and not findings.is_narrowed and not draft.is_running():
         draft.discard()
     else:
         draft.make_durable()
@@ -121,7 +121,7 @@ def _end_without_proposal(draft: Draft, findings: Findings, code: int) -> NoRetu
     if findings.nothing and not code:
         if own := findings.report.get("claws_own"):
             say(f"Written and kept for the Claw {quoted(draft.record.claw_id)} only: {names(own)}")
-        say("Nothing changed, so there is nothing to propose.")
+        say(f"Nothing {'else ' if findings.is_narrowed else ''}changed, so there is nothing to propose.")
     if draft.exists() and not draft.is_running():
         tell_how_to_go_on(draft)
     if findings.leaves_work_out and not code:
