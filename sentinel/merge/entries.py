@@ -34,7 +34,7 @@ Tree = Mapping[str, Entry]
 
 
 def parent_of(path: str) -> str:
-    """The root is the empty string."""
+    """Return the folder of a path. The root is the empty string."""
     return path.rpartition("/")[0]
 
 
@@ -43,7 +43,7 @@ def name_of(path: str) -> str:
 
 
 def ancestors(path: str) -> Iterator[str]:
-    """The nearest first, without the root."""
+    """Yield the folders above a path, nearest first, without the root."""
     while path := parent_of(path):
         yield path
 
@@ -62,7 +62,7 @@ def with_ancestors(paths: Iterable[str]) -> set[str]:
 
 
 def covered(paths: Iterable[str], tops: Iterable[str]) -> set[str]:
-    """Those of the paths that are one of the tops or lie inside one. Every folder between must be among the paths."""
+    """Return the paths that are one of the tops or lie inside one. Every folder between must be among the paths."""
     tops, found = set(tops), set[str]()
     if tops:
         for path in sorted(paths):

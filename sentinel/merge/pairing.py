@@ -14,7 +14,7 @@ from sentinel.merge.entries import Entry, Tree, name_of, parent_of
 
 @dataclass
 class Side:
-    """A tree that has come from a base."""
+    """A changed tree, with the entry of the base that each of its entries comes from."""
 
     tree: Tree
     origins: dict[str, str] = field(default_factory=dict)  # for each entry that is not new, its path in the base
@@ -23,7 +23,7 @@ class Side:
 
 
 def pair(base: Tree, tree: Tree, renamed: Mapping[str, str]) -> Side:
-    """`renamed` gives, for a path of the tree, the path in the base that it is known to have come from."""
+    """Pair a tree with its base. `renamed` gives the base's path for each entry that is known to have been renamed."""
     return _Pairing(base, tree, renamed).side
 
 
@@ -65,7 +65,7 @@ class _Pairing:
             self._origins[path], self._went_to[source] = source, path
 
     def _at_place_of(self, source: str) -> str | None:
-        """The entry of the tree that has the kind, the folder and the name of one in the base."""
+        """Find the entry of the tree that has the kind, the folder and the name of one in the base."""
         folder = self._went_to.get(parent_of(source))
         if folder is None:
             return None
@@ -73,7 +73,7 @@ class _Pairing:
         return path if path in self._tree and self._tree[path].kind == self._base[source].kind else None
 
     def _before(self, path: str) -> str | None:
-        """The inverse of `_at_place_of`."""
+        """Find the entry of the base that has the kind, the folder and the name of one in the tree."""
         folder, _, name = path.rpartition("/")
         if folder and folder not in self._origins:
             return None
@@ -117,7 +117,7 @@ class _Pairing:
         return self._base[source].content == self._tree[path].content
 
     def _pair_by_children(self, folders: list[str]) -> None:
-        """A folder that has gone was moved if a new one has all its names, and one of them is known to be the same."""
+        """Pair a folder that has gone with a new one that has all its names, if one of those is paired already."""
         sources: dict[str, set[str]] = defaultdict(set)
         for path, source in self._origins.items():
             if name_of(path) == name_of(source) and parent_of(source) not in self._went_to:

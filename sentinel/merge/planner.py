@@ -17,7 +17,7 @@ _OPEN = 0o700
 
 
 class Step(NamedTuple):
-    """`update` is given for every entry that stays and is no folder. It may turn out to have nothing to do."""
+    """One change to a tree. Every entry that stays and is no folder gets an `update`, which may have nothing to do."""
 
     kind: Literal["make", "move", "delete", "update", "chmod"]
     key: Key
@@ -69,7 +69,7 @@ class _Planner:
         return path
 
     def _in_the_way(self, path: str) -> Key | None:
-        """The entry that has this name once the folder is in its place."""
+        """Return the entry that still has this name once the folder is in its place."""
         folder = self._folder_of(path)
         if folder and folder not in self._now:
             return None
@@ -153,7 +153,7 @@ class _Planner:
         return (self._now[folder].entry.mode or 0) if folder in self._now else _OPEN
 
     def _open(self, key: Key) -> None:
-        """Whoever changed what a read-only folder holds must have done so too."""
+        """Make a read-only folder writable for a while, as whoever changed what it holds must have done."""
         if key in self._now and self._now[key].entry.is_folder and (mode := self._mode_by_now(key)) & _OPEN != _OPEN:
             self._modes[key] = mode | _OPEN
             self.steps.append(Step("chmod", key, self._where(key), mode=mode | _OPEN))

@@ -24,7 +24,7 @@ MergeContents = Callable[[Hashable, Hashable, Hashable], Hashable | None]
 
 
 class Version(NamedTuple):
-    """An identity in one of the three trees."""
+    """What one entry is in one of the three trees."""
 
     path: str
     place: Place
@@ -38,10 +38,10 @@ class Result(NamedTuple):
 
 
 class Merge:
-    """Merges as it is made. `tree` is the result, and `conflicts` names what stays as it is now against the wish.
+    """The constructor merges. `tree` is the result, and `conflicts` has the paths whose wanted change gave way.
 
-    The paths in `leave`, of any of the trees, stay as they are now without being a conflict, with all inside them.
-    With `force`, the wanted side wins each conflict.
+    The paths in `leave`, of any of the trees, stay as they are now with all inside them, and are no conflicts. With
+    `force`, the wanted side wins each conflict.
     """
 
     def __init__(
@@ -86,7 +86,10 @@ class Merge:
         self.tree = self._make_a_tree()
 
     def _versions(self, side: Side) -> dict[Key, Version]:
-        """Each folder comes before what it holds. What both sides made at one place is one identity."""
+        """Index a tree by identity, each folder before what it holds.
+
+        What both sides made at one place is one entry.
+        """
         keys, versions = {"": ""}, dict[Key, Version]()
         for path in sorted(side.tree):
             folder, _, name = path.rpartition("/")
@@ -100,7 +103,7 @@ class Merge:
     # One entry at a time
 
     def _merge_entry(self, key: Key) -> bool:
-        """Choose its place and state. Returns False for a conflict, having chosen the wanted side."""
+        """Choose an entry's place and state. Returns False for a conflict, having chosen the wanted side."""
         base, wanted, now = self.base.get(key), self.wanted.get(key), self.now.get(key)
         if wanted and now:
             return self._merge_both(key, base, wanted, now)
@@ -217,7 +220,7 @@ class Merge:
             self._give_way(arriving, self._at[place] - {arriving})
 
     def _rescue(self, key: Key, folder: Key) -> None:
-        """The entry's folder has gone."""
+        """Deal with an entry whose folder has gone: either the folder stays after all, or the entry gives way."""
         if self._is_as_now(key) and self._force and key not in self.held:
             self.conflicts.add(self.now[key].path)
             self._remove(key)
@@ -247,7 +250,7 @@ class Merge:
             self._hold(arriving)
 
     def _break_cycle(self, key: Key) -> None:
-        """Each side has moved one folder into the other."""
+        """Give up a wanted move, where each side has moved one folder into the other."""
         seen = set()
         while key not in seen:
             seen.add(key)
@@ -262,7 +265,7 @@ _NEITHER = object()
 
 
 def _pick(base: object, ours: Hashable, theirs: Hashable) -> Hashable:
-    """The side that has changed, if only one has or both agree."""
+    """Return the value of the side that has changed, if only one has or both agree."""
     if theirs == base:
         return theirs if ours == base else ours
     return theirs if ours in (base, theirs) else _NEITHER

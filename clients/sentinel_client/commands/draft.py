@@ -222,7 +222,7 @@ def discard(names: tuple[str, ...], everything: bool, older_than: timedelta | No
 
 
 def _idle_seconds(draft: "Draft") -> float:
-    """A listing changes nothing in its folder. A command, a proposal and a sync do."""
+    """Return the time since a command, a proposal or a sync last changed the draft's folder."""
     return datetime.now(UTC).timestamp() - draft.folder.stat().st_mtime
 
 

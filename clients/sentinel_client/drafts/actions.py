@@ -22,7 +22,10 @@ Target = dict[str, Any]
 
 
 class Actions:
-    """The merge is of the draft into the real tree. `contents` has what each target writes, by its index."""
+    """Makes the targets for a merge of the draft into the real tree.
+
+    `contents` has what each target writes, by the target's index.
+    """
 
     def __init__(self, comparison: Comparison, merge: Merge, untouchable: Collection[str]) -> None:
         self.targets: list[Target] = []
@@ -129,7 +132,7 @@ class Actions:
         return number
 
     def _unchanged(self, key: Key) -> Found:
-        """A file that the draft has as the base does, and that a forced merge brings back."""
+        """Find a file that the draft has not changed, and that a forced merge brings back after you deleted it."""
         source = self._comparison.copy_of(path := self._merge.wanted[key].path) or path
         return Found(source, os.lstat(source))
 
@@ -205,6 +208,7 @@ class Actions:
                 self._change(key, "touch", path, **field)
 
     def _touch_what_stays_behind(self, untouchable: Collection[str]) -> None:
+        """Touch each real file whose new version does not land, so that `make` rebuilds what was built from that."""
         latest = max((target.get("written_ns", 0) for target in self.targets), default=0)
         for key in sorted(self._merge.held & self._merge.wanted.keys() & self._merge.now.keys()):
             wanted, now = self._merge.wanted[key], self._merge.now[key]
@@ -218,7 +222,7 @@ class Actions:
     # Hard links
 
     def _find_links(self) -> dict[Key, Key]:
-        """For each name that is to become a hard link, the entry that it is linked to."""
+        """Return, for each name that is to become a hard link, the entry that it is linked to."""
         names: dict[tuple[int, int], list[Key]] = defaultdict(list)
         for entry, key in self._merge.tree.values():
             if entry.kind == stat.S_IFREG and (found := self._found(key)) and found.info.st_nlink > 1:

@@ -20,7 +20,7 @@ from sentinel_client.drafts.recorded import ROOT_ID, UNSTAMPED, Recorded, from_r
 
 @dataclass
 class Numbers:
-    """Which operations place, remove and change each entry."""
+    """The numbers of the operations that place, remove and change each entry."""
 
     placed: list[tuple[int, Key, Place]] = field(default_factory=list)
     removed: dict[Key, int] = field(default_factory=dict)
@@ -37,7 +37,10 @@ class Rows(TypedDict):
 def rows_of(
     comparison: Comparison, merge: Merge, wanted: Literal["drafted", "real"], numbers: Numbers
 ) -> tuple[Rows, dict[Key, int]]:
-    """Also returns the id of each entry. `wanted` says whose changes the merge carries."""
+    """Note how the base is to advance by a merge.
+
+    `wanted` names the side whose changes the merge carries over. Returns the rows, and the id of each entry.
+    """
     base, first = comparison.base, new_id()
     ids = {key: base.entries[key].id for key in merge.base if key in base.entries}
     rows = Rows(paths=[(identity, key) for key, identity in ids.items()], places=[], removals=[], states=[])
@@ -62,7 +65,7 @@ def rows_of(
 def _state(
     comparison: Comparison, merge: Merge, wanted: Literal["drafted", "real"], key: Key, identity: int
 ) -> Recorded | None:
-    """The entry as the wanted side has it, unless the base has that already."""
+    """Record an entry as the wanted side has it. Returns None if the base has that already."""
     version, old = merge.wanted[key], comparison.base.entries.get(key)
     entry, found = version.entry, (comparison.in_draft if wanted == "drafted" else comparison.in_real).get(version.path)
     if not found or entry.mode is None:
@@ -86,7 +89,7 @@ def _state(
 
 
 def advance(base: Base, rows: Rows, is_carried: Callable[[int], bool]) -> dict[int, str]:
-    """Returns the path that each entry of the merge has in the base afterwards."""
+    """Apply the rows whose operations were all carried out. Returns the new path of each entry, by its id."""
     moves = {row[1]: (row[2], row[3]) for row in rows["places"] if all(map(is_carried, row[0]))}
     removed = {identity for numbers, identity in rows["removals"] if all(map(is_carried, numbers))}
     states = {row[0]: from_row(row) for numbers, row in rows["states"] if all(map(is_carried, numbers))}

@@ -96,6 +96,7 @@ class Base:
             (folder / _NEXT_FILE).unlink()
 
     def entry_of(self, recorded: Recorded) -> Entry:
+        """Describe a recorded entry for the merge."""
         kind = stat.S_IFMT(recorded.mode)
         content: Hashable = None
         if kind == stat.S_IFREG:
@@ -107,7 +108,7 @@ class Base:
         return Entry(kind, content, mode, recorded.xattrs, recorded.size, recorded.mtime_ns)
 
     def with_content(self, recorded: Recorded, content: Hashable) -> Recorded:
-        """Add what has been learned of its bytes, and keep them if they are text."""
+        """Add an entry's digest to its record, and keep its bytes if they are text."""
         if isinstance(content, Content):
             content.keep(self.texts)
             return recorded._replace(digest=content.known_digest, text=content.kept[1] if content.kept else None)

@@ -18,7 +18,7 @@ _ZEROS = bytes(files.CHUNK)
 
 
 class Texts:
-    """One file with the base's version of texts, end to end. An edit in place would destroy the only other copy."""
+    """One file that holds the base's texts, end to end. An edit in place would destroy their only other copy."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -30,7 +30,7 @@ class Texts:
         return self._file
 
     def add(self, data: bytes) -> int | None:
-        """Returns its offset, if it is text and there is room."""
+        """Append a text and return its offset. Returns None if it is no text, or if there is no room."""
         with suppress(OSError):
             file = self._open()
             if (
@@ -50,7 +50,7 @@ class Texts:
 
 
 class Content:
-    """Equal to another that has the same bytes. One whose bytes can no longer be learned is equal only to itself."""
+    """A file's bytes. Two are equal if their bytes are. One that can no longer be read is equal only to itself."""
 
     __slots__ = ("_digest", "data", "kept", "size", "sources")
 
@@ -88,7 +88,7 @@ class Content:
         return self._digest
 
     def text(self) -> bytes | None:
-        """The bytes, if they are few enough to be merged and can still be had."""
+        """Return the bytes, or None if they are too many to be merged or can no longer be read."""
         if self.data is not None or not 0 <= self.size <= LARGEST_TEXT:
             return self.data
         for source, stamp in self.sources:
@@ -101,7 +101,7 @@ class Content:
         return None
 
     def read(self) -> bytes:
-        """All the bytes, however many."""
+        """Return the bytes, however many they are."""
         data = self.text()
         for source, stamp in self.sources:
             if data is None:
@@ -141,7 +141,7 @@ def digest_of(data: bytes) -> str:
 
 
 def _digest(chunks: Iterable[tuple[int, bytes]]) -> str:
-    """Chunks of zeros do not count, so that holes need not be read."""
+    """Hash the chunks of a file. Those that hold only zeros do not count, so that holes need not be read."""
     summed = hashlib.sha256()
     for offset, chunk in chunks:
         if not _ZEROS.startswith(chunk):
@@ -151,7 +151,7 @@ def _digest(chunks: Iterable[tuple[int, bytes]]) -> str:
 
 
 def read_small(source: str, stamp: str, size: int) -> bytes | None:
-    """None unless the file still has that stamp."""
+    """Read a whole file. Returns None unless it still has that stamp."""
     try:
         file = files.open_to_read(source)
         try:

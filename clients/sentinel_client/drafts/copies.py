@@ -30,7 +30,7 @@ MOST_ENTRIES, MOST_BYTES = 200_000, 2 << 30
 
 
 class NotCopied(Exception):
-    """The message says why, to follow the folder's name."""
+    """A folder cannot be copied. The message gives the reason, and is printed after the folder's name."""
 
 
 def make_copy(draft: Draft, base: Base, top: str, skip: Collection[str]) -> list[str]:
@@ -74,7 +74,7 @@ def _list(draft: Draft, top: str, skip: Collection[str]) -> list[tuple[str, os.s
 
 
 def encrypted_among(draft: Draft, folders: Iterable[str]) -> list[str]:
-    """Those whose files would lie in the clear in a copy."""
+    """Return the encrypted folders whose files would lie in the clear in the draft."""
     table = mount_table()
     return [] if is_encrypted(draft.folder, table) else [each for each in folders if is_encrypted(each, table)]
 
@@ -141,7 +141,7 @@ class _Copier:
         return recorded
 
     def _stand_in(self, path: str, info: os.stat_result) -> None:
-        """For another owner's private entry. It can be moved, and reading it fails as reading the real one does."""
+        """Make an empty entry in place of another owner's private one. It can be moved, and cannot be read."""
         if info.st_uid == self._own[0]:
             raise NotCopied(f"holds {show_path(path)}, which cannot be read")
         if stat.S_ISDIR(info.st_mode):
@@ -162,7 +162,10 @@ class _Copier:
             os.chmod(place, stat.S_IMODE(recorded.mode))
 
     def finish(self) -> dict[str, Recorded]:
-        """Folders get their attributes last, so that nothing in them inherits a default ACL or a group."""
+        """Give the folders their attributes, and return the base's entries.
+
+        Folders come last so that nothing in them inherits a default ACL or a group.
+        """
         stamps = {path: files.stamp_of(os.lstat(self._place(path))) for path in self._entries}
         for path, group in reversed(self._groups.items()):
             self._give_attributes(self._place(path), self._entries[path], group)

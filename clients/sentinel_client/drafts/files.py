@@ -33,24 +33,24 @@ class Found(NamedTuple):
 
 
 def stamp_of(info: os.stat_result) -> str:
-    """It differs after any change to the entry. Without its last part, it stays the same through a rename."""
+    """Return a string that changes with any change to the entry. A rename or a chmod changes only its last part."""
     return f"{info.st_ino}:{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
 
 
 def now_ns() -> int:
-    """No file that is changed from now on gets an earlier time."""
+    """Read the clock that dates files. No file that is changed from now on gets an earlier time."""
     return time.clock_gettime_ns(_CLOCK_OF_FILES)
 
 
 def wait_for_the_clock() -> None:
-    """Until it ticks, a file could change again and keep the stamp that was just taken."""
+    """Wait until the clock of files ticks. Before that, a file could change again and keep its stamp."""
     began = now_ns()
     while now_ns() == began:
         time.sleep(0.001)
 
 
 def open_plain(path: str, flags: int) -> int:
-    """As os.open, for a path of any length. Raises OSError if a link is on the way."""
+    """Open a path of any length, as os.open does. Raises OSError if a link is on the way."""
     rest, folder = os.fsencode(path or "/"), _AT_FDCWD
     how = struct.pack("3Q", flags | os.O_CLOEXEC | os.O_NOFOLLOW, 0, _NO_SYMLINKS)
     if len(rest) > LONGEST_PATH:
@@ -83,6 +83,7 @@ def open_to_read(path: str) -> int:
 
 
 def look_at(path: str) -> os.stat_result | None:
+    """Return an entry's status, or None if it cannot be reached without following a link."""
     try:
         descriptor = open_plain(path, os.O_PATH)
     except OSError:
@@ -107,9 +108,9 @@ def listing(folder: str) -> list[tuple[str, os.stat_result]]:
 def walk(
     top: str, enters: Callable[[str, os.stat_result], bool] = lambda *_: True, *, below: str = ""
 ) -> Iterator[tuple[str, os.stat_result]]:
-    """All that lies in the folder `below + top`, by its path without `below`. The nearest come first.
+    """Yield all that lies in the folder `below + top`, nearest first, by its path without `below`.
 
-    A folder is given before it is entered, and one that cannot be read counts as empty.
+    A folder is yielded before it is entered. One that cannot be read counts as empty.
     """
     folders = [top]
     for folder in folders:
@@ -134,7 +135,7 @@ def is_carried(name: str) -> bool:
 
 
 def xattr_names(path: str) -> list[str]:
-    """Of a path that a race may have led elsewhere. That tells only names, and `xattrs_of` reads no value there."""
+    """List an entry's xattrs. A race may lead this through a link, which is why it reads no values."""
     try:
         return os.listxattr(path, follow_symlinks=False)
     except OSError:
@@ -142,7 +143,7 @@ def xattr_names(path: str) -> list[str]:
 
 
 def xattrs_of(path: str) -> Xattrs:
-    """Those that a plan can carry, with their values in base64."""
+    """Read the xattrs and ACLs that a plan can carry, with their values in base64."""
     found = []
     for name in sorted(filter(is_carried, xattr_names(path))):
         with suppress(OSError), opened(path) as descriptor:
@@ -151,7 +152,7 @@ def xattrs_of(path: str) -> Xattrs:
 
 
 def set_rights(descriptor: int, mode: int, xattrs: Xattrs) -> None:
-    """Of a file or folder, which may be opened as a mere path."""
+    """Set the mode, xattrs and ACLs of a file or folder. The descriptor may be opened with O_PATH."""
     path, wanted = f"/proc/self/fd/{descriptor}", dict(xattrs)
     unwanted = [name for name in os.listxattr(path) if is_carried(name) and name not in wanted]
     if wanted or unwanted:
@@ -164,7 +165,7 @@ def set_rights(descriptor: int, mode: int, xattrs: Xattrs) -> None:
 
 
 def chunks_with_data(file: int, size: int) -> Iterator[tuple[int, bytes]]:
-    """Each aligned chunk that is not wholly a hole, with its offset."""
+    """Yield the offset and the bytes of each aligned chunk that is not wholly a hole."""
     offset = 0
     while offset < size:
         try:
@@ -178,7 +179,7 @@ def chunks_with_data(file: int, size: int) -> Iterator[tuple[int, bytes]]:
 
 
 def copy_bytes(source: int, copy: int, size: int) -> None:
-    """Holes stay holes, and a filesystem that can clone a file does."""
+    """Copy a file's content and keep its holes. Where the filesystem can, the file is cloned."""
     if size > CHUNK // 16:
         with suppress(OSError):
             fcntl.ioctl(copy, _CLONE, source)
@@ -193,7 +194,7 @@ def copy_bytes(source: int, copy: int, size: int) -> None:
 
 
 def copy_file(found: Found, path: str) -> None:
-    """Raises OSError unless the new file at `path` has the bytes that the entry had when it was found."""
+    """Copy a file to a new one at `path`. Raises OSError if it has changed since it was found."""
     source = open_to_read(found.source)
     try:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0) as copy:

@@ -26,7 +26,11 @@ _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 
 class Landing:
-    """`without` is what the person leaves out, and `refused` what the daemon would not take."""
+    """Merges a draft into your files, and makes the plan for that.
+
+    The paths in `without` are left out by the person's choice, and those in `refused` because the daemon would not take
+    them. With `force`, the draft wins each conflict.
+    """
 
     def __init__(
         self,
@@ -79,12 +83,13 @@ class Landing:
                 yield found
 
     def _open_outside(self) -> dict[str, str]:
+        """Return the files to be replaced that a program outside has open for writing, each with that program."""
         replaced = [found for found in self._replaced() if stat.S_ISREG(found.info.st_mode)]
         held = writers({found.info.st_ino for found in replaced}) if replaced else {}
         return {path: held[info.st_dev, info.st_ino] for path, info in replaced if (info.st_dev, info.st_ino) in held}
 
     def _remember_bases(self) -> None:
-        """Of each file that the draft has changed, while the real one still is the base. You may edit it next."""
+        """Keep the old text of each file that the draft has changed, since you may edit the real one next."""
         base = self._comparison.base
         for key, wanted in self.merge.wanted.items():
             recorded, before = base.entries.get(key), self.merge.base.get(key)
@@ -102,7 +107,7 @@ class Landing:
 
     @property
     def leaves_work_out(self) -> bool:
-        """Other than by the person's choice. A socket is no work: it means nothing without its process."""
+        """Whether work is left out other than by the person's choice. A socket does not count as work."""
         drafted = self._comparison.drafted.tree
         lost = (path for paths in self.lost.values() for path in paths)
         is_lost = any(path not in drafted or drafted[path].kind != stat.S_IFSOCK for path in lost)
@@ -113,7 +118,7 @@ class Landing:
         return len(self.actions.targets) + len(self.git.targets)
 
     def targets(self) -> list[dict[str, Any]]:
-        """What may change or be locked before it is sent is copied to the draft's outbox first."""
+        """Return the plan's targets. A file that may change or be locked before it is sent is copied to the outbox."""
         outbox = self._comparison.draft.folder / "outbox"
         remove_tree(outbox)
         targets = self.actions.targets
@@ -129,11 +134,12 @@ class Landing:
         return [*targets, *map(dict, self.git.targets)]
 
     def expected(self) -> list[tuple[str, int, int]]:
+        """Return the path, inode and change time of each real entry that the plan replaces."""
         replaced = [(path, info.st_ino, info.st_ctime_ns) for path, info in self._replaced()]
         return replaced + self.git.expect
 
     def hashes(self) -> set[str]:
-        """One for each change, which a sync leaves as it is unless it merges that very file."""
+        """Return a hash of each change, to tell new ones from old. A sync alters it only if it merges that file."""
         changes: list[object] = [*self.git.changes()]
         for key, target in zip(self.actions.keys, self.actions.targets, strict=True):
             content = self.merge.wanted[key].entry.content if key in self.merge.wanted else None
@@ -142,7 +148,7 @@ class Landing:
         return {hashlib.sha256(ascii(change).encode()).hexdigest()[:16] for change in changes}
 
     def path_of(self, number: int) -> str:
-        """The path by which the target of that number can be left out."""
+        """Return the path by which the target of that number can be left out."""
         if number >= len(self.actions.keys):
             return str(self.git.targets[number - len(self.actions.keys)]["path"])
         key = self.actions.keys[number]
@@ -179,7 +185,7 @@ class Landing:
         return report
 
     def pairs(self, paths: Collection[str] = ()) -> list[FilePair]:
-        """Each entry before and after, for a diff. With `paths`, only those at or inside one of them."""
+        """Return each changed entry before and after, for a diff. With `paths`, only those at or inside them count."""
         found = []
         kept = {result.key: (path, result.entry) for path, result in self.merge.tree.items()}
         for key in {**self.merge.now, **kept}:
@@ -206,7 +212,7 @@ class Landing:
 
 
 def _about_scratch(comparison: Comparison) -> Iterator[str]:
-    """Who deletes something in a cache may well mean it."""
+    """Yield a remark for each scratch place in which something was deleted, since that does not land."""
     if comparison.deleted_in_scratch:
         for place in sorted(scratch.places_in_home()):
             if any(is_within(path, place) for path in comparison.deleted_in_scratch):

@@ -22,7 +22,7 @@ from sentinel_client.sandbox.removing import remove_tree
 
 
 class NewLayer:
-    """The merge is of the real tree into the draft. The layer is built beside the old one as this is made."""
+    """Builds a new layer beside the old one, from a merge of the real tree into the draft."""
 
     def __init__(self, comparison: Comparison, merge: Merge, staging: Staging) -> None:
         self._comparison, self._merge, self._staged = comparison, merge, staging.staged
@@ -52,7 +52,7 @@ class NewLayer:
         return not (now and now.path == path and now.entry.is_like(self._merge.tree[path].entry))
 
     def _own(self) -> set[str]:
-        """The paths at which the real entry will not do, with all their hard links."""
+        """Return the paths at which the draft differs from the real tree, with all their hard links."""
         own, names = self._proposed(), defaultdict(list)
         for path, (entry, key) in self._merge.tree.items():
             real, now = self._merge.wanted.get(key), self._merge.now.get(key)
@@ -76,7 +76,7 @@ class NewLayer:
         return {path for path, result in self._merge.tree.items() if result.key in keys}
 
     def _outside_the_merge(self) -> set[str]:
-        """Scratch and git's files go into the new layer as they are."""
+        """Return the layer's scratch and git's files, which go into the new layer as they are."""
         comparison, found = self._comparison, set[str]()
         for path in sorted({*comparison.whole_layer, *comparison.whiteouts}):
             is_merged = path in comparison.before or path in comparison.drafted.tree or path in comparison.real.tree
@@ -123,7 +123,10 @@ class NewLayer:
                 files.set_rights(descriptor, stat.S_IMODE(like.info.st_mode), files.xattrs_of(like.source))
 
     def put_in_place(self, paths: dict[Key, str]) -> None:
-        """`paths` says where the advanced base has each entry. It forgets all that shows through again."""
+        """Swap the layers, and drop from the base all that shows through again.
+
+        `paths` says where the advanced base has each entry of the merge.
+        """
         base, copies = self._comparison.base, self._comparison.draft.record.copies
         own = {self._merge.tree[path].key for path in self._paths}
         needed = {path for key, path in paths.items() if key in own or key not in self._kept}

@@ -11,7 +11,7 @@ from sentinel_client.drafts.syncing import Synced
 
 
 def sync(places: Locations, name: str, *, since_last_asked: bool = False) -> Synced:
-    """With `since_last_asked`, the changes of other syncs count too, back to the last such call."""
+    """Sync the draft. With `since_last_asked`, the result also names what other syncs brought since such a call."""
     with (draft := Draft(places, name)).turn():
         outcomes.wait_while_it_runs(draft)
         synced = syncing.sync(draft)
@@ -22,14 +22,14 @@ def sync(places: Locations, name: str, *, since_last_asked: bool = False) -> Syn
 
 
 def waiting(places: Locations, name: str) -> str | None:
-    """The id of its proposal that is pending or running."""
+    """Return the id of the draft's proposal, if one is pending or running."""
     with (draft := Draft(places, name)).turn():
         outcomes.catch_up(draft)
         return draft.record.proposal
 
 
 def propose(places: Locations, name: str, *, only_if_new: bool = True) -> Findings | None:
-    """None while an earlier proposal waits, which is never pulled from under its reader."""
+    """Propose what is new. Returns None while an earlier proposal waits, since somebody may be reading that."""
     with (draft := Draft(places, name)).turn():
         outcomes.wait_while_it_runs(draft)
         if draft.record.proposal:
@@ -41,6 +41,6 @@ def propose(places: Locations, name: str, *, only_if_new: bool = True) -> Findin
 
 
 def proposals(places: Locations, name: str) -> list[str]:
-    """The ids of all that it has made, oldest first."""
+    """Return the ids of all the draft's proposals, oldest first."""
     (draft := Draft.find(places, name)).load()
     return draft.record.proposals

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 
 class Trace(NamedTuple):
-    """What the log came to, up to an offset. Paths are the draft's."""
+    """The result of replaying the log up to an offset. Its paths are the draft's."""
 
     offset: int
     moved: dict[str, int]  # the id of the entry that was renamed to a path
@@ -30,7 +30,10 @@ class _Name:
 
 
 class Replay:
-    """`moved` gives the base's path for a draft's. `exists` says whether the base has a path."""
+    """Replays the log from an earlier result.
+
+    `moved` gives the base's path for each entry that was renamed before. `exists` says whether the base has a path.
+    """
 
     def __init__(self, moved: Mapping[str, str], marks: Mapping[str, list[str]], exists: Callable[[str], bool]) -> None:
         self._root, self._exists = _Name(""), exists
@@ -41,7 +44,7 @@ class Replay:
             self._find(path).marks.update(words)
 
     def play(self, log: Path, offset: int) -> int:
-        """Returns the offset after the last whole record."""
+        """Replay the log from an offset. Returns the offset after its last whole record."""
         data = b""
         with suppress(FileNotFoundError), log.open("rb") as file:
             file.seek(offset)

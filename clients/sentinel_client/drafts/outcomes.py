@@ -24,7 +24,7 @@ OPEN = ("pending", "executing")
 
 
 def state_of(draft: Draft, proposal_id: str) -> str | None:
-    """None once a purge has forgotten it."""
+    """Ask the daemon for a proposal's state. Returns None if it has been purged."""
     headers = blocking.call(draft.places.approver_socket, "proposal.list", id_prefix=proposal_id, limit=1)["proposals"]
     return headers[0]["state"] if headers else None
 
@@ -40,14 +40,17 @@ def tidy(draft: Draft) -> bool:
 
 
 def wait_while_it_runs(draft: Draft) -> bool:
-    """As `catch_up`, but first wait for a proposal that is running. Half a landing is no state to merge with."""
+    """Wait for a proposal that is being carried out, and then catch up. Half a landing must not be merged."""
     if draft.record.proposal and state_of(draft, draft.record.proposal) == "executing":
         blocking.call(draft.places.approver_socket, "proposal.wait", id=draft.record.proposal)
     return catch_up(draft)
 
 
 def catch_up(draft: Draft) -> bool:
-    """In one's turn. Returns whether all of the draft has landed or was dropped, so that it is gone."""
+    """Take in the outcome of the draft's proposal, if it has ended. The caller holds the draft's turn.
+
+    If all of the draft has landed or was dropped, it is discarded, and this returns True.
+    """
     record = draft.record
     if not record.proposal or (state := state_of(draft, record.proposal)) in OPEN:
         return False
@@ -107,7 +110,7 @@ def _advance(draft: Draft, operations: list[Operation], carried: list[bool], ame
 
 
 def _less_what_was_skipped(base: Base, old: Recorded | None, row: list[Any], amendment: AmendedContent) -> list[Any]:
-    """The draft's version without the hunks that wait for later, so that they are still its change next time."""
+    """Return the draft's version of a file without its skipped hunks, so that they are proposed again."""
     state = from_row(list(row))
     written, wanted = (b64decode(amendment[name]) for name in ("written_base64", "wanted_base64"))
     if written != wanted:
@@ -124,7 +127,7 @@ def _less_what_was_skipped(base: Base, old: Recorded | None, row: list[Any], ame
 
 
 def _restamp(base: Base, paths: list[str]) -> None:
-    """A rollback puts the very files back, with new change times."""
+    """Renew the stamps of files that a rollback has put back, since that gave them new change times."""
     for path in filter(base.entries.__contains__, paths):
         recorded, info = base.entries[path], files.look_at(path)
         is_back = info and recorded.real and files.is_same_file(recorded.real, files.stamp_of(info))
@@ -133,6 +136,7 @@ def _restamp(base: Base, paths: list[str]) -> None:
 
 
 def joined(one: NetworkReport, other: NetworkReport) -> NetworkReport:
+    """Combine the network reports of two commands."""
     report = NetworkReport(open=True) if one.get("open") or other.get("open") else NetworkReport()
     if reached := [*one.get("reached", ()), *other.get("reached", ())]:
         report["reached"] = list(dict.fromkeys(reached))

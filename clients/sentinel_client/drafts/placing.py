@@ -22,7 +22,7 @@ from sentinel_client.sandbox.overlays import can_overlay
 
 
 def folders_for(cwd: str, named: Collection[str]) -> list[str]:
-    """The work tree of the current folder, or else that folder, and those of --in. All are resolved."""
+    """Return the folders to draft: the current folder or its work tree, and those of --in. All are resolved."""
     if "/" in named or (cwd == "/" and not named):
         raise SentinelError("nothing was run: / cannot be drafted. Name with --in the folders that are to change.")
     folders = [str(work_tree(Path(cwd)) or cwd), *named]
@@ -30,13 +30,16 @@ def folders_for(cwd: str, named: Collection[str]) -> list[str]:
 
 
 def with_repositories(folders: Collection[str]) -> list[str]:
-    """A git folder may lie above a drafted folder, or elsewhere. Without it a commit could not land."""
+    """Add the git folders that lie outside the drafted folders, so that a commit can land."""
     found = [*folders, *(str(each) for folder in folders for each in git_folders(Path(folder)))]
     return [each for each in dict.fromkeys(found) if not any(is_within(each, other) for other in set(found) - {each})]
 
 
 def add(draft: Draft, tops: Collection[str], *, wants_copy: bool) -> tuple[list[str], list[str]]:
-    """Give storage to those that have none. Returns the `.git` entries of new copies, and what to tell the person."""
+    """Give a copy or an overlay to each folder that has neither.
+
+    Returns the `.git` entries in the new copies, and remarks for the person.
+    """
     record, git_entries, remarks = draft.record, list[str](), list[str]()
     _require_xattrs(draft)
     for top in tops:
@@ -65,13 +68,13 @@ def add(draft: Draft, tops: Collection[str], *, wants_copy: bool) -> tuple[list[
 
 
 def _shared_places(draft: Draft) -> Iterator[str]:
-    """A folder that is or holds one of these is never copied."""
+    """Yield the places that stay behind an overlay. A folder that is or holds one is never copied."""
     yield from (os.path.realpath(place) for place in (Path.home(), "/tmp", "/var/tmp"))
     yield str(draft.folder)
 
 
 def _may_be_copied(draft: Draft, top: str) -> bool:
-    """Not if the draft has changed something in it already."""
+    """Whether a folder exists, and the draft has nothing in it yet."""
     is_used = any(is_within(other, top) for other in (*draft.record.copies, *draft.record.overlaid))
     return os.path.isdir(top) and not is_used and not files.look_at(draft.upper + top)
 
@@ -86,7 +89,7 @@ def _copy(draft: Draft, top: str) -> list[str]:
 
 
 def _require_xattrs(draft: Draft) -> None:
-    """Without them an overlay mounts, and cannot record that a folder was made anew."""
+    """Refuse a filesystem without xattrs. An overlay would mount there, and not record that a folder was remade."""
     try:
         os.setxattr(draft.folder, "user.sentinel", b"")
     except OSError:

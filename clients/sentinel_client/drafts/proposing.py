@@ -41,20 +41,23 @@ class Findings(NamedTuple):
 
 
 def confine(places: Locations, claw_id: str, folders: Iterable[str] = ()) -> Confinement:
-    """Asks the gate whether the Claw may propose at all, and in these folders."""
+    """Ask the gate whether the Claw may propose at all, and in these folders."""
     answer: Confinement = blocking.call(places.approver_socket, "claw.confine", claw_id=claw_id, folders=list(folders))
     return answer
 
 
 def kept(places: Locations) -> list[Draft]:
-    """All drafts, once those that have landed are gone."""
+    """Discard the drafts that have landed whole, and return the others."""
     sweep(places)
     return [draft for draft in Draft.all(places) if not outcomes.tidy(draft)]
 
 
 @contextmanager
 def compared(draft: Draft, *, force: bool = False) -> Iterator[Landing]:
-    """In one's turn. This also records the base of what the last command changed, before you can change it."""
+    """Merge a draft without proposing it. The caller holds the draft's turn.
+
+    This also records the base of what the last command changed, before you can change it.
+    """
     with compare(draft) as comparison:
         yield Landing(comparison, force=force)
 
@@ -65,7 +68,7 @@ def take_stock(draft: Draft) -> Findings:
 
 
 def still_whole(draft: Draft) -> Findings | None:
-    """The proposal that waits, if the draft has ended and holds nothing else."""
+    """Return the waiting proposal if it still holds all that the draft changes. The draft has ended."""
     with compared(draft) as landing:
         if not landing.count or landing.hashes() != set(draft.record.offered):
             return None
@@ -99,7 +102,10 @@ def claws_own(draft: Draft) -> list[str]:
 def propose(
     draft: Draft, *, despite_conflicts: bool = False, without: Collection[str] = (), only_if_new: bool = False
 ) -> Findings:
-    """In one's turn. With `only_if_new`, there is no proposal if the last one offered all of these changes."""
+    """Submit the draft's changes. The caller holds the draft's turn.
+
+    With `only_if_new`, nothing is submitted if the last proposal offered all of these changes.
+    """
     record = draft.record
 
     def submit(plan: Plan, hashes: set[str], meanwhile: Callable[[], object]) -> Proposal | None:
@@ -120,7 +126,7 @@ def propose(
 
 
 def preview(draft: Draft) -> tuple[Findings, str]:
-    """In one's turn. Also gives the briefing that a proposal would have."""
+    """Return the findings, and the briefing that a proposal would have. The caller holds the draft's turn."""
     summaries = [""]
 
     def ask(plan: Plan, *_: object) -> None:
@@ -132,7 +138,7 @@ def preview(draft: Draft) -> tuple[Findings, str]:
 def _offer(
     draft: Draft, send: Send, force: bool, without: Collection[str], *, note: bool
 ) -> tuple[Findings, Landing, dict[str, Any]]:
-    """What the daemon refuses is left out and named, and the rest is offered again."""
+    """Make the plan and send it. What the daemon refuses is left out and named, and the rest is sent again."""
     most, refused = confine(draft.places, draft.record.claw_id)["most_operations"], dict[str, Loss]()
     for _ in range(_MOST_ATTEMPTS):
         with ExitStack() as comparing:
@@ -177,7 +183,10 @@ def _is_as_expected(expected: tuple[str, int, int]) -> bool:
 
 
 def _to_leave_out(draft: Draft, landing: Landing, error: SentinelError, already: Collection[str]) -> dict[str, Loss]:
-    """Raises the error if there is nothing to leave out, or if the gate refuses a change in the current folder."""
+    """Return the paths of the refused targets.
+
+    Raises the error if leaving them out cannot help, or if the gate has refused a change in the current folder.
+    """
     paths = [landing.path_of(problem["index"]) for problem in error.problems]
     is_gate = isinstance(error, NotPermitted)
     if set(paths) <= set(already) or (is_gate and any(is_within(path, draft.record.cwd) for path in paths)):
@@ -186,7 +195,7 @@ def _to_leave_out(draft: Draft, landing: Landing, error: SentinelError, already:
 
 
 def withdraw(draft: Draft) -> bool:
-    """In one's turn. Take back the draft's proposal, unless it has been answered."""
+    """Withdraw the draft's proposal. Returns False if it has been answered. The caller holds the draft's turn."""
     with suppress(WrongState):
         blocking.call(draft.places.approver_socket, "proposal.withdraw", id=draft.record.proposal)
         outcomes.catch_up(draft)
@@ -195,7 +204,7 @@ def withdraw(draft: Draft) -> bool:
 
 
 def withdraw_all(draft: Draft) -> None:
-    """Before a discard. The record may be damaged, and then the summary may still name its proposals."""
+    """Withdraw a draft's proposal before a discard. If the record is damaged, the summary may still name it."""
     try:
         draft.load()
         proposal_ids = [draft.record.proposal] if draft.record.proposal else []

@@ -17,14 +17,14 @@ from sentinel_client.sandbox.overlays import is_opaque
 
 @dataclass
 class Changes:
-    """One side, where it may differ from the base."""
+    """The entries in which one side may differ from the base."""
 
     found: dict[str, Found] = field(default_factory=dict)
     gone: set[str] = field(default_factory=set)
 
 
 class DraftReader:
-    """Until `restore` is closed, all that it has found can be read, whatever modes the command gave."""
+    """Finds what a draft has changed. Entries that cannot be read are unlocked until `restore` is closed."""
 
     def __init__(self, base: Base, restore: ExitStack, progress: Progress) -> None:
         self.changes = Changes()
@@ -34,7 +34,7 @@ class DraftReader:
         self._base, self._restore, self._progress = base, restore, progress
 
     def read_copy(self, top: str, copy: str, skip: Collection[str], busy: Collection[str]) -> None:
-        """A `busy` file may be mapped, and then changes without a new stamp."""
+        """Find the changes in a private copy. A `busy` file counts as one, since a mapping changes no stamp."""
         changes = changes_in(self._base, top, copy, "drafted", skip, busy, self._unlocked)
         self.changes.found |= changes.found
         self.changes.gone |= changes.gone
@@ -55,7 +55,7 @@ class DraftReader:
                     self.layer[path] = found
 
     def compare_layer(self, copies: Collection[str]) -> None:
-        """Once the base has all that the layer covers."""
+        """Add the layer's entries to the changes, and find what has gone. The base must have all that it covers."""
         covered = set(self.replaced)
         self.changes.found |= self.layer
         for path, recorded in self._base.entries.walk(skip=copies):
@@ -80,7 +80,7 @@ class DraftReader:
 
 
 def count_files(top: str, skip: Collection[str]) -> int:
-    """By the listings alone, which is quick and takes no memory. `skip` has names and paths of folders."""
+    """Count files by the listings alone, which is quick. `skip` has the names and paths of folders to leave out."""
     number, folders = 0, [top]
     while folders:
         with suppress(OSError), os.scandir(folders.pop()) as entries:
@@ -113,7 +113,7 @@ def changes_in(
     busy: Collection[str] = (),
     unlock: Callable[[str, os.stat_result], Found] = Found,
 ) -> Changes:
-    """All that one side has changed in a folder that has a copy. That side's version of the folder is at `place`.
+    """Find all that one side has changed in a folder that has a copy. That side's version lies at `place`.
 
     A folder in `skip` is not entered. A real folder that cannot be read counts as unchanged.
     """

@@ -66,7 +66,7 @@ def from_row(row: list[Any]) -> Recorded:
 
 
 def checksum(stamps: Iterable[tuple[str, str | None]]) -> str:
-    """Of a folder's names, each with its stamp."""
+    """Hash the names in a folder together with their stamps."""
     lines = sorted([f"{name}/{stamp}" for name, stamp in stamps])
     return hashlib.blake2b(os.fsencode("\0".join(lines)), digest_size=12).hexdigest()
 
@@ -89,9 +89,9 @@ class _Folder:
 
 
 class RecordedTree(MutableMapping[str, Recorded]):
-    """A folder must be set before what it holds, and is deleted with all of that.
+    """The base's entries by path. A folder must be set before what it holds, and is deleted with all of that.
 
-    `read` gives the bytes at an offset of the file. `damaged` is raised if they turn out to make no sense.
+    `read` returns the bytes at an offset of the file. `damaged` is raised if they cannot be parsed.
     """
 
     def __init__(self, index: list[list[Any]], read: Callable[[int, int], bytes], damaged: Exception) -> None:
@@ -129,7 +129,7 @@ class RecordedTree(MutableMapping[str, Recorded]):
         return entries
 
     def inside(self, path: str) -> Mapping[str, Recorded]:
-        """A folder's entries, by name."""
+        """Return a folder's entries by name."""
         folder = self._folders.get(path)
         return self._open(folder) if folder else {}
 
@@ -141,7 +141,7 @@ class RecordedTree(MutableMapping[str, Recorded]):
         return bool(getattr(folder.entries, side) == checksum(stamps.items()))
 
     def walk(self, top: str = "", skip: Collection[str] = ()) -> Iterator[tuple[str, Recorded]]:
-        """All that lies in a folder, each folder before what it holds. Those in `skip` are left out whole."""
+        """Yield all that lies in a folder, each folder before what it holds. Those in `skip` are left out whole."""
         folders = [top] if top in self._folders else []
         for folder in folders:
             for name, recorded in self._parse(self._folders[folder]).items():
@@ -151,7 +151,7 @@ class RecordedTree(MutableMapping[str, Recorded]):
                         folders.append(path)
 
     def locate(self, hints: Mapping[int, str]) -> dict[int, str]:
-        """The paths of the entries with these ids, as far as they exist. That is quick if they are where hinted."""
+        """Return the paths of the entries with these ids, as far as they exist. It is quick if the hints are right."""
         if all((found := self.get(path)) and found.id == identity for identity, path in hints.items()):
             return dict(hints)
         return {recorded.id: path for path, recorded in self.walk() if recorded.id in hints}

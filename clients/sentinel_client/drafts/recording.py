@@ -34,14 +34,14 @@ _WITHOUT_TEXTS = ("/.git/", "/node_modules/", "/site-packages/")
 
 
 def is_worth_keeping(path: str, info: os.stat_result) -> bool:
-    """Whether its text is kept before either side has changed it."""
+    """Whether a file's text is recorded before either side has changed it."""
     return (
         stat.S_ISREG(info.st_mode) and info.st_size <= LARGEST_TEXT and not any(map(path.__contains__, _WITHOUT_TEXTS))
     )
 
 
 class Witness:
-    """Says what a real entry was when the command began."""
+    """Records real entries as they were when the command began, or as unknown if that cannot be proved."""
 
     def __init__(self, began_ns: int, earlier: Callable[[str], Recorded | None]) -> None:
         self._began_ns, self._earlier = began_ns, earlier
@@ -49,7 +49,7 @@ class Witness:
         self._ids = itertools.count(new_id())
 
     def folder(self, path: str, info: os.stat_result | None = None) -> tuple[os.stat_result | None, bool]:
-        """The real folder, if there is one, and whether it was there when the command began."""
+        """Return the real folder's status, if it exists, and whether it was there when the command began."""
         if path not in self._folders:
             for each in sorted(itertools.takewhile(lambda each: each not in self._folders, ancestors(path))):
                 self.folder(each)
@@ -80,7 +80,7 @@ class Witness:
 
 
 class Start(NamedTuple):
-    """What the walk has found."""
+    """What the walk at the start of a command has found."""
 
     entries: Mapping[str, Recorded]
     listed: Collection[str]  # the drafted folders, if it came to their end
@@ -99,7 +99,7 @@ class Start(NamedTuple):
 
 
 class Walk(Thread):
-    """The walk at the start of a command. Its first part is done as it is made."""
+    """Records the drafted folders at the start of a command. The constructor does a part, and the thread the rest."""
 
     def __init__(self, draft: Draft, tops: Collection[str], skip: Collection[str]) -> None:
         super().__init__(daemon=True)
@@ -161,7 +161,10 @@ def record_covered(
     skip: Collection[str],
     walked: Start | None,
 ) -> None:
-    """Add to the base what the layer has come to cover. At a `replaced` path, it hides all that a folder holds."""
+    """Add to the base the real entries that the layer has come to cover.
+
+    At a `replaced` path that is all that the real folder holds.
+    """
     settled = base.settled
     paths = {path for path in layer if path not in settled} | {path for path in replaced if not settled.get(path)}
     if not paths:

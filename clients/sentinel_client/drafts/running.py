@@ -42,7 +42,7 @@ def new_name(claw_id: str) -> str:
 
 
 def claw_for(places: Locations, name: str | None, asked: str | None, program: str) -> tuple[str, bool]:
-    """The Claw that a command acts as, and whether its own files last. A kept draft has its Claw already."""
+    """Return the Claw that a command acts as, and whether its own files last. A kept draft keeps its Claw."""
     if name is not None and (draft := Draft(places, name)).exists():
         draft.load()
         if asked not in (None, draft.record.claw_id):
@@ -62,7 +62,7 @@ def run(
     on_key: Callable[[], None] | None = None,
     key: str | None = None,
 ) -> Ran:
-    """The draft need not exist yet. `named_folders` are those of --in."""
+    """Run a command in a draft, which need not exist yet, or join it if it runs. `named_folders` are those of --in."""
     if not os.stat(".").st_nlink:
         raise SentinelError("nothing was run: the current folder has been deleted")
     named = [os.path.realpath(folder) for folder in named_folders]
@@ -148,7 +148,7 @@ def _prepare(
 
 
 def _take_back(draft: Draft, commands: list[str]) -> None:
-    """The command never started."""
+    """Remove a command that never started from the record. A new draft is discarded."""
     with suppress(OSError, SentinelError):
         if not commands:
             draft.discard()

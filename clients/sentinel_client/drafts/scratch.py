@@ -20,7 +20,7 @@ def places_in_home() -> set[str]:
 
 
 def tops_among(paths: Iterable[str], folders: Collection[str]) -> set[str]:
-    """The scratch places that these paths are or lie in. A drafted folder inside one is real."""
+    """Return the scratch places that these paths are or lie in. A drafted folder inside one is not scratch."""
     places = {place for place in places_in_home() if not any(is_within(folder, place) for folder in folders)}
     crossed = [place for place in places_in_home() if place not in places]
     in_home = re.compile(f"(?:{'|'.join(map(re.escape, places))})(?=/|\\Z)") if places else None
@@ -37,7 +37,10 @@ def tops_among(paths: Iterable[str], folders: Collection[str]) -> set[str]:
 
 
 def _beside_the_way(path: str, places: list[str], folders: Collection[str]) -> str | None:
-    """With `--in ~/.cache/a`, the folder ~/.cache/b is still scratch."""
+    """Return the part of a scratch place that holds this path and no drafted folder.
+
+    Example: with `--in ~/.cache/a`, the folder ~/.cache/b is still scratch.
+    """
     if not any(is_within(path, place) for place in places) or any(is_within(path, folder) for folder in folders):
         return None
     top = None

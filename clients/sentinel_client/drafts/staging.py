@@ -15,7 +15,7 @@ from sentinel_client.sandbox.removing import remove_tree
 
 
 class Staging:
-    """What is staged gets the present time, so that a build in the draft sees the change."""
+    """Makes a sync's new entries in a folder of its own. They get the present time, so that a build sees them."""
 
     def __init__(self, comparison: Comparison) -> None:
         self.staged: dict[Key, str] = {}
@@ -36,7 +36,7 @@ class Staging:
         return f"{self._folder}/{number}"
 
     def stage(self, merge: Merge) -> list[str]:
-        """All that the draft lacks. Returns the real paths that could not be read."""
+        """Make each entry of the merge that the draft lacks. Returns the real paths that could not be read."""
         failed, earlier, self.staged = [], self.staged, {}
         names: dict[tuple[int, int], str] = {}
         for path, (entry, key) in merge.tree.items():

@@ -95,7 +95,7 @@ class Draft:
 
     @classmethod
     def all(cls, places: Locations) -> list["Draft"]:
-        """Damaged ones too. None is loaded."""
+        """Return every draft, damaged ones too. None is loaded yet."""
         drafts = (cls(places, path.name) for path in sorted(places.drafts.glob("*")) if _NAME.fullmatch(path.name))
         return [draft for draft in drafts if draft.exists()]
 
@@ -110,7 +110,7 @@ class Draft:
 
     @property
     def copies(self) -> dict[str, str]:
-        """Each folder that has a private copy, and where that is."""
+        """The place of each private copy, by the folder that it is a copy of."""
         return {top: f"{self.folder}/copies/{number}" for number, top in enumerate(self.record.copies)}
 
     def copy_of(self, path: str) -> str | None:
@@ -158,7 +158,7 @@ class Draft:
 
     @contextmanager
     def replacing(self, name: str, *, durably: bool = True) -> Iterator[IO[bytes]]:
-        """Gives a new file, which takes that name once it is whole."""
+        """Yield a new file, which replaces the one of that name when the block ends."""
         with (new := self.folder / f"{name}.new").open("wb") as file:
             yield file
             file.flush()
@@ -171,7 +171,10 @@ class Draft:
 
     @contextmanager
     def turn(self, *, wait: bool = True, begin: Record | None = None) -> Iterator[None]:
-        """Load the record, and be the only one to read or change the draft. With `begin`, it need not exist yet."""
+        """Take the draft's turn, the lock for reading or changing it, and load the record.
+
+        With `begin`, a draft that does not exist yet is made with that record.
+        """
         while True:
             if begin:
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -199,7 +202,7 @@ class Draft:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Enter this in one's turn."""
+        """Hold the lock which says that a command runs in the draft. Take it while holding the turn."""
         with self._locked(self.folder, fcntl.LOCK_SH, True), self._locked(self.folder / "running", fcntl.LOCK_EX, True):
             yield
 
@@ -214,7 +217,7 @@ class Draft:
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """To discard it, even if it is damaged."""
+        """Lock everybody else out, in order to discard the draft. This works on a damaged one too."""
         with suppress(_Gone), self._locked(self.folder, fcntl.LOCK_EX, False):
             yield
             return
@@ -245,7 +248,10 @@ class Draft:
                 self.save()
 
     def discard(self) -> None:
-        """All at once, because half a draft would be another change. Nobody waits for a large one to be removed."""
+        """Remove the draft, by a rename first, since half a draft would pass for other changes.
+
+        A large one is then deleted in the background.
+        """
         folder = self.folder.rename(self.folder.with_name(f".discarded-{os.urandom(8).hex()}"))
         is_large = any(itertools.islice(files.walk(str(folder)), _MOST_REMOVED_AT_ONCE, None))
         remove_tree(folder, wait=not is_large)
@@ -269,5 +275,5 @@ def sweep(places: Locations) -> None:
 
 
 def usage(places: Locations) -> tuple[list[str], int]:
-    """The names of the drafts, and the space that they and the Claws' own files take. It waits for no lock."""
+    """Return the names of the drafts, and the space that they and the Claws' own files take. It waits for no lock."""
     return [draft.name for draft in Draft.all(places)], disk_usage(places.drafts, places.private / "homes")

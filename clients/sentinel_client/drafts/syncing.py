@@ -39,7 +39,7 @@ class Synced(NamedTuple):
     remarks: list[str]
 
     def lines(self) -> Iterator[str]:
-        """What did not come in, for the person."""
+        """Yield the lines that tell the person what did not come in."""
         if self.conflicts:
             yield f"Conflict: the draft has changed these too, and keeps its version: {names(self.conflicts)}"
         if self.waiting:
@@ -53,7 +53,7 @@ class Synced(NamedTuple):
 
 
 def sync(draft: Draft) -> Synced:
-    """In one's turn, after catching up."""
+    """Merge your changes into a draft. The caller holds the draft's turn, and has caught up with its proposal."""
     for top in draft.record.copies:
         if not os.path.isdir(top):  # it may be on a disk that is away, and its copy may be all that is left
             raise SentinelError(f'{show_path(top)} is no longer there, so the draft "{draft.name}" cannot be synced')
@@ -77,14 +77,14 @@ def sync(draft: Draft) -> Synced:
 
 
 def record_repositories(draft: Draft, git_folders: Collection[str] = ()) -> None:
-    """The base of those that have none yet: the drafted folders' own, and those with these `.git` entries."""
+    """Record a base for each repository that has none: the drafted folders', and those with these `.git` entries."""
     folders = [*draft.record.folders, *map(parent_of, git_folders)]
     copies = {Path(top): Path(copy) for top, copy in draft.copies.items()}
     repositories.record(draft.folder / "repositories", map(Path, folders), copies)
 
 
 def _merge(comparison: Comparison, staging: Staging, leave: set[str], synced: Synced) -> Merge:
-    """With all new content staged. A file that cannot be staged waits for the next sync."""
+    """Merge, and stage all new content. A file that is busy or cannot be read waits for the next sync."""
     while True:
         merge = Merge(comparison.before, comparison.real, comparison.drafted, merge_contents, leave=leave)
         kept = {result.key: result.entry for result in merge.tree.values()}
@@ -102,7 +102,7 @@ def _merge(comparison: Comparison, staging: Staging, leave: set[str], synced: Sy
 
 
 def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced, writing: ExitStack) -> None:
-    """`writing` is closed once the base has been saved."""
+    """Write your changes into the private copies. `writing` is closed once the base has been saved."""
     comparison.read_trees(git, "drafted", "copies")
     with Staging(comparison) as staging:
         merge = _merge(comparison, staging, {*comparison.leave, *git.stay_out}, synced)
@@ -138,7 +138,7 @@ def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced, writing: 
 
 
 def _is_as_base(comparison: Comparison, merge: Merge, path: str, key: Key) -> bool:
-    """Whether the draft will have nothing of its own in this entry, so that its stamp can stand for the base."""
+    """Whether an entry of the draft will be just as the base has it, so that its stamp can be recorded."""
     base = merge.base.get(key) if key in merge.held else merge.wanted.get(key)
     if not base or not merge.tree[path].entry.is_like(base.entry):
         return False
@@ -164,7 +164,7 @@ def _sync_layer(comparison: Comparison, git: Outcome, synced: Synced) -> None:
 
 
 def _trace(comparison: Comparison, merge: Merge, ids: dict[Key, int]) -> Trace:
-    """The log's findings, at the paths that the entries have after the sync."""
+    """Return the log's result with the paths that the entries have after the sync."""
     trace, paths = comparison.trace, {result.key: path for path, result in merge.tree.items()}
     went = {version.path: key for key, version in merge.now.items()}
     moved = {path: identity for path, identity in trace.moved.items() if path not in went}
@@ -202,7 +202,7 @@ class _Writer:
         self.changed.append(step.destination or step.path)
 
     def _adjust(self, key: Key, copy: str, entry: Entry, old: Entry) -> bool:
-        """Of a file whose content stays: your chmod, and your touch."""
+        """Bring in your chmod or touch of a file whose content stays. Returns whether its rights changed."""
         if entry.kind != stat.S_IFREG or entry.mode is None or key in self._merge.held:
             return False
         if is_changed := (entry.mode, entry.xattrs) != (old.mode, old.xattrs):

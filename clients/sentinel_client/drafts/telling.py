@@ -25,7 +25,7 @@ def say(line: str) -> None:
 
 
 def lines_about(findings: Findings) -> Iterator[str]:
-    """What is left out. A briefing says the same, so these are for when the person reads none here."""
+    """Yield lines on what is left out. A briefing says the same, so these are for when none is shown here."""
     report = findings.report
     if report.get("damaged"):
         yield "Warning: the machine went down while this draft was being written, so its files may be incomplete."
@@ -58,7 +58,7 @@ def tell_how_to_go_on(draft: Draft, findings: Findings | None = None) -> None:
 
 
 def _tell_of_space(places: Locations) -> None:
-    """With few drafts it is not worth a walk through all of them."""
+    """Mention the space that drafts take, if it is much. A few drafts are not worth measuring."""
     if len(Draft.all(places)) >= _MANY_DRAFTS // 2:
         drafts, size = usage(places)
         if size >= _MUCH_SPACE or len(drafts) >= _MANY_DRAFTS:
@@ -67,7 +67,7 @@ def _tell_of_space(places: Locations) -> None:
 
 @contextmanager
 def opened(places: Locations, name: str) -> Iterator[Draft]:
-    """A kept draft, up to date and in one's turn."""
+    """Take a kept draft's turn, and take in the outcome of its proposal."""
     with (draft := Draft(places, name)).turn():
         with suppress(DaemonUnavailable):
             if outcomes.wait_while_it_runs(draft):
@@ -76,7 +76,7 @@ def opened(places: Locations, name: str) -> Iterator[Draft]:
 
 
 def take_back_proposal(draft: Draft) -> None:
-    """Two proposals of one draft could not both run."""
+    """Withdraw the draft's waiting proposal, since two proposals of one draft could not both run."""
     if earlier := draft.record.proposal:
         if not proposing.withdraw(draft):
             raise outcome.Refusal(f"the draft's proposal {short_id(earlier)} is running; ask again when it has ended")
@@ -84,7 +84,7 @@ def take_back_proposal(draft: Draft) -> None:
 
 
 def hand_in(draft: Draft, *, despite_conflicts: bool = False, without: Sequence[str] = ()) -> Findings:
-    """In one's turn. A draft in which nothing has changed is discarded, unless it runs."""
+    """Propose a draft, holding its turn. One in which nothing has changed is discarded, unless it runs."""
     try:
         with outcome.refusals():
             findings = proposing.propose(draft, despite_conflicts=despite_conflicts, without=without)
@@ -102,7 +102,10 @@ def hand_in(draft: Draft, *, despite_conflicts: bool = False, without: Sequence[
 
 
 def see_through(draft: Draft, findings: Findings, *, no_wait: bool, as_json: bool, code: int = 0) -> NoReturn:
-    """Not in one's turn, so that the draft can go on while its proposal waits. A command's failure `code` stays."""
+    """Ask or wait for the answer, and exit. A failed command's `code` is the exit code whatever the answer.
+
+    The caller must not hold the draft's turn, so that the draft can be used while its proposal waits.
+    """
     if no_wait or not (findings.proposal and asking.can_ask()):
         tell(findings)
     if not findings.proposal:
@@ -131,7 +134,7 @@ def _end_without_proposal(draft: Draft, findings: Findings, code: int) -> NoRetu
 
 
 def set_aside(draft: Draft, code: int, *, named: bool) -> NoReturn:
-    """End without a proposal. In one's turn."""
+    """Keep the draft without proposing it, say how to go on, and exit. The caller holds the draft's turn."""
     findings = proposing.take_stock(draft)
     if findings.nothing and not named:
         draft.discard()
@@ -145,7 +148,7 @@ def set_aside(draft: Draft, code: int, *, named: bool) -> NoReturn:
 
 
 def finish(draft: Draft, code: int, *, no_wait: bool, as_json: bool) -> NoReturn:
-    """Once the last command has ended: one proposal holds all that is left. One that waits and does so stays."""
+    """Propose all that is left once the last command has ended. A waiting proposal stays if it holds all of that."""
     if not draft.exists():  # it has landed whole, and another command has seen that
         raise click.exceptions.Exit(code)
     with draft.turn():
@@ -180,7 +183,7 @@ def preview(draft: Draft, code: int) -> NoReturn:
 
 
 def review(draft: Draft) -> None:
-    """For the key: ask about the proposal that waits, or about what is new. The draft then gets the outcome."""
+    """Handle the review key: ask about the waiting proposal, or about what is new, and then sync the draft."""
     places, name = draft.places, draft.name
     try:
         proposal_id, findings = live.waiting(places, name), None

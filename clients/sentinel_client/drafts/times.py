@@ -23,7 +23,7 @@ def time_of(comparison: Comparison, path: str) -> Time:
 
 
 def new_time_of(comparison: Comparison, key: str, drafted: Version) -> Time | None:
-    """For an entry whose content stays: the time that a command gave it. Writing the same bytes gives none."""
+    """Return the time that a command gave to an entry whose content stays. Writing the same bytes gives none."""
     recorded = comparison.base.entries.get(key)
     if drafted.path not in comparison.in_draft or not recorded or recorded.size == UNKNOWN:
         return None
