@@ -91,6 +91,16 @@ def test_what_a_command_takes_back_while_its_proposal_waits_is_the_next_change(p
     assert actions(project, propose(project, name)) == ["write src/main.py", "delete src/lib/new"]
 
 
+def test_a_landing_does_not_take_the_base_back_behind_a_later_sync(project, begin):
+    name = begin("echo alpha >a.txt; echo 1 | tee new later")
+    proposal = propose(project, name)
+    yours(project, "echo mine >a.txt")
+    draft(project, "sync", name)
+    project.commit(proposal, skip=[actions(project, proposal).index("create later")])
+    yours(project, "echo alpha >a.txt")
+    assert actions(project, propose(project, name)) == ["create later"]
+
+
 def test_a_conflict_stays_when_something_else_was_to_take_its_place(project, begin):
     name = begin("mv a.txt moved; mkdir a.txt; echo 1 >new")
     yours(project, "rm a.txt")

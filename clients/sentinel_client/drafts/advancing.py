@@ -88,6 +88,21 @@ def _state(
     return state
 
 
+def advance_at_once(base: Base, rows: Rows) -> None:
+    """Record the states that depend on no operation, and take them out of the rows.
+
+    If they waited for the proposal's outcome, they would overwrite what a sync has recorded meanwhile.
+    """
+    paths, later = dict(rows["paths"]), []
+    for numbers, row in rows["states"]:
+        if numbers or row[0] not in paths:
+            later.append((numbers, row))
+        else:
+            base.entries[paths[row[0]]] = from_row(row)
+            base.is_saved = False
+    rows["states"] = later
+
+
 def advance(base: Base, rows: Rows, is_carried: Callable[[int], bool]) -> dict[int, str]:
     """Apply the rows whose operations were all carried out. Returns the new path of each entry, by its id."""
     moves = {row[1]: (row[2], row[3]) for row in rows["places"] if all(map(is_carried, row[0]))}

@@ -174,6 +174,7 @@ def _finish_comparing(comparing: ExitStack, comparison: Comparison, landing: Lan
         if not note:
             return {}
         rows, _ids = advancing.rows_of(comparison, landing.merge, "drafted", landing.actions.numbers)
+        advancing.advance_at_once(comparison.base, rows)
         return {"rows": rows, "trace": comparison.trace}
 
 
