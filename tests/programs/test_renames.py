@@ -39,6 +39,7 @@ def test_a_move_to_another_mount_is_logged_as_such(bare):
         "across a /dev/shm/a",
         "across d /dev/shm/d",
         "across d/f /dev/shm/d/f",
+        "touch /dev/shm/d",
         "across b /dev/shm/a",
     ]
 
