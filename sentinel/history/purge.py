@@ -21,7 +21,7 @@ from sentinel.merge.entries import is_within
 from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.messages import timestamp
-from sentinel.protocol.text import escape, show_path
+from sentinel.protocol.text import escape, short_id, show_path
 from sentinel.store import states
 from sentinel.store.records import Record
 from sentinel.store.store import Store
@@ -48,7 +48,8 @@ def plan(store: Store, asked: params.Purge) -> list[Request[Purge]]:
     if asked.history and (records := list(filter(is_meant, store.runs.finished_before(before)))):
         items.append(Purge(action="purge", path=store.path, slot="", size=0, owner="", records=records))
     if not items:
-        raise Conflict("nothing that is kept for undo matches, so there is nothing to purge")
+        elsewhere = "".join(f". {remark}" for remark in _out_of_reach(store, asked.path)) if asked.path else ""
+        raise Conflict(f"nothing that is kept for undo matches, so there is nothing to purge{elsewhere}")
     return [Request(item, irreversible=True) for item in items]
 
 
@@ -63,9 +64,16 @@ def remarks(store: Store, asked: params.Purge, requests: Sequence[Request[Purge]
         for path in paths
         if any(name.startswith(f"{path}/") for name in names)
     ]
+    return [*notes, *_out_of_reach(store, asked.path)]
+
+
+def _out_of_reach(store: Store, path: str) -> Iterator[str]:
     if any(store.drafts.glob("[!.]*")):
-        notes.append("Drafts may hold copies too, and stay: see `sentinel draft list`")
-    return notes
+        yield "Drafts may hold copies too, and stay: see `sentinel draft list`"
+    for state in ("pending", "awaiting_claw", "rollback_failed"):
+        for header in store.proposals.search(path=path, limit=1, state=state):
+            if header["operation_type"] != "purge":
+                yield f"Proposal {short_id(header['id'])} is {state}, and may hold a copy until it is settled"
 
 
 def _names(store: Store, path: str) -> dict[str, float]:

@@ -37,6 +37,7 @@ class GoingBack:
         return self._submissions.queue_own(caller, ValidPlan(SENTINEL, "restore", requests, story=story))
 
     def purge(self, caller: Caller, asked: params.Purge) -> Record:
+        self._store.database.forget_old_pages()  # they may be all that is left, as of an edit that was denied
         requests = purge.plan(self._store, asked)
         story = Story(remarks=purge.remarks(self._store, asked, requests))
         return self._submissions.queue_own(caller, ValidPlan(SENTINEL, "purge", requests, story=story))

@@ -75,7 +75,7 @@ class Reviews:
             body.description,
             body.trusted,
         )
-        briefing = brief(subject, requests, effects, findings.amended.keys())
+        briefing = brief(subject, requests, effects, findings.amended.keys(), choice.dropped)
         briefing["warnings"] += warnings
         lines, repeats = plan_diff.repeats(briefing["groups"], comparisons)
         review = Review(

@@ -64,12 +64,16 @@ class Subject:
 
 
 def brief(
-    subject: Subject, requests: Sequence[Request[Any]], effects: Mapping[int, Effect], amended: Collection[int] = ()
+    subject: Subject,
+    requests: Sequence[Request[Any]],
+    effects: Mapping[int, Effect],
+    amended: Collection[int] = (),
+    dropped: Collection[int] = (),
 ) -> Briefing:
     """`effects` holds the operations to tell of, which may be only some of the requests."""
     irreversible = [effect for index, effect in effects.items() if requests[index].irreversible]
     changes = count(len(effects), "change")
-    chosen = {"skipped": len(requests) - len(effects), "amended": len(amended)}
+    chosen = {"skipped": len(requests) - len(effects) - len(dropped), "dropped": len(dropped), "amended": len(amended)}
     if any(chosen.values()):
         changes += f" ({', '.join(f'{number:,} {how}' for how, number in chosen.items() if number)})"
     if not irreversible:
@@ -95,6 +99,7 @@ def brief(
             *git.notes,
             *_cautions(unfolded),
             *(drafts.notes(draft, trusted=subject.trusted, named=subject.actor) if draft else ()),
+            *_new_folders(unfolded),
             *_notes(requests, effects),
             _proposer(subject),
         ],
@@ -156,13 +161,16 @@ def _cautions(effects: Mapping[int, Effect]) -> Iterator[str]:
             yield f"{label}: {quoting.some_paths(paths, _FEW)}"
 
 
-def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Iterator[str]:
+def _new_folders(effects: Mapping[int, Effect]) -> Iterator[str]:
     if parents := [parent for effect in effects.values() for parent in effect.parents]:
         if len(parents) <= 3:
             yield f"New folders: {', '.join(quoting.path(parent, folder=True) for parent in parents)}"
         else:
             top = os.path.commonpath([os.path.dirname(parent) for parent in parents])
             yield f"New folders: {len(parents):,} in {quoting.path(top, folder=True)}"
+
+
+def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> Iterator[str]:
     if lossy := [effect for effect in effects.values() if effect.losses]:
         lost = dict.fromkeys(loss for effect in lossy for loss in effect.losses)
         yield f"Cannot be kept for {quoting.some_paths((effect.path for effect in lossy), 1)}: {'; '.join(lost)}"

@@ -200,7 +200,7 @@ def _in_full(effect: Effect) -> str:
     if effect.destination:
         return f"{shown} (by a {effect.verb} of {quoting.path(effect.path)})"
     if effect.link_text is not None:
-        return f"{shown} → {quoting.name(effect.link_text)}"
+        return f"{shown} → {(quoting.path if effect.verb == 'link' else quoting.name)(effect.link_text)}"
     if effect.exists:
         return f"{shown} (already there)"
     if effect.mode is not None and effect.verb != "restore":

@@ -254,3 +254,12 @@ def test_many_appends_to_one_file_count_it_once(shared):
     trees.plant(shared.files, {"journal": ""})
     lines = brief(shared, *[target("append", "journal", content="line\n")] * 7)
     assert changes(lines) == ["- Append to 1 file (7 operations): ~/files/journal"]
+
+
+def test_the_headline_tells_dropped_from_skipped(shared):
+    proposal = shared.submit(
+        *[target("create", name, content="") for name in "abc"], target("link", "d", source=str(shared.files / "c"))
+    )
+    review = shared.approver("proposal.review", id=proposal["id"], skip=[0], drop=[1])
+    assert review["briefing"]["headline"].endswith("2 changes (1 skipped, 1 dropped):")
+    assert "~/files/d → ~/files/c" in review["summary"]

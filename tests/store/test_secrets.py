@@ -146,3 +146,14 @@ def test_the_hosts_of_a_command_are_logged(shared):
     assert shared.trail()[-1].items() >= {"event": "network", "open": False, **network}.items()
     shown = shared.run("sentinel", "audit", "show", "-n", "1").stdout
     assert 'curl reached a.example:443; was refused "b\\x1b.example:80"' in shown
+
+
+def test_a_purge_that_finds_nothing_names_what_waits_and_empties_the_log_of_what_was_denied(sentinel):
+    plant(sentinel.files, {"f": "old"})
+    proposal = sentinel.submit(target("edit", "f", edits=[{"old": "old", "new": SECRET}]))
+    with pytest.raises(Conflict, match=f"Proposal {proposal['id'][:8]} is pending"):
+        purge(sentinel, path=str(sentinel.files / "f"))
+    sentinel.settle(proposal, "cancel")
+    with pytest.raises(Conflict, match=r"nothing to purge$"):
+        purge(sentinel, path=str(sentinel.files / "f"))
+    assert holders(sentinel) == []
