@@ -90,6 +90,8 @@ def _mtime(path: str) -> float:
 
 
 def _is_text(path: str) -> bool:
+    if not os.path.lexists(path):  # the plan moves it there
+        return True
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:

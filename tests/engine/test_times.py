@@ -177,3 +177,11 @@ def test_a_file_of_which_no_hunk_lands_is_not_rewritten(shared):
     assert [each["path"] for each in changed] == [str(shared.files / "g")]
     shared.commit(shared.approver("proposal.undo", id=proposal["id"]))
     assert (read(shared.files)["f"], read(shared.files)["g"]) == (f"a\n{middle}b\n", "old")
+
+
+def test_a_source_that_is_moved_and_whose_edit_is_skipped_is_the_newer(shared):
+    plant_old(shared, "source", "out")
+    writes = [target("write", name, content="new", written_ns=order) for order, name in enumerate(("moved", "out"))]
+    shared.commit(shared.submit(target("move", "source", "moved"), *writes), skip=[1])
+    moved, out = mtimes(shared, "moved", "out")
+    assert moved > out
