@@ -130,7 +130,7 @@ def not_synced(report: RepositoryReport) -> Iterator[str]:
 
 def _moved(change: RefChange) -> str:
     name = ref_name(change["name"])
-    if not change["values"][0]:
+    if not change["values"][0] and "refs/" in change["name"]:
         return f"makes {name}, with {_commits(change['gained'])}"
     parts = [f"gains {_commits(change['gained'])}"] if "gained" in change else []
     if "dropped" in change:

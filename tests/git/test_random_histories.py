@@ -36,7 +36,7 @@ STEPS = [
     "git stash drop -q",
     "git status",
     "git pack-refs --all",
-    "git repack -qad",
+    "git repack -qad; git commit-graph write --reachable",  # or git's own graph would name the commits that it drops
     "git gc -q --prune=now",
     "git reflog expire --expire-unreachable=now --all; git gc -q --prune=now",
 ]
