@@ -191,7 +191,16 @@ class Merge:
         else:
             return None
         index = self._merge_index(base_index, source.index, target.index)
-        return None if index is None else replace(leader, index=index)
+        if index is None:
+            return None
+        other = target if leader is source else source
+        if self._job != "undo" and other.index != base_index:
+            # One side committed what was staged, and the other only unstaged it. That must not become a staged revert.
+            index = dict(index)
+            for path, entry in self._graph.changes(leader.commit, other.commit).items():
+                if other.index.get(path, "") == entry and leader.index.get(path) == base_index.get(path):
+                    update(index, {path: leader.index.get(path, "")})
+        return replace(leader, index=index)
 
     def _may_follow(self, base: Checkout, source: Checkout, target: Checkout) -> bool:
         """Both have moved it."""

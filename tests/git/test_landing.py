@@ -64,6 +64,14 @@ def test_what_you_staged_stays_staged_also_in_a_file_that_the_draft_commits(proj
     assert project.you("git diff --cached --numstat a.txt").split() == ["1", "0", "a.txt"]
 
 
+def test_what_you_unstaged_and_the_draft_committed_is_not_staged_as_a_revert(project):
+    project.you("echo new >new.txt; git add new.txt")
+    project.draft("git commit -qm new")
+    project.you("git reset -q")
+    project.land()
+    assert (project.subjects(), project.status()) == (["new", "base"], [])
+
+
 def test_two_stashes_cannot_be_merged(project):
     project.draft(f"{FIX}; git tag theirs; echo theirs >>a.txt; git stash -q")
     project.you("echo yours >>mine.txt; git stash -q")
