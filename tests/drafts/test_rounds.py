@@ -101,6 +101,17 @@ def test_a_landing_does_not_take_the_base_back_behind_a_later_sync(project, begi
     assert actions(project, propose(project, name)) == ["create later"]
 
 
+def test_a_sync_that_is_killed_does_not_propose_to_undo_your_renames(project):
+    plant(project.files, {"x/one": "1\n", "y/two": "2\n"})
+    attempt(project, "echo 3 >x/new", "--draft", "work")
+    yours(project, "mv x t; mv y x; mv t y")
+    base = project.places.drafts / "work/base.jsonl"
+    before = base.read_bytes()
+    draft(project, "sync", "work")
+    base.write_bytes(before)  # it is saved last
+    assert actions(project, propose(project, "work")) == ["create y/new"]
+
+
 def test_a_conflict_stays_when_something_else_was_to_take_its_place(project, begin):
     name = begin("mv a.txt moved; mkdir a.txt; echo 1 >new")
     yours(project, "rm a.txt")

@@ -19,6 +19,17 @@ class Trace(NamedTuple):
     marks: dict[str, list[str]]  # the other words that the supervisor has logged for a path, such as "touch"
 
 
+def add_rename(log: Path, source: str, destination: str) -> int:
+    """Append a record as the supervisor does, which must stand still meanwhile. Returns the number of bytes added."""
+    record = os.fsencode(f"rename\0{source}\0{destination}\0")
+    with suppress(OSError), log.open("ab", buffering=0) as file:
+        size = file.tell()
+        if file.write(record) == len(record):
+            return len(record)
+        file.truncate(size)  # half a record would shift the words of all later ones
+    return 0
+
+
 class _Name:
     __slots__ = ("children", "marks", "origin", "placed")
 

@@ -20,7 +20,7 @@ from sentinel.protocol.text import show_path
 from sentinel_client.drafts import advancing, files, layers, repositories, times
 from sentinel_client.drafts.comparison import Comparison, compare
 from sentinel_client.drafts.contents import merge_contents
-from sentinel_client.drafts.log import Trace
+from sentinel_client.drafts.log import Trace, add_rename
 from sentinel_client.drafts.progress import names
 from sentinel_client.drafts.repositories import Outcome
 from sentinel_client.drafts.staging import Staging
@@ -134,7 +134,7 @@ def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced, writing: 
         paths = advancing.advance(base, rows, lambda _: True)
         for identity in stamps.keys() & paths.keys():
             base.entries[paths[identity]] = base.entries[paths[identity]]._replace(drafted=stamps[identity])
-        base.trace = _trace(comparison, merge, ids)
+        base.trace = _trace(comparison, merge, ids)._replace(offset=comparison.trace.offset + writer.logged)
 
 
 def _is_as_base(comparison: Comparison, merge: Merge, path: str, key: Key) -> bool:
@@ -181,6 +181,7 @@ class _Writer:
 
     def __init__(self, comparison: Comparison, merge: Merge, staging: Staging) -> None:
         self.changed: list[str] = []
+        self.logged = 0  # bytes
         self._comparison, self._merge, self._staging = comparison, merge, staging
         self._entries = {result.key: result.entry for result in merge.tree.values()}
 
@@ -193,6 +194,8 @@ class _Writer:
             _rename(copy, self._staging.new_name())
         elif step.kind == "move":
             _rename(copy, self._comparison.copy_of(step.destination) or copy)
+            # If this sync is killed, the next comparison must know that the draft has made your rename too.
+            self.logged += add_rename(self._comparison.draft.folder / "log", step.path, step.destination)
         elif step.kind == "chmod":
             _set_rights(copy, step.mode, entry or self._merge.now[step.key].entry)
         elif step.key in self._staging.staged:
