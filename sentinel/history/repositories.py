@@ -2,19 +2,20 @@
 
 from base64 import b64decode
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentinel.engine.execute.steps import Place
+from sentinel.engine.execute.steps import Move, Place
 from sentinel.engine.simulate.effects import Request
 from sentinel.git import going_back
 from sentinel.git.folders import holder_of, is_repository, part_of
 from sentinel.history.changes import Side, changes
-from sentinel.history.operations import History, Operation
+from sentinel.history.operations import History, Operation, in_order
 from sentinel.history.paths import PathSet
+from sentinel.merge.entries import is_within
 from sentinel.review.repositories import reports_of
 from sentinel.store.records import Story
 from sentinel.store.runs import Run
@@ -35,16 +36,39 @@ class GitsPart(NamedTuple):
         """The git folders that go whole, as the plans had made them."""
         return [report["folder"] for report in self.story.get("repositories", ()) if report.get("removed")]
 
+    def undone(self) -> dict[str, list[int]]:
+        """The indexes of its operations, by proposal. Those of a repository whose history stays do not count."""
+        staying = [report["folder"] for report in self.story.get("repositories", ()) if report.get("unmerged")]
+        indexes = defaultdict(list)
+        for operation in in_order(self.operations):
+            if not any(is_within(operation.path, folder) for folder in staying):
+                indexes[operation.run.id].append(operation.index)
+        return dict(indexes)
 
-def take_back(history: History, chosen: Collection[Operation], *, merge: bool = False, force: bool = False) -> GitsPart:
-    """Raises Conflict if later work is in the way. With `merge` that work stays, and with `force` it is replaced."""
+
+def take_back(
+    history: History, chosen: Collection[Operation], *, inside: str = "", merge: bool = False, force: bool = False
+) -> GitsPart:
+    """Raises Conflict if later work is in the way. With `merge` that work stays, and with `force` it is replaced.
+
+    Git's requests come first in the plan. So a repository that a chosen operation has since moved, to some place
+    `inside` that folder, is changed where it lies today, and moved back afterwards.
+    """
     by_run: dict[Run, set[Operation]] = defaultdict(set)
     for operation in chosen:
         if operation.steps:
             by_run[operation.run].add(operation)
-    plans = [_plan(history, run, by_run[run]) for run in sorted(by_run, reverse=True)]
-    outcome = going_back.take_back(plans, merge=merge, force=force)
-    return _part(outcome, {each for each in chosen if outcome.owns(each.effect.path) and outcome.owns(each.path)})
+    folders_moved = in_order([each for each in chosen if each.effect.kind == "folder" and each.moves])
+    moves = [(each, move) for each in folders_moved for move in each.moves if is_within(each.path, inside)]
+    runs = {run: _Run(history, run, by_run[run], moves) for run in sorted(by_run, reverse=True)}
+    outcome = going_back.take_back([each.plan() for each in runs.values()], merge=merge, force=force)
+    owned = {
+        operation
+        for operation in chosen
+        if (run := runs.get(operation.run))
+        and all(outcome.owns(run.today(path)) for path in (operation.effect.path, operation.path))
+    }
+    return _part(outcome, owned)
 
 
 def put_back(path: str, read: Reader) -> GitsPart | None:
@@ -65,17 +89,41 @@ def for_a_copy(operations: Collection[Operation], copied: PathSet) -> GitsPart:
     return GitsPart(staying, [], Story(remarks=["Git's history in the copy is today's"] if staying else []))
 
 
-def _plan(history: History, run: Run, chosen: set[Operation]) -> going_back.Plan:
-    operations = history.of([run])
-    body = operations[0].record.body
-    return going_back.Plan(
-        chosen={path for each in chosen for path in each.paths},
-        others={path for each in operations if each not in chosen for path in each.paths},
-        reports=reports_of(body.draft, body.trusted, body.story),
-        ran_ns=int(datetime.fromisoformat(run.ran_at).timestamp() * 1e9),
-        read=_reader(history.store, run),
-        made={each.path for each in chosen if all(isinstance(step, Place) for step in each.steps)},
-    )
+class _Run:
+    """Restates a run for `git/going_back.py`, with each of its repositories at the path that it has today."""
+
+    def __init__(
+        self, history: History, run: Run, chosen: set[Operation], moves: Sequence[tuple[Operation, Move]]
+    ) -> None:
+        self._store, self._run, self._chosen, self._operations = history.store, run, chosen, history.of([run])
+        body = self._operations[0].record.body
+        self._reports = reports_of(body.draft, body.trusted, body.story)
+        self._moved: dict[str, str] = {}  # git folders, each with its path today
+        for folder in (report["folder"] for report in self._reports):
+            last = max((each.order for each in chosen if is_within(each.path, folder)), default=None)
+            today = folder
+            for operation, move in moves:
+                if last and operation.order > last and is_within(today, move.path):
+                    today = move.destination + today.removeprefix(move.path)
+            if today != folder and is_repository(Path(today)):
+                self._moved[folder] = today
+
+    def today(self, path: str) -> str:
+        for then, now in self._moved.items():
+            if is_within(path, then):
+                return now + path.removeprefix(then)
+        return path
+
+    def plan(self) -> going_back.Plan:
+        today, chosen = self.today, self._chosen
+        return going_back.Plan(
+            chosen={today(path) for each in chosen for path in each.paths},
+            others={today(path) for each in self._operations if each not in chosen for path in each.paths},
+            reports=[{**report, "folder": today(report["folder"])} for report in self._reports],
+            ran_ns=int(datetime.fromisoformat(self._run.ran_at).timestamp() * 1e9),
+            read=_reader(self._store, self._run),
+            made={today(each.path) for each in chosen if all(isinstance(step, Place) for step in each.steps)},
+        )
 
 
 def _reader(store: Store, run: Run) -> Reader:

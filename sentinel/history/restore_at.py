@@ -85,9 +85,9 @@ def _gits_part(
 ) -> repositories.GitsPart:
     if asked.to:
         return repositories.for_a_copy(operations, restored)
-    inside = [operation for operation in operations if any(map(restored.covers, operation.paths))]
+    chosen = [operation for operation in operations if any(map(restored.covers, operation.paths))]
     try:
-        return repositories.take_back(history, inside, force=asked.replace)
+        return repositories.take_back(history, chosen, inside=os.path.realpath(asked.path), force=asked.replace)
     except Conflict as conflict:
         complaint, suggests_merge, _ = conflict.message.partition("; --merge")
         raise Conflict(f"{complaint}; {restore.WAYS_ON}") if suggests_merge else conflict from None
@@ -106,8 +106,10 @@ def _what_is_unknown(history: History, past: Past, then: Dentry, moment: str) ->
             written_since[path] = node
 
     store, unknown, from_text = history.store, [], []
-    earlier = [run for run in store.runs.after(0) if run.ran_at < moment] if written_since else []
-    last = {path: each for each in history.concerning(written_since, earlier) for path in each.paths}
+    last: dict[str, Operation] = {}
+    if written_since:
+        earlier = [run for run in store.runs.after(0) if run.ran_at < moment]
+        last = {path: each for each in history.concerning(written_since, earlier) for path in each.paths}
     written = Written(store)
     for path, node in written_since.items():
         step = last[path].steps[-1] if path in last else None

@@ -81,6 +81,8 @@ class GoingBack:
     def _story(self, plan: UndoPlan, git: GitsPart, runs: Sequence[Run], taken_back: Sequence[Operation]) -> Story:
         story, asked = git.story.copy(), plan.asked
         story["remarks"] = [*story["remarks"], *obstacles.remarks(plan)]
+        if git.requests:
+            story["undone_by_git"] = git.undone()
         if asked.is_single:
             if "by_person" in (header := self._store.proposals.header(asked.named[0])):
                 story["own"] = header["operation_type"]

@@ -57,6 +57,8 @@ class Proposals:
         number = self._database.value("SELECT last_insert_rowid()")
         self._database.run_many("INSERT INTO paths VALUES (?, ?, ?)", _path_rows(number, body))
         roots = {label.root for label in body.labels if label.root}
+        if body.story:
+            roots.update(body.story.get("undone_by_git", ()))
         self._database.run_many("INSERT INTO undos VALUES (?, ?)", ((record.id, root) for root in roots))
         self._latest = {(record.id, "requests"): requests, (record.id, "body"): body}
         self.changed.append(header)

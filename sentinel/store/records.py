@@ -54,6 +54,8 @@ class Story(TypedDict):
     remarks: list[str]  # what it leaves out, or cannot know
     warnings: NotRequired[list[str]]
     repositories: NotRequired[list[RepositoryReport]]  # what it does to each
+    # By proposal, the indexes of the operations that go back by git's rule. They have no inverse among its own.
+    undone_by_git: NotRequired[dict[str, list[int]]]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,66 @@
+"""Going back over several plans in a repository, and the marks that an undo leaves in the log."""
+
+from datetime import UTC, datetime
+
+from tests.git.support import FIX, MINE, indexes
+
+
+def mark(project, proposal):
+    return project.instance.approver("proposal.get", id=proposal["id"]).get("undone")
+
+
+def test_a_plan_that_changed_only_refs_is_marked_as_undone(project):
+    plan = project.confirm(project.offer("git branch topic"))
+    undo = project.undo(plan)
+    assert (mark(project, plan), mark(project, undo)) == ("all", None)
+    redo = project.undo(undo)
+    assert (mark(project, plan), mark(project, undo)) == (None, "all")
+    project.undo(redo)
+    assert [mark(project, each) for each in (plan, undo, redo)] == ["all", None, "all"]
+
+
+def test_a_commit_that_stays_is_not_marked_as_undone(project):
+    plan = project.confirm(project.offer(FIX))
+    undo = project.instance.approver("proposal.undo", id=plan["id"])
+    project.confirm(undo, skip=indexes(undo, "/.git/"))
+    assert mark(project, plan) == "part"
+    project.you("git checkout -q b.txt")
+    plan = project.confirm(project.offer(FIX))
+    project.you(MINE)
+    project.undo(plan, merge=True)
+    assert mark(project, plan) == "part"
+
+
+def test_objects_that_stay_do_not_count(project):
+    plan = project.confirm(project.offer("echo more >>b.txt; git hash-object -w b.txt"))
+    undo = project.undo(plan)
+    assert mark(project, plan) == "all"
+    project.undo(undo)
+    assert mark(project, plan) is None
+
+
+def committed_and_moved(project):
+    project.you("git clone -q . inner")
+    then = datetime.now(UTC).isoformat()
+    project.confirm(project.offer(f"cd inner; {FIX}"))
+    project.confirm(project.offer("mv inner moved"))
+    project.you("cd moved; touch -d 2020-01-01 mine.txt; git status; git tag v1")
+    return then
+
+
+def state(project, name):
+    project.require_sound(project.top / name)
+    return project.you("git log --format=%s; git status --porcelain; git log -1 --format=%s v1", project.top / name)
+
+
+def test_a_rewind_over_a_commit_and_a_move_of_the_repository(project):
+    undo = project.confirm(project.instance.approver("proposal.undo", since=committed_and_moved(project)))
+    assert state(project, "inner") == "base\nfix\n"
+    project.undo(undo)
+    assert state(project, "moved") == "fix\nbase\nfix\n"
+
+
+def test_a_restore_over_a_commit_and_a_move_of_the_repository(project):
+    project.said = project.sentinel("restore", "--at", committed_and_moved(project), "--no-wait", ".").stderr
+    project.confirm(project.pending())
+    assert state(project, "inner") == "base\nfix\n"
