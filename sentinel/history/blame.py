@@ -14,7 +14,7 @@ from sentinel.protocol.text import short_id, show_time
 
 class Blame:
     def __init__(self, staying: Sequence[Operation], *, confined: bool) -> None:
-        """A confined Claw's `staying` are its own alone, so all others' work looks the same to it."""
+        """For a confined Claw, `staying` holds only its own operations. It is not told who else changed a file."""
         self._stranger = "someone else" if confined else "you or a program outside Sentinel"
         self._at: dict[str, list[Operation]] = defaultdict(list)
         self._in_place: dict[int, list[Operation]] = defaultdict(list)  # by the inode of a hard-linked file

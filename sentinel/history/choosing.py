@@ -42,7 +42,7 @@ def runs(store: Store, caller: Caller, asked: params.Undo) -> list[Run]:
 
 
 def operations(history: History, among: Sequence[Run], caller: Caller, asked: params.Undo) -> list[Operation]:
-    """Oldest first."""
+    """The operations of these runs that the options select, oldest first."""
     found = history.of([run for run in among if run.state == "committed"])
     if asked.since and (asked.claw_id or caller.claw_id):
         found = [operation for operation in found if not _is_a_persons_undo(operation.record)]
@@ -57,12 +57,12 @@ def operations(history: History, among: Sequence[Run], caller: Caller, asked: pa
 
 
 def _is_a_persons_undo(record: Record) -> bool:
-    """It bears the id of the Claw whose work it takes back, but is not that Claw's work."""
+    """Such an undo has the id of the Claw whose work it takes back, but `--claw` does not select it."""
     return bool(record.header["undoes"]) and record.body.proposer == "person"
 
 
 def numbers(terms: Sequence[int | str] | None) -> set[int]:
-    """Those that were named one by one. Each must be undone or refused, while a range passes over what cannot be."""
+    """The single numbers among the terms, without the ranges. Only a range may pass over what cannot be undone."""
     parts = (part for term in terms or () if RANGES.fullmatch(str(term)) for part in str(term).split(","))
     return {int(part) for part in parts if part.isdigit()}
 
@@ -96,7 +96,7 @@ def _select(field: str, terms: Sequence[int | str], among: list[Operation], reco
 
 
 def _under(path: str, among: list[Operation]) -> list[Operation]:
-    """What happened to it under any name that it had, and the moves and deletions of the folders above it."""
+    """The operations on a path under any name that it had, and the moves and deletions of the folders above it."""
     names = PathSet(spellings(path))
     for operation in among:
         for move in operation.moves:

@@ -36,7 +36,7 @@ from sentinel.history.written import Written
 
 
 class Inversion:
-    """The requests of a plan as it stands, after those that come `first`."""
+    """The engine's requests for an UndoPlan. The list begins with `first`, which are git's requests."""
 
     def __init__(self, plan: UndoPlan, first: Sequence[Request[Any]], purged: Mapping[Operation, list[Step]]) -> None:
         self.requests = list(first)
@@ -139,7 +139,7 @@ def _has(operation: Operation, *kinds: type[Step]) -> bool:
 
 
 def _outline(operation: Operation, names: Mapping[str, str]) -> Undo:
-    """A request without steps: what the briefing says of it."""
+    """The request for an operation, with the fields that the briefing shows, and no steps yet."""
     effect = operation.effect
     verb = "delete" if effect.kind == MAY_APPEAR and _has(operation, Place) else DEFINITIONS[effect.verb].undone_by
     fields = Undo(
@@ -156,7 +156,7 @@ def _outline(operation: Operation, names: Mapping[str, str]) -> Undo:
 
 
 def _folder_request(folder: Operation) -> Request[Any]:
-    """For a parent folder whose operation is not taken back. It is in no chain."""
+    """The request that removes or remakes a parent folder by itself. It continues no chain."""
     step = folder.steps[0]
     if isinstance(step, Displace):
         mode = {} if step.mode is None else {"mode": f"{step.mode:04o}"}
@@ -186,7 +186,7 @@ def _implied_touches(operations: Sequence[Operation]) -> dict[str, list[tuple[in
 def _seals_past_purges(
     steps: Mapping[Operation, list[Step]], purged: Mapping[Operation, list[Step]]
 ) -> dict[int, Seal]:
-    """Other seals for some steps, by id. A version from before a purged one can replace what followed that one.
+    """Let an undo pass over a purged version. Returns the seals to use in place of some steps' own, by `id(step)`.
 
     Example: plans wrote 1 over 0, and 2 over 1, and 1 was purged. Then 0 comes back if the file still holds 2.
     """

@@ -108,7 +108,10 @@ def check_simulation(plan: UndoPlan, inversion: Inversion, simulation: Simulatio
 def _why_it_may_stay(
     plan: UndoPlan, operation: Operation, obstacle: LaterWork | None, *, has_moved: bool
 ) -> str | None:
-    """Nothing is lost if it is a cache, if its file has gone anyway, or if a new folder stays."""
+    """The briefing's remark if a failed operation may be left out, or None if it refuses the undo.
+
+    It may where nothing is lost: it is a cache, its file has gone anyway, or it made a folder that is now in use.
+    """
     if all(map(is_in_cache, operation.paths)):
         return _CACHE
     if plan.asked.is_single and not plan.asked.merge:
@@ -122,7 +125,7 @@ def _why_it_may_stay(
 
 
 def _would_take_another(operation: Operation, moved_from: str) -> bool:
-    """No seal would tell a move or a chmod that its name is now another file's."""
+    """Whether its undo could act on another file that has taken the name. Moves and chmods have no seal to check."""
     if operation.moves:
         return moved_from == operation.moves[-1].destination
     return any(isinstance(step, Chmod) for step in operation.steps)
@@ -166,7 +169,7 @@ def _covered_by(later: Operation, earlier: Operation) -> str:
 
 
 def refusal(kind: type[SentinelError], plan: UndoPlan, problems: Mapping[Operation, str]) -> SentinelError:
-    """The problems go by the numbers in the proposals that ran, since the caller knows no others."""
+    """Build the error. It numbers the operations as the proposals that ran did, since the caller knows only those."""
     if plan.asked.is_single:
         return kind.about({plan.first.get(each.root, each).index: why for each, why in problems.items()})
     listed = [

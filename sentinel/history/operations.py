@@ -64,12 +64,12 @@ class Operation:
 
     @property
     def path(self) -> str:
-        """Where it left its entry."""
+        """The path of its file or folder afterwards. For a move, that is the destination."""
         return self.effect.destination or self.effect.path
 
     @property
     def paths(self) -> list[str]:
-        """All that it changed."""
+        """The paths that its steps changed."""
         return [step.path for step in self.steps] + [move.destination for move in self.moves]
 
     @property
@@ -105,7 +105,7 @@ class History:
         return [operation for run in runs for operation in self._loaded.get(run.id, ())]
 
     def chains(self, ids: Collection[str]) -> dict[Root, list[Operation]]:
-        """Every chain that these proposals have a part in, and some more. Each is oldest first."""
+        """The chains of these proposals' operations, oldest first. The other chains of their undos are included."""
         chains = defaultdict(list)
         for operation in self.of(self.store.runs.families(ids)):
             chains[operation.root].append(operation)
@@ -113,8 +113,9 @@ class History:
 
     def concerning(self, paths: Iterable[str], runs: Collection[Run]) -> list[Operation]:
         """All operations of those runs that name the paths, or the places to which they have moved."""
-        named, found = self.store.runs.paths(runs), []
-        watched = PathSet(paths if runs else ())
+        if not runs:
+            return []
+        named, watched, found = self.store.runs.paths(runs), PathSet(paths), []
         for run in runs:
             if any(map(watched.overlaps, named[run.id])):
                 for operation in self.of([run]):
@@ -149,7 +150,7 @@ def in_order(operations: Iterable[Operation]) -> list[Operation]:
 
 
 def are_opposite(one: Operation, other: Operation) -> bool:
-    """Of two in one chain: whether one makes the change that the other takes back."""
+    """Whether one of two operations of a chain makes the change that the other takes back."""
     return (one.label.generation - other.label.generation) % 2 == 1
 
 

@@ -35,7 +35,7 @@ class Overlaps:
             self._linked[inode].append((operation, in_place))
 
     def before(self, operation: Operation) -> set[Operation]:
-        """The nearest of those added so far on which it rests."""
+        """The nearest operations that this one rests on, among those that have been added."""
         found: set[Operation | None] = set()
         for path in operation.paths:
             found.add(self._latest(path, attributes=True))

@@ -53,7 +53,7 @@ class Past:
         return self.tree.remove(self.tree.resolve(path)) if self.at(path) else None
 
     def put(self, path: str, node: Node | None) -> None:
-        """Whatever is in the way was not there then. The folders above it were."""
+        """Put a node at a path. Whatever is there is removed, and missing folders above it are made."""
         if in_the_way := self.take(path):
             self.by_hand.add(in_the_way.origin)
         if not node:
@@ -68,11 +68,11 @@ class Past:
         self.tree.put(self.tree.resolve(path), node)
 
     def take_back(self, operation: Operation) -> dict[int, Node]:
-        """Returns what `reverse` does, by the id of each step."""
+        """Reverse all its steps. Returns the nodes that `reverse` has returned, by `id(step)`."""
         return {id(step): node for step in reversed(operation.all_steps) if (node := self.reverse(operation, step))}
 
     def reverse(self, operation: Operation, step: Step) -> Node | None:
-        """Returns what the step had brought, or appended, if that is still as it was."""
+        """Play one step backwards. Returns what it had written or appended, if that is still as it was."""
         node = self.at(step.path)
         match step:
             case Chmod() if node:

@@ -119,7 +119,7 @@ def _is_as_left(store: Store, operations: Sequence[Operation], path: str, last: 
 
 
 def _before_the_plan(store: Store, operations: Sequence[Operation], found: Found) -> Node | None:
-    """The version without what the same plan had done to it before displacing it. None if that is nothing."""
+    """Take out of a version what the same plan had done to it earlier. Returns None if it had done nothing."""
     top, earlier = found.version.path, []
     for operation, step in _steps(operations):
         if isinstance(step, SlotStep) and step.keeps == found.version.slot:

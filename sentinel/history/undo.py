@@ -13,7 +13,11 @@ BEHIND = "Left out, as a later change of it stays"
 
 
 class UndoPlan:
-    """Each chain is taken back to where it stood before its first chosen operation."""
+    """The operations that an undo takes back, and those around them that stay.
+
+    A chosen operation is taken back together with the later ones of its chain. So if it has already been undone, the
+    two cancel out, and if it has been undone and done again, only one of the three remains.
+    """
 
     def __init__(
         self,
@@ -23,7 +27,7 @@ class UndoPlan:
         of_git: Collection[Operation],
         only_claw: str | None,
     ) -> None:
-        """`of_git` go back by git's rule, and do not count here. With `only_claw`, no other's work is looked at."""
+        """`of_git` are the operations that `repositories` takes back. With `only_claw`, other Claws are ignored."""
         self.asked, self.store = asked, history.store
         self.chains = history.chains({operation.run.id for operation in chosen})
         self.impossible = {operation: why for operation in chosen if (why := _why_impossible(operation))}
@@ -37,7 +41,11 @@ class UndoPlan:
         self.staying = [operation for operation in self.related if operation not in taken]
 
     def _remaining(self, taken: set[Operation]) -> dict[Operation, list[Step]]:
-        """Those that do not cancel out. By id, an undo tidies up only the parent folders of what it takes back."""
+        """The operations that do not cancel out, oldest first.
+
+        An undo by time removes every parent folder that was made since. An undo by id removes only those above the
+        operations that it takes back.
+        """
         if self.asked.since:
             return cancel_pairs(taken)
         remaining = cancel_pairs([*taken, *self._folders_of_undone()])
@@ -64,7 +72,10 @@ class UndoPlan:
         return found
 
     def covered(self) -> dict[Operation, Operation]:
-        """The operations on which a later one of their own plan rests that is to stay, each with that one."""
+        """Find the operations that were chosen without a later one of the same plan that rests on them.
+
+        Returns each with that later one. Example: a plan wrote `a` and then moved it, and only the write is chosen.
+        """
         runs = {operation.run for operation in self.steps}
         staying = {each for each in self.staying if each.run in runs and not is_undone(each, self.chains[each.root])}
         if not staying:
@@ -80,7 +91,11 @@ class UndoPlan:
         return found
 
     def leave_out(self, reasons: Mapping[Operation, str]) -> None:
-        """What they rest on is still tried, except behind a move that stays: there it could meet the wrong file."""
+        """Remove these operations, and the rest of their chains, from the plan.
+
+        The earlier operations that they rest on stay in, and may still succeed. But if a move is left out, so is all
+        that it rests on, because those paths may name other files by now.
+        """
         self.steps = {each: steps for each, steps in self.steps.items() if not (each.is_implied and each in reasons)}
         self.left_out |= {operation: why for operation, why in reasons.items() if not operation.is_implied}
         earlier = _earlier({*self.steps, *(each for each in reasons if not each.is_implied)})
@@ -104,7 +119,7 @@ def _why_impossible(operation: Operation) -> str | None:
 
 
 def _related(history: History, taken: set[Operation], only_claw: str | None) -> set[Operation]:
-    """All operations of their runs, and of the later runs that may have changed the same files."""
+    """All operations of the runs that `taken` belong to, and of later runs that may have changed the same files."""
     own = {operation.run for operation in taken}
     if not own:
         return set()
@@ -119,7 +134,7 @@ def _related(history: History, taken: set[Operation], only_claw: str | None) -> 
 
 
 def _earlier(operations: Collection[Operation]) -> dict[Operation, set[Operation]]:
-    """Oldest first, each with the nearest earlier ones on the same files."""
+    """Map each operation, oldest first, to the nearest earlier ones that changed the same files."""
     overlaps, found = Overlaps(operations), {}
     for operation in in_order(operations):
         found[operation] = overlaps.before(operation)

@@ -24,7 +24,7 @@ class Written:
         self._texts = cache(lambda owner: {text.op: text.content for text in store.content.texts_of(owner)})
 
     def by(self, operation: Operation, chain: Sequence[Operation] = ()) -> Extent | None:
-        """Its own text, one that its chain wrote before, or a version that a later plan displaced unchanged."""
+        """What an operation wrote: its stored text, an earlier one of its chain, or a version displaced unchanged."""
         step = next((step for step in reversed(operation.steps) if isinstance(step, SlotStep)), None)
         if operation.coalesced and isinstance(step, Rewrite):  # only the last text is kept, as that of the first step
             operation, first = operation.coalesced[0]

@@ -220,9 +220,9 @@ class _Inverse:
     # Content
 
     def _swap_back(self, step: Swap, dentry: Dentry) -> Node:
-        """A chmod since then was aimed at the name, so it holds for the version that comes back too.
+        """Swap the kept version in. If the file's mode has been set since, the version gets that mode too.
 
-        That takes an implied chmod, which the undo of this undo takes off the file again, as its hard links share it.
+        The mode is set by an implied chmod. The undo of this undo reverses that, since hard links share their mode.
         """
         leaving = self._require_unchanged(step, dentry)
         coming, slot = self._take_kept(step, dentry)
