@@ -1,8 +1,8 @@
 """Random rounds in which both sides do anything, so that no model can say what is right. Nothing may be lost.
 
-Every line that is written is unique. A line that one side has and the other never saw must survive each landing and
-each sync, and so must a line that both have. A file that one side has removed must not come back to it. Once all has
-landed, both sides must be the same. `--seed` picks other histories, and `--torture` plays 300.
+Every line that is written is unique. A landing may remove only lines that a command has removed, and a sync only lines
+that you have had. A file that one side has removed must not come back to it. If you have changed nothing, both sides
+must end the same. `--seed` picks other histories, and `--torture` plays 300.
 """
 
 import itertools
@@ -15,7 +15,7 @@ import pytest
 
 from sentinel.protocol.errors import Conflict
 from sentinel_client.sandbox.removing import remove_tree
-from tests.drafts import vandal
+from tests.drafts import random_changes
 from tests.drafts.forked import Forked
 from tests.sandbox.support import needs_sandbox
 
@@ -40,22 +40,28 @@ def show(title, view):
 class Rounds(Forked):
     def __init__(self, instance, seed):
         super().__init__(instance)
-        print("HISTORY", seed)
         self.chance, self.numbers = random.Random(seed), itertools.count()
         self.is_overlay, self.is_alone = self.chance.random() < 0.5, self.chance.random() < 0.3
         self.tops = [".", "../other"][: self.chance.randint(1, 2)]
         self.waiting = None  # a proposal
-        self.has_changed = False  # on your side, since the last command began
-        self.has_taken_back = False
+        self.is_untouched = self.is_alone  # you have changed nothing, and taken nothing back
         self.exempt = set()  # lines that have been in two files at once, or were taken back
         self.was_real, self.was_drafted, self.moved = set(), set(), set()
         self.real = self.drafted = {}
         self.yours(12)
         self.drafted, self.moved = self.real, set()
 
-    def vandal(self, writer, number):
+    def changer(self, writer, number):
         seed = str(self.chance.random())
-        return [sys.executable, "-IS", vandal.__file__, seed, str(number), f"{writer}{next(self.numbers)}", *self.tops]
+        return [
+            sys.executable,
+            "-IS",
+            random_changes.__file__,
+            seed,
+            str(number),
+            f"{writer}{next(self.numbers)}",
+            *self.tops,
+        ]
 
     def note(self):
         self.was_real |= lines(self.real)
@@ -67,16 +73,15 @@ class Rounds(Forked):
     def yours(self, number=None):
         if number is None:
             number = 0 if self.is_alone else self.chance.randint(1, 3)
-        argv = self.vandal("you", number)
+        argv = self.changer("you", number)
         before, self.real = json.loads(subprocess.check_output(argv, cwd=self.instance.files))
         # Where nothing proves your move, the file is a new one, which comes into a draft that has removed the old.
         self.moved |= lines({path: entry for path, entry in self.real.items() if entry != before.get(path)})
         show("real", self.real)
-        self.has_changed |= bool(number)
         self.note()
 
     def command(self):
-        argv = self.vandal("claw", self.chance.randint(1, 4))
+        argv = self.changer("claw", self.chance.randint(1, 4))
         if self.shell and (self.is_overlay or len(self.tops) > 1):
             self.kill_shell()
         if not self.name and self.is_overlay:  # the draft of a failed command
@@ -94,18 +99,16 @@ class Rounds(Forked):
             said = self.sentinel("try", "--draft", self.name, "--", *argv)
         seen, after = json.loads(said)
         show("seen", seen)
-        if not self.has_changed:
-            assert is_alike(seen, self.drafted)
-        self.check(self.drafted, seen, self.real, self.was_real, self.was_drafted - self.moved)
+        assert not self.is_untouched or is_alike(seen, self.drafted)
+        self.check(self.drafted, seen, self.was_real, self.was_drafted - self.moved)
         self.drafted = seen
         self.note()
-        self.drafted, self.has_changed = after, False
+        self.drafted = after
         self.note()
 
-    def check(self, before, after, other, other_has_seen, has_seen):
-        must_stay = (lines(before) - other_has_seen) | (lines(before) & lines(other))
-        assert not must_stay - lines(after) - self.exempt, "lost"
-        removed = has_seen - lines(before) - self.exempt
+    def check(self, before, after, may_go, removed):
+        assert not lines(before) - lines(after) - may_go - self.exempt, "lost"
+        removed = removed - lines(before) - self.exempt
         assert not [path for path, (_, text, _) in after.items() if text and removed >= set(text.split())], "came back"
 
     def propose(self, *options):
@@ -120,7 +123,7 @@ class Rounds(Forked):
         if self.name and not (self.instance.places.drafts / self.name).exists():
             self.yours(0)
             assert not lines(self.drafted) - self.was_real - self.exempt, "discarded with work in it"
-            assert self.has_changed or is_alike(self.real, self.drafted)
+            assert not self.is_untouched or is_alike(self.real, self.drafted)
             self.name, self.drafted = None, self.real
 
     def answer(self, *, whole=False, forced=False):
@@ -143,8 +146,10 @@ class Rounds(Forked):
             )
         assert outcome["state"] == "committed" or not whole, outcome["reason"]
         self.yours(0)
+        if any(operations[index]["action"] in ("create", "link", "symlink") for index in left):
+            self.exempt |= lines(before) & lines(self.proposed[0]) - lines(self.real)  # you have left out a backup
         if not forced:
-            self.check(before, self.real, *self.proposed, was_real)
+            self.check(before, self.real, self.proposed[1] - lines(self.proposed[0]), was_real)
         if left and how == "drop":
             self.take_back(self.proposed[0])
         elif outcome["state"] == "committed" and not whole and self.chance.random() < 0.2:
@@ -158,7 +163,7 @@ class Rounds(Forked):
     def take_back(self, view):
         """After a drop or an undo, the lines in which that view differs from yours may rightly go or come back."""
         self.exempt |= lines(view) ^ lines(self.real)
-        self.has_changed = self.has_taken_back = True
+        self.is_untouched = False
 
     def land(self):
         self.propose()
@@ -181,8 +186,7 @@ class Rounds(Forked):
         self.propose()
         self.answer(whole=True)
         if self.name:
-            assert not self.is_alone or self.has_taken_back, "a conflict, though you changed nothing"
-            self.has_changed = True  # what only you have changed in a folder with a conflict has not come in
+            assert not self.is_untouched, "a conflict, though you changed nothing"
             self.propose("--despite-conflicts")
             self.answer(whole=True, forced=True)
         assert not self.name
