@@ -112,6 +112,13 @@ def test_a_sync_that_is_killed_does_not_propose_to_undo_your_renames(project):
     assert actions(project, propose(project, "work")) == ["create y/new"]
 
 
+def test_a_source_in_conflict_is_touched_and_an_output_is_not(project):
+    yours(project, "git init -q; echo out >.gitignore")
+    attempt(project, "echo 1 | tee a.txt a.o out; sleep .05; echo 2 >b.txt", "--draft", "work")
+    yours(project, "echo mine | tee a.txt out; head -c 9 /dev/zero >a.o")
+    assert actions(project, propose(project, "work")) == ["write b.txt", "touch a.txt"]
+
+
 def test_a_conflict_stays_when_something_else_was_to_take_its_place(project, begin):
     name = begin("mv a.txt moved; mkdir a.txt; echo 1 >new")
     yours(project, "rm a.txt")

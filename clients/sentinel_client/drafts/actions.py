@@ -208,8 +208,9 @@ class Actions:
                 self._change(key, "touch", path, **field)
 
     def _touch_what_stays_behind(self, untouchable: Collection[str]) -> None:
-        """Touch each real file whose new version does not land, so that `make` rebuilds what was built from that."""
+        """Touch each real source whose new version does not land, so that `make` rebuilds what was built from that."""
         latest = max((target.get("written_ns", 0) for target in self.targets), default=0)
+        behind = {}
         for key in sorted(self._merge.held & self._merge.wanted.keys() & self._merge.now.keys()):
             wanted, now = self._merge.wanted[key], self._merge.now[key]
             found = self._comparison.in_draft.get(wanted.path)
@@ -217,7 +218,10 @@ class Actions:
             if is_written and now.entry.kind == stat.S_IFREG and now.path not in untouchable:
                 base = self._merge.base.get(key)
                 if wanted.entry.content not in (now.entry.content, base and base.entry.content):
-                    self._add(key, "touch", self._paths[key], description=_WHY_TOUCHED)
+                    behind[now.path] = key
+        for path in times.sources_among(behind):
+            key = behind[path]
+            self._add(key, "touch", self._paths[key], description=_WHY_TOUCHED)
 
     # Hard links
 
