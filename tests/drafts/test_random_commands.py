@@ -82,7 +82,7 @@ def script(project, scratch, chance):
 
 def files(folder):
     found = (path for path in entries(folder) if path.is_file() and not path.is_symlink())
-    return {path.stat().st_ino: path.read_text() for path in found}
+    return {path: (path.stat().st_ino, path.read_text()) for path in found}
 
 
 @pytest.mark.timeout(120)
@@ -91,13 +91,14 @@ def test_random_commands_beside_yours(project, script, chance):
     with started(project, trying(f"{script}\necho ready; read go", "--no-wait")) as process:
         process.stdout.readline()
         print("Yours:", *commands(chance, project.files, MAKING + CHANGING, chance.randint(1, 8)), sep="\n")
-        now = files(project.files)
-        yours = {inode: text for inode, text in now.items() if text != before.get(inode)}
+        # Neither a move nor a rewrite with the same bytes is an edit.
+        old = {*before.values(), *((path, text) for path, (_, text) in before.items())}
+        yours = {file for path, file in files(project.files).items() if old.isdisjoint([file, (path, file[1])])}
         proposal_id = process.communicate("go\n")[0].strip()
     assert process.returncode in (0, 4)
     if proposal_id:
         project.commit(project.claw("proposal.get", id=proposal_id))
-    assert yours.items() <= files(project.files).items()
+    assert yours <= set(files(project.files).values())
 
 
 @pytest.mark.timeout(120)
