@@ -45,7 +45,7 @@ def command(
     \b
     Examples:
       sentinel agent -- claude
-      sentinel agent --allow pypi.org --hide .env -- codex
+      sentinel agent --allow example.org --hide .env -- codex
       sentinel agent --draft gemini-3fa90c -- gemini --resume latest
     """
     if any("=" in each for each in passed):
