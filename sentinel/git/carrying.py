@@ -53,7 +53,7 @@ class Carrier:
     cannot_merge: str | None = None
 
     def has_work(self) -> bool:
-        """If not, no git is run."""
+        """Whether the source may have changed. This is answered without running git."""
         source, base = self.source.snapshot, self.base
         return bool(base.state or self.written or source.odd) or not source.is_like(base.snapshot)
 
@@ -119,7 +119,7 @@ class Carrier:
                 change["top"] = str(top)
 
     def _states(self, borrowed: Sequence[Objects]) -> tuple[State, State, State]:
-        """Of the base, the source and the target. What they share is read once."""
+        """Read the states of the base, the source and the target. What they share is read once."""
         indexes: dict[str, Index] = {}
         source, target = (Side(side.snapshot, borrowed).state(indexes) for side in (self.source, self.target))
         if self.base.state:
@@ -130,9 +130,10 @@ class Carrier:
         return Side(self.base.snapshot, borrowed).state(indexes), source, target
 
     def _write(self, result: Scratch, source: State, target: State, merged: Merged) -> None:
-        """The source's index file is never taken: its cached trees could differ from the entries that are briefed.
+        """Bring the scratch repository to the merged state.
 
-        Its reflogs are, where they continue the target's, as they tell each step.
+        The source's index file is never copied: its cached trees could differ from the entries that are briefed. Its
+        reflogs are copied where they continue the target's, because they record each command.
         """
         snapshot = self.source.snapshot
         writing.write(result, target, merged.state, f"sentinel: {self.job}")
@@ -153,7 +154,7 @@ class Carrier:
                 result.put(name, own_log + log.rpartition(last)[2])
 
     def _copy_notes(self, files: writing.Files, merged: Merged) -> None:
-        """They are worth no question of their own, so they only come along with something else."""
+        """Add ORIG_HEAD and the like. They are not worth a question, so they land only with some other change."""
         base, source, target = (each.snapshot.files for each in (self.base, self.source, self.target))
         for name in sorted(name for name in {*base, *source} if part_of(name) == "note"):
             is_shared = all(f"{checkout_of(name)}HEAD" in side for side in (base, source, target))

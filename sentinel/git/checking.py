@@ -1,6 +1,7 @@
 """The last look at a repository before an approved plan changes it."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,18 +34,36 @@ def obstacle(report: RepositoryReport, paths: Iterable[str]) -> str | None:
     folder = Path(report["folder"])
     try:
         snapshot = snapshots.take(folder, logs=False)
-        for change in report.get("checkouts", []):
-            if change.get("index_digest") and change["index_digest"] != snapshot.index_digest(change["prefix"]):
-                return "what is staged has been changed since"
         with scratch(snapshot, [*map(Objects, object_folders(folder))]) as copy:
             now = read(copy, snapshot)
             if len(Graph(copy).present(report["needs"])) < len(report["needs"]):
                 return "git has since pruned objects that this rests on"
-    except NoGit:  # the files that it replaces are still compared
+    except NoGit:  # the bytes of the files that it replaces are compared instead
         return None
     except (GitError, OSError) as error:
         return f"the repository cannot be read: {escape(str(error))}"
-    return f"{ref_name(moved)} has been changed since" if (moved := _moved(report, now)) else None
+    if moved := _moved(report, now):
+        return f"{ref_name(moved)} has been changed since"
+    for change in report.get("checkouts", []):
+        checkout = now.checkouts.get(change["prefix"])
+        if "index_digest" in change and not (checkout and checkout.index_digest() == change["index_digest"]):
+            return "what is staged has been changed since"
+    return None
+
+
+def files_compared(report: RepositoryReport) -> set[str]:
+    """The paths of the files whose meaning `obstacle` compares, so that their bytes need not be as they were.
+
+    `git status` rewrites an index, and `git gc` packs the refs and shortens their logs.
+    """
+    if "needs" not in report or not shutil.which("git"):
+        return set()
+    names = [each["name"] for each in report.get("refs", []) if "refs/" in each["name"]]
+    names += [f"logs/{name}" for name in names]
+    for change in report.get("checkouts", []):
+        if "index_digest" in change:
+            names += [f"{change['prefix']}index", f"{change['prefix']}logs/HEAD"]
+    return {f"{report['folder']}/{name}" for name in names}
 
 
 def _moved(report: RepositoryReport, now: State) -> str | None:

@@ -41,11 +41,11 @@ class Graph:
             return True
         return self.present([commit]).get(commit) == "commit" and not self.between(tips, [commit], most=1)
 
-    def between(self, olds: Collection[str], news: Collection[str], most: int = -1) -> dict[str, Commit]:
-        """The commits that `news` hold and `olds` do not, newest first."""
-        if not any(news):
+    def between(self, excluded: Collection[str], tips: Collection[str], most: int = -1) -> dict[str, Commit]:
+        """The commits that are reachable from `tips` but not from `excluded`, newest first."""
+        if not any(tips):
             return {}
-        given = [*filter(None, news), *(f"^{old}" for old in olds if old)]
+        given = [*filter(None, tips), *(f"^{each}" for each in excluded if each)]
         options = ("--ignore-missing", f"--max-count={most}", "--format=%H %P%x00%s", "--stdin")
         commits = {}
         for line in self._scratch.lines("rev-list", *options, given=given):
@@ -54,11 +54,11 @@ class Graph:
                 commits[ids.split()[0]] = Commit(ids.split()[1:], clip(subject, 200))
         return commits
 
-    def files_in(self, olds: Collection[str], news: Collection[str]) -> set[str]:
-        """The files that the newest of those commits add or change, even if a later one takes them out again."""
-        if not news:
+    def files_in(self, excluded: Collection[str], tips: Collection[str]) -> set[str]:
+        """The files that the newest commits `between` them add or change, even if a later one takes them out again."""
+        if not tips:
             return set()
-        given = "".join([*(f"{new}\n" for new in news), *(f"^{old}\n" for old in olds)])
+        given = "".join([*(f"{tip}\n" for tip in tips), *(f"^{each}\n" for each in excluded)])
         options = ("--ignore-missing", f"--max-count={_MOST_SEARCHED}", "--no-renames", "--diff-filter=d", "--stdin")
         output = self._scratch.git("log", *options, "--format=", "--name-only", "-z", stdin=given.encode())
         return set(split_at_nul(output)) - {""}

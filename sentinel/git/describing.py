@@ -87,7 +87,8 @@ def _checkout(graph: Graph, prefix: str, old: Checkout, new: Checkout) -> Checko
     change = CheckoutChange(prefix=prefix, head=[old.head, new.head], commit=[old.commit, new.commit])
     paths = sorted({path for path, _ in old.index.items() ^ new.index.items()})
     change["index"] = {path: [old.index.get(path, ""), new.index.get(path, "")] for path in paths}
-    change["index_digest"] = old.index_digest
+    if old is not NO_CHECKOUT:
+        change["index_digest"] = old.index_digest()
     committed = graph.changes(old.commit, new.commit)
     change["committed"] = sorted(committed)
     change["staged"] = [path for path in paths if committed.get(path) != new.index.get(path, "")]

@@ -225,6 +225,7 @@ class _Repository:
         names = [each["name"] for each in merged.unmerged]
         in_the_way = [name for name in names if _is_in_the_way(graph, name, after, now)]
         if in_the_way and not self._merge:
+            in_the_way = [name for name in in_the_way if not name.endswith("HEAD")] or in_the_way
             raise Conflict(
                 f"in {self._shown}, later work rests on {listed(in_the_way, 3, ref_name)}; "
                 "--merge takes the changes out of the work tree and leaves the history"
@@ -233,7 +234,7 @@ class _Repository:
         return merged.state
 
     def _needs(self, copy: Scratch, now: State, state: State, files: writing.Files) -> list[str]:
-        """Check that all is there which the result refers to."""
+        """The objects that the result refers to. Raises Conflict if git has pruned one."""
         wanted = objects.Wanted(state.tips() - now.tips(), now.tips(), [*map(checkout_of, files.mtimes)])
         try:
             reached = objects.reachable(copy, wanted, partial=objects.is_partial(copy.borrowed))
@@ -263,7 +264,7 @@ class _Repository:
         return left != now
 
     def _has_later_files(self, making: _Share, plans: Sequence[Plan], *, every_part: bool) -> bool:
-        """Such as a hook, or a remote in the config. A file's time says whether it is later."""
+        """Whether a hook, the config or the like has been written since, as far as its time tells."""
         ran = {path: plan.ran_ns for plan in reversed(plans) for path in plan.chosen}
         with snapshots.opened(self._folder, "") as top:
             for name, info, _ in snapshots.walk(top, lambda name: every_part or part_of(name) == "other"):
@@ -286,7 +287,10 @@ def _put_versions(sides: Sequence[dict[str, bytes]], name: str, versions: tuple[
 
 
 def _is_in_the_way(graph: Graph, name: str, after: State, now: State) -> bool:
-    """It is not if the plan's commits have left the ref by now, or if you only went to another branch."""
+    """Whether a ref that has moved since the plan refuses the undo.
+
+    It does not if it no longer holds the plan's commits, or if you have only checked out another branch.
+    """
     prefix = name.removesuffix("HEAD")
     if prefix in now.checkouts and prefix in after.checkouts:
         left, checkout = after.checkouts[prefix], now.checkouts[prefix]

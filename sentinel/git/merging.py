@@ -203,7 +203,7 @@ class Merge:
         return replace(leader, index=index)
 
     def _may_follow(self, base: Checkout, source: Checkout, target: Checkout) -> bool:
-        """Both have moved it."""
+        """Whether a checkout that both sides have moved may still follow the source."""
         if target.progress != base.progress:
             return False
         if target.head in (base.head, source.head) and self._took_in(base.commit, target.commit, source.commit):

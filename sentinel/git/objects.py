@@ -120,7 +120,7 @@ def _take_in(scratch: Scratch, name: str, *, loose: bool) -> None:
 
 
 def copy(objects: Objects, name: str, keep: Path) -> Path:
-    """One file as it is, for want of git."""
+    """Copy one file of objects as it is. This is only done where git is not installed."""
     (keep / name).parent.mkdir(parents=True, exist_ok=True)
     with snapshots.opened(objects.root, os.path.dirname(os.path.join(objects.inside, name))) as folder:
         (keep / name).write_bytes(snapshots.read(folder, name))

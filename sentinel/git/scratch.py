@@ -11,13 +11,15 @@ from sentinel.git import running
 from sentinel.git.folders import checkout_of, part_of
 from sentinel.git.snapshots import Snapshot
 
-# A commit graph or a bitmap could tell git of a history that the objects do not hold.
+# A commit graph or a bitmap could tell git of a history that the objects do not hold. An index is written
+# whole, so that it depends on no other file.
 _CONFIG = """[core]
 repositoryformatversion = 1
 logAllRefUpdates = true
 commitGraph = false
 multiPackIndex = false
 fsync = none
+splitIndex = false
 [pack]
 useBitmaps = false
 [extensions]

@@ -92,7 +92,7 @@ def _advanced(old: dict[str, T], new: dict[str, T], now: dict[str, T]) -> dict[s
 
 
 def describe_whole(folder: Path, old: Side | None, new: Side) -> RepositoryReport:
-    """Of a repository that a draft has made, or has moved from `old`. It lands as ordinary files."""
+    """Describe a repository that a draft has made, or has moved from `old`. It lands as ordinary files."""
     try:
         objects.listing(new.objects[0])
         before = old.state() if old else State()

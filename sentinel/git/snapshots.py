@@ -39,11 +39,11 @@ class Snapshot:
         }
 
     def index_digest(self, prefix: str) -> str:
-        """A refresh leaves it as it is."""
+        """A digest of an index file without its times."""
         return hashlib.sha256(without_times(self.files.get(f"{prefix}index", b""))).hexdigest()
 
     def is_like(self, other: "Snapshot") -> bool:
-        """If so, the two have the same state. This needs no git, so refs that were packed count as different."""
+        """Whether the two surely have the same state. This needs no git, so refs that were packed differ."""
         return self.without_logs() == other.without_logs() or self.meaning == other.meaning
 
     def require_plain(self) -> None:
@@ -74,7 +74,7 @@ def take(root: Path, inside: str = "", *, logs: bool = True) -> Snapshot:
 
 
 def is_log(name: str) -> bool:
-    """The log of the stash is the stash itself, so it does not count."""
+    """Whether a file is a reflog. That of the stash does not count, because it holds the stash's entries."""
     return bool(re.match(r"(worktrees/[^/]+/)?logs/", name)) and name != "logs/refs/stash"
 
 

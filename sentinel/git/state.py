@@ -1,6 +1,8 @@
 """What a repository's refs, stash and indexes hold, however they are stored. Git does the reading."""
 
 import base64
+import hashlib
+import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -30,7 +32,9 @@ class Checkout:
     commit: str  # "" on a branch that has none yet
     index: Index
     progress: dict[str, str]  # the files of a merge or rebase that is under way, in base64
-    index_digest: str = field(default="", compare=False)  # of the file that it was read from
+
+    def index_digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.index, sort_keys=True).encode()).hexdigest()
 
     @property
     def branch(self) -> str | None:
@@ -80,7 +84,7 @@ class State:
 
 
 def read(scratch: Scratch, snapshot: Snapshot, known: dict[str, Index] | None = None) -> State:
-    """`known` holds the indexes that have been read, by their digests."""
+    """`known` holds the indexes that have been read, by the digests of their files."""
     if "HEAD" not in snapshot.files:
         raise GitError("it has no HEAD")
     known = {} if known is None else known
@@ -98,7 +102,7 @@ def read(scratch: Scratch, snapshot: Snapshot, known: dict[str, Index] | None = 
             for name, content in snapshot.files.items()
             if checkout_of(name) == prefix and part_of(name) == "progress"
         }
-        state.checkouts[prefix] = Checkout(head, state.resolve(head), known[digest], progress, digest)
+        state.checkouts[prefix] = Checkout(head, state.resolve(head), known[digest], progress)
     return state
 
 

@@ -108,7 +108,7 @@ def cleanup(report: RepositoryReport) -> Iterator[str]:
 
 
 def history_left(unmerged: Sequence[Unmerged]) -> Iterator[str]:
-    """For an undo."""
+    """The sentences of an undo that leaves some refs as they are."""
     if unmerged:
         names = listed([each["name"] for each in unmerged], _FEW, ref_name)
         yield f"the history is left as it is, as you have moved on ({names}); only the work tree's files go back"

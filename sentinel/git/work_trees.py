@@ -56,8 +56,7 @@ def refresh_index(top: Path) -> None:
     with suppress(GitError, OSError):
         before = os.lstat(own / "index")
         with _copy_of(top) as (copy, checkout):
-            options = ("-c", "splitIndex.maxPercentChange=100")  # so that no other file is written
-            arguments = (*options, "update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+            arguments = ("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
             copy.git(*arguments, checkout=checkout, top=top, codes=(0, 1), seconds=3 * _SECONDS)
             if (fresh := copy.git_folder / checkout / "index").stat().st_mtime_ns != before.st_mtime_ns:
                 _replace_index(own, fresh, before)

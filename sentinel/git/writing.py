@@ -24,13 +24,21 @@ class Files:
     mtimes: dict[str, int] = field(default_factory=dict)  # of the indexes
 
     def targets(self, folder: Path, before: Snapshot) -> Iterator[dict[str, Any]]:
-        """The changes as the targets of a plan. New files get the rights of HEAD."""
+        """The changes as the targets of a plan. New files get the rights of HEAD.
+
+        A log is appended to. To write it whole could bring back entries that `git gc` has expired meanwhile.
+        """
         for name, data in self.changes.items():
             target: dict[str, Any] = {"action": "delete", "path": f"{folder}/{name.rstrip('/')}"}
             if data is not None:
-                target |= {"action": "write", "content_base64": base64.b64encode(data).decode()}
-                if name not in before.files:
+                old = before.files.get(name)
+                if old is None:
                     target |= {"action": "create", "mode": f"{before.seen['HEAD'].st_mode & 0o666:o}"}
+                elif snapshots.is_log(name) and data.startswith(old):
+                    target["action"], data = "append", data.removeprefix(old)
+                else:  # the mode counts if git has packed the ref meanwhile
+                    target |= {"action": "write", "mode": f"{before.seen[name].st_mode & 0o777:o}"}
+                target["content_base64"] = base64.b64encode(data).decode()
                 if name in self.mtimes:
                     target["mtime_ns"] = self.mtimes[name]
             yield target

@@ -29,7 +29,7 @@ class CheckoutChange(TypedDict, total=False):
     head: Required[list[str]]  # a pair of values, with "" where the work tree does not exist
     commit: Required[list[str]]  # a pair: what HEAD leads to
     index: dict[str, list[str]]  # a pair of entries for each path that changes
-    index_digest: str  # of its index before, without the times
+    index_digest: str  # of the entries that its index had before
     progress: list[dict[str, str]]  # a pair: the files of a merge or rebase that is under way, in base64
     staged: list[str]  # the paths whose change of entry no commit accounts for
     committed: list[str]  # the paths that its new commits change

@@ -12,6 +12,7 @@ from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.git import checking, wording
 from sentinel.git.folders import LINKED, holder_of, own_folder, part_of, top_of
 from sentinel.git.work_trees import refresh_index
+from sentinel.merge.entries import ancestors
 from sentinel.protocol.plan import DraftReport
 from sentinel.protocol.repositories import RepositoryReport
 from sentinel.review import quoting
@@ -54,19 +55,21 @@ def dependent(record: Record, skipped: Collection[int], amended: Collection[int]
 
 
 def as_briefed(record: Record) -> list[Effect]:
-    """The effects that a plan must still have. `git status` rewrites an index, so `stale` compares its entries."""
-    effects = record.approved_effects
-    indexes = {
-        f"{report['folder']}/{checkout['prefix']}index"
-        for report in _reports(record)
-        for checkout in report.get("checkouts", [])
-        if "needs" in report and checkout.get("index_digest")
-    }
-    if not indexes:
-        return effects
-    return [
-        each._replace(kind=MAY_APPEAR) if each.path in indexes and each.verb == "write" else each for each in effects
-    ]
+    """The effects that a plan must still have. They are looser where `stale` asks git instead.
+
+    Such a file may hold other bytes by now, or be gone. `git gc` also removes the folders that it has emptied.
+    """
+    effects = list(record.approved_effects)
+    for report in _reports(record):
+        if compared := checking.files_compared(report):
+            state, objects = _operations(report, enumerate(effect.path for effect in effects))
+            for index in (*state, *objects):
+                effect = effects[index]
+                if effect.path in compared and effect.verb in ("write", "append"):
+                    effect = effect._replace(kind=MAY_APPEAR)
+                folders = [each for each in ancestors(effect.path) if each.startswith(f"{report['folder']}/")]
+                effects[index] = effect._replace(parents=[*effect.parents, *folders])
+    return effects
 
 
 def stale(record: Record) -> dict[int, str]:

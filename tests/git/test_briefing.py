@@ -1,7 +1,10 @@
 """The briefing speaks of commits and branches, and a command has no say in it."""
 
+import shutil
+
 import pytest
 
+from sentinel.git import work_trees
 from tests.git.support import FIX, indexes, warnings
 from tests.support.instance import target
 
@@ -94,6 +97,22 @@ def test_nothing_of_a_drafts_config_runs_outside_the_sandbox(project):
     assert '"fix"' in proposal["summary"] and "can make git run code" in warnings(proposal["summary"])
     project.instance.commit(project.instance.approver("proposal.undo", id=outcome["id"], merge=True))
     assert not ran.exists()
+
+
+def test_nor_of_a_repositorys_where_git_cannot_be_confined(project, monkeypatch):
+    ran, program = project.instance.home / "ran", project.instance.home / "program"
+    program.write_text(f"#!/bin/sh\n: >{ran}\n")
+    program.chmod(0o755)
+    project.you(
+        f"echo '* filter=x' >.gitattributes; echo out >.gitignore; touch -d 2020-01-01 b.txt; mkdir -p .git/hooks; "
+        f"cp {program} .git/hooks/post-index-change; git config core.fsmonitor {program}; "
+        f"git config filter.x.clean {program}"
+    )
+    which, index = shutil.which, (project.top / ".git/index").read_bytes()
+    monkeypatch.setattr(shutil, "which", lambda name: None if name == "bwrap" else which(name))
+    work_trees.refresh_index(project.top)
+    assert work_trees.tracked(project.top, ["b.txt"]) == {"b.txt"} and work_trees.ignored(project.top, ["out"])
+    assert (project.top / ".git/index").read_bytes() != index and not ran.exists()
 
 
 def test_a_drafts_index_cannot_carry_a_tree_that_its_entries_do_not_show(project):

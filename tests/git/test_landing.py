@@ -119,13 +119,39 @@ def test_a_commit_whose_objects_are_missing_does_not_land(project):
     assert "missing or damaged" in warnings(proposal["summary"]) and project.subjects() == ["base"]
 
 
-def test_git_status_before_the_confirmation_is_no_change(project):
+@pytest.mark.parametrize("split", ["true", "false"])
+def test_git_status_before_the_confirmation_is_no_change(project, split):
+    project.you(f"git config core.splitIndex {split}; git config splitIndex.sharedIndexExpire now; git reset -q")
     proposal, index = project.offer(FIX), project.top / ".git/index"
     before = index.read_bytes()
     project.you("touch -d 2020-01-01 mine.txt; git status")
     assert index.read_bytes() != before
     project.confirm(proposal)
     assert (project.subjects(), project.status()) == (["fix", "base"], [])
+
+
+def test_git_gc_before_the_confirmation_is_no_change(project):
+    project.you("git switch -qc topic/one; git commit -q --allow-empty -m lost; git reset -q HEAD^")
+    project.you("chmod 660 .git/refs/heads/topic/one")
+    project.you("for n in $(seq 0 255); do printf '.git/objects/%02x\\n' $n; done | xargs mkdir -p")
+    collect = "git -c gc.reflogExpireUnreachable=now gc -q --prune=now"
+    proposal = project.offer(FIX)
+    project.you(collect)
+    plan = project.confirm(proposal)
+    assert (project.subjects(), project.status()) == (["fix", "base"], [])
+    assert "lost" not in project.you("git log -g --format=%s")
+    assert (project.top / ".git/refs/heads/topic/one").stat().st_mode & 0o777 == 0o660
+    undo = project.instance.approver("proposal.undo", id=plan["id"])
+    project.you(collect)
+    project.confirm(undo)
+    assert (project.subjects(), project.status()) == (["base"], [])
+
+
+def test_a_commit_before_the_confirmation_is_not_overwritten(project):
+    proposal = project.offer(FIX)
+    project.you("git commit -q --allow-empty -m mine; git gc -q")
+    assert project.instance.settle(proposal)["state"] == "stale"
+    assert project.subjects() == ["mine", "base"]
 
 
 @pytest.mark.parametrize(

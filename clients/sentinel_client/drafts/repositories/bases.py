@@ -70,7 +70,7 @@ class Bases:
         return self._file(folder).exists()
 
     def load(self, folder: Path) -> Base | None:
-        """A damaged one is as good as none."""
+        """Returns None if the base is missing or damaged."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             return Base.loads(self._file(folder).read_bytes().partition(b"\n")[2])
         return None
