@@ -8,6 +8,8 @@ import subprocess
 import pytest
 
 from sentinel_client.sandbox import repair
+from sentinel_client.sandbox.supervisor import rebuilding
+from sentinel_client.sandbox.supervisor.calls import Place
 from tests.sandbox.support import needs_sandbox, python
 from tests.support.instance import eventually
 
@@ -147,3 +149,24 @@ def test_a_sandbox_inside_the_draft_keeps_its_own_limits(bare):
     if "bwrap:" in ran.stderr:
         pytest.skip("root cannot nest a sandbox")
     assert ran.stdout == f"{errno.EROFS}\n" and bare.log() == []
+
+
+def test_a_file_that_a_full_disk_leaves_under_its_spare_name_is_repaired(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    (tmp_path / "upper").mkdir()
+    (tmp_path / "upper/a").write_text("only here")
+    folder, journal = (
+        os.open(tmp_path / "upper", os.O_PATH),
+        os.open(repair.journal_of(tmp_path), os.O_CREAT | os.O_RDWR),
+    )
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
+        patch.setattr(Place, "path", lambda place: f"/{place.name}")
+        rename = rebuilding.rename
+        patch.setattr(rebuilding, "rename", lambda old, new: (rename if new.name == "b" else full)(old, new))
+        rebuilding.Rebuilder(journal, full).link_with_old_number(Place(folder, "a"), Place(folder, "b"))
+    os.close(folder)
+    os.close(journal)
+    repair.repair(tmp_path)
+    assert {path.name: path.read_text() for path in (tmp_path / "upper").iterdir()} == dict.fromkeys("ab", "only here")

@@ -116,10 +116,10 @@ class Rebuilder:
             yield spare
         finally:
             left = spare.find()
-            if left and not stat.S_ISDIR(left.st_mode):
+            if left and not stat.S_ISDIR(left.st_mode) and place.find():
                 os.unlink(spare.name, dir_fd=spare.folder)
                 left = None
-            if not left:  # a folder that could not be taken back, as on a full disk, stays in the journal
+            if not left:  # what could not be taken back, as on a full disk, stays in the journal
                 os.ftruncate(self._journal, size)
                 self._journal_size = size
             with suppress(OSError):
