@@ -135,6 +135,8 @@ class _Repository:
             self._go_back(plans, making)
         except (GitError, OSError, LookupError) as error:
             why = "an earlier version of its files is not kept" if isinstance(error, LookupError) else str(error)
+            if not self._folder.exists():
+                why = "the repository is not there now"
             if making:
                 self._remove(RepositoryReport(folder=folder), self._has_later_files(making, plans, every_part=True))
             else:

@@ -4,6 +4,7 @@ An undo of one plan is refused by anything but a cache. An undo of several, or w
 where nothing is lost by that.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,6 +12,7 @@ from sentinel.engine.execute.steps import Chmod, Place, Step
 from sentinel.engine.simulate.reversal import Gone, LaterWork, Unlinked, is_in_cache
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.volumes import self_and_parents
+from sentinel.git.folders import LINKED, holder_of, part_of
 from sentinel.history import choosing, reach
 from sentinel.history.blame import Blame
 from sentinel.history.inverting import Inversion
@@ -95,6 +97,9 @@ def check_simulation(plan: UndoPlan, inversion: Inversion, simulation: Simulatio
             blocked.add(index)
             why = f"{show_path(moved_from)} has been moved since{blame.mover(moved_from, operation)}"
             problems[operation] = _with_ways_on(plan, why, "follows the move")
+        elif why and not plan.asked.is_single and _is_in_a_deleted_repository(operation.path):
+            blocked.add(index)
+            problems[operation] = f"the repository of {show_path(operation.path)} is gone; undo its deletion first"
         elif why:
             blocked.add(index)
             why, merging = _explain(operation, why, obstacle, blame, caller)
@@ -129,6 +134,12 @@ def _would_take_another(operation: Operation, moved_from: str) -> bool:
     if operation.moves:
         return moved_from == operation.moves[-1].destination
     return any(isinstance(step, Chmod) for step in operation.steps)
+
+
+def _is_in_a_deleted_repository(path: str) -> bool:
+    """Git cannot look at it, so its files go back as plain ones, and a mere refresh of its index is in the way."""
+    holder = holder_of(path)
+    return holder is not None and part_of(holder[1]) in LINKED and not os.path.lexists(holder[0])
 
 
 def _is_absence(obstacle: LaterWork | None) -> bool:

@@ -2,6 +2,9 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
+from sentinel.protocol.errors import Conflict
 from tests.git.support import FIX, MINE, indexes
 
 
@@ -64,3 +67,14 @@ def test_a_restore_over_a_commit_and_a_move_of_the_repository(project):
     project.said = project.sentinel("restore", "--at", committed_and_moved(project), "--no-wait", ".").stderr
     project.confirm(project.pending())
     assert state(project, "inner") == "base\nfix\n"
+
+
+def test_a_rewind_over_a_commit_and_a_deletion_of_the_repository_names_the_way_on(project):
+    then = datetime.now(UTC).isoformat()
+    project.confirm(project.offer(FIX))
+    deletion = project.confirm(project.offer("rm -rf .git"))
+    with pytest.raises(Conflict, match="undo its deletion first"):
+        project.instance.approver("proposal.undo", since=then)
+    project.undo(deletion)
+    project.confirm(project.instance.approver("proposal.undo", since=then))
+    assert (project.subjects(), project.status()) == (["base"], [])
