@@ -15,6 +15,7 @@ from typing import Any
 
 from sentinel.engine.errands import reach, unless_hung
 from sentinel.engine.simulate.effects import Request
+from sentinel.git.folders import holder_of
 from sentinel.merge.entries import ancestors, parent_of
 from sentinel.review.ignoring import WorkTrees
 
@@ -35,7 +36,7 @@ def skipped_sources(requests: Sequence[Request[Any]], skip: Collection[int]) -> 
     earlier = {index: own[index] for index in skip if index in own and own[index].get("written_ns", last) <= last}
     with unless_hung():
         candidates = list(_candidates(earlier, landing))
-        paths = {path for _, path in candidates}
+        paths = {path for _, path in candidates if not holder_of(path)}  # git's own files are no sources
         sources = set(filter(_is_text, paths.difference(WorkTrees().ignored(dict.fromkeys(paths, False)))))
         found: dict[int, list[str]] = {}
         for index, path in candidates:

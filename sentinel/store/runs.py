@@ -101,7 +101,7 @@ class Runs:
         """All that each names, without loading it."""
         named: dict[str, list[str]] = {run.id: [] for run in runs}
         sql = f"SELECT id, folder, names FROM paths JOIN proposals ON number = proposal WHERE id {_AMONG}"
-        for proposal_id, folder, names in self._database.rows(sql, encode(list(named))) if runs else ():
+        for proposal_id, folder, names in self._database.rows(sql, encode(list(named))):
             named[proposal_id] += [os.fsdecode(folder + name) for name in names.strip(b"/").split(b"/")]
         return named
 

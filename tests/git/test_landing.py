@@ -227,3 +227,10 @@ def test_your_commit_goes_along_with_a_repository_that_is_only_moved(project):
     project.top /= "moved"
     project.require_sound()
     assert (project.subjects(), project.status()) == (["mine", "base"], [])
+
+
+def test_skipping_gits_files_leaves_their_times(project):
+    proposal = project.offer(f"git switch -qc topic; {FIX}")
+    before = (project.top / ".git/HEAD").stat().st_mtime_ns
+    project.confirm(proposal, skip=indexes(proposal, "/.git/"))
+    assert (project.top / ".git/HEAD").stat().st_mtime_ns == before

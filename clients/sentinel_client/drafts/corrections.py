@@ -53,7 +53,7 @@ def _is_unreadable_and_unwritten(comparison: "Comparison", path: str, origin: st
 
 
 def _with_rights(comparison: "Comparison", path: str, entry: Entry, origin: str | None) -> Entry:
-    """Give an entry the ACLs and xattrs of its origin that it lacks through no wish of the command."""
+    """Give an entry the ACLs and xattrs of its origin that it lacks only because of the sandbox."""
     marks, old = comparison.marks.get(path, ()), comparison.before[origin].xattrs if origin else ()
     if not (marks or old):
         return entry
