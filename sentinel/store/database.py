@@ -179,8 +179,10 @@ class Database:
         patience = self.value("PRAGMA busy_timeout")
         self.rows("PRAGMA busy_timeout = 0")
         try:
+            if self._on_btrfs:
+                _require_headroom(self._folder)
             return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")  # the first column means "busy"
-        except StoreFailure:
+        except (StoreFailure, sqlite3.Error):
             return False
         finally:
             self.rows(f"PRAGMA busy_timeout = {patience}")

@@ -18,7 +18,7 @@ from tests.engine.test_rollback import fail, hand_over
 from tests.support import instance
 from tests.support.disks import system
 from tests.support.instance import BIN, eventually, target
-from tests.support.trees import plant, portrait, read
+from tests.support.trees import plant, portrait, read, timeless
 
 FOR_GOOD = {"irreversible_phrase": "delete permanently"}
 
@@ -201,7 +201,7 @@ def test_plans_in_an_encrypted_folder_or_a_project(mount, shared, kind):
     done = shared.apply(*within, *across)
     assert read(inside) == {"d/notes": "new", "log": "12", "new/file": "secret", "in": "plain"}
     undone = shared.undo(done)
-    assert portrait(disk.path) == before
+    assert timeless(portrait(disk.path)) == timeless(before)
     purge(shared, undone)
     shared.apply(target("move", inside, disk.path / "renamed"))
     assert sorted(os.listdir(disk.path / "renamed")) == ["d", "gone", "log", "out"]

@@ -144,7 +144,8 @@ def publish_wheel(_, folder):
         wheel.writestr("demo-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("demo-1.dist-info/RECORD", "")
     options = "--cert $CA --disable-pip-version-check -i $URL/simple -t demo"
-    return f"PIP_CONFIG_FILE=/dev/null {sys.executable} -m pip install -q {options} demo; cat demo/proof"
+    # pip runs rustc if it finds one, and that may write in the home.
+    return f"PATH=/nowhere PIP_CONFIG_FILE=/dev/null {sys.executable} -m pip install -q {options} demo; cat demo/proof"
 
 
 def publish_package(_, folder):

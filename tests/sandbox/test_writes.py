@@ -96,6 +96,15 @@ def test_two_runs_of_a_claw_that_write_one_file_in_the_home_each_keep_their_vers
     assert shown == ["top\nfirst\nagain\n", "top\nsecond\n"]
 
 
+def test_a_second_run_of_a_claw_starts_beside_a_mount_in_tmp(user, scratch, mount):
+    mount("tmpfs")
+    (scratch / "others").mkdir(0o755)  # which gets a read-only overlay
+    os.chown(scratch / "others", 4321, 4321)
+    with started(user, trying("echo 1 >~/.login; echo ready; read go", "--claw", "agent")) as first:
+        first.stdout.readline()
+        assert attempt(user, "cat ~/.login", "--claw", "agent").stdout == "1\n"
+
+
 def test_a_killed_run_loses_nothing_at_the_top_of_the_home(user):
     with started(user, trying("echo 1 >~/new; echo ready; exec sleep 76543", "--claw", "agent", "--draft", "w")) as run:
         run.stdout.readline()

@@ -1,6 +1,7 @@
 """The kernel's calls for namespaces and mounts, which Python lacks, and whether this machine allows them."""
 
 import ctypes
+import errno
 import os
 import re
 import struct
@@ -84,6 +85,9 @@ def refresh(overlay: str | Path) -> None:
     picked = system_call(_FSPICK, _AT_FDCWD, os.fsencode(overlay), 0)
     try:
         system_call(_FSCONFIG, picked, _RECONFIGURE, None, None, 0)
+    except OSError as error:
+        if error.errno != errno.EROFS:  # a read-only overlay says so, after it has forgotten them
+            raise
     finally:
         os.close(picked)
 
