@@ -160,7 +160,8 @@ def _folder_request(folder: Operation) -> Request[Any]:
     step = folder.steps[0]
     if isinstance(step, Displace):
         mode = {} if step.mode is None else {"mode": f"{step.mode:04o}"}
-        return Request({"action": "mkdir", "path": step.path, **mode})
+        xattrs = {"xattrs": step.xattrs} if step.xattrs else {}
+        return Request({"action": "mkdir", "path": step.path, **mode, **xattrs})
     assert isinstance(step, Place)
     fields = _outline(folder, {})
     fields["steps"].append(dump_step(replace(step, seal={"": "folder"}, implied=False)))

@@ -95,7 +95,9 @@ class Past:
                     self.take(step.path)
             case Displace(implied=True):
                 if not node:
-                    self.put(step.path, new_node(stat.S_IFDIR, "", permissions=step.mode))
+                    folder = new_node(stat.S_IFDIR, "", permissions=step.mode)
+                    folder.xattrs = step.xattrs_to_give_back
+                    self.put(step.path, folder)
             case Displace():
                 self.put(step.path, self._kept(operation, step))
             case Place() | Swap():

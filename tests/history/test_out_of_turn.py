@@ -132,6 +132,16 @@ def test_a_pair_does_not_cancel_across_a_chmod_of_the_folder_that_it_pruned(shar
     rewind()
 
 
+def test_a_pruned_folder_comes_back_with_its_xattrs(shared, mark):
+    rewind, made = mark(), shared.apply(target("create", "new/f"))
+    shared.apply(target("chmod", "new", mode="700", xattrs={"user.tag": "MQ=="}))
+    tagged = mark()
+    shared.undo(made)
+    tagged()
+    assert os.getxattr(shared.files / "new", "user.tag") == b"1"
+    rewind()
+
+
 def test_a_folder_that_was_made_pruned_and_made_again_goes(shared, mark):
     rewind, made = mark(), shared.apply(target("create", "new/f"))
     shared.undo(shared.undo(made))

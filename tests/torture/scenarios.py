@@ -9,9 +9,9 @@ from base64 import b64encode
 from sentinel.protocol.fields import ACCESS_ACL
 from tests.support.acls import acl
 from tests.support.instance import target
-from tests.support.trees import plant
+from tests.support.trees import plant, timeless
 from tests.torture.faults import Faults
-from tests.torture.workshop import PERSON, timeless
+from tests.torture.workshop import PERSON
 
 ACL = b64encode(acl(0o640, users={1234: 4})).decode()
 

@@ -10,9 +10,9 @@ import pytest
 
 from sentinel.protocol import params
 from sentinel.protocol.errors import Conflict
-from tests.support.trees import entries, plant
+from tests.support.trees import entries, plant, timeless
 from tests.torture.faults import Faults, tally
-from tests.torture.workshop import PERSON, timeless
+from tests.torture.workshop import PERSON
 
 ACTIONS = ["move"] * 4 + ["write", "append", "edit"] * 2 + ["copy", "delete", "create", "mkdir", "chmod", "symlink"]
 ACTIONS += ["link", "touch"]

@@ -8,11 +8,10 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from sentinel.protocol.errors import Conflict
-from tests.support.trees import entries
+from tests.support.trees import entries, timeless
 from tests.torture import model
 from tests.torture.faults import Faults, tally
 from tests.torture.scenarios import Scenarios, count_calls
-from tests.torture.workshop import timeless
 
 # Few names, so that plans reuse them.
 NAMES = st.sampled_from(["a", "b", "c", "a", "b", "\udcff \n-é"])

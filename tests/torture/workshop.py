@@ -120,10 +120,6 @@ class Workshop:
         return [path for area in self.areas for path in area.glob("*/*")]
 
 
-def timeless(picture):
-    return {name: {**facts, "mtime": None} for name, facts in picture.items()}
-
-
 def wipe(folder):
     if folder.exists():
         for parent, folders, _ in os.walk(folder):

@@ -137,7 +137,7 @@ class _Inverse:
             elif isinstance(step, Place):
                 self._prune(step.path)
             elif isinstance(step, Displace) and step.mode is not None:
-                self._remake(step.path, step.mode)
+                self._remake(step)
         return marks
 
     def _take_back(self, step: Step, dentry: Dentry) -> str:
@@ -210,12 +210,14 @@ class _Inverse:
             self._script.displace(dentry, sealed=outgoing_seal(folder), implied=True)
             self._times.note_removed(folder)
 
-    def _remake(self, path: str, mode: int) -> None:
+    def _remake(self, step: Displace) -> None:
         """A parent folder that the operation pruned comes back if its name is free."""
-        dentry = self._script.tree.resolve(path)
-        if dentry.path == path and not dentry.node:
+        dentry = self._script.tree.resolve(step.path)
+        if dentry.path == step.path and not dentry.node:
             self._make_room(dentry)
-            self._script.place(dentry, new_node(stat.S_IFDIR, f"+{path}", permissions=mode), implied=True)
+            folder = new_node(stat.S_IFDIR, f"+{step.path}", permissions=step.mode)
+            folder.xattrs = step.xattrs_to_give_back
+            self._script.place(dentry, folder, implied=True)
 
     # Content
 

@@ -111,6 +111,8 @@ class Script:
             self.op, self._volume_of(dentry), dentry.path, self._new_slot(dentry), sealed or {}, implied=implied
         )
         step.displaced_bytes, step.mode = weigh(node), node.permissions if implied else None
+        if implied:
+            step.xattrs = {name: b64encode(value).decode() for name, value in node.carried_xattrs().items()} or None
         self._rename_folder(step, node, dentry.path, step.slot)
 
     def replace(self, dentry: Dentry, node: Node, *, slot: str | None = None) -> None:

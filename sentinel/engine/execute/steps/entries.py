@@ -215,8 +215,13 @@ class Displace(SlotStep):
 
     implied: bool = False  # an emptied parent folder,
     mode: int | None = None  # and the mode that it had
+    xattrs: dict[str, str] | None = None  # and its xattrs and ACLs in base64, if it had any
 
     atomic = False
+
+    @property
+    def xattrs_to_give_back(self) -> dict[str, bytes] | None:
+        return {name: b64decode(value) for name, value in self.xattrs.items()} if self.xattrs else None
 
     @property
     def keeps(self) -> str | None:
