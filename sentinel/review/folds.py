@@ -140,7 +140,7 @@ def _row(title: str, places: dict[int, str], effects: Mapping[int, Effect]) -> G
 
 def _particulars(effects: list[Effect]) -> Iterator[str]:
     if len(effects) <= _FEW:
-        names = (os.path.basename(effect.destination or effect.path) for effect in effects)
+        names = dict.fromkeys(os.path.basename(effect.destination or effect.path) for effect in effects)
         yield f" ({', '.join(map(quoting.name, names))})"
     if inside := sum(effect.inside for effect in effects):
         yield f" with {inside:,} inside"

@@ -163,7 +163,7 @@ def large_delete(bench):
 
 def idle(bench):
     stand, seconds = bench.stand, bench.size(10)
-    time.sleep(2)
+    time.sleep(2 + seconds)  # the threads of the start end, and take their counts with them
     before = wake_ups(stand)
     time.sleep(seconds)
     yield "Idle", f"{stand.mebibytes():.0f} MiB; {wake_ups(stand) - before} wake-ups in {seconds} s"
