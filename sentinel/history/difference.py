@@ -142,11 +142,22 @@ class Difference:
             xattrs = _xattrs(then) if _xattrs(then) != _xattrs(now) else None
             if xattrs is not None or then.mode != now.mode:
                 yield self._chmod(path, then.permissions, xattrs)
-        if then in self._past.touched and then.mtime not in (None, now.mtime):
-            yield self._request("touch", path, mtime_ns=then.mtime)
 
     def _touches(self) -> Iterator[Request[Any]]:
-        """A file that is moved or linked in the place of one that leaves the tree gets the present time."""
+        """A touched file gets its old time. One that is moved or linked over another gets the present time.
+
+        These come late, because a touch also reaches a hard link that is still to be replaced.
+        """
+        for path, origin in self._origins.items():
+            then, now = self._then[path], self._now[origin]
+            is_kept = origin in self._intact and now.wanted_group == then.wanted_group and not then.listing
+            if (
+                is_kept
+                and path not in self._links
+                and then in self._past.touched
+                and then.mtime not in (None, now.mtime)
+            ):
+                yield self._request("touch", path, mtime_ns=then.mtime)
         for path, node in self._then.items():
             is_copied = path not in self._links and self._origins.get(path) not in self._intact
             if is_copied and not self._is_linked_outside(path):

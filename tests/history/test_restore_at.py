@@ -178,3 +178,12 @@ def test_a_folder_with_a_repository_that_a_plan_made_goes_whole(shared, now):
     )
     restore(shared, at=noon)
     assert read(shared.files) == {"kept": ""}
+
+
+def test_a_touch_goes_back_beside_a_hard_link_that_is_replaced(shared, now):
+    plant(shared.files, {"d/a": "first", "d/b": "second"})
+    os.utime(shared.files / "d/a", (1e9, 1e9))
+    moment = now()
+    shared.apply(target("link", "d/b", source="d/a", overwrite=True), target("touch", "d/a"))
+    restore(shared, "d", at=moment)
+    assert read(shared.files) == {"d/a": "first", "d/b": "second"} and (shared.files / "d/a").stat().st_mtime == 1e9
