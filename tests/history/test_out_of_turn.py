@@ -132,6 +132,15 @@ def test_a_pair_does_not_cancel_across_a_chmod_of_the_folder_that_it_pruned(shar
     rewind()
 
 
+def test_a_folders_chmod_is_undone_after_a_hard_link_has_left_it(shared):
+    plant(shared.files, {"d/one": ""})
+    os.link(shared.files / "d/one", shared.files / "two")
+    before, changed = (shared.files / "d").stat().st_mode, shared.apply(chmod("d", "700"))
+    (shared.files / "d/one").unlink()
+    shared.undo(changed)
+    assert (shared.files / "d").stat().st_mode == before
+
+
 def test_a_pruned_folder_comes_back_with_its_xattrs(shared, mark):
     rewind, made = mark(), shared.apply(target("create", "new/f"))
     shared.apply(target("chmod", "new", mode="700", xattrs={"user.tag": "MQ=="}))

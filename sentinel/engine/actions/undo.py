@@ -141,7 +141,8 @@ class _Inverse:
         return marks
 
     def _take_back(self, step: Step, dentry: Dentry) -> str:
-        if isinstance(step, Chmod | Append | Truncate) and step.linked and "merge" not in self._fields:
+        must_be_same_file = self._fields["kind"] != "folder" and "merge" not in self._fields
+        if isinstance(step, Chmod | Append | Truncate) and step.linked and must_be_same_file:
             _require_same_file(dentry, step.linked)
         match step:
             case Move():
