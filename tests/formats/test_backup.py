@@ -34,7 +34,8 @@ def test_history_and_kept_drafts_come_back(sentinel):
     sentinel.start()
     assert sentinel.run("sentinel", "audit", "verify").returncode == 0
     assert draft(sentinel, "diff", "work").stdout == diff
-    assert attempt(sentinel, "cat ~/.login; ls ~/other/remade", "--draft", "work").stdout == "login\nnew\n"
+    ran = attempt(sentinel, "cat ~/.login; ls ~/other/remade", "--draft", "work")
+    assert ran.stdout == "login\nnew\n", ran.stderr
     sentinel.commit(queued(sentinel, draft(sentinel, "propose", "work", "--no-wait")))
     sentinel.undo(deleted)
     moved = {name.replace("src", "lib"): text for name, text in TREE.items() if name != "b.txt"}

@@ -10,6 +10,7 @@ from functools import partial
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.locations import Locations
 from sentinel.protocol.messages import Confinement
+from sentinel.protocol.mounts import mount_table
 from sentinel.protocol.text import escape, listed
 from sentinel_client.network import Network
 from sentinel_client.sandbox import bubblewrap, control, environment, keys, repair
@@ -20,6 +21,7 @@ from sentinel_client.sandbox.supervisor import wire
 from sentinel_client.sandbox.view import DESKTOP_VARIABLES, View
 
 SECONDS_FOR_JOBS = 5
+_MOST_STARTS = 5
 _SECONDS_UNSAID, _SECONDS_BETWEEN_LOOKS = 1, 0.02
 _WAITING = {
     "joined": "Waiting for what has joined this draft (Ctrl-C ends it): ",
@@ -50,10 +52,7 @@ def run(
         stack.callback(network.close)
         if storage:
             repair.repair(storage.folder)
-        view = stack.enter_context(closing(View(places, confinement, command, storage)))
-        if storage:
-            stack.callback(repair.repair, storage.folder)
-        sandbox = stack.enter_context(closing(_make_sandbox(view, command, storage)))
+        view, sandbox = _start(stack, places, confinement, command, storage)
         network.start(sandbox.make_socket, sandbox.pid)
 
         confined = environment.changed(view.environment(), {**network.variables, **command.variables})
@@ -72,6 +71,27 @@ def run(
         for advice in filter(None, (view.advice(str(attendant.errors)), network.advice())):
             attendant.say(advice)
     return Ending(attendant.code, left["names"], left["writing"], network.report())
+
+
+def _start(
+    stack: ExitStack, places: Locations, confinement: Confinement, command: Command, storage: Storage | None
+) -> tuple[View, Sandbox]:
+    """A view is planned by the mounts that there are. If it fails while one comes or goes, it is planned again."""
+    attempts_left = _MOST_STARTS
+    while True:
+        attempts_left -= 1
+        mounts = mount_table()
+        try:
+            with ExitStack() as attempt:
+                view = attempt.enter_context(closing(View(places, confinement, command, storage)))
+                if storage:
+                    attempt.callback(repair.repair, storage.folder)
+                sandbox = attempt.enter_context(closing(_make_sandbox(view, command, storage)))
+                stack.enter_context(attempt.pop_all())
+                return view, sandbox
+        except SentinelError:
+            if not attempts_left or mount_table() == mounts:
+                raise
 
 
 def _make_sandbox(view: View, command: Command, storage: Storage | None) -> Sandbox:
