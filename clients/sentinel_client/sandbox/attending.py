@@ -83,10 +83,7 @@ class Attendant:
         """Wait until the command has ended. At each press of `key`, call `on_key` with the terminal given back."""
         while True:
             if self._terminal and self._terminal.copy_keys_until(self._connection.fileno(), key) and on_key:
-                self._restore_signals()
-                with self._terminal.given_back(), suppress(KeyboardInterrupt):  # Ctrl-C ends only the review
-                    on_key()
-                self._catch_signals()
+                self._review(self._terminal, on_key)
                 continue
             try:
                 message = wire.receive(self._connection)[0]
@@ -105,6 +102,18 @@ class Attendant:
             time.sleep(seconds)
         elif self._terminal.copy_keys_until(self._connection.fileno(), Key("c"), seconds):
             self.out_of_time = True
+
+    def _review(self, terminal: PrivateTerminal, on_key: Callable[[], None]) -> None:
+        """Ctrl-C ends only `on_key`. One that comes while the terminal changes hands does nothing."""
+        self._restore_signals()
+        with (
+            _on_interrupt(lambda *_: None) as usual,
+            terminal.given_back(),
+            suppress(KeyboardInterrupt),
+            _on_interrupt(usual),
+        ):
+            on_key()
+        self._catch_signals()
 
     def _finish(self, copied: Streams) -> None:
         failure = copied.finish()
@@ -143,6 +152,16 @@ class Attendant:
             return
         with suppress(OSError):
             wire.send(self._connection, {"signal": number})
+
+
+@contextmanager
+def _on_interrupt(handler: Any) -> Iterator[Any]:
+    """Handle SIGINT so during the block. Yields the earlier handler."""
+    earlier = signal.signal(signal.SIGINT, handler)
+    try:
+        yield earlier
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 def _umask() -> int:
