@@ -20,8 +20,9 @@ LOWEST_TESTS := tests/policy/test_gate.py tests/daemon/test_jsonrpc.py tests/mcp
 demo: $(READY)
 	@$(BIN)/sentinel example demo
 
+# The tests of a file share a daemon, so one worker runs them all, in their order.
 test: $(READY)
-	$(BIN)/pytest --numprocesses=2
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lowest: $(LOWEST)/ready
 	$(LOWEST)/bin/pytest $(LOWEST_TESTS)

@@ -5,8 +5,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
-from tests.support.disks import Disk
+from tests.support.disks import Disk, keep_mounts_private
 from tests.support.instance import Instance
 
 
@@ -15,9 +16,27 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1, help="what tests/torture samples and generates")
 
 
-def pytest_configure():
-    """A script's background job ignores Ctrl-C, and the commands under test would inherit that."""
+def pytest_configure(config):
+    config.addinivalue_line("markers", "seeds(few, torture): how many values `seed` takes, without and with --torture")
+    # A script's background job ignores Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    keep_mounts_private()
+    # Only --torture looks for new examples, and the speed of the machine fails none.
+    settings.register_profile(
+        "sentinel",
+        derandomize=not config.getoption("torture"),
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    settings.load_profile("sentinel")
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("seeds"):
+        first = 1000 * metafunc.config.getoption("seed")
+        number = marker.kwargs["torture"] if metafunc.config.getoption("torture") else marker.args[0]
+        metafunc.parametrize("seed", range(first, first + number))
 
 
 @pytest.fixture

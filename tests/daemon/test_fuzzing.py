@@ -16,7 +16,7 @@ from tests.support.instance import target
 from tests.support.trees import plant, read
 
 CODES = {-32700, -32600, -32601, -32602, *range(-32006, -32000)}
-fuzz = settings(max_examples=250, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+fuzz = settings(max_examples=250, suppress_health_check=list(HealthCheck))
 
 # No slash, dot or tilde: a path made of this text stays in the test's folder.
 text = st.text(

@@ -14,7 +14,7 @@ from tests.drafts.support import same_as_native, trying
 from tests.sandbox.support import USER, needs_sandbox, started
 from tests.support.trees import entries
 
-pytestmark = needs_sandbox
+pytestmark = [needs_sandbox, pytest.mark.seeds(4, torture=200)]
 
 NAMES = ["a", "b", "c", "d e", "é"]
 MAKING = [
@@ -58,11 +58,6 @@ def commands(chance, folder, templates, count):
         line = f"({line}) 2>/dev/null || :"
         subprocess.run([*USER, "sh", "-c", line], cwd=folder, check=True)
         yield line
-
-
-def pytest_generate_tests(metafunc):
-    first = 1000 * metafunc.config.getoption("seed")
-    metafunc.parametrize("seed", range(first, first + (200 if metafunc.config.getoption("torture") else 4)))
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from tests.drafts import random_changes
 from tests.drafts.forked import Forked
 from tests.sandbox.support import needs_sandbox
 
-pytestmark = needs_sandbox
+pytestmark = [needs_sandbox, pytest.mark.seeds(4, torture=300)]
 
 
 def lines(view):
@@ -190,11 +190,6 @@ class Rounds(Forked):
             self.propose("--despite-conflicts")
             self.answer(whole=True, forced=True)
         assert not self.name
-
-
-def pytest_generate_tests(metafunc):
-    first = 1000 * metafunc.config.getoption("seed")
-    metafunc.parametrize("seed", range(first, first + (300 if metafunc.config.getoption("torture") else 4)))
 
 
 @pytest.fixture

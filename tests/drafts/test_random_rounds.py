@@ -18,7 +18,7 @@ from tests.drafts.forked import Forked
 from tests.sandbox.support import needs_sandbox
 from tests.support.instance import eventually
 
-pytestmark = needs_sandbox
+pytestmark = [needs_sandbox, pytest.mark.seeds(8, torture=500)]
 
 SLOTS, GAP = 4, 8  # the lines of a file that are edited, and how many lie between two
 SHOW = "find . -mindepth 1 -printf '%P %m\\n' | sort; grep -r '^slot' . | sort"
@@ -253,11 +253,6 @@ class History(Forked):
 
     def check(self):
         assert set(self.instance.run("sh", "-c", SHOW).stdout.splitlines()) == shown(self.real)
-
-
-def pytest_generate_tests(metafunc):
-    first = 1000 * metafunc.config.getoption("seed")
-    metafunc.parametrize("seed", range(first, first + (500 if metafunc.config.getoption("torture") else 8)))
 
 
 @pytest.fixture

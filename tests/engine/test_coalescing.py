@@ -123,7 +123,7 @@ def test_irreversible_changes_keep_nothing(shared):
     assert read(shared.files) == {"f": "[1] [2]"} and not os.path.exists(shared.places.area / proposal["id"])
 
 
-@settings(max_examples=60, deadline=None, database=None)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(st.integers(0, 9000), st.integers(0, 700), st.binary(max_size=20)), max_size=6))
 def test_the_stretches_make_up_the_earlier_content(changes):
     old = new = LINES[:9000].encode()

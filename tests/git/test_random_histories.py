@@ -8,6 +8,8 @@ To be cheap, most commands of the draft are run straight in its private copy, an
 
 import random
 
+import pytest
+
 from sentinel.protocol.errors import Conflict
 from sentinel_client.drafts import files, outcomes, placing, proposing, syncing
 from sentinel_client.drafts.store import Draft, Record
@@ -43,11 +45,6 @@ STEPS = [
 SOUND = """git fsck --no-dangling --no-progress; test -z "$(find .git -name '*.lock' -o -name 'tmp_*')"\n"""
 LOOK = """git log --format='branch %H %s' --branches; git log --format='kept %H %s' --branches --tags
 git diff --cached --name-only --line-prefix='staged '; find .git/objects -type f -printf 'object %p\\n'"""
-
-
-def pytest_generate_tests(metafunc):
-    first = metafunc.config.getoption("seed") * 1000
-    metafunc.parametrize("seed", range(first, first + (300 if metafunc.config.getoption("torture") else 6)))
 
 
 class History:
@@ -156,7 +153,8 @@ class History:
                 files,
                 indexes(proposal, "/.git/"),
                 sorted({*indexes(proposal, "/.git/")} - {*indexes(proposal, "/.git/objects/")}),
-                [self.random.choice(operations)],
+                # One draw, however many there are: their number varies with the commits' times, and so their ids.
+                [operations[int(self.random.random() * len(operations))]],
             ]
         )
         before = self.look()
@@ -188,6 +186,7 @@ class History:
             self.answer(proposal)
 
 
+@pytest.mark.seeds(6, torture=300)
 def test_the_guarantee_holds(project, seed, monkeypatch):
     monkeypatch.setenv("HOME", str(project.instance.home))
     monkeypatch.chdir(project.top)

@@ -1,5 +1,6 @@
 """Filesystems that a test makes, mounts and can cut the power of. They need root."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -8,10 +9,20 @@ from pathlib import Path
 import pytest
 
 _PROGRAMS = {"exfat": ["mkfs.exfat", "mount.exfat-fuse"], "tmpfs": [], "bind": [], "bindfs": ["bindfs"]}
+_CLONE_NEWNS = 0x20000
 
 
 def system(*argv):
     return subprocess.run(argv, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def keep_mounts_private():
+    """Give this process a mount namespace of its own, if it may mount at all.
+
+    Otherwise another worker's sandbox would find these disks coming and going, and keep them alive once unmounted.
+    """
+    if ctypes.CDLL(None).unshare(_CLONE_NEWNS) == 0:
+        system("mount", "--make-rprivate", "/")
 
 
 class Disk:
