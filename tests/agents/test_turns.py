@@ -1,5 +1,7 @@
 import json
 import signal
+import termios
+import tty
 
 import pytest
 
@@ -258,6 +260,7 @@ def test_the_key_opens_what_waits_and_then_what_has_gathered(sentinel):
             terminal.until(lambda: terminal.cursor_row == ">")
             terminal.enter("I confirm")
             terminal.until((sentinel.files / name).exists)
-        terminal.until(lambda: not terminal.read(1))
+        terminal.until(lambda: not terminal.settings[tty.OFLAG] & termios.OPOST)  # the host has the terminal again
+        terminal.read(0)
         terminal.enter("true")
         terminal.expect("Landed")

@@ -28,7 +28,7 @@ def test_ticking_a_folder_a_file_and_a_hunk_then_editing(sentinel, attach, edito
     assert "".join(cell.data for cell in terminal.screen.buffer[row].values() if cell.reverse) == "five"
 
     press(terminal, " ", "[ ] a.py", "[~] src/", "If it were ticked")
-    press(terminal, "j", "1  write", "+line five")
+    press(terminal, "j", "1  write", "+line five", "+src/b.py")
     press(terminal, "\tj ", "[ ] 1.1 SKIPPED")
     press(terminal, "\t", "[~] b.py")
     press(terminal, "je", "edited by you", "+the end")
@@ -53,7 +53,7 @@ def test_it_shows_the_chosen_subset_and_a_claws_text_as_text(sentinel, attach):
     )
     terminal = attach()
     terminal.answer("browse")
-    press(terminal, "", "+redacted")
+    press(terminal, "", "q back", "+redacted")
     press(terminal, " j", "+SECRET")
     press(terminal, "/NEEDLE\r", "needle", "│ Claw: \\x1b[2J")
     terminal.resize(160, 10)

@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench.stand import stopwatch
-from tests.daemon.peer import wake_ups
 from tests.support.instance import BIN, eventually, target
+from tests.support.processes import wake_ups
 
 PEERS = Path(sys.prefix) / "peers/bin"
 ORGANIZE_RULES = "rules:\n  - locations: from\n    actions:\n      - move: to/\n"
@@ -164,9 +164,9 @@ def large_delete(bench):
 def idle(bench):
     stand, seconds = bench.stand, bench.size(10)
     time.sleep(2 + seconds)  # the threads of the start end, and take their counts with them
-    before = wake_ups(stand)
+    before = wake_ups(stand.daemon)
     time.sleep(seconds)
-    yield "Idle", f"{stand.mebibytes():.0f} MiB; {wake_ups(stand) - before} wake-ups in {seconds} s"
+    yield "Idle", f"{stand.mebibytes():.0f} MiB; {wake_ups(stand.daemon) - before} wake-ups in {seconds} s"
 
     def one_round():
         return [

@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from tests.support.instance import target
+from tests.support.processes import wait_until_idle
 from tests.support.terminal import Terminal
 from tests.support.trees import plant, read
 
@@ -83,6 +84,7 @@ def test_it_waits_through_a_restart(sentinel, launch, plan_file):
 def test_ctrl_c_leaves_the_proposal_pending(sentinel, launch, plan_file):
     claw = launch("propose", plan_file(target("mkdir", "d")))
     claw.stderr.readline()
+    wait_until_idle(claw, sentinel.daemon)  # Python notices a signal late if it comes just before a blocking call
     claw.send_signal(signal.SIGINT)
     _, said = claw.communicate()
     assert (claw.returncode, "Traceback" in said) == (130, False)

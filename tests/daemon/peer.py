@@ -77,11 +77,5 @@ def memory(instance, field="VmRSS"):
     return _number(Path(f"/proc/{instance.daemon.pid}/status"), field) << 10
 
 
-def wake_ups(instance):
-    threads = Path(f"/proc/{instance.daemon.pid}/task").glob("*/status")
-    kinds = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
-    return sum(_number(thread, kind) for thread in threads for kind in kinds)
-
-
 def _number(status, field):
     return next(int(row.split()[1]) for row in status.read_text().splitlines() if row.startswith(f"{field}:"))

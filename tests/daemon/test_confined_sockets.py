@@ -8,7 +8,7 @@ import pytest
 
 from sentinel.protocol.errors import NotPermitted, SentinelError
 from sentinel_client.sdk import blocking
-from tests.support.instance import target
+from tests.support.instance import eventually, target
 from tests.support.trees import plant
 
 ASK = """
@@ -92,7 +92,8 @@ def test_sockets_go_with_the_processes_that_asked_for_them(sentinel):
     for name in ("a", "b", "c"):
         sentinel.run(sys.executable, "-c", ASK, sentinel.places.approver_socket, name, check=True)
         assert len(list(sentinel.places.confined.iterdir())) == 2
-        assert Path("/proc/net/unix").read_text().count(str(sentinel.places.confined)) == 2
+        # The table is read in pieces, and other programs' sockets shift its rows meanwhile.
+        eventually(lambda: Path("/proc/net/unix").read_text().count(str(sentinel.places.confined)) == 2)
     sentinel.restart()
     assert len(list(sentinel.places.confined.iterdir())) == 1 and mine("sentinel.status")
 

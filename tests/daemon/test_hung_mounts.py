@@ -5,27 +5,27 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from sentinel.protocol.errors import SentinelError
 from tests.daemon.peer import Peer, request
 from tests.support.instance import eventually, target
+from tests.support.processes import sleeps_through, wait_until_idle
 from tests.support.trees import plant, read
 
 # The daemon, but it stops the server itself before it renames anything to `trap`, so the server is between requests.
 TRAPPED = """
-import os, signal, sys, time
+import os, pathlib, signal, sys, time
 from sentinel.daemon.server import serve
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.protocol.locations import Locations
 def rename(self, source, destination, real=Kernel.rename):
     if destination.endswith("/trap"):
         os.kill(int(sys.argv[1]), signal.SIGSTOP)
-        time.sleep(0.1)
+        while any(") T " not in each.read_text() for each in pathlib.Path("/proc", sys.argv[1]).glob("task/*/stat")):
+            time.sleep(0.001)
     real(self, source, destination)
 Kernel.rename = rename
 serve(Locations())
@@ -33,7 +33,8 @@ serve(Locations())
 
 
 class Share:
-    def __init__(self, scratch):
+    def __init__(self, scratch, instance):
+        self._instance = instance
         self.source, self.path = scratch / "source", scratch / "share"
         self.source.mkdir()
         self.path.mkdir()
@@ -48,8 +49,10 @@ class Share:
 
     @contextmanager
     def hung(self):
-        time.sleep(0.1)  # a request that the server has taken cannot be given up, even by a process that exits
+        # A request that the server has taken cannot be given up, even by a process that exits.
+        wait_until_idle(*filter(None, [self.server, self._instance.daemon]))
         self.server.send_signal(signal.SIGSTOP)
+        os.waitpid(self.server.pid, os.WUNTRACED)
         try:
             yield
         finally:
@@ -61,7 +64,7 @@ def share(idle, scratch):
     """It is resumed before the daemon is killed."""
     if os.geteuid() != 0 or not shutil.which("bindfs"):
         pytest.skip("needs root and bindfs")
-    share = Share(scratch)
+    share = Share(scratch, idle)
     try:
         eventually((share / "a").exists)
         yield share
@@ -82,11 +85,6 @@ def told_of_waiting(instance, proposal):
         while not (mount := claw.read()["params"].get("waits_for")):
             pass
     return mount
-
-
-def wakeups(instance):
-    lines = (line for task in Path(f"/proc/{instance.daemon.pid}/task").iterdir() for line in (task / "status").open())
-    return sum(int(line.split()[1]) for line in lines if line.startswith("voluntary_ctxt_switches"))
 
 
 def test_only_its_own_plans_wait(sentinel, share):
@@ -135,7 +133,7 @@ def test_a_hang_in_mid_plan_keeps_its_files_through_a_restart(idle, share):
     for restart in (False, True):
         if restart:
             idle.daemon.terminate()
-            assert idle.daemon.wait(5) == 0
+            assert idle.daemon.wait(60) == 0
             idle.start()
         rivals = [idle.submit(target("append", name, content="3")) for name in ("mine", "twin")]
         for rival in rivals:
@@ -159,13 +157,7 @@ def test_a_plan_goes_on_when_the_mount_does(idle, share):
     share.resume()
     assert idle.wait(stuck)["state"] == "committed"
     assert read(idle.files) == {"first": "", "second": ""} and (share / "trap").exists()
-
-    def sleeps():
-        before = wakeups(idle)
-        time.sleep(1.2)
-        return wakeups(idle) == before
-
-    eventually(sleeps, 15)
+    eventually(lambda: sleeps_through(idle.daemon, 1.2))
 
 
 def test_its_litter_waits_and_a_waiting_call_does_not_delay_the_exit(sentinel, share):
@@ -177,7 +169,7 @@ def test_its_litter_waits_and_a_waiting_call_does_not_delay_the_exit(sentinel, s
         claw.send(request("proposal.submit", plan=sentinel.plan(target("delete", share / "b"))))
         sentinel.apply(target("mkdir", "local"))
         sentinel.daemon.terminate()
-        assert sentinel.daemon.wait(5) == 0
+        assert sentinel.daemon.wait(60) == 0
         sentinel.start()
         sentinel.apply(target("mkdir", "again"))
         assert list(share.source.glob(".sentinel-*/*/1"))

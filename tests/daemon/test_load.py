@@ -8,8 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.daemon.peer import Peer, descriptors, line, memory, request, wake_ups
+from tests.daemon.peer import Peer, descriptors, line, memory, request
 from tests.support.instance import eventually, target
+from tests.support.processes import sleeps_through
 
 MIB = 1 << 20
 
@@ -89,13 +90,7 @@ def test_an_idle_daemon_sleeps(sentinel):
     with Peer(sentinel.places.claw_socket) as claw, Peer(sentinel.places.approver_socket) as approver:
         claw.send(request("proposal.wait", id=proposal["id"]))
         approver.call("approver.attach")
-
-        def slept_through():
-            before = wake_ups(sentinel)
-            time.sleep(2)
-            return wake_ups(sentinel) == before
-
-        eventually(slept_through)
+        eventually(lambda: sleeps_through(sentinel.daemon, 2))
 
 
 def test_status_is_answered_all_through_a_large_plan(sentinel):

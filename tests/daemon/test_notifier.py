@@ -6,6 +6,7 @@ import pytest
 
 from tests.daemon.peer import Peer
 from tests.support.instance import eventually, target
+from tests.support.processes import wait_until_idle
 
 
 @pytest.fixture
@@ -67,6 +68,7 @@ def test_a_command_from_the_settings_or_none(idle, told):
     idle.configure("[notify]\nenabled = false")
     idle.submit(target("mkdir", "d"))
     time.sleep(1)
+    wait_until_idle(idle.daemon)  # a daemon that is behind would read the next settings for this proposal
     idle.configure("[notify]\ncommand = ['~/bin/notify-send', 'mine']")
     last = idle.submit(target("mkdir", "d"))
     assert eventually(told) == [

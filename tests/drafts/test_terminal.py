@@ -45,10 +45,10 @@ def test_a_script_from_a_pipe_can_ask_on_the_terminal(project):
 
 
 def test_resizing_and_ctrl_c_reach_the_command(project):
-    script = "trap 'stty size' WINCH; trap 'exit 7' INT; stty size </dev/tty; while :; do sleep 0.05 || :; done"
+    script = "set +e; trap 'stty size' WINCH; trap 'exit 7' INT; stty size </dev/tty; while :; do sleep 0.05; done"
     with on_terminal(project, script) as terminal:
         terminal.expect("24 80")
-        termios.tcsetwinsize(terminal._master, (20, 70))
+        terminal.resize(70, 20)
         terminal.expect("20 70")
         terminal.send("\x03")
         assert terminal.exit_status() == 7
@@ -84,7 +84,7 @@ def test_a_command_in_a_pipeline_gets_the_keys_when_it_wants_them(project, readi
     with in_pipeline(project, f"echo asking; {reading}; echo got $x", "cat") as terminal:
         terminal.expect("asking")
         if shown:
-            terminal.until(lambda: not termios.tcgetattr(terminal._master)[tty.LFLAG] & termios.ICANON)
+            terminal.until(lambda: not terminal.settings[tty.LFLAG] & termios.ICANON)
         terminal.send("word\r")
         assert terminal.exit_status() == 0 and "got word" in terminal.text
         assert shown in (None, terminal.text.count("word"))

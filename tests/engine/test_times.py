@@ -7,6 +7,7 @@ from base64 import b64encode
 
 import pytest
 
+from tests.support.clocks import file_time_ns
 from tests.support.instance import target
 from tests.support.trees import plant, portrait, read
 
@@ -21,11 +22,6 @@ def plant_old(instance, *names):
 
 def mtimes(instance, *names):
     return [(instance.files / name).lstat().st_mtime_ns for name in names]
-
-
-def now():
-    """By the clock that dates files, which lags a little."""
-    return time.time_ns() - 20_000_000
 
 
 def test_written_content_gets_the_time_of_the_run_in_the_order_of_its_writing(shared):
@@ -57,7 +53,7 @@ def test_a_time_that_was_set_is_kept(shared):
 
 def test_only_content_that_replaces_other_content_gets_the_present_time(shared):
     plant_old(shared, "a", "b", "written", "edited", "copied over", "touched")
-    began = now()
+    began = file_time_ns()
     shared.apply(
         target("move", "a", "moved"),
         target("copy", "b", "copy"),
@@ -68,7 +64,7 @@ def test_only_content_that_replaces_other_content_gets_the_present_time(shared):
         target("touch", "touched"),
     )
     assert mtimes(shared, "moved", "copy", "b") == [LONG_AGO] * 3
-    assert min(mtimes(shared, "written", "edited", "copied over", "touched")) > began
+    assert min(mtimes(shared, "written", "edited", "copied over", "touched")) >= began
 
 
 def test_a_rollback_brings_every_time_back(shared):

@@ -1,9 +1,9 @@
 """A repository, the person who works in it, and a draft of it."""
 
 import subprocess
-import time
 
 from tests.drafts import support as drafts
+from tests.support.clocks import next_tick
 
 LINES = "".join(f"line {number}\n" for number in range(30))
 FIX = "echo fix >>b.txt; git commit -qam fix"
@@ -38,7 +38,7 @@ class Project:
     def you(self, script, cwd=None):
         done = self.instance.run("sh", "-ec", script, stdin=subprocess.DEVNULL, cwd=cwd or self.top)
         assert done.returncode == 0, done.stdout + done.stderr
-        time.sleep(0.02)  # the clock of files is coarse
+        next_tick()
         return done.stdout
 
     def sentinel(self, *words):

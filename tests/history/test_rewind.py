@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from contextlib import nullcontext
 
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from sentinel_client import Conflict, InvalidParams, NotPermitted
 from tests.daemon.peer import memory
 from tests.history.support import tree
+from tests.support.clocks import next_tick
 from tests.support.instance import target
 from tests.support.trees import plant, read
 
@@ -27,7 +27,7 @@ def edit(path, number, new):
 
 
 def by_hand(sentinel, name, old, new):
-    time.sleep(0.02)  # a file's clock lags by a tick
+    next_tick()
     (sentinel.files / name).write_bytes((sentinel.files / name).read_bytes().replace(old.encode(), new.encode()))
 
 

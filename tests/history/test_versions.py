@@ -7,6 +7,7 @@ import pytest
 
 from sentinel_client import Claw, Conflict, UnknownProposal
 from tests.history.support import tree
+from tests.support.clocks import next_tick
 from tests.support.instance import target
 from tests.support.trees import plant, read
 
@@ -18,7 +19,7 @@ def restore(sentinel, name, **params):
 
 
 def by_hand(sentinel, tree):
-    time.sleep(0.02)  # a file's clock lags by a tick
+    next_tick()
     plant(sentinel.files, tree)
 
 

@@ -2,12 +2,12 @@
 
 import itertools
 import random
-import time
 
 import pytest
 
 from sentinel.merge.modes import merge_modes
 from sentinel.merge.text import TextConflict, merge_text
+from tests.support.clocks import stopwatch
 
 SEEDS = range(300)
 
@@ -106,10 +106,10 @@ def test_a_long_addition_is_no_conflict_and_takes_little_time(addition, at):
     base = numbered(20_000)
     base[50::100] = [b"\n"] * 200
     ours, theirs = [b"first\n", *base[1:at], *addition, *base[at:]], [*base[:7], b"theirs\n", *base[8:]]
-    started = time.process_time()
-    merged = merge_text(*map(b"".join, (base, ours, theirs)))
-    assert merged.text == b"".join([*ours[:7], b"theirs\n", *ours[8:]])
-    assert time.process_time() - started < 5
+    with stopwatch() as seconds:
+        merged = merge_text(*map(b"".join, (base, ours, theirs)))
+        assert merged.text == b"".join([*ours[:7], b"theirs\n", *ours[8:]])
+        assert seconds() < 5
 
 
 def test_a_long_file_with_every_fourth_line_changed_on_each_side():

@@ -3,7 +3,6 @@
 import itertools
 import random
 import stat
-import time
 
 import pytest
 
@@ -11,6 +10,7 @@ from sentinel.merge.entries import Entry, is_within, parent_of, with_ancestors
 from sentinel.merge.pairing import pair
 from sentinel.merge.planner import plan
 from sentinel.merge.trees import Merge
+from tests.support.clocks import stopwatch
 
 FOLDER = Entry(stat.S_IFDIR, None, 0o755)
 NAMES = "abcd"
@@ -205,7 +205,7 @@ def test_a_conflict_at_the_end_of_a_long_chain_of_renames_is_quick():
     base = tree_of({f"/{number}": f"text {number}" for number in range(20_000)})
     wanted = {f"/{number + 1}": base[f"/{number}"] for number in range(20_000)}
     side = pair(base, wanted, {f"/{number + 1}": f"/{number}" for number in range(20_000)})
-    began = time.process_time()
-    merge = Merge(base, side, Changed(base).write("/20000", "mine").side())
-    assert not [step for step in plan(merge) if step.kind != "update"] and merge.conflicts == {"/20000"}
-    assert time.process_time() - began < 10
+    with stopwatch() as seconds:
+        merge = Merge(base, side, Changed(base).write("/20000", "mine").side())
+        assert not [step for step in plan(merge) if step.kind != "update"] and merge.conflicts == {"/20000"}
+        assert seconds() < 10

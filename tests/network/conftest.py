@@ -29,6 +29,15 @@ def serve(tmp_path):
         server.stop()
 
 
+@pytest.fixture
+def port():
+    """One to listen on. It stays bound meanwhile, so that the kernel gives it to no other test."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        yield reservation.getsockname()[1]
+
+
 class Rig:
     """The proxy in this process, with stand-ins for the resolver and for the routes of the network."""
 
@@ -68,7 +77,7 @@ class Rig:
     def send(self, request):
         with self.open() as connection:
             connection.sendall(request.encode() if isinstance(request, str) else request)
-            connection.shutdown(socket.SHUT_WR)
+            relay.shut_down(connection, socket.SHUT_WR)  # the proxy may have answered and reset it already
             return read_all(connection).decode("latin-1")
 
     def get(self, host, headers=""):

@@ -94,11 +94,6 @@ def make_certificate(file, *names):
     return file
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
 def read_all(connection):
     received = b""
     with suppress(ConnectionResetError):

@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from tests.network.servers import free_port, make_certificate, read_all
+from tests.network.servers import make_certificate, read_all
 from tests.sandbox.support import USER, needs_sandbox, started
 from tests.support.instance import BIN, eventually
 from tests.support.terminal import Terminal
@@ -81,13 +81,12 @@ def test_a_local_service_is_reached_only_by_its_port(shared, serve):
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
-def test_a_port_shows_the_server_inside(shared, address):
+def test_a_port_shows_the_server_inside(shared, port, address):
     def page():
         with socket.create_connection(("127.0.0.1", port), 30) as visit:
             visit.sendall(b"GET /page HTTP/1.0\r\n\r\n")
             return read_all(visit)
 
-    port = free_port()
     script = f"echo drafted >page; echo; exec {sys.executable} -m http.server -b {address} {port} 2>/dev/null"
     with started(shared, [*TRY, "--port", str(port), "--", "sh", "-c", script]) as process:
         process.stdout.readline()
@@ -181,8 +180,7 @@ def test_the_usual_programs_fetch_over_tls(shared, outer, serve, tmp_path, progr
     assert set(outer.asked) == {"CONNECT one.test:443"}
 
 
-def test_a_visit_that_finds_no_server_is_not_taken_for_the_commands_failure(shared):
-    port = free_port()
+def test_a_visit_that_finds_no_server_is_not_taken_for_the_commands_failure(shared, port):
     argv = [*RUN, "--port", str(port), "--", "sh", "-c", "echo; read go; exit 3"]
     with started(shared, argv, stderr=subprocess.PIPE) as process:
         process.stdout.readline()

@@ -175,19 +175,20 @@ def test_chunks_reach_a_client_of_either_version(rig):
     assert rig.send("GET http://one.test/chunked HTTP/1.0\r\n\r\n").endswith("close\r\n\r\nabc")
 
 
-def test_a_download_that_breaks_off_does_not_pass_for_whole(rig):
+def test_a_download_that_breaks_off_does_not_pass_for_whole(rig, tmp_path):
     def answer():
         with listener.accept()[0] as connection:
             connection.recv(1000)
             connection.sendall(b"HTTP/1.0 200 OK\r\n\r\nhalf")
-            time.sleep(0.2)
+            eventually(lambda: download.read_bytes() == b"half")
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
+    (download := tmp_path / "download").touch()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         rig.own_ports.add(port := listener.getsockname()[1])
         rig.allow(f"localhost:{port}")
         threading.Thread(target=answer, daemon=True).start()
-        assert b"reset" in curl(rig, f"http://localhost:{port}/").stderr
+        assert b"reset" in curl(rig, "--no-buffer", "-o", download, f"http://localhost:{port}/").stderr
 
 
 def test_heads_are_bounded_in_size_and_time(rig, monkeypatch):

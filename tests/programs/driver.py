@@ -4,6 +4,7 @@ python driver.py DRAFT COMMAND...
 """
 
 import json
+import select
 import sys
 from pathlib import Path
 
@@ -13,10 +14,18 @@ from sentinel_client.sandbox.setup import Command, Storage
 from sentinel_client.sdk import blocking
 
 
+def ask(prompt):
+    """`input` would miss a Ctrl-C that comes between its prompt and its read, until the next line."""
+    print(prompt, end="", flush=True)
+    while not select.select([sys.stdin], [], [], 0.05)[0]:
+        pass
+    return input()
+
+
 def main(folder, *argv):
     def on_key():
         with control.held(folder):
-            print("heard", input("review> "))
+            print("heard", ask("review> "))
 
     places, folder = Locations(), Path(folder)
     if control.is_running(folder):

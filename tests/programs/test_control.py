@@ -90,11 +90,11 @@ def test_a_joined_command_has_its_own_streams_folder_and_code_and_the_same_confi
 
 
 def test_a_joined_command_has_a_terminal_and_its_job_outlives_it(bare):
-    script = (
-        "(sleep 0.5; touch late) >/dev/null & trap 'exit 9' INT; stty size </dev/tty; while :; do sleep 0.05 || :; done"
-    )
+    script = """set +e; trap 'exit 9' INT
+    (echo "job runs" >&2; sleep 0.5; touch late) >/dev/null &
+    stty size </dev/tty; while :; do sleep 0.05; done"""
     with bare.running("echo; read x"), bare.on_terminal(script) as terminal:
-        terminal.expect("24 80")
+        terminal.expect("24 80", "job runs")  # only once it runs does a job ignore Ctrl-C
         terminal.send("\x03")
         assert terminal.exit_status() == 9
         assert eventually((bare.upper / "late").exists)

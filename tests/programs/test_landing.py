@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.drafts.support import GIT, USER, actions, attempt, draft, proposed, queued
-from tests.sandbox.support import needs_sandbox
+from tests.drafts.support import GIT, USER, actions, attempt, draft, proposed, queued, trying
+from tests.sandbox.support import needs_sandbox, started
 
 pytestmark = needs_sandbox
 
@@ -92,8 +92,10 @@ def test_holes_stay_holes(shared, propose):
 
 
 def test_sentinels_words_stay_off_standard_output(shared):
-    ran = attempt(shared, "echo {}; touch made; sleep 1.5 & exit 3")
-    assert (ran.returncode, ran.stdout) == (3, "{}\n") and "background jobs: sleep" in ran.stderr
+    script = "echo {}; touch made; exec 3<&0; cat <&3 & exit 3"  # the job lasts until its input is closed
+    with started(shared, trying(script, "--no-wait"), stderr=subprocess.PIPE, start_new_session=True) as process:
+        assert any("background jobs: cat" in line for line in process.stderr)
+        assert (process.communicate()[0], process.returncode) == ("{}\n", 3)
 
 
 def test_a_draft_with_too_many_files_is_refused_and_kept(shared):

@@ -1,6 +1,7 @@
 """Renames behind an overlay, and the log."""
 
 import errno
+import glob
 import os
 import signal
 import subprocess
@@ -89,7 +90,7 @@ def test_a_rename_that_a_kill_cuts_off_is_taken_back(bare):
     bare.outside("for n in $(seq 40); do mkdir -p d/$n/sub; (cd d/$n; touch $(seq 100) sub/x); done")
     before = bare.run("find . | sort")
     with bare.running("echo; mv d e") as process:
-        eventually(lambda: len(list(bare.upper.glob(".sentinel-*/*"))) > 3 or process.poll() is not None)
+        eventually(lambda: len(glob.glob(f"{bare.upper}/.sentinel-*/*")) > 3 or process.poll() is not None)
         process.send_signal(signal.SIGKILL)
     eventually(lambda: not subprocess.run(["pgrep", "-f", f"bwrap.*{bare.files}"], capture_output=True).stdout)
     repair.repair(bare.folder)

@@ -6,6 +6,7 @@ from subprocess import PIPE
 import pytest
 
 from sentinel_client import Conflict, InvalidParams, NotPermitted
+from tests.support.clocks import next_tick
 from tests.support.instance import AS_A_USER, target
 from tests.support.trees import plant, read
 
@@ -35,6 +36,7 @@ def test_a_change_before_the_submission_is_refused(shared, case):
     plant(shared.files, {"f": "old"})
     expect = [seen(shared.files / "f"), ["absent", 0, 0]]
     assert shared.claw("proposal.preview", plan=shared.plan(WRITE, expect=expect))
+    next_tick()
     MEANWHILE[case](shared.files)
     with pytest.raises(Conflict, match=r"changed since the plan was made: ~/files/(f|absent)$"):
         shared.submit(WRITE, expect=expect)

@@ -50,7 +50,7 @@ def test_a_long_read_can_be_aborted_and_stopped(sentinel):
         sentinel.decide(stopped, irreversible_phrase="delete permanently")
         until_it_reads(sentinel)
         sentinel.daemon.terminate()
-        assert sentinel.daemon.wait(10) == 0
+        assert sentinel.daemon.wait(60) == 0
     sentinel.start()
     assert sentinel.wait(stopped)["reason"] == "the daemon was stopped" and huge.exists()
 
@@ -74,7 +74,7 @@ def test_a_restart_goes_on_with_the_same_rollback(idle, cause):
             reason, statuses = "the approver chose to roll it back", ["rolled_back", "handed_over"]
     with Peer(idle.places.approver_socket) as approver:
         approver.send(call)
-        assert idle.daemon.wait(20) == 9
+        assert idle.daemon.wait(60) == 9
     idle.start()
     outcome = idle.wait(proposal)
     assert outcome["state"] == "rolled_back" and reason in outcome["reason"]

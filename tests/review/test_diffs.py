@@ -1,12 +1,12 @@
 """What `proposal.diff` shows."""
 
-import time
 from statistics import median
 
 import pytest
 
 from tests.support import trees
 from tests.support.instance import target
+from tests.support.processes import processor_seconds
 
 HUGE = "a line\n" * 200_000
 
@@ -135,9 +135,9 @@ def test_diffs_that_were_not_kept_are_found_again_together(shared):
     proposal = shared.submit(*[target("edit", f"{n}", edits=[{"old": f"<{n}>", "new": f"[{n}]"}]) for n in range(200)])
     seconds = []
     for index in range(200):
-        started = time.perf_counter()
+        started = processor_seconds(shared.daemon)
         lines = shared.approver("proposal.diff", id=proposal["id"], index=index)["diff"].splitlines()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(processor_seconds(shared.daemon) - started)
         assert lines[-2].endswith(f"[{index}]") and lines[-4].endswith(f"<{index}>")
     assert median(seconds[-50:]) < 10 * median(seconds[:50])
     first, last = shared.approver("proposal.diffs", id=proposal["id"], indexes=[0, 199])["diffs"]

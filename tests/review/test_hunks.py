@@ -2,13 +2,13 @@
 
 import random
 import subprocess
-import time
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sentinel.merge.diff import FilePair, Side, file_change
 from sentinel.merge.hunks import compare, patch
+from tests.support.clocks import stopwatch
 
 PIECES = [b"a\n", b"b\r\n", b"\n", b"\xff", b"\r", b"ab\n", b"".join(b"%d\n" % n for n in range(7)), b"same\n" * 8]
 contents = st.lists(st.sampled_from(PIECES), max_size=12).map(b"".join)
@@ -20,7 +20,7 @@ def unified(old, new):
 
 
 @given(contents, contents, st.sets(st.integers(0, 3)), st.booleans())
-@settings(max_examples=400, deadline=None, database=None)
+@settings(max_examples=400)
 def test_hunks_lead_from_one_content_to_the_other(old, new, skipped, split):
     hunks = compare(old, new, split=split)
     assert (patch(old, hunks, ()), patch(old, hunks, range(len(hunks)))) == (new, old)
@@ -46,18 +46,18 @@ def test_the_text_is_what_diff_gives(tmp_path):
 def test_a_file_with_every_other_line_changed_is_compared_quickly():
     old = [b"line %d\n" % n for n in range(60_000)]
     new = [b"other " + line if n % 2 else line for n, line in enumerate(old)]
-    started = time.process_time()
-    assert unified(b"".join(old), b"".join(new)).count("\n+other") == 30_000
-    assert time.process_time() - started < 3
+    with stopwatch() as seconds:
+        assert unified(b"".join(old), b"".join(new)).count("\n+other") == 30_000
+        assert seconds() < 3
 
 
 def test_large_files_are_compared_quickly_or_summed_up():
     lines = [b'"package-%d": "1.0.0",\n' % n for n in range(100_000)]
     far_apart = [b"first\n", *lines[1:50_000], *lines[50_001:], b"last\n"]
-    started = time.process_time()
-    assert [hunk.old_line for hunk in compare(b"".join(lines), b"".join(far_apart))] == [0, 49_997, 99_997]
-    grown = b"".join([b"first\n", *lines[:50_000], *(b"new " + line for line in lines[:25_000]), *lines[50_000:-1]])
-    assert len(hunks := compare(b"".join(lines), grown)) == 3 and patch(b"".join(lines), hunks, ()) == grown
-    shuffled = b"".join(random.Random(1).sample(lines, len(lines)))
-    assert unified(b"".join(lines), shuffled).startswith("f is too large to compare, since much")
-    assert time.process_time() - started < 4
+    with stopwatch() as seconds:
+        assert [hunk.old_line for hunk in compare(b"".join(lines), b"".join(far_apart))] == [0, 49_997, 99_997]
+        grown = b"".join([b"first\n", *lines[:50_000], *(b"new " + line for line in lines[:25_000]), *lines[50_000:-1]])
+        assert len(hunks := compare(b"".join(lines), grown)) == 3 and patch(b"".join(lines), hunks, ()) == grown
+        shuffled = b"".join(random.Random(1).sample(lines, len(lines)))
+        assert unified(b"".join(lines), shuffled).startswith("f is too large to compare, since much")
+        assert seconds() < 4

@@ -2,7 +2,6 @@
 
 import random
 import re
-import time
 from collections import Counter
 
 import pytest
@@ -11,6 +10,7 @@ from sentinel.merge.hunks import compare
 from sentinel.review.edits import edits_between
 from sentinel.review.repeats import File, find_repeats
 from tests.support import trees
+from tests.support.clocks import stopwatch
 from tests.support.instance import target
 
 WORDS = ["old", "value", "call", "x", "1", "(", ")", ",", "=", "'a b'", '"c"', ".", "é", "old_too"]
@@ -185,9 +185,9 @@ def test_the_time_is_linear(pair):
     def seconds(size):
         old, new = pair(size)
         files = files_of([(old, new), (new, old[:-1] + "!\n"), (old, new), (old, new)])
-        started = time.process_time()
-        find_repeats(files, {})
-        return time.process_time() - started
+        with stopwatch() as spent:
+            find_repeats(files, {})
+            return spent()
 
     assert seconds(8000) < 30 * seconds(1000) + 0.2
 

@@ -64,7 +64,7 @@ def test_a_hung_mount_elsewhere_holds_nothing_up(idle, share):  # noqa: F811
     idle.apply(target("delete", share / "a"))
     with share.hung():
         for argv in (confined("true"), command("try", "true")):
-            assert idle.run(*argv, timeout=20).returncode == 0
+            assert idle.run(*argv).returncode == 0
 
 
 def test_under_apparmor_the_remedy_is_a_profile_for_sentinel_alone(scratch, monkeypatch):

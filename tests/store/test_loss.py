@@ -35,7 +35,7 @@ def test_it_is_refused_untouched_and_the_advice_works(sentinel):
     ]:
         damage()
         before = portrait(places.home)
-        refusal = sentinel.run("sentinel", "serve", timeout=20)
+        refusal = sentinel.run("sentinel", "serve")
         assert refusal.returncode == 1 and f"store.db is {flaw}" in refusal.stderr and "backup" in refusal.stderr
         assert portrait(places.home) == before
 
@@ -59,7 +59,7 @@ def test_a_store_that_has_lost_its_end_is_refused(sentinel, flaw):
     stop()
     sentinel.places.store.write_bytes(backup[:8192] if flaw == "is damaged" else backup)
     trail = sentinel.trail()
-    refusal = sentinel.run("sentinel", "serve", timeout=20)
+    refusal = sentinel.run("sentinel", "serve")
     assert refusal.returncode == 1 and f"store.db {flaw}" in refusal.stderr and "backup" in refusal.stderr
     assert (sentinel.trail(), list(read(sentinel.places.area).values())) == (trail, ["only copy"])
 

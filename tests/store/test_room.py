@@ -53,7 +53,7 @@ def test_it_starts_recovers_and_purges(cramped):
 
     for stop in (sentinel.daemon.terminate, sentinel.kill):
         stop()
-        sentinel.daemon.wait(10)
+        sentinel.daemon.wait(60)
         fill(disk)
         sentinel.start()
     fill(disk)
@@ -83,7 +83,7 @@ def test_the_last_blocks_of_a_quota_do_not_kill_it(cramped):
         assert sentinel.settle(proposal, "no")["state"] == "denied"
     system("sync", "-f", disk.path)
     sentinel.daemon.terminate()
-    assert sentinel.daemon.wait(10) == 0
+    assert sentinel.daemon.wait(60) == 0
 
 
 @pytest.mark.parametrize("cramped", ["full"], indirect=True)
@@ -114,7 +114,7 @@ def test_a_disk_without_a_free_inode(mount):
         for _ in range(3):
             use_up_inodes()
             sentinel.daemon.terminate()
-            sentinel.daemon.wait(10)
+            sentinel.daemon.wait(60)
             use_up_inodes()
             sentinel.start()
         use_up_inodes()

@@ -48,6 +48,7 @@ class Terminal:
         self.process = subprocess.Popen(
             ["setsid", "--ctty", *argv], stdin=slave, stdout=slave, stderr=slave, env=env, cwd=cwd
         )
+        self._probe = os.open(os.ttyname(slave), os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
         os.close(slave)
 
     def __enter__(self):
@@ -56,6 +57,7 @@ class Terminal:
     def __exit__(self, *exception):
         self.process.kill()
         self.process.wait()
+        os.close(self._probe)
         os.close(self._master)
 
     @property
@@ -81,16 +83,34 @@ class Terminal:
     def cursor_row(self):
         return self.screen.row(self.screen.cursor.y)
 
+    @property
+    def settings(self):
+        return termios.tcgetattr(self._master)
+
     def read(self, seconds=0.02):
-        """Take in what the program has written, waiting so long for it to begin."""
-        if select.select([self._master], [], [], seconds)[0]:
-            try:
-                written = os.read(self._master, 1 << 16)
-            except OSError:  # EIO: nothing has the terminal open any more
-                time.sleep(seconds)
-                return False
-            self.raw += written
-            self._stream.feed(written)
+        """Take in what the program has written, waiting so long for it to begin.
+
+        The kernel passes a write on in pieces. All of them are awaited, so that no test sees half a frame.
+        """
+        if not self._read_piece(seconds):
+            return False
+        while True:
+            is_unfinished = self._is_being_written()
+            if not (self._read_piece(0.001 if is_unfinished else 0) or is_unfinished):
+                return True
+
+    def _read_piece(self, seconds):
+        if not select.select([self._master], [], [], seconds)[0]:
+            return False
+        self.raw += (written := os.read(self._master, 1 << 16))
+        self._stream.feed(written)
+        return True
+
+    def _is_being_written(self):
+        """A terminal has one writer at a time, so even an empty write would have to wait for it."""
+        try:
+            os.write(self._probe, b"")
+        except BlockingIOError:
             return True
         return False
 
@@ -120,6 +140,5 @@ class Terminal:
 
     def exit_status(self):
         self.until(lambda: self.process.poll() is not None, "the program to end")
-        while self.read(0):
-            pass
+        self.read(0)
         return self.process.returncode
