@@ -19,6 +19,7 @@ from sentinel.protocol.locations import Locations
 from sentinel.protocol.text import escape
 from sentinel.review import repositories
 from sentinel.review.amendments import Amended, Outdated, amend
+from sentinel.review.outdated_outputs import backdated
 from sentinel.review.plan_diff import PlanDiff
 from sentinel.review.skipped_sources import skipped_sources
 from sentinel.review.warnings import mark_dangling
@@ -81,10 +82,12 @@ class Checker:
 
     def for_running(self, record: Record, requests: Sequence[Request[Any]]) -> tuple[Work, dict[int, str], bool]:
         """The approved work, its problems as in `recheck`, and whether the gate is among them."""
-        skip = set(record.outcome.having("skipped"))
+        skip, draft = set(record.outcome.having("skipped")), record.body.draft
+        if older := backdated(requests, draft) if draft and record.body.trusted else {}:
+            requests = [older.get(index, request) for index, request in enumerate(requests)]
         with suppress(NotPermitted):
             work = self.latest.take(record.id, skip, self._gate(record.header["claw_id"], record.body.proposer))
-            if work and not record.outcome.amended and not self._outdated(record, requests):
+            if work and not (record.outcome.amended or older) and not self._outdated(record, requests):
                 return work, {}, False
         simulation, problems = self.recheck(record, requests, skip)
         return simulation.work(), problems, bool(simulation.forbidden)

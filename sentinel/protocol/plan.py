@@ -38,6 +38,7 @@ class DraftReport(TypedDict, total=False):
     name: str
     cwd: str  # where the last command ran
     folders: list[str]  # the work tree or current folder, and those of --in
+    synced_ns: list[int]  # when the draft began, and each time that it took in your files
     search_path: list[str]  # the folders on the caller's PATH
     exit_code: int  # of the last command, if it failed
     unfinished: bool  # the last command was killed

@@ -2,8 +2,7 @@
 
 Example: a command edits `a.c` and builds `a.o`. If the edit is skipped and `a.o` lands, `a.c` must become the newer.
 
-To touch an output would do the opposite, and hide that it is out of date. No plan says which files are outputs, so
-those that look like one are left alone: binary files, and what git ignores.
+To touch an output would do the opposite, and hide that it is out of date. So outputs are left alone.
 """
 
 import os
@@ -15,13 +14,10 @@ from typing import Any
 
 from sentinel.engine.errands import reach, unless_hung
 from sentinel.engine.simulate.effects import Request
-from sentinel.git.folders import holder_of
+from sentinel.git import outputs
 from sentinel.merge.entries import ancestors, parent_of
-from sentinel.review.ignoring import WorkTrees
 
-_BUILD_FILES = ("Makefile", "makefile", "GNUmakefile", "build.ninja", "CMakeLists.txt", "meson.build", "Cargo.toml")
 _MOST_SOUGHT = 100  # entries in one folder
-_PROBED = 8000  # bytes in which a binary file has a NUL, as in git
 
 
 def skipped_sources(requests: Sequence[Request[Any]], skip: Collection[int]) -> dict[int, list[str]]:
@@ -36,8 +32,7 @@ def skipped_sources(requests: Sequence[Request[Any]], skip: Collection[int]) -> 
     earlier = {index: own[index] for index in skip if index in own and own[index].get("written_ns", last) <= last}
     with unless_hung():
         candidates = list(_candidates(earlier, landing))
-        paths = {path for _, path in candidates if not holder_of(path)}  # git's own files are no sources
-        sources = set(filter(_is_text, paths.difference(WorkTrees().ignored(dict.fromkeys(paths, False)))))
+        sources = outputs.sources_among({path for _, path in candidates})
         found: dict[int, list[str]] = {}
         for index, path in candidates:
             if path in sources:
@@ -56,7 +51,7 @@ def _candidates(skipped: Mapping[int, Any], landing: Sequence[Any]) -> Iterator[
     """
     written = {fields["path"] for fields in landing}
     oldest_rewritten = cache(lambda: min(map(_mtime, written)))
-    has_build_file = cache(lambda folder: any(os.path.exists(f"{folder}/{name}") for name in _BUILD_FILES))
+    has_build_file = cache(outputs.has_build_file)
     of_its_kind = cache(_of_its_kind)
     for index, fields in sorted(skipped.items()):
         action, path = fields["action"], fields["path"]
@@ -88,13 +83,3 @@ def _mtime(path: str) -> float:
         return os.lstat(path).st_mtime_ns
     except OSError:
         return float("inf")
-
-
-def _is_text(path: str) -> bool:
-    if not os.path.lexists(path):  # the plan moves it there
-        return True
-    with suppress(OSError):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return b"\0" not in file.read(_PROBED)
-    return False

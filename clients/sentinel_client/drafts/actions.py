@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
+from sentinel.git.outputs import sources_among
 from sentinel.merge.entries import Entry, parent_of
 from sentinel.merge.planner import Step, plan
 from sentinel.merge.trees import Key, Merge
@@ -219,7 +220,7 @@ class Actions:
                 base = self._merge.base.get(key)
                 if wanted.entry.content not in (now.entry.content, base and base.entry.content):
                     behind[now.path] = key
-        for path in times.sources_among(behind):
+        for path in sorted(sources_among(behind)):
             key = behind[path]
             self._add(key, "touch", self._paths[key], description=_WHY_TOUCHED)
 

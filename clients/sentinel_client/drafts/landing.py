@@ -162,6 +162,7 @@ class Landing:
             name=draft.name,
             cwd=record.cwd,
             folders=record.folders,
+            synced_ns=[record.began_ns, *record.synced_ns],
             search_path=[folder for folder in os.get_exec_path() if os.path.isabs(folder)],
             damaged=record.damaged,
             merged=sorted(paths[key] for key in self.merge.merged if key in paths and key in self.actions.replaced),

@@ -55,6 +55,7 @@ class Record:
     began_ns: int
     format: int = FORMAT
     ran_ns: int = 0  # when the last command started
+    synced_ns: list[int] = field(default_factory=list)  # when each of the last syncs began
     cwd: str = ""
     folders: list[str] = field(default_factory=list)  # the work trees, the current folders and those of --in
     overlaid: list[str] = field(default_factory=list)

@@ -27,7 +27,7 @@ from sentinel_client.drafts.staging import Staging
 from sentinel_client.drafts.store import Draft
 from sentinel_client.sandbox import namespaces
 
-_MOST_NOTED = 1_000
+_MOST_NOTED, _MOST_SYNCS = 1_000, 100
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -57,7 +57,7 @@ def sync(draft: Draft) -> Synced:
     for top in draft.record.copies:
         if not os.path.isdir(top):  # it may be on a disk that is away, and its copy may be all that is left
             raise SentinelError(f'{show_path(top)} is no longer there, so the draft "{draft.name}" cannot be synced')
-    synced = Synced([], [], [], [], [])
+    synced, began_ns = Synced([], [], [], [], []), files.now_ns()
     with ExitStack() as writing, compare(draft) as comparison:
         git = draft.repositories().sync(copies_only=comparison.is_running)
         if draft.record.copies:
@@ -72,7 +72,9 @@ def sync(draft: Draft) -> Synced:
             _sync_layer(comparison, git, synced)
     if draft.record.lasting and synced.changed:
         draft.record.came_in = list(dict.fromkeys([*draft.record.came_in, *synced.changed]))[:_MOST_NOTED]
-        draft.save()
+    if not synced.not_synced:
+        draft.record.synced_ns = [*draft.record.synced_ns[-_MOST_SYNCS:], began_ns]
+    draft.save()
     return synced
 
 

@@ -4,22 +4,14 @@ A time from while the draft was in use came from writing, and lands as the prese
 other was set on purpose, as by `tar` or `touch -d`, and lands as it is.
 """
 
-import os
-from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
-from sentinel.git import work_tree
-from sentinel.git.work_trees import ignored
 from sentinel.merge.trees import Version
 from sentinel_client.drafts import files
 from sentinel_client.drafts.comparison import Comparison
 from sentinel_client.drafts.recorded import UNKNOWN
 
 _SLACK_NS = 1_000_000_000
-_PROBED = 8000  # bytes in which a binary file has a NUL, as in git
 
 Time = tuple[Literal["written_ns", "mtime_ns"], int]  # a field of a plan's target
 
@@ -44,20 +36,3 @@ def new_time_of(comparison: Comparison, key: str, drafted: Version) -> Time | No
     else:
         is_given = field == "mtime_ns" or "touch" in marks
     return (field, time) if is_given and "standin" not in marks else None
-
-
-def sources_among(paths: Iterable[str]) -> list[str]:
-    """Return the real files that do not look like outputs. To touch an output would hide that it is out of date.
-
-    Binary files and what git ignores are taken for outputs, as they are when a change is skipped.
-    """
-    by_work_tree: dict[Path | None, list[str]] = defaultdict(list)
-    for path in paths:
-        with suppress(OSError), files.opened(path, os.O_RDONLY | os.O_NONBLOCK) as file:
-            if b"\0" not in os.read(file, _PROBED):
-                by_work_tree[work_tree(Path(path).parent)].append(path)
-    sources = {path for some in by_work_tree.values() for path in some}
-    for top, some in by_work_tree.items():
-        if top:
-            sources -= {str(top / name) for name in ignored(top, [os.path.relpath(path, top) for path in some])}
-    return sorted(sources)
