@@ -53,6 +53,7 @@ NOWHERE = {
     "pycache": "mkdir -p __pycache__; mv {} __pycache__/",
     "memory": "mv {} /dev/shm/",
     "copy": "cp -a {0} ~/.cache/; rm -r {0}",
+    "plain copy": "cp -r {0} $TMPDIR/other-{0}; rm -r {0}",
     "long": f'here=$PWD; for n in $(echo {LONG} | tr / " "); do mkdir -p $n; cd -P $n; done; mv "$here"/{{}} .',
 }
 
@@ -68,6 +69,12 @@ def test_the_source_stays_if_the_destination_cannot_land(project, kind, way):
     assert yours(project, "cat a.txt src/main.py src/lib/util.py new") == "alpha\nprint(1)\nx = 1\n1\n"
     assert len(names(project)) == 1
     yours(project, "rm -rf nn*")
+
+
+def test_a_copied_folder_stays_whole_and_what_was_not_copied_goes(project):
+    plant(project.files, {"src/__init__.py": ""})
+    script = "cp -r src /tmp/sentinel-copy; mkdir ~/.history-of-edits; cp a.txt ~/.history-of-edits; rm -r src a.txt"
+    assert actions(project, proposed(project, script, "--claw", "agent")) == ["delete a.txt"]
 
 
 def test_a_move_whose_destination_you_leave_out_keeps_its_source(project):

@@ -1,9 +1,13 @@
-"""Finding the moves whose destination does not land, such as `mv thesis $TMPDIR`. They must not land as deletions."""
+"""Finding the moves whose destination does not land, such as `mv thesis $TMPDIR`. They must not land as deletions.
 
-from collections.abc import Collection, Iterator
+A copy and a deletion are a move too: `cp thesis $TMPDIR; rm thesis`.
+"""
+
+from collections.abc import Collection, Hashable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sentinel.merge.entries import covered, with_ancestors
+from sentinel.merge.entries import Entry, covered, parent_of, with_ancestors
 from sentinel_client.drafts import files
 from sentinel_client.drafts.contents import entry_at
 from sentinel_client.drafts.files import Found
@@ -16,7 +20,7 @@ _IN_MEMORY = ("/dev/", "/run/")
 
 
 def sources(comparison: "Comparison", scratch: Collection[str]) -> list[str]:
-    """Return the deleted entries that were renamed to such a place, or that turn up there with their bytes and time."""
+    """Return the deleted entries that were renamed to such a place, or that turn up there with their bytes."""
     before = comparison.before
     deleted = before.keys() - comparison.drafted.origins.values() - set(scratch)
     if not deleted:
@@ -28,15 +32,27 @@ def sources(comparison: "Comparison", scratch: Collection[str]) -> list[str]:
     lost = deleted & {
         origin for path, origin in comparison.moved.items() if path in ways or path.startswith(_IN_MEMORY)
     }
-    by_size_and_time: dict[tuple[int, int], list[str]] = {}
-    for path in deleted - covered(deleted, lost):
-        if not (entry := before[path]).is_folder:
-            by_size_and_time.setdefault((entry.size, entry.mtime_ns), []).append(path)
-    for found in elsewhere.values():
-        if candidates := by_size_and_time.get((found.info.st_size, found.info.st_mtime_ns)):
-            content = entry_at(found).content
-            lost.update(path for path in candidates if before[path].content == content)
-    return sorted(lost)
+    rest = {path: before[path] for path in deleted - covered(deleted, lost) if not before[path].is_folder}
+    sizes = {entry.size for entry in rest.values()}
+    times = {entry.mtime_ns for entry in rest.values()}
+    # An agent keeps a copy of each file that it edits among its dot-entries, and may well delete the file later.
+    backups = f"{Path.home().resolve()}/." if comparison.draft.record.lasting else "\0"
+    copies = [
+        entry_at(found)
+        for path, found in elsewhere.items()
+        if found.info.st_size in sizes and (found.info.st_mtime_ns in times or not path.startswith(backups))
+    ]
+    copied, sizes = set(map(_proof, copies)), {entry.size for entry in copies}
+    moved = {path for path, entry in rest.items() if entry.size in sizes and _proof(entry) in copied}
+    # A folder stays whole, with its empty files and folders, if all else in it was copied.
+    others = with_ancestors(path for path, entry in rest.items() if entry.size and path not in moved)
+    moved = (with_ancestors(moved) & deleted) - others
+    return sorted(lost | {path for path in moved if parent_of(path) not in moved})
+
+
+def _proof(entry: Entry) -> Hashable:
+    """What a copy shares with its original. Any two empty files have the same bytes, so there the time counts too."""
+    return entry.kind, entry.content, None if entry.size else entry.mtime_ns
 
 
 def _written_elsewhere(comparison: "Comparison") -> Iterator[tuple[str, Found]]:
