@@ -173,6 +173,21 @@ def test_neither_a_sync_nor_the_socket_shows_a_later_match_of_a_pattern(home):
     assert listing == "open" and "new.pem is hidden" in answer
 
 
+@pytest.mark.parametrize("word", ["*.env", "./**/.env"])
+def test_one_command_cannot_read_a_later_match_in_its_folder(home, word):
+    plant(home.files, {"deep/": None})
+    with started(home, trying("echo ready; read go; cat .env deep/.env || true", "--hide", word)) as process:
+        assert process.stdout.readline() == "ready\n"
+        plant(home.files, {".env": "secret", "deep/.env": "secret"})
+        assert process.communicate("go\n")[0] == ""
+
+
+def test_the_names_of_your_keys_are_not_listed_and_a_sandbox_can_still_be_nested(home):
+    nested = "bwrap --unshare-all --ro-bind / / --proc /proc echo nested"
+    ran = attempt(home, f"cat /proc/keys || true; find /dev/.spare -mindepth 1 || true; {nested}")
+    assert ran.stdout == ("nested\n" if os.geteuid() else "")
+
+
 def test_a_folder_that_you_make_later_shows_under_run_without_its_store(home):
     with session(home, options=["--read", home.home]) as inside:
         assert inside("os.listdir('../.docker')") == "ENOENT"

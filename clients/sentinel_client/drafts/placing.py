@@ -1,7 +1,7 @@
 """Choosing which folders a command drafts, and where the draft of each is kept.
 
 One command gets an overlay, which starts at once. A named draft gets a private copy, which can be synced while it
-runs. Each stands in for the other where that cannot serve.
+runs. Each stands in for the other where that cannot serve, as an overlay cannot hide what a pattern matches later.
 """
 
 import os
@@ -17,7 +17,7 @@ from sentinel_client.drafts import files
 from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.copies import NotCopied, make_copy
 from sentinel_client.drafts.store import Draft
-from sentinel_client.sandbox import namespaces
+from sentinel_client.sandbox import hiding, namespaces
 from sentinel_client.sandbox.overlays import can_overlay
 
 
@@ -52,7 +52,8 @@ def add(draft: Draft, tops: Collection[str], *, wants_copy: bool) -> tuple[list[
             )
         is_shared = any(is_within(place, top) for place in _shared_places(draft))
         has_overlay = is_shared or can_overlay(Path(top))
-        if (wants_copy or not has_overlay) and not is_shared and _may_be_copied(draft, top):
+        needs_copy = not has_overlay or hiding.may_match_in(record.hide_patterns, top)
+        if (wants_copy or needs_copy) and not is_shared and _may_be_copied(draft, top):
             try:
                 git_entries += _copy(draft, top)
                 continue
@@ -62,7 +63,10 @@ def add(draft: Draft, tops: Collection[str], *, wants_copy: bool) -> tuple[list[
                         f"nothing was run: no overlay can be laid over {show_path(top)}, and it {why}. Name with "
                         "--in the folders that are to change, from a folder that has no mount inside it."
                     ) from None
-                remarks.append(f"{show_path(top)} {why}, so it is not synced while a command runs.")
+                if wants_copy:
+                    remarks.append(f"{show_path(top)} {why}, so it is not synced while a command runs.")
+                if needs_copy:
+                    remarks.append(f"{show_path(top)} {why}, so patterns hide only what matches there now.")
         record.overlaid.append(top)
     return git_entries, remarks
 

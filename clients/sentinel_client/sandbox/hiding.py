@@ -2,6 +2,8 @@
 
 A pattern that starts with `/` or `~/` names its own place. Any other applies at any depth: `*.pem` hides
 `~/work/site/key.pem`. Patterns are matched when the command starts, and a draft matches them again at each sync.
+An overlay would show a later match, since it can mask only names that are known. So a drafted folder in which a pattern
+applies gets a private copy.
 """
 
 import os
@@ -13,6 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from sentinel.merge.entries import is_within
 from sentinel_client.sandbox import secrets
 
 _WILDCARD = re.compile(r"[*?\[\\]")  # or an escape
@@ -94,6 +97,12 @@ def matcher(patterns: Collection[str]) -> Callable[[str], bool]:
         absolute.append(f"{start}/{rest}" if rest else start)
     expression = re.compile("|".join(glob.translate(absolute, flags=glob.GLOBSTAR | glob.DOTGLOB)[0]))
     return lambda path: bool(expression.match(path))
+
+
+def may_match_in(patterns: Iterable[str], folder: str) -> bool:
+    """Whether a file that is made in this folder later could match, at a path that cannot be masked beforehand."""
+    places = (place for place, rest in map(_split, patterns) if rest)
+    return any(place is None or is_within(place, folder) or is_within(folder, place) for place in places)
 
 
 def _split(pattern: str) -> tuple[str | None, str]:

@@ -28,6 +28,7 @@ from sentinel_client.sandbox.ownership import foreign_folders
 from sentinel_client.sandbox.setup import Command, Storage
 from sentinel_client.sdk import blocking
 
+_SPARE = "/dev/.spare"
 _HARMLESS_VARIABLES = ("USER", "LOGNAME", "LANG", "LANGUAGE", "TERM", "TZ", "NO_COLOR", "PYTHONUTF8")
 # They name sockets that are out of reach, and a program that finds them set would wait or fail.
 DESKTOP_VARIABLES = (
@@ -98,11 +99,13 @@ class View:
         for path, kind in sorted(self._layout.parts.items()):
             if DEV in path.parents and kind is not Kind.EMPTY:  # the new /dev has covered it
                 arguments += ["--bind", f"{root}{path}", str(path)]
+        if self._storage and os.geteuid():
+            # A nested sandbox gets a /proc only if one is mounted with nothing covered. It need not be within reach.
+            arguments += ["--proc", f"{_SPARE}/proc", "--tmpfs", _SPARE, "--remount-ro", _SPARE]
         arguments += ["--remount-ro", "/dev"]
-        # Root could change the kernel's settings through /proc. Anybody else needs all of it to nest a sandbox.
-        if os.geteuid() == 0 or not self._storage:
-            if os.path.exists("/proc/keys"):  # it lists the names of your keys
-                arguments += ["--ro-bind", "/dev/null", "/proc/keys"]
+        if os.path.exists("/proc/keys"):  # it lists the names of your keys
+            arguments += ["--ro-bind", "/dev/null", "/proc/keys"]
+        if os.geteuid() == 0 or not self._storage:  # root could change the kernel's settings through /proc
             arguments += ["--remount-ro", "/proc"]
         return [*arguments, "--chdir", str(self._layout.cwd)]
 
