@@ -72,18 +72,45 @@ def test_a_proposal_that_your_edit_made_stale_is_followed_by_what_can_still_land
     assert read(sentinel.files) == {"a": "", "both": "mine\n"}
 
 
-def test_a_move_to_the_top_of_the_home_is_named_and_lands_whole_at_the_exit(sentinel):
+def test_what_it_does_directly_in_the_home_lands_turn_by_turn(sentinel):
     plant(sentinel.files, {"data/x": "1\n"})
     with agent(sentinel) as session:
-        told = session.turn("mv data ~/archive; echo 1 >~/.login; touch a")["person"]
+        session.turn("mv data ~/archive; echo 0 >~/.login; echo 1 | tee ~/notes ~/brief; touch ~/shut; chmod 0 ~/shut")
         (proposal,) = pending(sentinel)
-        assert told.endswith("directly in the home: ~/archive") and names(proposal) == ["a"]
-        assert "not proposed: ~/.login, ~/archive" in proposal["summary"]
+        assert sorted(each["action"] for each in proposal["operations"]) == ["create", "create", "move"]
+        assert "not proposed: ~/.login, ~/shut" in proposal["summary"]
         sentinel.commit(proposal)
         session.turn("true")
+        assert read(sentinel.home / "archive") == {"x": "1\n"} and not pending(sentinel)
+        session.turn("echo 2 >>~/notes; rm ~/brief")
+        (proposal,) = pending(sentinel)
+        assert names(proposal) == ["brief", "notes"]
+        sentinel.commit(proposal)
+        session.turn("!echo 3 >>~/notes")
         session.quit()
+    (proposal,) = pending(sentinel)
+    assert names(proposal) == ["notes", "shut"]
+    sentinel.commit(proposal)
+    assert (sentinel.home / "notes").read_text() == "1\n2\n3\n" and not (sentinel.home / "brief").exists()
+
+
+def test_a_name_in_the_home_stays_with_the_draft_that_proposed_it(sentinel):
+    with agent(sentinel) as first, agent(sentinel) as second:
+        first.turn("echo 1 >~/notes")
+        sentinel.commit(*pending(sentinel))
+        first.turn("!echo 2 >>~/notes")
+        second.turn("true")
+        second.quit()
+        assert not pending(sentinel)
+        first.quit()
     sentinel.commit(*pending(sentinel))
-    assert read(sentinel.home / "archive") == {"x": "1\n"} and read(sentinel.files) == {"a": ""}
+    assert (sentinel.home / "notes").read_text() == "1\n2\n"
+
+
+def test_the_line_for_going_on_repeats_the_options(sentinel):
+    options = f"--env TOKEN --claw mine --hide {sentinel.files}/.env --allow example.org --key off"
+    with agent(sentinel, "--draft", "work", *options.split(), arguments=["a prompt"]) as session:
+        assert f"`sentinel agent --draft work {options} -- claude`" in session.quit()
 
 
 def test_a_preview_has_the_hosts_key_and_keeps_nothing(sentinel):

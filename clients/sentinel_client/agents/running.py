@@ -34,7 +34,7 @@ _NOT_STARTED = (126, 127)
 class Agent:
     """One run. `command` is as the person gave it, and `passed` has the names of --env.
 
-    A `preview` proposes nothing, and so it has neither hooks nor a key.
+    `options` are the words that a later run needs again. A `preview` proposes nothing, and so it has no hooks or key.
     """
 
     def __init__(
@@ -44,10 +44,11 @@ class Agent:
         name: str | None,
         passed: Collection[str],
         key: str | None,
+        options: Collection[str],
         *,
         preview: bool,
     ) -> None:
-        self._command, self._key, self._is_preview = command, key, preview
+        self._command, self._key, self._options, self._is_preview = command, key, options, preview
         self._program = os.path.basename(command.argv[0])
         self._host = HOSTS.get(self._program)
         self._withheld = _secrets(command, {*passed, *(self._host.keys if self._host else ())})
@@ -155,8 +156,9 @@ class Agent:
                     yield f"Earlier work is kept in another draft. To go on there: `{self._resuming(draft.name)}`."
 
     def _resuming(self, name: str) -> str:
-        claw = [] if self._command.claw_id == self._program else ["--claw", self._command.claw_id]
-        return escape(shlex.join(["sentinel", "agent", "--draft", name, *claw, "--", self._command.argv[0]]))
+        """A host's own arguments are left out, because they may hold a prompt that has been carried out."""
+        argv = self._command.argv[:1] if self._host else self._command.argv
+        return escape(shlex.join(["sentinel", "agent", "--draft", name, *self._options, "--", *argv]))
 
 
 def _refuse_whole_home(named: Collection[str]) -> None:

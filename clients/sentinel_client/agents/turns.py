@@ -11,9 +11,7 @@ from sentinel_client.agents.channel import Answer
 from sentinel_client.agents.outcomes import Outcomes
 from sentinel_client.drafts import live, proposing, telling
 from sentinel_client.drafts.outcomes import OPEN, state_of
-from sentinel_client.drafts.progress import names
 from sentinel_client.drafts.store import Draft
-from sentinel_client.sandbox.claw_home import ClawHome
 from sentinel_client.sandbox.keys import Key
 
 # The pause between two looks at a draft whose host has not yet run a hook. It doubles from the first to the second.
@@ -64,7 +62,7 @@ class Turns:
         self._has_gathered, self._is_in_turn = findings is None, False
         if findings is None:
             return Answer(_message([f"A proposal still waits, and later work follows it. {self._how_to_review}"]))
-        lines = self._new("end", [*telling.lines_about(findings), *self._held_back()])
+        lines = self._new("end", telling.lines_about(findings))
         if proposal := findings.proposal:
             what = f"Proposal {short_id(proposal['id'])} has {count(proposal['operation_count'], 'change')}"
             lines.insert(0, f"{what} to review. {self._how_to_review}")
@@ -140,10 +138,6 @@ class Turns:
                         f"Use `sentinel draft sync {self._name}` and `sentinel draft propose {self._name}`."
                     )
                     return
-
-    def _held_back(self) -> Iterator[str]:
-        if paths := ClawHome(self._places, self._draft.record.claw_id).awaited_by(self._draft.folder):
-            yield f"Proposed only when the agent exits, since they lie directly in the home: {names(paths)}"
 
     def _hear(self, word: str) -> None:
         self._heard.add(word)

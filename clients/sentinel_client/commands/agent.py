@@ -56,10 +56,21 @@ def command(
     from sentinel_client.sandbox.setup import Command
 
     claw_id = claw_id or os.path.basename(argv[0])[:200] or "command"
-    agent = Agent(
-        locations(), Command(argv, claw_id, long_lived=not preview, **reach), name, passed, key, preview=preview
-    )
+    to_run = Command(argv, claw_id, long_lived=not preview, **reach)
+    agent = Agent(locations(), to_run, name, passed, key, _lasting_options(), preview=preview)
     ran = agent.run(folders)
     if ran.has_joined:
         raise click.exceptions.Exit(ran.code)
     agent.finish(ran.code, no_wait=no_wait, as_json=as_json)
+
+
+def _lasting_options() -> list[str]:
+    """The options that were given and that a later run in the same draft needs again."""
+    context, words = click.get_current_context(), list[str]()
+    given = context.params | {"home": context.meta.get("home")}
+    for option in context.command.params:
+        value = given.get(option.name or "")
+        if value and option.name not in ("name", "no_wait", "as_json", "argv"):
+            for each in value if isinstance(value, tuple) else [value]:
+                words += [option.opts[0]] if each is True else [option.opts[0], str(each)]
+    return words

@@ -46,8 +46,8 @@ def compare(draft: Draft, most_changes: int | None = None) -> Iterator["Comparis
             stack.callback(files.wait_for_the_clock)
         elif draft.record.exit_code is None:
             repair.repair(draft.folder)
-            if draft.record.lasting:
-                ClawHome(draft.places, draft.record.claw_id).hand_over()
+        if draft.record.lasting and draft.record.exit_code is None:
+            ClawHome(draft.places, draft.record.claw_id).hand_over(draft.folder)
         yield Comparison(draft, base, stack.enter_context(ExitStack()), busy, is_running, most_changes)
     if not base.is_saved:
         base.save()

@@ -5,7 +5,7 @@ locks as they would natively. A later run joins the namespaces of one that still
 
 The home's other folders belong to each run's draft, and are mounted on top. A new name at the top of the home cannot
 be sorted beforehand: `~/notes.txt` goes into the Claw's layer as `~/.login` does. So it is handed over to the draft
-when its run has ended.
+when its run has ended, and copied there whenever the draft is read before that.
 """
 
 import fcntl
@@ -46,6 +46,7 @@ class ClawHome:
         self._top = Path(f"{self.layers[self._home].upper}{self._home}")
         self._runs = self.folder / "runs"  # a file for each run, which that run keeps locked
         self._handed_over = self.folder / "handed-over.json"  # names that no draft is to get again, with their ctimes
+        self._holders = self.folder / "holders.json"  # the living run whose draft has a copy of each name
         self._run_file: int | None = None
 
     def written(self, since_ns: int, draft: Path) -> Iterator[tuple[str, str]]:
@@ -64,7 +65,7 @@ class ClawHome:
         return {found[0] if (found := place.match(path)) else path for path, _ in self.written(since_ns, draft)}
 
     def awaited_by(self, draft: Path) -> list[str]:
-        """The real paths at the top of the home that a running draft gets only when its run ends."""
+        """The real paths at the top of the home that a running draft has not been given."""
         runs = [facts for facts in map(_load, _entries(self._runs)) if facts.get("draft") == str(draft)]
         handed_over = _load(self._handed_over)
         return [str(self._home / entry.name) for facts in runs for entry, _ in self._new_entries(facts, handed_over)]
@@ -77,11 +78,11 @@ class ClawHome:
                     raise SentinelError("that Claw is running, so its files are in use")
                 remove_tree(self.folder)
 
-    def hand_over(self) -> None:
-        """Give the draft of each ended run what it wrote at the top of the home. Needed only after a kill."""
+    def hand_over(self, running: Path | None = None) -> None:
+        """Give drafts what was written at the top of the home: that of each ended run, and one that is held still."""
         if self._runs.exists():
             with self._locked():
-                self._hand_over()
+                self._hand_over(running)
 
     @contextmanager
     def starting(self) -> Iterator[list[int]]:
@@ -113,7 +114,7 @@ class ClawHome:
         ]
         if mount_points:
             handed_over = _load(self._handed_over) | {entry.name: _last_change(entry) for entry in mount_points}
-            self._handed_over.write_text(json.dumps(handed_over))
+            _store(self._handed_over, handed_over)
 
     def leave(self) -> None:
         """End this run. Call it once none of its processes is left."""
@@ -152,52 +153,74 @@ class ClawHome:
                 if changed_ns >= run["since_ns"] and changed_ns != handed_over.get(entry.name):
                     yield entry, changed_ns
 
-    def _hand_over(self) -> list[Path]:
-        """Give each ended run's draft the new entries at the top of the home. Returns the runs that are alive.
+    def _hand_over(self, running: Path | None = None) -> list[Path]:
+        """Give the new entries at the top of the home to each ended run's draft, and to the draft that is `running`.
 
-        While there is such a run, the entries are copied and not moved, because a mounted layer must not change.
+        Returns the runs that are alive. While there is one, the entries are copied and not moved, because a mounted
+        layer must not change.
         """
         runs = {run: _is_locked(run) for run in _entries(self._runs)}
         living = [run for run, is_locked in runs.items() if is_locked]
-        if len(living) == len(runs):
-            return living
-        handed_over = _load(self._handed_over)
-        for run in (run for run, is_locked in runs.items() if not is_locked):
-            facts = _load(run)
-            for entry, changed_ns in self._new_entries(facts, handed_over):
-                if self._give(entry, Path(facts["draft"]), move=not living):
-                    handed_over[entry.name] = changed_ns
-            self._handed_over.write_text(json.dumps(handed_over))
-            run.unlink()
-        if not living:
+        for run, is_alive in runs.items():
+            if not is_alive:
+                self._give_all(run, is_alive=False, move=not living)
+                run.unlink()
+            elif running and _load(run).get("draft") == str(running):
+                self._give_all(run, is_alive=True, move=False)
+        if runs and not living:
+            handed_over = _load(self._handed_over)
             for entry in self._not_dot_entries():
                 if handed_over.get(entry.name) == _last_change(entry):
                     remove_tree(entry)
-            self._handed_over.unlink()
+            self._handed_over.unlink(missing_ok=True)
         return living
 
-    def _give(self, entry: Path, draft: Path, *, move: bool) -> bool:
-        """Put an entry into a draft. Returns False if it must be left for another run."""
-        folder = draft.is_dir() and Layer(draft).make_folder(self._home)
-        if not folder:
-            return True  # the draft has been discarded, and this goes with it
-        target = folder / entry.name
-        if target.is_file() and not target.is_symlink():
-            return False  # the run had its own version of this file mounted, and has written to that
-        source = entry
-        if not move:  # a kill must not leave half a copy in the draft
-            source = draft / "arriving"
-            remove_tree(source)
-            self._run_tool(["cp", "-a", "-T", entry, source], entry)
-        remove_tree(target)
-        self._run_tool(["mv", "-T", source, target], entry)
-        return True
+    def _give_all(self, run: Path, *, is_alive: bool, move: bool) -> None:
+        """A name that a living run's draft has got stays that run's. Its later changes and its deletion follow it."""
+        facts, handed_over, holders = _load(run), _load(self._handed_over), _load(self._holders)
+        own = {name for name, holder in holders.items() if holder == run.name}
+        new = {
+            entry.name: changed_ns
+            for entry, changed_ns in self._new_entries(facts, handed_over)
+            if entry.name in own or entry.name not in holders
+        }
+        if not (own or new):
+            return
+        draft = Path(facts["draft"])
+        folder = Layer(draft).make_folder(self._home) if draft.is_dir() else None
+        for name in own:
+            if folder and (not os.path.lexists(self._top / name) or (name in new and not is_alive)):
+                remove_tree(folder / name)
+        if not is_alive:
+            _store(self._holders, {name: holder for name, holder in holders.items() if name not in own})
+        for name, changed_ns in new.items():
+            if folder:  # or else the draft has been discarded, and the entry goes with it
+                target = folder / name
+                if name not in own and target.is_file() and not target.is_symlink():
+                    continue  # the run had its own version of this file mounted, and has written to that
+                try:
+                    source = self._top / name if move else self._copy(name, draft)
+                except SentinelError:
+                    if is_alive:  # such as a file that cannot be read. It can be moved when the run has ended.
+                        continue
+                    raise
+                if is_alive:
+                    _store(self._holders, holders := holders | {name: run.name})
+                remove_tree(target)
+                self._run_tool(["mv", "-T", source, target], name)
+            _store(self._handed_over, handed_over := handed_over | {name: changed_ns})
 
-    def _run_tool(self, argv: list[str | Path], entry: Path) -> None:
+    def _copy(self, name: str, draft: Path) -> Path:
+        """Copy an entry beside the draft's layer, so that a kill leaves no half of it inside."""
+        remove_tree(copy := draft / "arriving")
+        self._run_tool(["cp", "-a", "--reflink=auto", "-T", self._top / name, copy], name)
+        return copy
+
+    def _run_tool(self, argv: list[str | Path], name: str) -> None:
         ended = subprocess.run(argv, capture_output=True, errors="replace")
         if ended.returncode:
-            name = show_path(str(self._home / entry.name))
-            raise SentinelError(f"{name} could not be put into the draft: {escape(ended.stderr.strip())}")
+            path = show_path(str(self._home / name))
+            raise SentinelError(f"{path} could not be put into the draft: {escape(ended.stderr.strip())}")
 
 
 def _is_locked(run: Path) -> bool:
@@ -214,6 +237,11 @@ def _load(file: Path) -> dict[str, Any]:
         return dict(json.loads(file.read_bytes()))
     except (FileNotFoundError, ValueError):
         return {}
+
+
+def _store(file: Path, value: dict[str, Any]) -> None:
+    (new := file.with_suffix(".new")).write_text(json.dumps(value))
+    new.replace(file)
 
 
 def _entries(folder: Path) -> list[Path]:
