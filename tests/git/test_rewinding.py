@@ -78,3 +78,14 @@ def test_a_rewind_over_a_commit_and_a_deletion_of_the_repository_names_the_way_o
     project.undo(deletion)
     project.confirm(project.instance.approver("proposal.undo", since=then))
     assert (project.subjects(), project.status()) == (["base"], [])
+
+
+def test_a_restore_over_a_commit_and_a_deletion_of_the_repository(project):
+    project.you("git clone -q . inner")
+    then = datetime.now(UTC).isoformat()
+    project.confirm(project.offer(f"cd inner; {FIX}"))
+    project.you("cd inner; touch -d 2020-01-01 mine.txt; git status; git tag v1; git gc -q")
+    project.confirm(project.offer("rm -rf inner"))
+    project.sentinel("restore", "--at", then, "--no-wait", ".")
+    project.confirm(project.pending())
+    assert state(project, "inner") == "base\nfix\n"
