@@ -3,6 +3,7 @@
 import errno
 import os
 import struct
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -44,6 +45,15 @@ def read_carried(path: str) -> dict[str, bytes]:
     return {
         name: os.getxattr(path, name, follow_symlinks=False) for name in list_xattrs(path) if is_carried_xattr(name)
     }
+
+
+def in_base64(xattrs: Xattrs) -> dict[str, str]:
+    """Plans and journals hold the values so."""
+    return {name: b64encode(value).decode() for name, value in xattrs.items()}
+
+
+def from_base64(xattrs: Mapping[str, str]) -> dict[str, bytes]:
+    return {name: b64decode(value) for name, value in xattrs.items()}
 
 
 def _parse(acl: bytes) -> list[_Entry]:

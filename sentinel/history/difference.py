@@ -8,7 +8,6 @@ Example: plans renamed `d` to `e`, and deleted `two`, a hard link of `one`. The 
 """
 
 import stat
-from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +18,7 @@ from sentinel.engine.seals import outgoing_seal
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.reversal import is_in_cache
 from sentinel.engine.simulate.tree import Dentry
+from sentinel.engine.xattrs import in_base64
 from sentinel.history.past import Past
 from sentinel.history.sameness import has_same_content, is_same_inode
 from sentinel.merge import planner
@@ -207,4 +207,4 @@ def _entry(node: Node) -> Entry:
 
 
 def _xattrs(node: Node) -> Xattrs:
-    return tuple(sorted((name, b64encode(value).decode()) for name, value in node.carried_xattrs().items()))
+    return tuple(sorted(in_base64(node.carried_xattrs()).items()))

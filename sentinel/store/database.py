@@ -65,21 +65,6 @@ def below(path: str) -> tuple[bytes, bytes]:
     return folder + b"/", folder + b"0"
 
 
-def _require_headroom(folder: Path) -> None:
-    """SQLite writes its index through a mapping. If btrfs has no block for that, the answer is SIGBUS, not an error.
-
-    Only a write can tell, since statvfs does not show a quota.
-    """
-    try:
-        with tempfile.TemporaryFile(dir=folder) as probe:
-            probe.write(bytes(_HEADROOM))
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            full = sqlite3.OperationalError()
-            full.sqlite_errorcode = sqlite3.SQLITE_FULL
-            raise full from None
-
-
 class Database:
     def __init__(self, path: Path) -> None:
         self.lock = threading.RLock()
@@ -141,8 +126,7 @@ class Database:
         with self.lock:
             self._after_commit = []
             try:
-                if self._on_btrfs:
-                    _require_headroom(self._folder)
+                self._require_headroom()
                 self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._connection.execute("BEGIN IMMEDIATE")
                 try:
@@ -179,13 +163,28 @@ class Database:
         patience = self.value("PRAGMA busy_timeout")
         self.rows("PRAGMA busy_timeout = 0")
         try:
-            if self._on_btrfs:
-                _require_headroom(self._folder)
+            self._require_headroom()
             return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")  # the first column means "busy"
         except (StoreFailure, sqlite3.Error):
             return False
         finally:
             self.rows(f"PRAGMA busy_timeout = {patience}")
+
+    def _require_headroom(self) -> None:
+        """SQLite writes its index through a mapping. If btrfs has no block for that, the answer is SIGBUS.
+
+        Only a write can tell, since statvfs does not show a quota.
+        """
+        if not self._on_btrfs:
+            return
+        try:
+            with tempfile.TemporaryFile(dir=self._folder) as probe:
+                probe.write(bytes(_HEADROOM))
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                full = sqlite3.OperationalError()
+                full.sqlite_errorcode = sqlite3.SQLITE_FULL
+                raise full from None
 
     def count(self) -> None:
         self.pending = self.value("SELECT count(*) FROM proposals WHERE state = 'pending'")

@@ -2,7 +2,6 @@
 
 import os
 import stat
-from base64 import b64decode
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from sentinel.engine.simulate.script import identity_if_appeared, new_node
 from sentinel.engine.simulate.simulation import MAY_APPEAR, Simulation
 from sentinel.engine.simulate.tree import Dentry
 from sentinel.engine.times import requested_time
-from sentinel.engine.xattrs import acl_mode
+from sentinel.engine.xattrs import acl_mode, from_base64
 from sentinel.protocol.actions import Create, Mkdir, Symlink
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.fields import ACCESS_ACL, DEFAULT_ACL
@@ -87,7 +86,7 @@ def xattrs_of(request: Request[Any], node: Node) -> dict[str, bytes] | None:
         return None
     if DEFAULT_ACL in request.fields["xattrs"] and not node.listing:
         raise Conflict(f"{show_path(request.fields['path'])} is not a folder, so it can have no default ACL")
-    return {name: b64decode(value) for name, value in request.fields["xattrs"].items()}
+    return from_base64(request.fields["xattrs"])
 
 
 def mode_of(request: Request[Any]) -> int | None:
@@ -95,7 +94,7 @@ def mode_of(request: Request[Any]) -> int | None:
     if "mode" in request.fields:
         return int(request.fields["mode"], 8)
     if ACCESS_ACL in request.fields.get("xattrs", ()):
-        return acl_mode(b64decode(request.fields["xattrs"][ACCESS_ACL]))
+        return acl_mode(from_base64(request.fields["xattrs"])[ACCESS_ACL])
     return None
 
 

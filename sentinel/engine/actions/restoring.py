@@ -2,7 +2,6 @@
 
 import os
 import stat
-from base64 import b64decode, b64encode
 from copy import copy
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -18,6 +17,7 @@ from sentinel.engine.simulate.script import new_node, weigh
 from sentinel.engine.simulate.simulation import Simulation
 from sentinel.engine.simulate.tree import Dentry
 from sentinel.engine.times import WriteOrder
+from sentinel.engine.xattrs import from_base64, in_base64
 from sentinel.protocol.errors import Conflict
 from sentinel.protocol.text import show_path
 
@@ -76,7 +76,7 @@ def describe(entries: Entries) -> list[list[Any]]:
     for suffix, node in entries:
         parts.append([suffix, node.origin, node.length, list(node.tail.pieces), node.mode, node.mtime])
         if node.xattrs is not None:
-            parts[-1].append({name: b64encode(value).decode() for name, value in node.xattrs.items()})
+            parts[-1].append(in_base64(node.xattrs))
     return parts
 
 
@@ -89,7 +89,7 @@ def _assemble(parts: list[list[Any]]) -> Node:
         node.default_mode = False
         node.mode, node.mtime, node.listing = mode, mtime, Listing() if node.listing else None
         if xattrs:
-            node.xattrs = {name: b64decode(value) for name, value in xattrs[0].items()}
+            node.xattrs = from_base64(xattrs[0])
         folder, _, name = suffix.rpartition("/")
         if suffix and (listing := nodes[folder].listing):
             listing.put(name, node)

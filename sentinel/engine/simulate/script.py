@@ -2,7 +2,6 @@
 
 import os
 import stat
-from base64 import b64encode
 from copy import copy
 
 from sentinel.engine.content import NOTHING, Content, Extent
@@ -31,7 +30,7 @@ from sentinel.engine.simulate.tree import Dentry, Tree
 from sentinel.engine.simulate.work import Build
 from sentinel.engine.times import NEWEST, next_safe_time
 from sentinel.engine.volumes import Volume, self_and_parents
-from sentinel.engine.xattrs import acl_mode, after_chmod, list_xattrs
+from sentinel.engine.xattrs import acl_mode, after_chmod, in_base64, list_xattrs
 from sentinel.protocol.fields import ACCESS_ACL, DEFAULT_ACL
 from sentinel.protocol.locations import AREA_NAME
 
@@ -112,7 +111,7 @@ class Script:
         )
         step.displaced_bytes, step.mode = weigh(node), node.permissions if implied else None
         if implied:
-            step.xattrs = {name: b64encode(value).decode() for name, value in node.carried_xattrs().items()} or None
+            step.xattrs = in_base64(node.carried_xattrs()) or None
         self._rename_folder(step, node, dentry.path, step.slot)
 
     def replace(self, dentry: Dentry, node: Node, *, slot: str | None = None) -> None:
@@ -199,6 +198,8 @@ class Script:
     def touch(self, dentry: Dentry, node: Node, mtime: int | None, *, implied: bool = False) -> None:
         """`mtime` may be a `WriteOrder`. None is the time at which the plan runs."""
         mtime = NEWEST if mtime is None else mtime
+        if node.listing and node.real:  # a folder's time is otherwise no reading
+            self.tree.readings.ask(_mtime_of, node.origin)
         self.steps.append(Touch(self.op, self._stage_on(dentry), dentry.path, node.mtime, mtime, implied))
         self._chains.pop(node, None)
         for name in node.names:
@@ -210,7 +211,7 @@ class Script:
         after = {other: before[other] for other in before if other != name}
         if value is not None:
             after = after_chmod({**after, name: value}, node.mode)
-        old, new = (b64encode(each[name]).decode() if name in each else None for each in (before, after))
+        old, new = in_base64(before).get(name), in_base64(after).get(name)
         self.steps.append(SetXattr(self.op, self._stage_on(dentry), dentry.path, name, old, new))
         self._chains.pop(node, None)
         for twin in node.names:
@@ -325,6 +326,10 @@ class Script:
                 f"{self.stages[volume].folder}/nursery.{len(self.build_folders)}",
             )
         return self.build_folders[folder.origin][1]
+
+
+def _mtime_of(path: str) -> int:
+    return os.lstat(path).st_mtime_ns
 
 
 def _inode(node: Node, volume: Volume) -> int:

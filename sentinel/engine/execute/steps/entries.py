@@ -9,7 +9,7 @@ from typing import ClassVar
 from sentinel.engine.execute.kernel import Kernel
 from sentinel.engine.execute.steps.base import SlotStep, Step, Unsure, change_at
 from sentinel.engine.seals import Seal
-from sentinel.engine.xattrs import acl_after_chmod
+from sentinel.engine.xattrs import acl_after_chmod, from_base64
 from sentinel.protocol.fields import ACCESS_ACL
 from sentinel.protocol.text import show_path
 
@@ -221,7 +221,7 @@ class Displace(SlotStep):
 
     @property
     def xattrs_to_give_back(self) -> dict[str, bytes] | None:
-        return {name: b64decode(value) for name, value in self.xattrs.items()} if self.xattrs else None
+        return from_base64(self.xattrs) if self.xattrs else None
 
     @property
     def keeps(self) -> str | None:
