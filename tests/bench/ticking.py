@@ -7,10 +7,11 @@ from tests.bench.reviewing import QUESTION, approver, seconds_until
 from tests.support.instance import target
 
 _TICKS = 9
+_SECONDS_OF_A_PAUSE = 2.5
 
 
 def tick_and_go_to(terminal, number):
-    """It pauses as a person does, so the later ticks come while the daemon simulates the earlier ones."""
+    """It pauses afterwards, as a person does."""
     started = time.perf_counter()
     terminal.send(" j")
     terminal.until(lambda: any(row.endswith(f"+x = {number:06}") for row in terminal.visible[:8]))
@@ -29,13 +30,17 @@ def tick(bench):
             seconds_until(terminal, QUESTION)
             seconds_until(terminal, b"+x = ", "browse\r")
             each = [tick_and_go_to(terminal, number) for number in range(1, _TICKS + 1)]
-        stand.kill()  # it is still simulating those ticks
-        return median(each), max(each)
+            time.sleep(_SECONDS_OF_A_PAUSE)
+            later = [tick_and_go_to(terminal, _TICKS + number) for number in range(1, _TICKS + 1)]
+        stand.kill()  # it may still be simulating
+        return each, later
 
-    sizes = bench.size(100_000), bench.size(1_000)
-    (many, worst), (few, _) = map(seconds, sizes)
-    yield (
-        f"The diff after a tick in `browse`, at {sizes[0]:,} operations",
-        f"{many * 1000:.0f} ms ({worst * 1000:.0f} at worst), {many / few:.2f}× {sizes[1]:,} ({few * 1000:.0f} ms)",
-        "3×",
-    )
+    sizes = bench.size(100_000), max(bench.size(1_000), 3 * _TICKS)
+    steady, after_a_pause = (_compared(many, few, sizes[1]) for many, few in zip(*map(seconds, sizes), strict=True))
+    yield f"The diff after a tick in `browse`, at {sizes[0]:,} operations", steady, "3×"
+    yield "The same after a pause, while the daemon simulates the earlier ticks", after_a_pause
+
+
+def _compared(many, few, size):
+    large, small = median(many) * 1000, median(few) * 1000
+    return f"{large:.0f} ms ({max(many) * 1000:.0f} at worst), {large / small:.2f}× {size:,} ({small:.0f} ms)"

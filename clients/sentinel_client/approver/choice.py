@@ -7,6 +7,7 @@ out whole. Any other mix of parts is an amendment, which the daemon binds to the
 
 import re
 import shlex
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count, groupby, product, takewhile
 from string import ascii_lowercase
@@ -88,6 +89,7 @@ class Choice:
         self.repeats: dict[str, Repeat] = {}  # all that any briefing has had, by letter or ODD
         self.briefed_repeats: list[str] = []  # the letters of those in this briefing
         self.odd: list[OddHunk] = []
+        self.seconds_to_refresh = 0.0  # as it last took
         self._parts: dict[int, Parts] = {}  # of the operations in `repeats`
         self._lettered: dict[str, set[int]] = {}  # also the rows that are skipped now
         self._outside: set[int] = set()  # of a draft's folders, also what is skipped now
@@ -152,13 +154,14 @@ class Choice:
     async def refresh(self, link: Link) -> None:
         """Have the daemon brief what is left, skipping whatever cannot run without the rejected operations."""
         dependent: dict[int, str] = {}
-        renumberings = self._renumberings
+        renumberings, began = self._renumberings, time.monotonic()
         while True:
             review: Review = await link.call("proposal.review", **self.params(self.rejected | dependent.keys()))
             why = {problem["index"]: in_local_time(problem["message"]) for problem in review["problems"]}
             if not review["dependent"]:
                 break
             dependent |= {index: why[index] for index in review["dependent"]}
+        self.seconds_to_refresh = time.monotonic() - began
         self.dependent, self.stale = dependent, {index: why[index] for index in review["stale"]}
         self.briefing, self.lines = review["briefing"], {each["index"]: each for each in review["lines"]}
         skipped = self.skipped

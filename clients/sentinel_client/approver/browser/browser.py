@@ -19,7 +19,7 @@ Tick = Literal["x", " ", "~", "d"]
 
 _LAST = 1 << 30
 _ROWS_A_SEARCH = 200
-_SECONDS_FOR_MORE_TICKS = 0.3
+_LEAST_SECONDS_FOR_MORE_TICKS, _MOST_SECONDS_FOR_MORE_TICKS = 0.3, 2
 
 
 class Browser:
@@ -43,11 +43,15 @@ class Browser:
         self._go_to_first_diff()
 
     async def keep_reviewed(self, redraw: Callable[[], None]) -> None:
-        """Have the daemon simulate the ticks, once they have stood for a moment and the diff in view is here."""
+        """Have the daemon simulate the ticks, once they have stood for a moment and the diff in view is here.
+
+        That moment is longer for a large plan: the next tick would outdate its simulation, which slows each diff.
+        """
         while True:
             await self._needs_review.wait()
             self._needs_review.clear()
-            await asyncio.sleep(_SECONDS_FOR_MORE_TICKS)
+            seconds = max(self.choice.seconds_to_refresh, _LEAST_SECONDS_FOR_MORE_TICKS)
+            await asyncio.sleep(min(seconds, _MOST_SECONDS_FOR_MORE_TICKS))
             async with self._fetching:
                 if self._needs_review.is_set():
                     continue
