@@ -133,7 +133,7 @@ class Merge:
             self._choose(key, wanted.place, ours)
             return False
         assert isinstance(place, tuple)
-        self._choose(key, place, ours._replace(content=content, mode=mode, xattrs=xattrs))
+        self._choose(key, place, Entry(ours.kind, content, mode, xattrs, ours.size, ours.mtime_ns))
         if not base or wanted.path == now.path:
             return True
         return not ((wanted.doubt and _has_changed(base, now)) or (now.doubt and _has_changed(base, wanted)))

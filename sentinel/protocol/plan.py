@@ -9,7 +9,7 @@ from sentinel.protocol.repositories import RepositoryReport
 
 Loss = Literal[
     "special", "hard_link", "xattrs", "folder_time", "hidden", "unreachable", "refused", "half_written", "time",
-    "move",
+    "move", "group",
 ]  # fmt: skip
 LOSSES: dict[Loss, str] = {
     "special": "a socket or FIFO",
@@ -22,6 +22,7 @@ LOSSES: dict[Loss, str] = {
     "half_written": "a file that a job which was still running had open for writing",
     "time": "a time that no plan can set",
     "move": "a move whose destination does not land, so its source stays",
+    "group": "the group that it gave to a folder or a link",
 }
 
 

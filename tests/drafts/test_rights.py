@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from tests.drafts.support import propose, yours
+from tests.drafts.support import attempt, propose, yours
 from tests.sandbox.support import needs_sandbox
 from tests.support.acls import acl
 from tests.support.trees import plant
@@ -41,6 +41,34 @@ def test_groups_land_as_at_the_prompt(project, begin):
     project.commit(propose(project, begin(script)))
     groups = {"a.txt": other, "a.txt.bak": other, "b.txt": own, "same": own, "empty/made": other, "empty/z": own}
     assert {name: (project.files / name).stat().st_gid for name in groups} == groups
+
+
+@pytest.mark.skipif(not OTHER_GROUPS, reason="needs a user who is in a second group")
+def test_a_chgrp_to_your_primary_group_lands_or_is_named(project, begin):
+    own, other = os.getegid(), OTHER_GROUPS[0]
+    plant(project.files, {"same": "1\n"})
+    yours(project, f"chgrp {other} a.txt b.txt empty")
+    name = begin(f"echo more >>b.txt; mkdir new; chgrp {own} a.txt b.txt same empty new")
+    attempt(project, "true", "--draft", name, check=True)
+    yours(project, "echo mine >a.txt")
+    proposal = propose(project, name)
+    assert "a folder or a link: ~/files/empty\n" in proposal["summary"] and proposal["operation_count"] == 3
+    project.commit(proposal)
+    groups = {"a.txt": own, "b.txt": own, "empty": other}
+    assert {name: (project.files / name).stat().st_gid for name in groups} == groups
+    assert (project.files / "b.txt").read_text().endswith("more\n")
+    assert (project.files / "a.txt").read_text() == "mine\n"
+    yours(project, f"chgrp {other} a.txt; chgrp {own} empty")
+    attempt(project, "echo 1 >last", "--draft", name)
+    assert propose(project, name)["operation_count"] == 1
+
+
+def test_a_file_that_is_written_anew_for_its_rights_keeps_your_edit(project, begin):
+    os.link(project.files / "a.txt", project.files / "link")
+    name = begin("cp -p a.txt new; mv new a.txt; chmod 755 a.txt")
+    yours(project, "echo mine >a.txt")
+    project.commit(propose(project, name))
+    assert (mode(project.files / "a.txt"), (project.files / "a.txt").read_text()) == (0o755, "mine\n")
 
 
 def test_a_chmod_of_a_file_that_has_left_its_hard_links_spares_them(project, begin):

@@ -128,9 +128,14 @@ class Actions:
         number = self._change(key, action, path, **fields, **self._time(key))
         if content.data is not None:
             self.contents[number] = content.data
+        elif self._has_your_edits(key):
+            self.contents[number] = self._comparison.in_real[self._merge.now[key].path]
         else:
             self.contents[number] = self._found(key) or self._unchanged(key)
         return number
+
+    def _has_your_edits(self, key: Key) -> bool:
+        return self._entry(key).content != self._merge.wanted[key].entry.content
 
     def _unchanged(self, key: Key) -> Found:
         """Find a file that the draft has not changed, and that a forced merge brings back after you deleted it."""
@@ -146,7 +151,10 @@ class Actions:
             rights["mode"] = f"{entry.mode:03o}"
         if entry.xattrs != old.xattrs:
             rights["xattrs"] = dict(entry.xattrs)
-        if entry.content != old.content and entry.kind == stat.S_IFLNK:
+        if self._merge.wanted[key].path in self._comparison.regrouped:
+            self.replaced.add(key)
+            self._write(key, "write", path, rights | {"group": os.getegid()})
+        elif entry.content != old.content and entry.kind == stat.S_IFLNK:
             self.replaced.add(key)
             self._change(key, "delete", path)
             self._make(key, path)
@@ -178,7 +186,7 @@ class Actions:
     # Times
 
     def _time(self, key: Key) -> dict[str, int]:
-        if key in self._merge.merged or not self._found(key):  # nothing was built from this version
+        if self._has_your_edits(key) or not self._found(key):  # nothing was built from this version
             return {"written_ns": files.now_ns()}
         return self._field(key, times.time_of(self._comparison, self._merge.wanted[key].path))
 

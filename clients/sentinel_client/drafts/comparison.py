@@ -69,6 +69,7 @@ class Comparison:
         self.leave: set[str] = set()  # what cannot be carried, so that it stays as it is on both sides
         self.aside: dict[str, Found] = {}  # what the draft has written and will not land
         self.deleted_in_scratch: set[str] = set()
+        self.regrouped: set[str] = set()  # the files to which a command has given your primary group
         self._copies = draft.copies
         mounts = mount_table()  # a look at one that hangs would never return
         self._hidden = {path for path in draft.record.hidden if path in mounts or os.path.lexists(path)}
@@ -101,6 +102,9 @@ class Comparison:
         self.moved, self.marks = replay.moved(), replay.marks()
         ids = {path: base.entries[origin].id for path, origin in self.moved.items() if origin in base.entries}
         self.trace = Trace(offset, ids, {path: words for path, words in self.marks.items() if self._is_marked(path)})
+        for path, words in self.marks.items():  # the base has no groups, so no stamp shows this change for long
+            if "regroup" in words and (copy := self.copy_of(path)) and (info := files.look_at(copy)):
+                self.in_draft.setdefault(path, Found(copy, info))
 
     def _is_marked(self, path: str) -> bool:
         """Whether a path's marks still count. A touch has been dealt with once the base has the file's stamp."""

@@ -72,7 +72,8 @@ class Content:
             return True
         if not isinstance(other, Content) or self.size != other.size:
             return False
-        return self.digest() is not None and self.digest() == other.digest()
+        digest = self.digest()
+        return digest is not None and digest == other.digest()
 
     def __hash__(self) -> int:
         return hash(self.digest() or id(self))
@@ -82,9 +83,11 @@ class Content:
         return self._digest
 
     def digest(self) -> str | None:
-        for source, stamp in self.sources:
-            if self._digest is None:
-                self._digest = _digest_of_file(source, stamp, self.size)
+        if self._digest is None:
+            for source, stamp in self.sources:
+                if digest := _digest_of_file(source, stamp, self.size):
+                    self._digest = digest
+                    break
         return self._digest
 
     def text(self) -> bytes | None:

@@ -26,6 +26,8 @@ def correct(comparison: "Comparison", drafted: dict[str, Entry]) -> None:
         entry, origin = drafted[path], comparison.drafted.origins.get(path)
         is_stand_in = "standin" in comparison.marks.get(path, ()) and not entry.mode
         real = comparison.in_real.get(origin or "")
+        if real and "regroup" in comparison.marks.get(path, ()):
+            _note_new_group(comparison, path, real.info)
         if origin and (is_stand_in or (entry.is_folder and real and real.info.st_uid != os.geteuid())):
             drafted[path] = comparison.before[origin]
         elif is_stand_in:
@@ -41,6 +43,15 @@ def correct(comparison: "Comparison", drafted: dict[str, Entry]) -> None:
             if parent_of(path) not in comparison.leave and path not in comparison.drafted.origins.values():
                 comparison.lose(path, "unreachable")
             comparison.leave.add(path)
+
+
+def _note_new_group(comparison: "Comparison", path: str, real: os.stat_result) -> None:
+    """A plan gives a file another group by writing it anew. It cannot do that to a folder or a link."""
+    if real.st_gid != os.getegid():
+        if stat.S_ISREG(real.st_mode) and real.st_nlink == 1:
+            comparison.regrouped.add(path)
+        else:
+            comparison.lost.setdefault("group", []).append(path)
 
 
 def _is_unreadable_and_unwritten(comparison: "Comparison", path: str, origin: str) -> bool:

@@ -82,7 +82,7 @@ class Replay:
                 replaced.marks, replaced.children = name.marks, name.children
             else:
                 self._put(other, name)
-        elif what in ("touch", "copy", "standin", "group", "acl"):
+        elif what in ("touch", "copy", "standin", "regroup", "group", "acl"):
             name.marks.add(what)
 
     def _find(self, path: str) -> _Name:

@@ -103,9 +103,11 @@ def _advance(draft: Draft, operations: list[Operation], carried: list[bool], ame
     advancing.advance(base, noted["rows"], carried.__getitem__)
     if trace.offset > base.trace.offset:
         base.trace = trace
+    ran = {each["path"] for each, is_carried in zip(operations, carried, strict=True) if is_carried}
+    for path in ran & base.trace.marks.keys():
+        base.trace.marks[path] = [word for word in base.trace.marks[path] if word != "regroup"]
     _restamp(base, [each["path"] for each in operations if each["status"] == "rolled_back"])
     base.save()
-    ran = {each["path"] for each, is_carried in zip(operations, carried, strict=True) if is_carried}
     draft.repositories().landed(noted["proposal"], ran.__contains__)
 
 

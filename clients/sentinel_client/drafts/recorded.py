@@ -125,8 +125,9 @@ class RecordedTree(MutableMapping[str, Recorded]):
             raise self._damaged from None
 
     def _open(self, folder: _Folder) -> dict[str, Recorded]:
-        folder.entries = entries = self._parse(folder)
-        return entries
+        if isinstance(folder.entries, _Line):
+            folder.entries = self._parse(folder)
+        return folder.entries
 
     def inside(self, path: str) -> Mapping[str, Recorded]:
         """Return a folder's entries by name."""
@@ -203,6 +204,10 @@ class RecordedTree(MutableMapping[str, Recorded]):
     def __getitem__(self, path: str) -> Recorded:
         folder, _, name = path.rpartition("/")
         return self._open(self._folders[folder])[name]
+
+    def __contains__(self, path: Any) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in self.inside(folder)
 
     def __setitem__(self, path: str, recorded: Recorded) -> None:
         above, _, name = path.rpartition("/")

@@ -119,7 +119,7 @@ def _rule(signature: Signature) -> list[Instruction]:
         signals = [(IF_EQUAL, count - index, 0, number) for index, number in enumerate(_ROUTINE_SIGNALS)]
         action = [kernel.load_argument(1), (IF_EQUAL, 1, 0, 0), notify, allow]
         return [kernel.load_argument(0), *signals, allow, *action]
-    if signature.kind == "chown":  # only to another owner or group
+    if signature.arguments == "dug":  # only to another owner or group: programs call this on each file that they make
         rule = []
         for letter, own in (("u", os.geteuid()), ("g", os.getegid())):
             value = kernel.load_argument(signature.arguments.index(letter))

@@ -7,6 +7,7 @@ A record of the log is three words, each ended by a zero byte. Paths are absolut
     standin PATH                  an empty file is there in place of one that cannot be read, so that it can be moved
     touch PATH                    its modification time was set to the present, or that of a folder to any time
     copy PATH                     the supervisor put a copy there, which lacks the original's owner, group or ACL
+    regroup PATH                  the command gave it your primary group, which a copy has anyway
     group PATH     acl PATH       the command tried to give it another group, or an ACL that names somebody else
 """
 
@@ -28,6 +29,7 @@ _NO_ENTRY = ("", ".", "..")
 _AT_SYMLINK_FOLLOW = 0x400
 _UTIME_NOW = (1 << 30) - 1
 _ACL_NAME = b"system.posix_acl_access\0"
+_SIZE_OF_A_BARE_ACL = 28  # which only repeats the mode
 _NAMED_IN_ACL = (2, 8)  # the tags of an entry for a user and for a group
 _UID, _GID = os.geteuid(), os.getegid()
 _USE_A_COPY = "A named draft (--draft NAME) has no such limit in the drafted folders."
@@ -112,7 +114,7 @@ class Handlers:
 
     def _set_xattr(self, call: Call) -> None:
         self._change(call)
-        if call.read_bytes("n", len(_ACL_NAME)) == _ACL_NAME:
+        if call.arguments["z"] > _SIZE_OF_A_BARE_ACL and call.read_bytes("n", len(_ACL_NAME)) == _ACL_NAME:
             entries = struct.iter_unpack("<HHI", call.read_bytes("v", call.arguments["z"])[4:])
             if any(tag in _NAMED_IN_ACL and number not in (_UID, _GID) for tag, _, number in entries):
                 self._mark(call, "acl")
@@ -125,9 +127,14 @@ class Handlers:
 
     def _chown(self, call: Call) -> None:
         """Refuse another group with its cause. The kernel would answer EINVAL, which `cp -a` ignores."""
-        if call.arguments["g"] & UNCHANGED_ID not in (_GID, UNCHANGED_ID):
+        owner, group = call.arguments["u"] & UNCHANGED_ID, call.arguments["g"] & UNCHANGED_ID
+        if group not in (_GID, UNCHANGED_ID):
             self._mark(call, "group")
-        owner = call.arguments["u"] & UNCHANGED_ID
+        elif owner in (_UID, UNCHANGED_ID):
+            self._change(call)
+            if group == _GID:
+                self._mark(call, "regroup")
+            return
         retries = self._copying_another_owner == call.pid
         self._copying_another_owner = 0
         if owner not in (_UID, UNCHANGED_ID):  # this fails outside too, and programs then try the group alone
