@@ -103,8 +103,8 @@ class Comparison:
         ids = {path: base.entries[origin].id for path, origin in self.moved.items() if origin in base.entries}
         self.trace = Trace(offset, ids, {path: words for path, words in self.marks.items() if self._is_marked(path)})
         for path, words in self.marks.items():  # the base has no groups, so no stamp shows this change for long
-            if "regroup" in words and (copy := self.copy_of(path)) and (info := files.look_at(copy)):
-                self.in_draft.setdefault(path, Found(copy, info))
+            if "regroup" in words and (source := self.copy_of(path)) and (info := files.look_at(source)):
+                self.in_draft.setdefault(path, Found(source, info))
 
     def _is_marked(self, path: str) -> bool:
         """Whether a path's marks still count. A touch has been dealt with once the base has the file's stamp."""
