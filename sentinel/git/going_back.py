@@ -7,14 +7,16 @@ Example: a plan moved `main` from A to B. If `main` is still at B, it goes back 
 committed C on top, the undo is refused. With `merge`, `main` stays at C and only the work tree's files go back.
 
 A plan that a Claw sent itself has no report, so the two states are read from the versions of the files that it wrote.
-Where git cannot read them, or the repository, they go back as plain files, with a warning.
+Where git cannot read them, or the repository, they go back as plain files, with a warning. So do those of a repository
+that a later plan has deleted, since the engine lets no new file into a folder that is still among the kept versions.
 """
 
 import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +37,7 @@ from sentinel.protocol.repositories import RepositoryReport
 from sentinel.protocol.text import escape, listed, show_path
 
 _BEFORE, _AFTER = 0, 1
+_ABSENT = "the repository had been deleted or moved"
 
 
 class Plan(NamedTuple):
@@ -54,6 +57,7 @@ class Outcome:
     reports: list[RepositoryReport] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     owned: set[str] = field(default_factory=set)
+    refreshed: set[str] = field(default_factory=set)  # indexes that go back as plain files, and hold no later work
 
     def owns(self, path: str) -> bool:
         """Whether the operations on this path are dealt with here, so that the caller must leave them out."""
@@ -73,10 +77,11 @@ class _Share(NamedTuple):
         return any(part_of(name) in LINKED for name in self.names.values())
 
 
-def take_back(plans: Sequence[Plan], *, merge: bool, force: bool = False) -> Outcome:
+def take_back(plans: Sequence[Plan], *, merge: bool, force: bool = False, kept: Mapping[str, str] = {}) -> Outcome:
     """The plans come newest first. Raises Conflict if later work is in the way.
 
-    With `merge`, later work stays and the rest goes back. With `force`, it is replaced.
+    With `merge`, later work stays and the rest goes back. With `force`, it is replaced. `kept` says where each
+    deleted git folder lies now.
     """
     by_folder: dict[str, list[_Share]] = defaultdict(list)
     for plan in plans:
@@ -92,7 +97,29 @@ def take_back(plans: Sequence[Plan], *, merge: bool, force: bool = False) -> Out
     for folder in sorted(by_folder):  # a submodule's comes after the one that holds it
         if not any(each.get("removed") and is_within(folder, each["folder"]) for each in outcome.reports):
             _Repository(folder, by_folder[folder], outcome, merge=merge, force=force).take_back(plans)
+        with suppress(GitError, OSError):
+            if folder in kept and _is_as_left(Path(kept[folder]), by_folder[folder]):
+                chosen = (each for share in by_folder[folder] for each in share.names.items())
+                outcome.refreshed.update(path for path, name in chosen if part_of(name) == "index")
     return outcome
+
+
+def _is_as_left(folder: Path, shares: Sequence[_Share]) -> bool:
+    """Whether the indexes, and the refs that the plans moved, have been changed by nothing but these plans."""
+    snapshot = snapshots.take(folder)
+    with scratch(snapshot, [*map(Objects, object_folders(folder))]) as copy:
+        state = read(copy, snapshot)
+    for share in shares:
+        if not share.moves_refs:
+            continue
+        if not share.report or _with(state, share.report, _AFTER) != state:
+            return False
+        state = _with(state, share.report, _BEFORE)
+        digests = {each["prefix"]: each.get("index_digest") for each in share.report["checkouts"]}
+        for prefix in {checkout_of(name) for name in share.names.values() if part_of(name) == "index"}:
+            if state.checkouts.get(prefix, NO_CHECKOUT).index_digest() != digests.get(prefix):
+                return False
+    return True
 
 
 def _by_folder(paths: Iterable[str], reports: Sequence[RepositoryReport]) -> dict[str, dict[str, str]]:
@@ -131,12 +158,16 @@ class _Repository:
         if not any(share.moves_refs for share in shares) or (making and not is_repository(self._folder)):
             self._outcome.owned.update(path for share in shares if share.report for path in share.names)
             return
+        reports = [each for share in shares for each in share.plan.reports if each["folder"] == folder]
+        if len(reports) == len(shares) and all(each.get("unexamined") == _ABSENT for each in reports) and not making:
+            self._outcome.reports.append(reports[0])  # what went back as plain files comes again as such
+            return
         try:
             self._go_back(plans, making)
         except (GitError, OSError, LookupError) as error:
             why = "an earlier version of its files is not kept" if isinstance(error, LookupError) else str(error)
             if not self._folder.exists():
-                why = "the repository is not there now"
+                why = _ABSENT
             if making:
                 self._remove(RepositoryReport(folder=folder), self._has_later_files(making, plans, every_part=True))
             else:

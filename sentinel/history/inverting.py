@@ -5,7 +5,7 @@ work: an entry has another name, a version has been purged, or an undo has given
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,26 +26,28 @@ from sentinel.engine.execute.steps import (
     Touch,
     dump_step,
 )
-from sentinel.engine.seals import Seal
+from sentinel.engine.seals import Seal, content_seal
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.history.names import Names
 from sentinel.history.operations import Operation, are_opposite, in_order
+from sentinel.history.past import Past
+from sentinel.history.repositories import GitsPart
 from sentinel.history.undo import UndoPlan
 from sentinel.history.written import Written
 
 
 class Inversion:
-    """The engine's requests for an UndoPlan. The list begins with `first`, which are git's requests."""
+    """The engine's requests for an UndoPlan. The list begins with git's."""
 
-    def __init__(self, plan: UndoPlan, first: Sequence[Request[Any]], purged: Mapping[Operation, list[Step]]) -> None:
-        self.requests = list(first)
+    def __init__(self, plan: UndoPlan, git: GitsPart, purged: Mapping[Operation, list[Step]]) -> None:
+        self.requests = list(git.requests)
         self.operations: dict[int, Operation] = {}  # by the index of its request
         self.moved: dict[Operation, str] = {}  # by operations that stay; each with the path at which it is no longer
         self.replaced: set[Operation] = set()  # they set the mode of an entry that an operation which stays took away
 
         self._plan, self._written = plan, Written(plan.store)
-        self._seals = _seals_past_purges(plan.steps, purged)
+        self._seals = _seals_past_purges(plan.steps, purged) | _seals_as_found(plan, git.refreshed)
         self._touches = _implied_touches(plan.related)
         self._coalesced_left: dict[Operation, int] = {}  # by the first of a group: how many no request has yet passed
         self._in_chain = Counter(operation.root for operation in plan.steps)
@@ -53,7 +55,7 @@ class Inversion:
         names, rests_on = self._follow_moves(), plan.rests_on()
         generations = {root: chain[-1].label.generation for root, chain in plan.chains.items() if chain}
         needs: dict[Operation, list[int]] = defaultdict(list)
-        for index, operation in enumerate(plan.steps, len(first)):
+        for index, operation in enumerate(plan.steps, len(git.requests)):
             self.operations[index] = operation
             if operation.is_implied:
                 self.requests.append(_folder_request(operation))
@@ -182,6 +184,19 @@ def _implied_touches(operations: Sequence[Operation]) -> dict[str, list[tuple[in
             if isinstance(step, Touch) and step.implied:
                 touches[step.path].append((step.before, step.after))
     return touches
+
+
+def _seals_as_found(plan: UndoPlan, operations: Collection[Operation]) -> dict[int, Seal]:
+    """Seal what these operations wrote as the undo will find it. Returns the seals by `id(step)`."""
+    if not operations:
+        return {}
+    past, found = Past(plan.store), {}
+    for operation, steps in plan.steps.items():
+        for step in reversed(steps):
+            if operation in operations and (node := past.at(step.path)):
+                found[id(step)] = content_seal(node)
+            past.reverse(operation, step)
+    return found
 
 
 def _seals_past_purges(

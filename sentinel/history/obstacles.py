@@ -137,7 +137,7 @@ def _would_take_another(operation: Operation, moved_from: str) -> bool:
 
 
 def _is_in_a_deleted_repository(path: str) -> bool:
-    """Git cannot look at it, so its files go back as plain ones, and a mere refresh of its index is in the way."""
+    """Its files go back as plain ones, so git cannot merge around what was done there since."""
     holder = holder_of(path)
     return holder is not None and part_of(holder[1]) in LINKED and not os.path.lexists(holder[0])
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sentinel.engine.execute.steps import Move, Place
+from sentinel.engine.execute.steps import Displace, Move, Place
 from sentinel.engine.simulate.effects import Request
 from sentinel.git import going_back
 from sentinel.git.folders import holder_of, is_repository, part_of
@@ -30,6 +30,7 @@ class GitsPart(NamedTuple):
     operations: set[Operation]  # which must not be taken back in any other way
     requests: list[Request[Any]]  # ordinary writes and deletions, which come first in the plan
     story: Story
+    refreshed: Collection[Operation] = ()  # they wrote an index in which only times have changed since
 
     @property
     def removed(self) -> list[str]:
@@ -60,15 +61,19 @@ def take_back(
             by_run[operation.run].add(operation)
     folders_moved = in_order([each for each in chosen if each.effect.kind == "folder" and each.moves])
     moves = [(each, move) for each in folders_moved for move in each.moves if is_within(each.path, inside)]
-    runs = {run: _Run(history, run, by_run[run], moves) for run in sorted(by_run, reverse=True)}
-    outcome = going_back.take_back([each.plan() for each in runs.values()], merge=merge, force=force)
+    folders = (each for each in chosen if each.effect.kind == "folder")
+    deletions = [step for each in folders for step in each.steps if isinstance(step, Displace)]
+    runs = {run: _Run(history, run, by_run[run], moves, deletions) for run in sorted(by_run, reverse=True)}
+    kept = {folder: place for run in runs.values() for folder, place in run.kept.items()}
+    outcome = going_back.take_back([each.plan() for each in runs.values()], merge=merge, force=force, kept=kept)
     owned = {
         operation
         for operation in chosen
         if (run := runs.get(operation.run))
         and all(outcome.owns(run.today(path)) for path in (operation.effect.path, operation.path))
     }
-    return _part(outcome, owned)
+    refreshed = {each for each in chosen if each.path in outcome.refreshed}
+    return _part(outcome, owned)._replace(refreshed=refreshed)
 
 
 def put_back(path: str, read: Reader) -> GitsPart | None:
@@ -93,18 +98,28 @@ class _Run:
     """Restates a run for `git/going_back.py`, with each of its repositories at the path that it has today."""
 
     def __init__(
-        self, history: History, run: Run, chosen: set[Operation], moves: Sequence[tuple[Operation, Move]]
+        self,
+        history: History,
+        run: Run,
+        chosen: set[Operation],
+        moves: Sequence[tuple[Operation, Move]],
+        deletions: Sequence[Displace],
     ) -> None:
         self._store, self._run, self._chosen, self._operations = history.store, run, chosen, history.of([run])
         body = self._operations[0].record.body
         self._reports = reports_of(body.draft, body.trusted, body.story)
         self._moved: dict[str, str] = {}  # git folders, each with its path today
+        self.kept: dict[str, str] = {}  # those that were deleted, each with the place of its version
         for folder in (report["folder"] for report in self._reports):
             last = max((each.order for each in chosen if is_within(each.path, folder)), default=None)
             today = folder
             for operation, move in moves:
                 if last and operation.order > last and is_within(today, move.path):
                     today = move.destination + today.removeprefix(move.path)
+            for step in deletions:
+                place = step.slot + today.removeprefix(step.path)
+                if is_within(today, step.path) and not is_repository(Path(today)) and is_repository(Path(place)):
+                    self.kept[folder] = place
             if today != folder and is_repository(Path(today)):
                 self._moved[folder] = today
 

@@ -62,7 +62,7 @@ class GoingBack:
 
         purged = obstacles.check_history(plan)
         while True:
-            inversion = Inversion(plan, git.requests, purged)
+            inversion = Inversion(plan, git, purged)
             if not inversion.requests:
                 raise _nothing_left(plan, git.story["remarks"])
             taken_back = [*plan.steps, *(git.operations if git.requests else ())]

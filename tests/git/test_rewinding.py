@@ -69,15 +69,29 @@ def test_a_restore_over_a_commit_and_a_move_of_the_repository(project):
     assert state(project, "inner") == "base\nfix\n"
 
 
-def test_a_rewind_over_a_commit_and_a_deletion_of_the_repository_names_the_way_on(project):
+@pytest.mark.parametrize("deletion", ["rm -rf inner/.git", "rm -rf inner", "mv inner moved; rm -rf moved"])
+def test_a_rewind_over_commits_and_a_deletion_of_the_repository(project, deletion):
+    project.you("git clone -q . inner")
+    then = datetime.now(UTC).isoformat()
+    project.confirm(project.offer(f"cd inner; {FIX}"))
+    project.you("cd inner; touch -d 2020-01-01 mine.txt; git status; git tag v1")
+    for script in ("cd inner; echo 1 >new; git add new; git commit -qm new", *deletion.split("; ")):
+        project.confirm(project.offer(script))
+    undo = project.confirm(project.instance.approver("proposal.undo", since=then))
+    project.undo(project.undo(undo))
+    assert state(project, "inner") == "base\nfix\n"
+
+
+def test_what_you_staged_before_the_deletion_refuses_the_rewind_and_is_kept(project):
     then = datetime.now(UTC).isoformat()
     project.confirm(project.offer(FIX))
+    project.you("echo 1 >staged; git add staged")
     deletion = project.confirm(project.offer("rm -rf .git"))
     with pytest.raises(Conflict, match="undo its deletion first"):
         project.instance.approver("proposal.undo", since=then)
     project.undo(deletion)
     project.confirm(project.instance.approver("proposal.undo", since=then))
-    assert (project.subjects(), project.status()) == (["base"], [])
+    assert (project.subjects(), project.status()) == (["base"], ["A  staged"])
 
 
 def test_a_restore_over_a_commit_and_a_deletion_of_the_repository(project):
