@@ -146,7 +146,7 @@ def test_a_file_that_is_no_plan(idle, content, code, cause):
 def test_a_preview_queues_nothing(sentinel, plan_file):
     previewed = sentinel.run("sentinel", "propose", "--preview", plan_file(target("mkdir", "d")))
     assert (previewed.returncode, previewed.stdout.splitlines()[0]) == (0, "Shell Claw wants to make 1 change:")
-    assert sentinel.claw("sentinel.status")["pending"] == 0
+    assert sentinel.claw("sentinel.status")["pending"] == 0 and "I confirm" not in previewed.stdout
 
 
 @pytest.mark.parametrize(("umask", "modes"), [(0o077, [0o700, 0o600]), (0o002, [0o775, 0o664])])

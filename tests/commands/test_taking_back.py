@@ -153,3 +153,9 @@ def test_without_an_id_diff_and_show_mean_the_last_proposal(shared):
     for command in ("diff", "show"):
         shown = shared.run("sentinel", command).stdout
         assert "latest" in shown and "earlier" not in shown
+
+
+def test_a_refused_undo_numbers_operations_as_show_does(sentinel):
+    sentinel.apply(target("write", "a", content="1"))
+    plant(sentinel.files, {"a": "yours"})
+    assert "Error: operation 0: ~/files/a holds" in sentinel.run("sentinel", "undo", "--no-wait").stderr

@@ -65,9 +65,9 @@ def _remedy(error: OSError) -> str:
     return ""
 
 
-def explain(error: SentinelError) -> str:
-    """The error's message or, if it has several problems, a list of them all."""
+def explain(error: SentinelError, noun: str = "target") -> str:
+    """The error's message or, if it has several problems, a list of them all. `noun` is what their numbers count."""
     if len(error.problems) < 2:
-        return in_local_time(error.message)
-    listed = (f"  target {problem['index']}: {in_local_time(escape(problem['message']))}" for problem in error.problems)
+        return in_local_time(error.message.replace("target", noun, 1 if error.message.startswith("target ") else 0))
+    listed = (f"  {noun} {problem['index']}: {in_local_time(escape(problem['message']))}" for problem in error.problems)
     return "\n".join([f"{count(len(error.problems), 'problem')}:", *listed])

@@ -46,17 +46,17 @@ class Refusal(click.ClickException):
 
 
 @contextmanager
-def refusals() -> Iterator[None]:
+def refusals(noun: str = "target") -> Iterator[None]:
     try:
         yield
     except (InvalidParams, Conflict, NotPermitted, WrongState, OverLimit) as error:
-        raise Refusal(explain(error)) from None
+        raise Refusal(explain(error, noun)) from None
 
 
 def request(method: str, *, no_wait: bool, as_json: bool, **params: Any) -> NoReturn:
     """Have the daemon write a proposal for the person, and ask them about it."""
     socket_path = locations().approver_socket
-    with refusals():
+    with refusals("operation"):  # the person wrote no targets, and `show` and --except number operations
         proposal = blocking.call(socket_path, method, **params)
     raise click.exceptions.Exit(exit_code(ask_or_wait(proposal, no_wait=no_wait, as_json=as_json, err=False)))
 

@@ -44,7 +44,7 @@ def command(file: str, no_wait: bool, as_json: bool, key: str | None, preview: b
     if as_json:
         display.print_json(result)
     else:
-        display.print_lines([result["summary"]])
+        display.print_lines([result["summary"].rpartition("\n")[0]])  # without its question
 
 
 def _read_plan(file: str) -> Plan:
