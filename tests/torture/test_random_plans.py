@@ -34,7 +34,7 @@ def planter(seedlings):
             with suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if kind == "file" and not os.path.lexists(path):
-                    path.write_text(f"<{number}>")
+                    path.write_text(f"<{number}>" + "." * number)  # or two might pass for one seen twice
                     files.append(path)
                 elif kind == "folder":
                     path.mkdir()

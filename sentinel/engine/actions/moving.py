@@ -1,5 +1,6 @@
 """Moving and copying."""
 
+import stat
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -84,8 +85,8 @@ def _is_seen_twice(one: Dentry, other: Dentry) -> bool:
     here, there = one.node and one.node.info, other.node and other.node.info
     if not (here and there) or one.volume is other.volume or (one.volume.native and other.volume.native):
         return False
-    same_times = (here.st_mtime_ns, here.st_ctime_ns) == (there.st_mtime_ns, there.st_ctime_ns)
-    return same_times and one.name == other.name and here.st_ctime_ns % 10_000_000 != 0
+    looks = {(stat.S_IFMT(each.st_mode), each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in (here, there)}
+    return len(looks) == 1 and one.name == other.name and here.st_ctime_ns % 10_000_000 != 0
 
 
 def _lies_inside(dentry: Dentry, folder: Node) -> bool:
