@@ -6,7 +6,9 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sentinel.engine.content import Content, Extent
 from sentinel.engine.simulate.effects import Effect, Request
+from sentinel.proposals.choosing import Choice
 from sentinel.protocol.encryption import is_encrypted
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.messages import AmendedContent
@@ -65,11 +67,27 @@ def store_amendments(
         )
 
 
-def keep_for_next_proposal(store: Store, record: Record, amendments: Mapping[int, Amendment]) -> None:
+def keep_for_next_proposal(store: Store, record: Record, requests: Sequence[Request[Any]], choice: Choice) -> None:
     """Inside the change of a decision that runs nothing. A draft's next proposal starts from these."""
-    if record.body.draft:
-        for index, amendment in amendments.items():
-            _keep(store, record, _as_stored(record, index, amendment))
+    if not record.body.draft:
+        return
+    for index, amendment in choice.amendments.items():
+        _keep(store, record, _as_stored(record, index, amendment))
+    for index in choice.dropped:
+        if digest := content_digest(requests[index]):
+            _keep(store, record, StoredAmendment(index, record.body.effects[index].path, {"dropped": digest}, None))
+
+
+def content_digest(request: Request[Any]) -> str | None:
+    """None for an operation that brings no content."""
+    if request.content is None:
+        return None
+    if isinstance(request.content, Extent) and request.content.sha256:
+        return request.content.sha256
+    digest = hashlib.sha256()
+    for chunk in Content(request.content).chunks():
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def amended_contents(store: Store, proposal_id: str) -> list[AmendedContent]:

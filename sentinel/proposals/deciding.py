@@ -76,7 +76,7 @@ class Decisions:
             if findings.amended:
                 store_amendments(self._store, record, requests, findings.amended, findings.effects)
             elif findings.stale or not approved:
-                keep_for_next_proposal(self._store, record, choice.amendments)
+                keep_for_next_proposal(self._store, record, requests, choice)
             self._record_decision(record, approved, answer, irreversible_phrase=recordable(irreversible_phrase))
             if approved and not findings.stale:
                 self._run_later(record)

@@ -2,22 +2,25 @@
 
 A typo denies a proposal, and should not cost the person their review. The next proposal names the denied one in
 `draft.follows`. A choice carries over to the operation with the same action and paths, and an amendment only if the
-diff is still the one that was amended.
+diff is still the one that was amended. A drop destroys work, so it becomes a skip unless the content is known to be the
+one that was dropped.
 """
 
 from base64 import b64encode
 from typing import Any
 
+from sentinel.proposals.amending import content_digest
 from sentinel.proposals.choosing import Choice, pending
 from sentinel.proposals.reviewing import Reviews
 from sentinel.protocol.errors import UnknownProposal
 from sentinel.protocol.messages import Choices
+from sentinel.store.amendments import StoredAmendment
 from sentinel.store.records import Record
 from sentinel.store.store import Store
 
 
 def earlier_choices(store: Store, reviews: Reviews, proposal_id: str) -> Choices:
-    record, _ = pending(store, proposal_id)
+    record, requests = pending(store, proposal_id)
     earlier = _last_answered(store, record)
     if not earlier:
         return Choices(skip=[], drop=[], amend=[], notes=[])
@@ -26,10 +29,15 @@ def earlier_choices(store: Store, reviews: Reviews, proposal_id: str) -> Choices
     skipped = outcome.having("skipped")
     if len(skipped) == len(outcome.statuses):  # that was a way to say "not now"
         skipped = list(outcome.dropped)
+    left_out = [index_now[index] for index in skipped if index in index_now]
+    stored = {index_now[each.op]: each for each in store.amendments.of(earlier.id) if each.op in index_now}
+    digests = {index: each.hunks["dropped"] for index, each in stored.items() if "dropped" in each.hunks}
+    dropped = [index_now[index] for index in outcome.dropped if index in index_now]
+    unchanged = {index for index in dropped if content_digest(requests[index]) == digests.get(index)}
     return Choices(
-        skip=[index_now[index] for index in skipped if index in index_now and index not in outcome.dropped],
-        drop=[index_now[index] for index in outcome.dropped if index in index_now],
-        amend=_amendments(store, reviews, earlier.id, record.id, index_now),
+        skip=[index for index in left_out if index not in unchanged],
+        drop=sorted(unchanged),
+        amend=_amendments(reviews, record.id, {index: each for index, each in stored.items() if index not in digests}),
         notes=[
             {"index": index_now[index], "text": text} for index, text in outcome.notes.items() if index in index_now
         ],
@@ -58,10 +66,7 @@ def _pair(earlier: Record, record: Record) -> dict[int, int]:
     return {index: now[operation] for operation, index in then.items() if operation in now}
 
 
-def _amendments(
-    store: Store, reviews: Reviews, earlier_id: str, proposal_id: str, index_now: dict[int, int]
-) -> list[dict[str, Any]]:
-    stored = {index_now[each.op]: each for each in store.amendments.of(earlier_id) if each.op in index_now}
+def _amendments(reviews: Reviews, proposal_id: str, stored: dict[int, StoredAmendment]) -> list[dict[str, Any]]:
     amendments = []
     for change in reviews.changes(proposal_id, list(stored), Choice()):
         each = stored[change["index"]]

@@ -37,3 +37,10 @@ def test_an_amendment_is_not_applied_to_another_diff(shared):
     again = propose(shared, {**WRITE, "content": f"{LINES}other\n"}, *CREATES, after=mistype(shared))
     choices = shared.approver("proposal.choices", id=again["id"])
     assert (choices["amend"], choices["skip"]) == ([], [1])
+
+
+def test_a_drop_does_not_take_newer_work_with_it(shared):
+    redone = target("create", "dropped", content="an hour's work")
+    again = propose(shared, WRITE, CREATES[0], redone, after=mistype(shared))
+    choices = shared.approver("proposal.choices", id=again["id"])
+    assert (choices["skip"], choices["drop"]) == ([1, 2], [])
