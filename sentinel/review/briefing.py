@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from sentinel.engine.actions.creating import content_of
 from sentinel.engine.errands import reach, unless_hung
+from sentinel.engine.readings import look
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.policy.settings import Audit
 from sentinel.protocol.encryption import is_encrypted
@@ -176,6 +178,8 @@ def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> I
         yield f"Cannot be kept for {quoting.some_paths((effect.path for effect in lossy), 1)}: {'; '.join(lost)}"
     if marked := [effect.path for index, effect in effects.items() if "xattrs" in requests[index].fields]:
         yield f"ACLs or extended attributes are set, as `diff` shows: {quoting.some_paths(marked, _FEW)}"
+    if regrouped := [effect.path for index, effect in effects.items() if _is_regrouped(requests[index], effect)]:
+        yield f"Gets another group, as `diff` shows: {quoting.some_paths(regrouped, _FEW)}"
     skipped = set(range(len(requests))).difference(effects) if len(effects) < len(requests) else ()
     if touched := skipped_sources(requests, skipped):
         paths = quoting.some_paths([path for some in touched.values() for path in some], _FEW)
@@ -184,6 +188,15 @@ def _notes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> I
         yield f"Kept for undo: {show_size(kept)}, until it is purged"
     if freed := sum(effect.displaced_bytes for effect in effects.values() if effect.verb == "purge"):
         yield f"Frees: {show_size(freed)}"
+
+
+def _is_regrouped(request: Request[Any], effect: Effect) -> bool:
+    """Whether a file passes to a group other than the user's own. Most writes name the group only to keep it."""
+    group = request.fields.get("group")
+    if effect.replaces and group not in (None, os.getegid()):
+        with unless_hung(), suppress(OSError):
+            return bool(look(effect.path).st_gid != group)
+    return False
 
 
 def _kept_bytes(requests: Sequence[Request[Any]], effects: Mapping[int, Effect]) -> int:

@@ -13,7 +13,8 @@ no formatter touches has a role, which keeps `close()` to `close` out of the gro
 
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Literal, NamedTuple
 
 from sentinel.merge.lines import matching_blocks
@@ -22,7 +23,8 @@ PUNCTUATION = frozenset("(){},;\\")  # what formatters add and remove
 # The roles that punctuation can have
 QUOTED, CALL, OPERAND, BETWEEN_ITEMS = "inside quotes", "of a call", "around an operand", "between items"
 
-_QUOTED = re.compile(r"""("(?:\\.|[^"\\\n]){0,200}"|'(?:\\.|[^'\\\n]){0,200}')""")
+# An escaped quote opens nothing. So only a line's last quote can fail to close, and the time is linear.
+_QUOTED = re.compile(r"""(?<!\\)("(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|`(?:\\.|[^`\\\n])*+`)""")
 _WORD = re.compile(r"((?:[ \t\n]|\r\n)*+)(\w+|.|\Z)", re.DOTALL)
 _QUOTED_WORD = re.compile(r"\w+|[ \t]+|.", re.DOTALL)
 _NAME = re.compile(r"\w")
@@ -33,13 +35,14 @@ _AFTER_LAST_ITEM = ("", ")", "]", "}", ">", "#", "/")  # with the end of the tex
 
 
 class Edit(NamedTuple):
-    kind: Literal["words", "indentation", "white space", "line breaks", "line ends", "moved"]
+    kind: Literal["words", "indentation", "white space", "line breaks", "line ends", "ends of comments", "moved"]
     old: str = ""
     new: str = ""
     role: str = ""
 
 
 SPACE, LINE_BREAKS, LINE_ENDS, MOVED = Edit("white space"), Edit("line breaks"), Edit("line ends"), Edit("moved")
+COMMENT_ENDS = Edit("ends of comments")  # a line break has put code into a comment, or taken it out
 
 
 class Located(NamedTuple):
@@ -101,9 +104,22 @@ class Text:
             return max(map(self.role, span))
         return ""
 
+    def commented_names(self) -> set[int]:
+        """The names that follow a `#` or `//` on their line."""
+        found, line = set(), -1
+        for at, word in enumerate(self.words):
+            if self.lines[at] == line and _NAME.match(word):
+                found.add(at)
+            elif at not in self._quoted and (word == "#" or (word == "/" and self.words[at + 1] == "/")):
+                line = self.lines[at]
+        return found
+
     def spelled(self, span: range) -> str:
         """Without the gap before the first word."""
         return self.words[span.start] + "".join(self.gaps[at] + self.words[at] for at in span[1:])
+
+    def line_of(self, at: int) -> range:
+        return self.lines_of(range(at, at + 1))
 
     def lines_of(self, span: range) -> range:
         return range(self.lines[span.start], self.lines[span[-1]] + 1) if span else range(0)
@@ -125,7 +141,19 @@ def edits_between(old_text: str, new_text: str) -> list[Located] | None:
         settled = _differing(old, new, gone, come, found)
         for offset in range(settled, old_at - gone.stop if size else 1):
             found += _aligned(old, new, gone.stop + offset, come.stop + offset)
+    if any(each.edit == LINE_BREAKS for each in found):
+        found += _comment_ends(old, new, blocks)
     return found
+
+
+def _comment_ends(old: Text, new: Text, blocks: Iterable[tuple[int, int, int]]) -> Iterator[Located]:
+    """Yields the first aligned name that is in a comment on one side only."""
+    before, after = old.commented_names(), new.commented_names()
+    for old_start, new_start, size in blocks:
+        for old_at, new_at in zip(range(old_start, old_start + size), count(new_start)):
+            if (old_at in before) != (new_at in after):
+                yield Located(COMMENT_ENDS, old.line_of(old_at), new.line_of(new_at))
+                return
 
 
 def _slid(old: Text, new: Text, gone: range, come: range, room: int) -> tuple[range, range]:
@@ -145,10 +173,7 @@ def _aligned(old: Text, new: Text, old_at: int, new_at: int, *, gaps: bool = Tru
     edits = [] if old_word == new_word else [Edit("words", old_word, new_word)]
     if gaps and old.gaps[old_at] != new.gaps[new_at]:
         edits += _gap_edits(old.gaps[old_at], new.gaps[new_at], at_the_end=not old_word)
-    return [
-        Located(edit, old.lines_of(range(old_at, old_at + 1)), new.lines_of(range(new_at, new_at + 1)))
-        for edit in edits
-    ]
+    return [Located(edit, old.line_of(old_at), new.line_of(new_at)) for edit in edits]
 
 
 def _differing(old: Text, new: Text, gone: range, come: range, found: list[Located]) -> int:

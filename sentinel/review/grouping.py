@@ -175,6 +175,8 @@ class _Line:
         folders = (destination or source for source, destination in self._pairs)
         modes = {effect.mode for effect in effects} if verb == "chmod" else set()
         detail = f" to {modes.pop():03o}" if len(modes) == 1 else ""
+        if verb in _REWRITES and (other := sum(effect.mode not in (None, effect.mode_before) for effect in effects)):
+            detail = f", {other:,} with another mode"
         how = ", by moves or copies" if verb == "overwrite" else ""
         return f"{start} in {where(folders)}{detail}{how}{_contents(effects)}"
 

@@ -15,6 +15,7 @@ from sentinel.protocol.repeats import MODE
 from sentinel.protocol.text import and_more, show_size
 from sentinel.review import quoting
 from sentinel.review.amendments import Amended, basis_of, is_amendable
+from sentinel.review.attributes import attributes
 from sentinel.review.repeats import File
 
 _MOST_NAMES = 200
@@ -25,16 +26,19 @@ _LARGEST_APPENDED_TO, _MOST_APPENDS = 1 << 20, 16  # past these, an append is sh
 class Side(NamedTuple):
     kind: str
     permissions: int
+    attributes: Sequence[str]
     content: Content  # a link's is its text
     names: Sequence[str] = ()  # the first of what is inside a folder
     inside: int = 0
 
     @classmethod
-    def of(cls, node: Node, *, listed: bool) -> "Side":
+    def of(cls, node: Node, request: Request[Any], *, listed: bool) -> "Side":
+        told = tuple(attributes(node, request))
         if node.kind in ("file", "link"):
-            return cls(node.kind, node.permissions, node.data() if node.kind == "file" else Content(node.link_text()))
+            content = node.data() if node.kind == "file" else Content(node.link_text())
+            return cls(node.kind, node.permissions, told, content)
         names = [f"{suffix}/" if entry.listing else suffix for suffix, entry in node.walk() if suffix] if listed else []
-        return cls(node.kind, node.permissions, NOTHING, nsmallest(_MOST_NAMES, names), len(names))
+        return cls(node.kind, node.permissions, told, NOTHING, nsmallest(_MOST_NAMES, names), len(names))
 
     def at(self, path: str) -> diff.Side:
         return diff.Side(path, self.kind, self.permissions, self.content.size, self.content.read)
@@ -87,8 +91,9 @@ class OperationDiff:
         skipped = self._skipped | {MODE} if self.amended and self.amended.amendment.skip_mode else self._skipped
         path = self.effect.destination or self.effect.path
         apart = self.changes_mode_too
-        other_mode = bool(self.before and self.after and self.before.permissions != self.after.permissions)
-        return File(self.index, path, hunks, skipped, apart, self._readable_basis, other_mode and not apart)
+        old, new = self.before, self.after
+        other = old and new and (old.attributes != new.attributes or (old.permissions != new.permissions and not apart))
+        return File(self.index, path, hunks, skipped, apart, self._readable_basis, bool(other))
 
     def _readable_basis(self) -> str | None:
         try:
@@ -109,7 +114,7 @@ class OperationDiff:
     def change(self, found: Diff | None = None) -> Change:
         found = found or self.compare()
         added, removed = found.counts or (None, None)
-        heading = diff.escaped(self._introduction())
+        heading = diff.escaped([*self._introduction(), *self._changed_attributes()])
         if pair := self._pair():
             heading += diff.heading(pair, found)
         heading += diff.escaped(self._listing())
@@ -155,6 +160,11 @@ class OperationDiff:
             yield f"{effect.verb} to {shown}"
         if self._is_bare_append:
             yield f"this is appended to {shown}; its lines are numbered from here"
+
+    def _changed_attributes(self) -> Iterator[str]:
+        old, new = (side.attributes if side else () for side in (self.before, self.after))
+        for word, these, others in (("old", old, set(new)), ("new", new, set(old))):
+            yield from (f"{word} {line}" for line in these if line not in others)
 
     def _listing(self) -> Iterator[str]:
         """Yields what is inside a folder that is deleted or made."""

@@ -49,7 +49,7 @@ class PlanDiff:
         self._split = split
         self._first_held = first_held
         self._focus = focus
-        self._told: dict[int, Change | None] = {}  # in place of a operation; None where there was no room
+        self._told: dict[int, Change | None] = {}  # in place of an operation; None where there was no room
         self._compared: dict[int, tuple[Lines, File]] = {}
         self._as_proposed: set[int] = set()
         self._stamps: dict[int, tuple[Stamp, ...]] = {}
@@ -73,11 +73,11 @@ class PlanDiff:
         if not (amended or index in self._split or _has_other_names(old) or _has_other_names(source)):
             self._as_proposed.add(index)
         try:
-            before = Side.of(old, listed=listed) if old else None
+            before = Side.of(old, request, listed=listed) if old else None
             self._stamps[index] = (*_stamps(old, path, listed), *(_stamps(source, effect.path) if source else ()))
             simulate(simulation, [(index, request)])
             if index in simulation.effects:
-                after = Side.of(new, listed=listed) if (new := tree.resolve(path).node) else None
+                after = Side.of(new, request, listed=listed) if (new := tree.resolve(path).node) else None
                 effect = simulation.effects[index]
                 self._keep(
                     OperationDiff(index, request, effect, before, after, amended, index in self._split).compact()

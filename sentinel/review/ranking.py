@@ -13,7 +13,7 @@ from enum import IntEnum
 from itertools import accumulate
 
 from sentinel.merge.hunks import Hunk
-from sentinel.review.edits import MOVED, PUNCTUATION, Edit, Text
+from sentinel.review.edits import COMMENT_ENDS, MOVED, PUNCTUATION, Edit, Text
 from sentinel.review.hunk_edits import Placed
 
 _MOST_PLACES = 40
@@ -64,6 +64,8 @@ class Ranking:
             elif edit.kind == "indentation":
                 before, after = old_steps.get(places[0]), new_steps.get(places[-1])
                 rank = Rank.LAYOUT if before is None or after is None or before == after else Rank.INDENTATION
+            elif edit == COMMENT_ENDS:
+                rank = Rank.WORDS
             elif edit == MOVED:
                 rank = Rank.REORDERED
             else:

@@ -5,7 +5,7 @@ Each hunk is a set of edits. The rules:
 1. Hunks with the same set are a group, if there are at least three. Moved blocks are one however few they are.
 2. A hunk whose edits are each named by some group, but which fits no single one, is in one mixed group. A change of
    indentation never goes there, since it would not be seen.
-3. Every other hunk is odd. So is a change of mode, and a file that has no diff.
+3. Every other hunk is odd. So is a change of mode or other rights, and a file that has no diff.
 
 So a hunk is in a group only if the group accounts for all of it. Example: 120 hunks have the one edit `old → new`, and
 are a group. Another has that edit and also adds `verify = False`. It is odd, and its added line is shown first.
@@ -31,6 +31,7 @@ _MOST_RENAMES = 16  # that are also sought inside longer names
 _LONGEST_SHOWN = 60
 
 _NAME = re.compile(r"\w{3,}")
+_BETWEEN_PARTS = r"(?:(?<![^\W\d_])|(?![^\W\d_])|(?=[A-Z][a-z])|(?<![A-Z])(?=[A-Z]))"
 _PLAIN = re.compile(r"[\w.]+")
 _QUOTES = {"'": "single quotes", '"': "double quotes"}
 
@@ -48,7 +49,7 @@ class File:
     skipped: Collection[int]  # hunks, and MODE
     mode_change: bool  # that can be left out by itself
     basis: Callable[[], str | None]
-    brings_its_mode: bool = False  # another mode comes with the content, as in an undo
+    brings_rights: bool = False  # a group, xattrs or (as in an undo) a mode, which come only with the whole operation
 
 
 def find_repeats(files: Sequence[File], cache: Cache) -> Repeats | None:
@@ -76,7 +77,7 @@ def find_repeats(files: Sequence[File], cache: Cache) -> Repeats | None:
 
 def _without_hunks(files: Sequence[File]) -> Iterator[tuple[Order, OddHunk]]:
     for file in files:
-        if file.hunks is None or file.brings_its_mode:
+        if file.hunks is None or file.brings_rights:
             yield (Rank.NO_DIFF, 1, 0), OddHunk(index=file.index, hunk=None, lines=[])
         elif file.mode_change and MODE not in file.skipped:
             yield (Rank.NO_DIFF, 0, 0), OddHunk(index=file.index, hunk=MODE, lines=[])
@@ -107,10 +108,10 @@ class _Plan:
         self._odd = [position for key in by_key if not key <= self._named for position in by_key[key]]
 
     def _as_rename(self, edit: Edit) -> Edit:
-        """`test_old` to `test_new` is a case of `old` to `new`, if that is common."""
+        """`test_old` to `test_new` is a case of `old` to `new`, if that is common. `folder` to `fnewer` is not."""
         if edit.kind == "words" and edit.old:
             for rename in self._renames:
-                if rename.old in edit.old and edit.old.replace(rename.old, rename.new) == edit.new:
+                if rename.old in edit.old and _renamed(edit.old, rename) == edit.new:
                     return rename
         return edit
 
@@ -155,6 +156,12 @@ class _Plan:
             return key == _MIXED, not changes_words, -len(self.groups[key])
 
         return sorted(self.groups, key=order)
+
+
+def _renamed(text: str, rename: Edit) -> str:
+    """Renames only where the old name is whole parts of a name: `old` in `test_old` and `oldValue`."""
+    pattern = f"{_BETWEEN_PARTS}{re.escape(rename.old)}{_BETWEEN_PARTS}"
+    return re.sub(pattern, lambda _: rename.new, text)
 
 
 def _common_renames(edits: Sequence[Sequence[Placed]]) -> list[Edit]:

@@ -63,8 +63,10 @@ def test_what_a_group_says(old, new, text):
         ("b=1  # why\nc\n", "b = 1  # why c\n"),
         ("b=1\n", "b =\u00a01\n"),
         ("b=not c\n", "b = notc\n"),
+        (f"b='{'c' * 300} /d'\n", f"b = '{'c' * 300} / d'\n"),
+        ("b=`c /d`\n", "b = `c / d`\n"),
     ],
-    ids=["dedent", "tab", "inside quotes", "joined lines", "no-break space", "joined words"],
+    ids=["dedent", "tab", "inside quotes", "joined lines", "no-break space", "joined words", "long", "backticks"],
 )
 def test_what_is_no_mere_white_space(old, new):
     groups, odd = told([*[("a=1\n", "a = 1\n")] * 5, (old, new)])
@@ -82,6 +84,22 @@ def test_changes_that_each_have_a_group_may_be_mixed_but_indentation_may_not():
     singles = [("a\n", "b\n"), ("c\n", "d\n"), (" e\n", "e\n")] * 3
     groups, odd = told([*singles, ("a + c\n", "b + d\n"), (" a\n", "b\n")])
     assert (groups[-1], odd) == ("Several of the changes above at once, 1 hunk in 1 file", [["- a", "+b"]])
+
+
+@pytest.mark.parametrize("name", ["test_old", "oldValue", "old2", "threshold", "older", "old_folder"])
+def test_a_rename_covers_the_parts_of_a_name_but_not_letters_inside_a_word(name):
+    _, odd = told([*[("old\n", "new\n")] * 3, (f"{name}\n", f"{name.replace('old', 'new')}\n")])
+    assert bool(odd) == (name in ("threshold", "older", "old_folder"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("a  # why\ncheck()\n", "a  # why check()\n"), ("// verify = false\n", "//\nverify = false\n")],
+)
+def test_a_line_break_that_moves_the_end_of_a_comment_is_no_formatters(old, new):
+    wrapped = [("f(a,\n  b)  # why\n", "f(a, b)  # why\n")] * 3
+    groups, odd = told([*wrapped, ("x = 20.\n", "x = 20.0\n"), (old, new)])
+    assert groups == ["line breaks, 3 hunks in 3 files"] and f"+{new.splitlines()[-1]}" in odd[0]
 
 
 def test_a_block_that_only_moved():
@@ -123,7 +141,7 @@ def test_a_group_accounts_for_all_of_each_of_its_hunks(seed):
         new = old = random_text(chance)
         match chance.randrange(3):
             case 0:
-                new = old.replace("old", "new")
+                new = re.sub(r"(?<![^\W\d_])old(?![^\W\d_])", "new", old)
             case 1:
                 new = old.replace("=", " = ")
             case 2:

@@ -31,7 +31,8 @@ def fitted(
 ) -> list[Paragraph]:
     """`odd` are the first of the odd changes, and `changes` their diffs. They get at least half the room."""
     room = max(room, _LEAST_ROOM)
-    heading = "Repeated changes:" if odd else "Every change inside a file is one of these:"
+    every = "Apart from by-products, every" if choice.by_products else "Every"
+    heading = "Repeated changes:" if odd else f"{every} change inside a file is one of these:"
     blocks = [[Paragraph(heading, "bold")], *([row] for row in groups(choice))]
     for_groups = sum(map(measure, blocks))
     if for_groups > room // 2:
