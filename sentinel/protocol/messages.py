@@ -127,6 +127,7 @@ class Lines(TypedDict):
     added: int | None
     removed: int | None
     hunks: int
+    net: NotRequired[list[int]]  # added and removed, to sum up in their place where an undo reverts one file repeatedly
 
 
 class Review(TypedDict):

@@ -53,6 +53,8 @@ class PlanDiff:
         self._compared: dict[int, tuple[Lines, File]] = {}
         self._as_proposed: set[int] = set()
         self._stamps: dict[int, tuple[Stamp, ...]] = {}
+        self._reverts: dict[str, tuple[Side | None, list[int]]] = {}  # by path: the file before them, and their indexes
+        self._net: dict[int, tuple[OperationDiff, list[int]]] = {}  # by the first of several reverts of one file
         self._room = _MOST_HELD
         self._room_to_group = _MOST_GROUPED
 
@@ -66,6 +68,8 @@ class PlanDiff:
         if effect.destination and not effect.replaces:  # no content changes
             self._as_proposed.add(index)
             self._stamps[index] = tuple(_stamps(source, effect.path))
+            if effect.path in self._reverts:
+                self._reverts[path] = self._reverts.pop(effect.path)
             simulate(simulation, [(index, request)])
             return
         listed = effect.verb not in ("chmod", "mkdir")
@@ -79,9 +83,9 @@ class PlanDiff:
             if index in simulation.effects:
                 after = Side.of(new, request, listed=listed) if (new := tree.resolve(path).node) else None
                 effect = simulation.effects[index]
-                self._keep(
-                    OperationDiff(index, request, effect, before, after, amended, index in self._split).compact()
-                )
+                operation = OperationDiff(index, request, effect, before, after, amended, index in self._split)
+                self._keep(operation.compact())
+                self._note_revert(path, operation)
         except OSError as error:
             self._told[index] = _unreadable(index, error)
             if index not in simulation.effects:
@@ -128,6 +132,14 @@ class PlanDiff:
                     with suppress(OSError):
                         found = operation.compare()
                 compared[index] = _lines(index, found), self._file(operation, found)
+        for net, indexes in self._net.values():
+            size = sum(content.size for content in net.contents)
+            if size <= min(room, 2 * diff.LARGEST) and compared.keys() >= {*indexes}:
+                room -= size
+                with suppress(OSError):
+                    if counts := net.compare().counts:
+                        for index in indexes:
+                            compared[index][0]["net"] = list(counts) if index == net.index else [0, 0]
         told = [
             compared[index] for index in sorted(compared) if index not in self.problems and index not in by_products
         ]
@@ -138,6 +150,16 @@ class PlanDiff:
             return operation.file(None)
         self._room_to_group -= size
         return operation.file(found)
+
+    def _note_revert(self, path: str, operation: OperationDiff) -> None:
+        """An undo of several plans is briefed by its net change, so all its reverts of one file are counted as one."""
+        if operation.effect.verb != "revert":
+            self._reverts.pop(path, None)
+            return
+        before, indexes = self._reverts.setdefault(path, (operation.before, []))
+        indexes.append(operation.index)
+        if len(indexes) > 1:
+            self._net[indexes[0]] = replace(operation, before=before), indexes
 
     def _keep(self, operation: OperationDiff) -> None:
         index = operation.index

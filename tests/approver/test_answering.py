@@ -214,3 +214,13 @@ def test_a_paste_answers_nothing_on_a_terminal_that_does_not_mark_it(sentinel, a
     assert sentinel.state(proposal) == "pending"
     terminal.send("I confirm\r")
     assert sentinel.wait(proposal)["state"] == "committed"
+
+
+def test_an_undo_of_two_plans_on_one_file_is_counted_by_its_net_change(sentinel, attach):
+    trees.plant(sentinel.files, {"a": "0\n"})
+    plans = [sentinel.apply(target("write", "a", content=f"{number}\n")) for number in (1, 2)]
+    sentinel.approver("proposal.undo", ids=[plan["id"] for plan in plans])
+    terminal = attach()
+    terminal.expect("takes 1 change", "~/files/a (+1 -1)", "net result of 2 operations")
+    terminal.answer("I confirm")
+    terminal.expect("2 operations done")

@@ -37,6 +37,8 @@ def outcome(proposal: Proposal) -> Iterator[Paragraph]:
             skipped = "".join(f", {number:,} {how}" for how, number in left_out.items() if number)
             amended = sum("amended" in each for each in proposal["operations"])
             made = count(statuses["done"], "change") + " made" + (f" ({amended:,} amended)" if amended else "")
+            if proposal["undoes"]:  # its briefing may have counted several of these as one change
+                made = count(statuses["done"], "operation") + " done"
             yield Paragraph(f"Committed {name}: {made}{skipped}.", "bold green")
             yield from _how_to_undo(proposal, statuses["done"])
         case "denied":

@@ -75,7 +75,10 @@ def _label(header: Header) -> str | None:
 def lines(choice: Choice, indexes: Iterable[int]) -> str:
     """Returns the counts of added and removed lines, to put at the end of a row."""
     files = [choice.lines[index] for index in indexes if index in choice.lines] if choice.lines else []
-    added, removed = sum(each["added"] or 0 for each in files), sum(each["removed"] or 0 for each in files)
+    counts = [each.get("net", [each["added"] or 0, each["removed"] or 0]) for each in files]
+    if len(files) == 1:  # one operation is shown with its own diff
+        counts = [[files[0]["added"] or 0, files[0]["removed"] or 0]]
+    added, removed = sum(each[0] for each in counts), sum(each[1] for each in counts)
     uncounted = sum(each["added"] is None for each in files)
     rest = f", {count(uncounted, 'file')} not counted" if uncounted else ""
     return f" (+{added:,} -{removed:,}{rest})" if added or removed else ""
