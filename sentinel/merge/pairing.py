@@ -6,10 +6,10 @@ less than that a pair is *doubtful*. It still makes the plan say "move", but the
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from sentinel.merge.entries import Entry, Tree, name_of, parent_of
+from sentinel.merge.entries import Entry, Tree, covered, name_of, parent_of, with_ancestors
 
 
 @dataclass
@@ -22,14 +22,18 @@ class Side:
     backups: dict[str, str] = field(default_factory=dict)  # renamed from that base path, where a new file then came
 
 
-def pair(base: Tree, tree: Tree, renamed: Mapping[str, str]) -> Side:
-    """Pair a tree with its base. `renamed` gives the base's path for each entry that is known to have been renamed."""
-    return _Pairing(base, tree, renamed).side
+def pair(base: Tree, tree: Tree, renamed: Mapping[str, str], deleted: Collection[str] = ()) -> Side:
+    """Pair a tree with its base. `renamed` gives the base's path for each entry that is known to have been renamed.
+
+    The folders in `deleted` are known to have gone whole, however like them a new one may look.
+    """
+    return _Pairing(base, tree, renamed, deleted).side
 
 
 class _Pairing:
-    def __init__(self, base: Tree, tree: Tree, renamed: Mapping[str, str]) -> None:
+    def __init__(self, base: Tree, tree: Tree, renamed: Mapping[str, str], deleted: Collection[str]) -> None:
         self.side = Side(tree)
+        self._deleted, self._above_deleted = covered(base, deleted), with_ancestors(deleted)
         self._base, self._tree, self._origins = base, tree, self.side.origins
         self._went_to: dict[str, str] = {"": ""}  # the inverse of the origins
         paths = sorted(tree)
@@ -61,7 +65,7 @@ class _Pairing:
                 self.side.doubtful.add(path)
 
     def _pair(self, path: str, source: str) -> None:
-        if path not in self._origins and source not in self._went_to:
+        if path not in self._origins and source not in self._went_to and source not in self._deleted:
             self._origins[path], self._went_to[source] = source, path
 
     def _at_place_of(self, source: str) -> str | None:
@@ -89,7 +93,7 @@ class _Pairing:
         gone = [
             source
             for source, entry in self._base.items()
-            if not (entry.is_folder or source in self._went_to or self._at_place_of(source))
+            if not (entry.is_folder or source in self._went_to or source in self._deleted or self._at_place_of(source))
         ]
         sizes = {self._base[source].size for source in gone}
         come = [path for path in paths if path not in self._origins and self._tree[path].size in sizes]
@@ -128,7 +132,7 @@ class _Pairing:
         for source in self._base:
             names[parent_of(source)].append(name_of(source))
         for path in reversed(folders):
-            for source in sorted(sources.get(path, ())):
+            for source in sorted(sources.get(path, set()) - self._above_deleted):
                 children = [f"{path}/{name}" for name in names[source]]
                 if path in self._origins or source in self._went_to or not all(map(self._tree.__contains__, children)):
                     continue

@@ -213,7 +213,7 @@ class Comparison:
         self.real = pair(self.before, real, reader.renames(recorded, self.in_real))
         # The trees lack what scratch holds, so a folder that was moved out of it lands as a new one.
         moved = {path: origin for path, origin in self.moved.items() if origin not in self._scratch}
-        self.drafted = pair(self.before, drafted, moved)
+        self.drafted = pair(self.before, drafted, moved, git.deleted)
         corrections.correct(self, drafted)
         for path in lost_moves.sources(self, self._scratch):
             self.lose(path, "move")

@@ -53,6 +53,9 @@ class Layers:
         found = self._look(path)
         return os.path.lexists(path) if found == "yours" else found != "gone"
 
+    def has_folder(self, path: Path) -> bool:
+        return self.exists(path) and self._look(path) != "file"
+
     def has_written(self, folder: Path) -> bool:
         """Whether the draft has a version of its own of this folder."""
         return self._look(folder) in ("own", "over yours")

@@ -22,6 +22,7 @@ Locate = Callable[[Path], tuple[Path, str]]  # where one side has a path: a trus
 class Outcome:
     stay_out: set[str] = field(default_factory=set)  # such as the files of commits that the checkout does not follow
     take: set[str] = field(default_factory=set)  # for these and all inside them, the receiving side is the base
+    deleted: set[str] = field(default_factory=set)  # by the draft. No new git folder is to be made out of their files.
     remarks: list[str] = field(default_factory=list)
     rules: dict[str, Callable[[str], bool]] = field(default_factory=dict)  # by folder: which of its names are owned
 
@@ -55,7 +56,16 @@ class Outcome:
         if (elsewhere := object_folders(folder)[0]) != folder / "objects":
             self.own_all(elsewhere)
         self.stay_out.update(path for path, _ in by_path(carried, carried.stay_out))
-        self.take.update(path for path, entry in by_path(carried, carried.superseded) if holds(receiver, path, entry))
+        for path, entry in by_path(carried, carried.superseded):
+            # A commit says nothing of the work that waits in a folder, such as a submodule's.
+            if holds(receiver, path, entry) and not os.path.isdir(os.path.join(*receiver(Path(path)))):
+                self.take.add(path)
+
+    def why_it_stays(self, top: Path | None) -> str | None:
+        """A submodule whose files stay as they are must keep its HEAD and its index too."""
+        if top and not self.stay_out.isdisjoint([str(top), *ancestors(str(top))]):
+            return "the files of its work tree stay out"
+        return None
 
     def remark(self, report: RepositoryReport, lines: Iterable[str]) -> None:
         self.remarks += (f"Git, in {wording.place(report)}: {line}" for line in lines)

@@ -3,7 +3,7 @@
 | The draft has | What lands |
 |---|---|
 | changed one that you have | its new objects, and its refs and index merged with yours |
-| made one | ordinary files |
+| made one, also where it has moved another away | ordinary files |
 | deleted one, or moved it and changed it | ordinary files, unless you have changed it too |
 """
 
@@ -40,6 +40,12 @@ class Choices(NamedTuple):
     is_running: bool
 
 
+class _Move(NamedTuple):
+    origin: Path  # where the git folder was
+    source: str  # what was renamed: it, or a folder above it
+    destination: str
+
+
 @dataclass
 class Proposed(Outcome):
     targets: list[dict[str, Any]] = field(default_factory=list)
@@ -65,30 +71,37 @@ class Proposer:
     def __init__(self, bases: Bases, layers: Layers, name: str, changed: set[str], choices: Choices) -> None:
         self._bases, self._layers, self._name, self._changed, self._choices = bases, layers, name, changed, choices
         self._proposed = Proposed()
+        self._moves: dict[Path, _Move] = {}  # by the git folder's path in the draft
 
     def propose(self) -> Proposed:
         folders = sorted({*self._bases.folders(), *self._written_to()})
-        new = [folder for folder in folders if not is_repository(folder) and not self._bases.has(folder)]
-        moves = {folder: move for folder in new if (move := self._move_of(folder))}
-        for folder in folders:
-            try:
-                if self._is_left_out_by_choice(folder):
-                    self._proposed.own_gits_files(folder)
-                    if folder in new or not self._layers.exists(folder):
-                        self._hold(folder)
-                elif folder in moves:
-                    self._move(folder, *moves[folder])
-                elif folder in new:
-                    self._make(folder)
-                elif self._layers.has_written(folder):
-                    self._change(folder)
-                elif self._layers.exists(folder):
-                    self._proposed.own_gits_files(folder)
-                elif folder not in [origin for origin, _ in moves.values()]:
-                    self._delete(folder)
-            except (GitError, OSError) as error:
-                self._leave_out(folder, str(error))
+        self._moves = {folder: move for folder in folders if (move := self._move_to(folder))}
+        for folder in dict.fromkeys([*self._moves, *folders]):  # a move that stays out holds back what took its place
+            if str(folder) not in self._proposed.stay_out:
+                try:
+                    self._propose(folder)
+                except (GitError, OSError) as error:
+                    self._leave_out(folder, str(error))
         return self._proposed
+
+    def _propose(self, folder: Path) -> None:
+        move = self._moves.get(folder)
+        is_new = not (is_repository(folder) or self._bases.has(folder))
+        is_still_there = not is_new and self._layers.has_folder(folder) and not self._is_displaced(folder)
+        if self._is_left_out_by_choice(folder) or (move and self._is_left_out_by_choice(move.origin)):
+            self._proposed.own_gits_files(folder)
+            if not is_still_there:
+                self._hold(folder)
+        elif move:
+            self._move(folder, move)
+        elif not is_still_there:
+            self._delete(folder)
+            if self._layers.has_folder(folder):
+                self._make(folder)
+        elif self._layers.has_written(folder):
+            self._change(folder)
+        else:
+            self._proposed.own_gits_files(folder)
 
     def _written_to(self) -> Iterator[Path]:
         """Also the git folders that have no recorded base: those elsewhere in the home, and new ones."""
@@ -115,8 +128,12 @@ class Proposer:
         )
 
     def _hold(self, folder: Path) -> None:
+        """Nothing of it changes. If the draft has moved it, it stays where it was."""
         self._proposed.own_all(folder)
         self._proposed.stay_out.add(str(folder))
+        if move := self._moves.get(folder):
+            self._proposed.own_all(move.origin)
+            self._proposed.stay_out |= {str(move.origin), move.source, move.destination}
 
     def _leave_out(self, folder: Path, why: str) -> None:
         self._hold(folder)
@@ -136,35 +153,47 @@ class Proposer:
             self._proposed.next_bases[folder] = NextBase(Base(side.snapshot, None, [], now_ns()), [f"{folder}/HEAD"])
 
     def _delete(self, folder: Path) -> None:
-        if is_repository(folder) and self._names_in(folder):
+        """The repository that you have there goes, unless the draft has moved it elsewhere."""
+        has_moved = any(move.origin == folder for move in self._moves.values())
+        if is_repository(folder) and self._names_in(folder) and not has_moved:
             if not self._is_yours_unchanged(folder):
                 raise GitError("the draft has deleted it, and you have changed it since")
             self._proposed.take.add(str(folder))
+            self._proposed.deleted.add(str(folder))
 
-    def _move_of(self, folder: Path) -> tuple[Path, str] | None:
-        """Where a repository was before the draft renamed it or a folder above it, and the path that was renamed to."""
+    def _rename_to(self, folder: Path) -> _Move | None:
         for path in (str(folder), *ancestors(str(folder))):
             if source := self._choices.moved.get(path):
-                origin = Path(source + str(folder).removeprefix(path))
-                return (origin, path) if is_repository(origin) and not self._layers.exists(origin) else None
+                return _Move(Path(source + str(folder).removeprefix(path)), source, path)
         return None
 
-    def _move(self, folder: Path, origin: Path, renamed: str) -> None:
-        side, source = self._whole(folder), self._choices.moved[renamed]
+    def _move_to(self, folder: Path) -> _Move | None:
+        move = self._rename_to(folder)
+        is_another = move and move.origin != folder and is_repository(move.origin)
+        return move if is_another and self._layers.has_folder(folder) else None
+
+    def _is_displaced(self, folder: Path) -> bool:
+        """Whether a rename has taken your git folder away, or has put another folder in its place or above it."""
+        if move := self._rename_to(folder):
+            return move.origin != folder
+        return not {str(folder), *ancestors(str(folder))}.isdisjoint(self._choices.moved.values())
+
+    def _move(self, folder: Path, move: _Move) -> None:
+        side, origin = self._whole(folder), move.origin
         base, is_known = self._bases.load_or_infer(origin)
-        if is_known and not base.state and side.snapshot.is_like(base.snapshot):
+        is_as_it_was = is_known and not base.state and side.snapshot.is_like(base.snapshot)
+        if is_as_it_was and not is_repository(folder) and not self._layers.exists(origin):
             for each in (folder, origin):  # your index goes along with its folder
                 self._proposed.rules[str(each)] = lambda name: part_of(name) in ("temporary", "index")
         elif self._is_yours_unchanged(origin):
+            self._delete(folder)
             self._proposed.rules[str(folder)] = lambda name: part_of(name) == "temporary"
             self._proposed.take.add(str(origin))
             self._proposed.reports.append(report := describe_whole(folder, Side.on_disk(origin), side))
             report["moved_from"] = str(origin)
         else:
-            self._hold(origin)
-            self._proposed.stay_out |= {source, renamed}
-            raise GitError("the draft has moved it and changed it, and you have changed it since")
-        self._proposed.next_bases[folder] = NextBase(Base(side.snapshot, None, [], now_ns()), [source])
+            raise GitError("the draft has moved it, and you have changed it since")
+        self._proposed.next_bases[folder] = NextBase(Base(side.snapshot, None, [], now_ns()), [move.source])
 
     def _whole(self, folder: Path) -> Side:
         return Side(self._layers.snapshot(folder, Snapshot()), [self._layers.objects(folder / "objects")])
@@ -193,13 +222,16 @@ class Proposer:
         if has_cleaned_up:  # its packs hold all that the draft ever had
             written = [name for name in written if not name.startswith("pack/")]
 
-        why = None if is_known else "you have changed it since the draft began, and what it held then is not known"
+        why = self._proposed.why_it_stays(base.top_of(folder, ""))
+        if not is_known:
+            why = "you have changed it since the draft began, and what it held then is not known"
         carrier = Carrier(folder, base, draft, yours, "landing", self._name, self._room(), written, why)
         if self._choices.is_running and carrier.has_work() and self._layers.has_lock(folder):
             raise GitError("git is at work in the draft, or has left a lock there")
         carried = carrier.carry()
         carried.held.update(alive)
         self._proposed.follow(folder, carried, on_disk)
+        self._proposed.deleted.update(str(folder / prefix) for prefix in carried.whole & {*checkouts(yours.snapshot)})
         self._keep_out_new_folders({path for path, _ in by_path(carried, carried.stay_out)})
         targets = [
             writing.object_target(real_objects, name, file)

@@ -35,7 +35,7 @@ def sync(bases: Bases, layers: Layers, *, is_running: bool) -> Synced:
         if not (base := bases.load(folder)):
             continue
         try:
-            if not layers.exists(folder):
+            if not layers.has_folder(folder):
                 _keep_removed(synced, bases, folder)
             elif is_running and not layers.in_copy(folder):
                 _require_unchanged(synced, layers, folder, base)
@@ -87,9 +87,11 @@ def _merge(synced: Synced, bases: Bases, layers: Layers, folder: Path, base: Bas
     own = layers.objects(real_objects)
     borrowed = yours.objects[1:] if layers.in_copy(real_objects) else yours.objects
     draft = Side(layers.snapshot(folder, base.snapshot, yours.snapshot), [own, *borrowed])
-    busy = "git is at work in the draft" if is_running and layers.has_lock(folder) else None
+    why = synced.why_it_stays(base.top_of(folder, ""))
+    if is_running and layers.has_lock(folder):
+        why = "git is at work in the draft"
     room = tempfile.TemporaryDirectory(dir=bases.store)
-    carrier = Carrier(folder, base, yours, draft, "sync", "yours", Path(room.name, "objects"), (), busy)
+    carrier = Carrier(folder, base, yours, draft, "sync", "yours", Path(room.name, "objects"), (), why)
     try:
         if carrier.has_work():
             objects.listing(own)  # git would wait for ever on a FIFO
