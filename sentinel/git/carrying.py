@@ -19,7 +19,7 @@ from sentinel.git.running import GitError, NoGit
 from sentinel.git.scratch import Objects, Scratch, scratch
 from sentinel.git.sides import Base, Side
 from sentinel.git.snapshots import is_log
-from sentinel.git.state import Index, State
+from sentinel.git.state import NO_CHECKOUT, Index, State
 from sentinel.protocol.repositories import RepositoryReport
 
 _ID = "[0-9a-f]{40}(?:[0-9a-f]{24})?"
@@ -93,7 +93,7 @@ class Carrier:
                 report = describe(graph, self.folder, target, merged.state)
             if cut := set(merged.state.shallow) - set(target.shallow):
                 result.borrowed = list(self.target.objects)
-                report["shallow"] = bool(graph.present(cut))
+                report["shallow"], report["cut"] = bool(graph.present(cut)), sorted(cut)
         report["needs"], report["unmerged"] = sorted(needs), merged.unmerged
         if merged.cannot_merge and merged.unmerged:
             report["cannot_merge"] = merged.cannot_merge
@@ -167,8 +167,13 @@ class Carrier:
     ) -> tuple[dict[str, Path], set[str]]:
         wanted = objects.Wanted(merged.tips() - target.tips(), target.tips(), staged=target.blobs())
         wanted.indexes = [checkout_of(name) for name in files.mtimes]
-        if set(target.shallow) - set(merged.shallow):  # the history behind those is new
+        wanted.tips |= Graph(result).commits_of(merged.tips("refs/tags/") - target.tips())
+        wanted.if_there = set(target.shallow) - set(merged.shallow)
+        if wanted.if_there:  # the history behind those is new
             wanted.tips, wanted.had = merged.tips(), set()
+        for prefix, checkout in merged.checkouts.items():
+            for name, _ in checkout.progress.items() - target.checkouts.get(prefix, NO_CHECKOUT).progress.items():
+                wanted.if_there.update(re.findall(rf"\b{_ID}\b", checkout.text_of(name)))
         landing = {name: data for name, data in files.changes.items() if data}
         for prefix in merged.checkouts.keys() - target.checkouts.keys():  # a new work tree lands as ordinary files
             for name, data in self.source.snapshot.files.items():
@@ -178,11 +183,9 @@ class Carrier:
             result.put(f"{prefix}commondir", b"../..\n")
             wanted.indexes.append(prefix)
         for name, data in landing.items():
-            text = os.fsdecode(data.removeprefix(self.target.snapshot.files.get(name, b"")))
             if is_log(name):
-                wanted.tips.update(*_IDS_IN_A_LOG.findall(text))
-            elif part_of(name) == "progress":
-                wanted.if_there.update(re.findall(rf"\b{_ID}\b", text))
+                added = data.removeprefix(self.target.snapshot.files.get(name, b""))
+                wanted.tips.update(*_IDS_IN_A_LOG.findall(os.fsdecode(added)))
         wanted.tips.discard(result.no_object)
         wanted.loose = set(objects.held_in(result, self.source.objects[0], self.written))
         if not (wanted.tips or wanted.indexes or wanted.if_there or wanted.loose):

@@ -9,9 +9,10 @@ from pathlib import Path
 from sentinel.git import snapshots
 from sentinel.git.commits import Graph
 from sentinel.git.folders import object_folders
+from sentinel.git.merging import update
 from sentinel.git.running import GitError, NoGit
 from sentinel.git.scratch import Objects, scratch
-from sentinel.git.state import State, read
+from sentinel.git.state import BRANCHES, SYMBOLIC, State, read
 from sentinel.git.wording import ref_name
 from sentinel.protocol.repositories import RepositoryReport
 from sentinel.protocol.text import escape, show_path
@@ -38,6 +39,8 @@ def obstacle(report: RepositoryReport, paths: Iterable[str]) -> str | None:
             now = read(copy, snapshot)
             if len(Graph(copy).present(report["needs"])) < len(report["needs"]):
                 return "git has since pruned objects that this rests on"
+            if _loses_more(Graph(copy), report, now):
+                return "a branch or tag has gone since, so this would lose commits without a warning"
     except NoGit:  # the bytes of the files that it replaces are compared instead
         return None
     except (GitError, OSError) as error:
@@ -66,6 +69,22 @@ def files_compared(report: RepositoryReport) -> set[str]:
     return {f"{report['folder']}/{name}" for name in names}
 
 
+def _loses_more(graph: Graph, report: RepositoryReport, now: State) -> bool:
+    """Whether commits that leave a branch, and that the briefing found elsewhere, are now nowhere else.
+
+    The plan's new commits are not there yet. What they are built on is among its needs.
+    """
+    refs, after = report.get("refs", []), now.copy()
+    update(after.refs, {each["name"]: each["values"][1] for each in refs})
+    leaving = [
+        each["values"][0]
+        for each in refs
+        if each["name"].startswith(BRANCHES) and "lost" not in each and ("dropped" in each or not each["values"][1])
+    ]
+    leaving = [value for value in leaving if not value.startswith(SYMBOLIC)]
+    return bool(graph.between([*after.tips(BRANCHES, "refs/tags/", "refs/remotes/"), *report["needs"]], leaving, 1))
+
+
 def _moved(report: RepositoryReport, now: State) -> str | None:
     changed = {each["name"]: each["values"][0] for each in report.get("refs", []) if "refs/" in each["name"]}
     for name, value in changed.items():
@@ -74,7 +93,7 @@ def _moved(report: RepositoryReport, now: State) -> str | None:
     heads = {change["prefix"]: change for change in report.get("checkouts", [])}
     for prefix, checkout in now.checkouts.items():
         if not (change := heads.get(prefix)):
-            if checkout.branch in changed:  # you have checked it out since
+            if not checkout.in_use.isdisjoint(changed):  # you have checked it out since
                 return f"{prefix}HEAD"
         elif (checkout.head, checkout.commit) != (change["head"][0], change["commit"][0]):
             return f"{prefix}HEAD"

@@ -1,6 +1,7 @@
 """Questions about commits, trees and blobs, which git answers from a scratch repository."""
 
 import os
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -28,9 +29,18 @@ class Graph:
         lines = self._scratch.lines("cat-file", "--batch-check=%(objectname) %(objecttype)", given=ids) if ids else []
         return {name: kind for name, kind in (line.split(" ")[:2] for line in lines) if kind != "missing"}
 
+    def commits_of(self, values: Collection[str]) -> set[str]:
+        """The commits that these tags lead to."""
+        return set(self.present([f"{value}^{{commit}}" for value in values]))
+
     def commit_of(self, value: str) -> str:
         """What a tag leads to, or "" if that is no commit."""
-        return next(iter(self.present([f"{value}^{{commit}}"])), "")
+        return next(iter(self.commits_of([value])), "")
+
+    def parents(self, commit: str) -> set[str]:
+        """As the commit names them, even where a shallow clone's history ends."""
+        header = self._scratch.git("cat-file", "commit", commit, codes=(0, 128)).partition(b"\n\n")[0]
+        return set(re.findall(r"^parent (\w+)$", os.fsdecode(header), re.MULTILINE))
 
     def is_ancestor(self, earlier: str, later: str) -> bool:
         """A commit is its own ancestor. What is no commit is none."""

@@ -1,5 +1,6 @@
 """The facts for a briefing: what it means for a repository to go from one state to another."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from sentinel.git.folders import top_of
 from sentinel.git.state import BRANCHES, NO_CHECKOUT, SYMBOLIC, Checkout, State
 from sentinel.protocol.repositories import CheckoutChange, Commits, RefChange, RepositoryReport
 
+_GITS_OWN_STRATEGIES = ("", "ort", "recursive", "resolve", "ours", "subtree")
 _SUBJECTS = 8
 _MOST_DESCRIBED = 20  # branches whose new commits are listed. Losses are looked for on all.
 
@@ -94,7 +96,16 @@ def _checkout(graph: Graph, prefix: str, old: Checkout, new: Checkout) -> Checko
     change["staged"] = [path for path in paths if committed.get(path) != new.index.get(path, "")]
     if old.progress != new.progress:
         change["progress"] = [old.progress, new.progress]
+        change["commands"] = sorted(set(_commands(new)) - set(_commands(old)))
     return change
+
+
+def _commands(checkout: Checkout) -> list[str]:
+    """What a rebase or cherry-pick runs when it is continued. A merge strategy is the name of a program."""
+    found = re.findall(r"^\s*(?:exec|x)[ \t]+(.*)", checkout.text_of("rebase-merge/git-rebase-todo"), re.MULTILINE)
+    strategies = re.findall(r"strategy[ \t]*=\s*(.*)", checkout.text_of("sequencer/opts"), re.IGNORECASE)
+    strategies.append(checkout.text_of("rebase-merge/strategy").removesuffix("\n"))
+    return found + [f"git-merge-{name}" for name in strategies if name not in _GITS_OWN_STRATEGIES]
 
 
 def _reached(tip: str, commits: Mapping[str, Commit]) -> list[Commit]:

@@ -37,6 +37,7 @@ from sentinel.protocol.repositories import RepositoryReport
 from sentinel.protocol.text import escape, listed, show_path
 
 _BEFORE, _AFTER = 0, 1
+_OBJECTS_REMOVED = "objects were deleted or overwritten"
 _ABSENT = "the repository had been deleted or moved"
 
 
@@ -76,6 +77,11 @@ class _Share(NamedTuple):
     def moves_refs(self) -> bool:
         return any(part_of(name) in LINKED for name in self.names.values())
 
+    @property
+    def removes_objects(self) -> bool:
+        """A Claw's own plan can, and so can a draft in a repository that it also moves."""
+        return any(part_of(name) == "objects" and name not in self.made for name in self.names.values())
+
 
 def take_back(plans: Sequence[Plan], *, merge: bool, force: bool = False, kept: Mapping[str, str] = {}) -> Outcome:
     """The plans come newest first. Raises Conflict if later work is in the way.
@@ -97,8 +103,9 @@ def take_back(plans: Sequence[Plan], *, merge: bool, force: bool = False, kept: 
     for folder in sorted(by_folder):  # a submodule's comes after the one that holds it
         if not any(each.get("removed") and is_within(folder, each["folder"]) for each in outcome.reports):
             _Repository(folder, by_folder[folder], outcome, merge=merge, force=force).take_back(plans)
+        is_plain = any(each["folder"] == folder and "unexamined" in each for each in outcome.reports)
         with suppress(GitError, OSError):
-            if folder in kept and _is_as_left(Path(kept[folder]), by_folder[folder]):
+            if is_plain and _is_as_left(Path(kept.get(folder, folder)), by_folder[folder]):
                 chosen = (each for share in by_folder[folder] for each in share.names.items())
                 outcome.refreshed.update(path for path, name in chosen if part_of(name) == "index")
     return outcome
@@ -152,7 +159,7 @@ class _Repository:
                     self._outcome.owned.add(path)
         if making:
             older = plans[next(at for at, plan in enumerate(plans) if plan is making.plan) + 1 :]
-            if any(folder in plan.chosen for plan in older):
+            if making is not shares[-1] or any(folder in plan.chosen for plan in older):
                 raise Conflict(f"{self._shown} was deleted and made anew; undo the later proposal first")
             self._own_all_in(folder, plans)
         if not any(share.moves_refs for share in shares) or (making and not is_repository(self._folder)):
@@ -224,8 +231,8 @@ class _Repository:
         """The states before and after a plan. What it did not change is taken to have been as it is now."""
         if share.report:
             return _with(now, share.report, _BEFORE), _with(now, share.report, _AFTER)
-        if any(part_of(name) == "objects" and name not in share.made for name in share.names.values()):
-            raise GitError("objects were deleted or overwritten")
+        if share.removes_objects:
+            raise GitError(_OBJECTS_REMOVED)
         sides, lost_indexes = [dict(snapshot.files), dict(snapshot.files)], []
         for path, name in share.names.items():
             if part_of(name) in LINKED and not snapshots.is_log(name) and not os.path.isdir(path):
@@ -254,7 +261,7 @@ class _Repository:
         merged = Merge(graph, now if self._force else after, before, now, "undo").run()
         wanted = merged.state.tips() - now.tips()
         if gone := wanted - graph.present(wanted).keys():
-            raise Conflict(f"in {self._shown}, git has since pruned the commit {escape(min(gone)[:12])}")
+            raise self._pruned(f"the commit {min(gone)[:12]}")
         names = [each["name"] for each in merged.unmerged]
         in_the_way = [name for name in names if _is_in_the_way(graph, name, after, now)]
         if in_the_way and not self._merge:
@@ -269,12 +276,19 @@ class _Repository:
     def _needs(self, copy: Scratch, now: State, state: State, files: writing.Files) -> list[str]:
         """The objects that the result refers to. Raises Conflict if git has pruned one."""
         wanted = objects.Wanted(state.tips() - now.tips(), now.tips(), [*map(checkout_of, files.mtimes)])
+        wanted.tips.update(*map(Graph(copy).parents, set(now.shallow) - set(state.shallow)))
         try:
             reached = objects.reachable(copy, wanted, partial=objects.is_partial(copy.borrowed))
         except GitError as error:
-            raise Conflict(f"in {self._shown}, git has since pruned what this needs: {escape(str(error))}") from None
+            raise self._pruned(f"what this needs: {error}") from None
         written = {name.replace("/", "") for name in objects.listing(Objects(copy.objects))}
         return sorted(Graph(copy).present(reached - now.blobs() - written))
+
+    def _pruned(self, what: str) -> Exception:
+        """Objects that the plans themselves removed come back, but only after git has had its turn."""
+        if any(share.removes_objects for share in self._shares):
+            return GitError(_OBJECTS_REMOVED)
+        return Conflict(f"in {self._shown}, git has since pruned {escape(what)}")
 
     def _remove(self, report: RepositoryReport, holds_later_work: bool) -> None:
         """A repository that the plans made goes whole, if it holds nothing later. Its packing does not count."""
@@ -338,6 +352,8 @@ def _with(state: State, report: RepositoryReport, side: int) -> State:
     state = state.copy()
     refs = report.get("refs", [])
     update(state.refs, {each["name"]: each["values"][side] for each in refs if "refs/" in each["name"]})
+    if side == _BEFORE:
+        state.shallow = [commit for commit in state.shallow if commit not in report.get("cut", ())]
     if "stash" in report:
         state.stash = report["stash"][side]
     for change in report.get("checkouts", []):

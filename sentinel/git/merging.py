@@ -7,8 +7,9 @@
 
 1. A ref that only the source changed takes its value. One that both changed stays as the target has it.
 2. A checkout follows the source only as a whole: its HEAD, its index and the files of its commits. If the target has
-   moved it too, it stays, and so does the branch that it is on.
+   moved it too, it stays, and so does the branch that it is on or is rebasing.
 3. The source's commits that would then be on no branch get a side branch.
+4. A shallow clone's history ends wherever it does on either side, unless the parents are now there.
 """
 
 import itertools
@@ -81,8 +82,12 @@ class Merge:
                 merged.state.stash = source.stash
             else:
                 self._leave_stash()
-        gone = set(base.shallow) - set(source.shallow)
-        merged.state.shallow = sorted({*target.shallow, *(set(source.shallow) - set(base.shallow))} - gone)
+        shallow = {*target.shallow, *(set(source.shallow) - set(base.shallow))}
+        # `git gc` also takes a commit off this list when it prunes it, and the target's reflogs may still lead there.
+        for commit in shallow.intersection(base.shallow).difference(source.shallow):
+            if len(self._graph.present(parents := self._graph.parents(commit))) == len(parents):
+                shallow.remove(commit)
+        merged.state.shallow = sorted(shallow)
         return merged
 
     def _stash_merges(self) -> bool:
@@ -166,10 +171,11 @@ class Merge:
                 for prefix, each in checkouts.items()
                 if after.resolve(each.head) != each.commit
                 or (each.branch and each.head != target[prefix].head and branches.count(each.branch) > 1)
+                or (each.progress == target[prefix].progress and (each.in_use - {each.branch}) & self._moves.keys())
             ]
             if moved := [prefix for prefix in wrong if checkouts[prefix].position != target[prefix].position]:
                 results |= dict.fromkeys(moved)
-            elif held := {branch for prefix in wrong if (branch := target[prefix].branch) and branch in self._moves}:
+            elif held := {branch for prefix in wrong for branch in target[prefix].in_use if branch in self._moves}:
                 self._hold_back(held)
             else:
                 break
@@ -194,7 +200,7 @@ class Merge:
         if index is None:
             return None
         other = target if leader is source else source
-        if self._job != "undo" and other.index != base_index:
+        if other.index != base_index:
             # One side committed what was staged, and the other only unstaged it. That must not become a staged revert.
             index = dict(index)
             for path, entry in self._graph.changes(leader.commit, other.commit).items():

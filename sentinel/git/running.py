@@ -63,17 +63,17 @@ def run(
             raise GitError("git took too long") from None
         except (OSError, ValueError) as error:
             raise GitError(str(error)) from None
-        return done.returncode, done.stdout, clip(os.fsdecode(done.stderr).strip().rpartition("\n")[2], 200)
+        return done.returncode, done.stdout, os.fsdecode(done.stderr).strip()
 
     code, output, complaint = 1, b"", "bwrap: it is not installed"
     if bubblewrap := shutil.which("bwrap"):
         code, output, complaint = start(bubblewrap, *_confinement([*_installation(program), *readable], writable, cwd))
-    if code and complaint.startswith("bwrap: "):
+    if code and complaint.startswith("bwrap: "):  # a later line may be a name that git quotes
         if reads_a_draft:
             raise NoGit(complaint)
         code, output, complaint = start()
     if code not in codes:
-        raise GitError(complaint.removeprefix("fatal: ") or f"git exited with {code}")
+        raise GitError(clip(complaint.rpartition("\n")[2], 200).removeprefix("fatal: ") or f"git exited with {code}")
     return output
 
 

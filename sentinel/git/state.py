@@ -17,6 +17,8 @@ SYMBOLIC = "ref: "
 BRANCHES = "refs/heads/"
 STASH = "refs/stash"
 FLAGS = {"assume-unchanged": 0x8000, "intent-to-add": 1 << 29, "skip-worktree": 1 << 30}
+# These tell of a command that is under way. They are files, except in a repository with reftables.
+PROGRESS_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUTOSTASH", "BISECT_HEAD", "BISECT_EXPECTED_REV")
 
 _ENTRY = re.compile(r"(\d+ \w+ \d)\t([^\0]*)\0(?:.*\n){4}.*flags: (\w+)\n")
 _OWN_REFS = ("refs/bisect", "refs/worktree", "refs/rewritten")  # each work tree has its own
@@ -39,6 +41,16 @@ class Checkout:
     @property
     def branch(self) -> str | None:
         return self.head.removeprefix(SYMBOLIC) if self.head.startswith(SYMBOLIC) else None
+
+    @property
+    def in_use(self) -> set[str]:
+        """The branch that it is on, and those that a rebase which is under way will set when it ends."""
+        texts = map(self.text_of, ("rebase-merge/head-name", "rebase-merge/update-refs", "rebase-apply/head-name"))
+        return {name for name in (self.branch or "", *" ".join(texts).split()) if name.startswith("refs/")}
+
+    def text_of(self, name: str) -> str:
+        """One of the files of `progress`."""
+        return os.fsdecode(base64.b64decode(self.progress.get(name, "")))
 
     @property
     def position(self) -> tuple[str, str, dict[str, str]]:
@@ -102,6 +114,9 @@ def read(scratch: Scratch, snapshot: Snapshot, known: dict[str, Index] | None = 
             for name, content in snapshot.files.items()
             if checkout_of(name) == prefix and part_of(name) == "progress"
         }
+        if scratch.is_reftable:
+            for name, value in _refs(scratch, prefix, "--include-root-refs", *PROGRESS_REFS).items():
+                progress[name] = base64.b64encode(os.fsencode(f"{value}\n")).decode()
         state.checkouts[prefix] = Checkout(head, state.resolve(head), known[digest], progress)
     return state
 

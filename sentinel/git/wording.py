@@ -73,6 +73,9 @@ def losses(report: RepositoryReport) -> Iterator[str]:
             yield f"history is rewritten by {name}, which makes git show another object in its place"
     if lost := report.get("stash_lost"):
         yield f"the stash loses {_commits(lost, 'found nowhere else')}"
+    for checkout in report.get("checkouts", []):
+        if commands := checkout.get("commands"):
+            yield f"what is under way will run code when you continue it: {listed(commands, _FEW, _subject)}"
     if report.get("shallow"):
         yield "the repository becomes shallow, which cuts off history that you have"
     if why := report.get("unexamined"):
@@ -111,7 +114,7 @@ def history_left(unmerged: Sequence[Unmerged]) -> Iterator[str]:
     """The sentences of an undo that leaves some refs as they are."""
     if unmerged:
         names = listed([each["name"] for each in unmerged], _FEW, ref_name)
-        yield f"the history is left as it is, as you have moved on ({names}); only the work tree's files go back"
+        yield f"the history is left as it is where you have moved on ({names}); there only the files go back"
 
 
 def not_synced(report: RepositoryReport) -> Iterator[str]:

@@ -13,7 +13,7 @@ from sentinel.git.folders import checkout_of, folders_of, part_of
 from sentinel.git.running import GitError, nul_ended
 from sentinel.git.scratch import Scratch
 from sentinel.git.snapshots import Snapshot
-from sentinel.git.state import STASH, SYMBOLIC, Checkout, Index, State
+from sentinel.git.state import PROGRESS_REFS, STASH, SYMBOLIC, Checkout, Index, State
 
 
 @dataclass
@@ -108,7 +108,11 @@ def _write_checkout(scratch: Scratch, prefix: str, old: Checkout, new: Checkout)
         command = ("symbolic-ref",) if new.branch else ("update-ref", "--no-deref")
         scratch.git(*command, "-m", reason, "HEAD", new.branch or new.commit, checkout=prefix)
     for name in {*old.progress, *new.progress}:
-        _put(scratch, prefix + name, base64.b64decode(new.progress[name]) if name in new.progress else None)
+        if not (scratch.is_reftable and name in PROGRESS_REFS):
+            _put(scratch, prefix + name, base64.b64decode(new.progress[name]) if name in new.progress else None)
+        elif new.text_of(name) != old.text_of(name):
+            value = new.text_of(name).strip() or scratch.no_object
+            scratch.git("update-ref", "--no-deref", "--", name, value, checkout=prefix)
     if new.index != old.index:
         file = scratch.git_folder / prefix / "index"
         written = file.stat().st_mtime_ns if file.exists() else None

@@ -31,6 +31,7 @@ class CheckoutChange(TypedDict, total=False):
     index: dict[str, list[str]]  # a pair of entries for each path that changes
     index_digest: str  # of the entries that its index had before
     progress: list[dict[str, str]]  # a pair: the files of a merge or rebase that is under way, in base64
+    commands: list[str]  # what that will newly run, once it is continued
     staged: list[str]  # the paths whose change of entry no commit accounts for
     committed: list[str]  # the paths that its new commits change
 
@@ -60,4 +61,5 @@ class RepositoryReport(TypedDict, total=False):
     unexamined: str  # why it lands without git having looked at it
     without: list[str]  # the paths that the person left out before it was proposed
     cleanup: bool  # the draft packed or pruned, and that is left out
+    cut: list[str]  # the commits at which a shallow clone's history newly ends
     shallow: bool  # your history is cut off

@@ -124,3 +124,10 @@ def test_a_drafts_index_cannot_carry_a_tree_that_its_entries_do_not_show(project
     script = f'{FIX}; python3 -c "{swap}" $(git rev-parse HEAD^{{tree}} HEAD~^{{tree}})'
     project.confirm(project.offer(script))
     assert project.you("git write-tree") == project.you("git rev-parse HEAD^{tree}")
+
+
+@pytest.mark.parametrize(("line", "file"), [("exec ./later", "git-rebase-todo"), ("x/../later", "strategy")])
+def test_what_a_rebase_will_run_gets_a_warning(project, line, file):
+    project.you("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD")
+    said = warnings(project.offer(f"echo {line} >>.git/rebase-merge/{file}")["summary"])
+    assert "will run code" in said and "./later" in said

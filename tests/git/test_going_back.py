@@ -176,3 +176,10 @@ def test_a_restore_to_a_time(project):
     project.confirm(project.pending())
     assert (project.subjects(), project.branches(), project.status()) == (["fix", "base"], ["main"], [])
     assert project.subjects("v1") == ["mine", "fix", "base"]
+
+
+def test_what_you_have_committed_since_is_not_staged_as_a_revert(project):
+    plan = project.confirm(project.offer("echo fix >>b.txt; git add b.txt"))
+    project.you("git commit -qm fix")
+    project.undo(plan)
+    assert (project.subjects(), project.status()) == (["fix", "base"], [" M b.txt"])

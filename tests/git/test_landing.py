@@ -234,3 +234,76 @@ def test_skipping_gits_files_leaves_their_times(project):
     before = (project.top / ".git/HEAD").stat().st_mtime_ns
     project.confirm(proposal, skip=indexes(proposal, "/.git/"))
     assert (project.top / ".git/HEAD").stat().st_mtime_ns == before
+
+
+def logs(project, *names):
+    """The subjects in each of these work trees, once it has been found sound and clean."""
+    script = "git fsck --no-dangling --no-progress; git status -suno; git log --format=%s"
+    return [" ".join(project.you(script, project.top / name).split()) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("mv one old; git clone -q two one", {"old": "one base", "one": "two base"}),
+        ("mv one old; rm -rf old/.git; git clone -q two one", {"one": "two base"}),
+        ("cd one; mv .git ../old; git init -q; git add .; git commit -qm new", {"one": "new"}),
+        ("mv one old; mv two one; mv old two", {"one": "two base", "two": "one base"}),
+        ("mv one new; cd new; rm -rf .git; git init -q; git add .; git commit -qm new", {"new": "new"}),
+        ("rm -rf one; mv two one", {"one": "two base"}),
+        ("cd one; git init -q --separate-git-dir ../apart", {"one": "one base"}),
+    ],
+)
+def test_something_else_takes_the_place_of_a_repository(project, script, expected):
+    project.you("for name in one two; do git clone -q . $name; git -C $name commit -qm $name --allow-empty; done")
+    plan = project.confirm(proposal := project.offer(script))
+    assert "no change to the repository" not in proposal["summary"]
+    assert logs(project, *expected) == [*expected.values()]
+    project.undo(plan)
+    assert logs(project, "one", "two") == ["one base", "two base"]
+
+
+def test_a_deleted_repository_is_not_taken_for_a_new_one_that_looks_like_it(project):
+    project.you("git clone -q . one; git -C one commit -qm one --allow-empty")
+    plan = project.confirm(project.offer("cp -a one two; git -C two reset -q HEAD^; rm -rf one"))
+    assert "deleted with its history" in warnings(plan["summary"]) and logs(project, "two") == ["base"]
+    project.undo(plan)
+    assert logs(project, "one") == ["one base"]
+
+
+@pytest.mark.parametrize(("meanwhile", "options"), [(MINE, ()), ("true", ("--without", "old/.git"))])
+def test_if_its_move_stays_out_so_does_what_took_its_place(project, meanwhile, options):
+    project.you("git clone -q . one")
+    project.draft("mv one old; git init -q one; touch new.txt")
+    project.you(f"cd one; {meanwhile}")
+    before = logs(project, "one")
+    project.land(*options)
+    assert logs(project, "one") == before and project.status() == ["?? new.txt", "?? one/"]
+
+
+def test_a_branch_that_you_are_rebasing_stays(project):
+    project.draft(FIX)
+    project.you("GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD")
+    assert "git merge sentinel/w" in project.land()
+    project.you("git rebase --abort")
+    assert (project.subjects(), project.subjects("--branches")) == (["base"], ["fix", "base"])
+
+
+@pytest.mark.parametrize(
+    ("script", "meanwhile"),
+    [
+        ("git branch -qD old", "git branch -qD twin"),
+        ("git tag -am kept kept old", "git branch -qD old twin; git prune --expire=now"),
+    ],
+)
+def test_commits_that_you_drop_before_the_confirmation_make_it_stale(project, script, meanwhile):
+    project.you("git branch old $(git commit-tree -m old HEAD^{tree}); git branch twin old")
+    proposal = project.offer(script)
+    project.you(meanwhile)
+    assert not warnings(proposal["summary"]) and project.instance.settle(proposal)["state"] == "stale"
+
+
+@pytest.mark.parametrize("keep", ["git tag -am kept kept old", "git merge -q --no-ff --no-edit old"])
+def test_a_deleted_branch_may_be_kept_by_what_is_new(project, keep):
+    project.you("git branch old $(git commit-tree -m old -p HEAD HEAD^{tree})")
+    assert not warnings(project.confirm(project.offer(f"{keep}; git branch -qD old"))["summary"])

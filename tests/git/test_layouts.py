@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from sentinel_client.drafts.store import Draft
 from tests.git.support import FIX, MINE, Project, warnings
 from tests.support.instance import BIN
 
@@ -56,6 +57,35 @@ def test_you_both_commit(laid_out):
     assert laid_out.subjects("sentinel/w") == ["fix", "base"]
 
 
+@pytest.mark.parametrize("laid_out", ["split index", "reftable"], indirect=True)
+def test_a_cherry_pick_that_is_under_way(laid_out):
+    laid_out.you(f"git switch -qc other; echo other >b.txt; git commit -qam other; git switch -q main; {FIX}")
+    outcome = laid_out.confirm(laid_out.offer("git cherry-pick other || true"))
+    assert "cherry-pick" in laid_out.you("git status")
+    laid_out.undo(outcome)
+    assert "cherry-pick" not in laid_out.you("git status") and not laid_out.status()
+
+
+def test_a_shallow_clones_end_stays_when_the_draft_prunes_it(project):
+    project.you(f"{FIX}; git clone -q --depth 1 file://$PWD ../shallow; {MINE}; {MINE}")
+    project.top = project.instance.home / "shallow"
+    script = "git fetch -q --depth 1; git reset -q --hard origin/main; git reflog expire --expire=now --all"
+    project.undo(project.confirm(project.offer(f"{script}; git gc -q --prune=now")))
+    assert project.subjects() == ["fix"]
+
+
+def test_history_that_was_cut_off_comes_back(project):
+    project.you(f"{FIX}; git clone -q file://$PWD ../clone; {MINE}")
+    project.top = project.instance.home / "clone"
+    outcome = project.confirm(project.offer("git fetch -q --depth 1 origin $(git rev-parse HEAD)"))
+    assert project.subjects() == ["fix"]
+    project.undo(outcome)
+    assert project.subjects() == ["fix", "base"]
+    project.confirm(project.offer("git fetch -q --depth 1; git reset -q --hard origin/main"))
+    project.confirm(project.offer("git fetch -q --unshallow"))
+    assert project.subjects() == ["mine", "fix", "base"]
+
+
 def test_a_linked_work_tree_is_added_and_that_is_undone(project):
     outcome = project.confirm(proposal := project.offer(f"git worktree add -q ../topic; cd ../topic; {FIX}"))
     assert "adds the linked work tree" in proposal["summary"] and project.subjects("topic") == ["fix", "base"]
@@ -69,6 +99,14 @@ def test_a_linked_work_tree_is_removed_and_that_is_undone(project):
     outcome = project.confirm(project.offer("git worktree remove ../topic; git branch -qd topic"))
     assert project.branches() == ["main"] and len(project.you("git worktree list").splitlines()) == 1
     project.undo(outcome)
+    assert project.you("cd ../topic; git status --porcelain --branch") == "## topic\n"
+
+
+def test_one_is_removed_and_another_is_added(project):
+    project.you("git worktree add -q ../topic")
+    plan = project.confirm(project.offer("git worktree remove ../topic; git worktree add -q ../other"))
+    assert project.you("cd ../other; git status --porcelain --branch") == "## other\n"
+    project.undo(plan)
     assert project.you("cd ../topic; git status --porcelain --branch") == "## topic\n"
 
 
@@ -88,6 +126,29 @@ def test_a_submodule_is_added(project):
     project.undo(outcome)
     assert project.subjects() == ["base"] and not project.status()
     assert not (project.top / ".git/modules/lib").exists()
+
+
+def test_a_submodule_stays_with_the_commit_that_would_move_it(project):
+    project.you(LAYOUTS["submodule"][0])
+    project.draft(f"cd lib; {FIX}; cd ..; git commit -qam bump")
+    project.you(MINE)
+    project.land()
+    assert not project.status()
+    project.you("git merge -q --no-edit sentinel/w; git submodule -q update --no-fetch")
+    assert (project.top / "lib/b.txt").read_text() == "beta\nfix\n"
+
+
+def test_your_work_in_a_submodule_outlasts_a_draft_that_builds_on_your_commit(project):
+    project.you(LAYOUTS["submodule"][0])
+    project.draft("echo theirs >>lib/a.txt")
+    project.you(f"cd lib; {MINE}; cd ..; git commit -qam bump; git bundle create -q ../yours main")
+    (draft := Draft(project.instance.places, "w")).load()
+    pull = f"git pull -q --no-recurse-submodules {project.instance.home}/yours main"
+    project.you(f"{pull}; git commit -qm fix --allow-empty", draft.copies[str(project.top)])  # a command would sync
+    project.you("sed -i 1s/line/yours/ lib/a.txt")
+    project.land()
+    assert project.subjects()[:2] == ["fix", "bump"]
+    assert {"yours 0", "theirs"} < {*(project.top / "lib/a.txt").read_text().splitlines()}
 
 
 def test_a_git_folder_that_is_not_drafted_is_named_beforehand(project):

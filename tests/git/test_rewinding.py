@@ -103,3 +103,13 @@ def test_a_restore_over_a_commit_and_a_deletion_of_the_repository(project):
     project.sentinel("restore", "--at", then, "--no-wait", ".")
     project.confirm(project.pending())
     assert state(project, "inner") == "base\nfix\n"
+
+
+def test_a_commit_in_a_repository_that_was_then_made_anew_is_not_passed_over(project):
+    project.you("git clone -q . inner")
+    then = datetime.now(UTC).isoformat()
+    project.confirm(project.offer("git -C inner commit -qm fix --allow-empty"))
+    project.confirm(project.offer("rm -rf inner"))
+    project.confirm(project.offer("git init -q inner"))
+    with pytest.raises(Conflict, match="made anew"):
+        project.instance.approver("proposal.undo", since=then)
