@@ -103,7 +103,7 @@ class Merge:
     # One entry at a time
 
     def _merge_entry(self, key: Key) -> bool:
-        """Choose an entry's place and state. Returns False for a conflict, having chosen the wanted side."""
+        """Choose an entry's place and state. Returns False for a conflict, in which the wanted side was chosen."""
         base, wanted, now = self.base.get(key), self.wanted.get(key), self.now.get(key)
         if wanted and now:
             return self._merge_both(key, base, wanted, now)
@@ -115,25 +115,22 @@ class Merge:
             return not (wanted and folder and folder.doubt and folder.path != self.wanted[new.place[0]].path)
         if wanted and _has_changed(base, wanted):
             self._choose(key, wanted.place, wanted.entry)
+            if self._force and (wanted.place != base.place or wanted.place[0] in self._brought_back):
+                self._brought_back.add(key)
             return False
+        if wanted and wanted.place[0] in self._brought_back:  # a moved folder comes back with what it holds
+            self._choose(key, wanted.place, wanted.entry)
+            self._brought_back.add(key)
         return not (now and (now.doubt or _has_changed(base, now)))
 
     def _merge_both(self, key: Key, base: Version | None, wanted: Version, now: Version) -> bool:
         place = _pick(base and base.place, wanted.place, now.place)
-        ours, theirs = wanted.entry, now.entry
-        content = _pick(base.entry.content if base else _NEITHER, ours.content, theirs.content)
-        if content is _NEITHER and base:
-            merged = self._merge_contents(base.entry.content, ours.content, theirs.content)
-            if merged is not None:
-                content = merged
-                self.merged.add(key)
-        mode = _merge_mode(base and base.entry, ours, theirs)
-        xattrs = _merge_xattrs(base.entry.xattrs if base else (), ours.xattrs, theirs.xattrs)
-        if place is _NEITHER or content is _NEITHER or mode is None or xattrs is None:
-            self._choose(key, wanted.place, ours)
+        entry, is_clean = merge_entries(base and base.entry, wanted.entry, now.entry, self._merge_contents)
+        if entry.content is not wanted.entry.content and entry.content is not now.entry.content:
+            self.merged.add(key)
+        self._choose(key, place if isinstance(place, tuple) else wanted.place, entry)
+        if place is _NEITHER or not is_clean:
             return False
-        assert isinstance(place, tuple)
-        self._choose(key, place, Entry(ours.kind, content, mode, xattrs, ours.size, ours.mtime_ns))
         if not base or wanted.path == now.path:
             return True
         return not ((wanted.doubt and _has_changed(base, now)) or (now.doubt and _has_changed(base, wanted)))
@@ -223,7 +220,7 @@ class Merge:
         """Deal with an entry whose folder has gone: either the folder stays after all, or the entry gives way."""
         if self._is_as_now(key) and self._force and key not in self.held:
             self.conflicts.add(self.now[key].path)
-            self._remove(key)
+            self._force_out(key)
         elif self._is_as_now(key):
             if key not in self.held:
                 self.conflicts.add(self.now[key].path)
@@ -244,10 +241,18 @@ class Merge:
         elif self._force:
             self.conflicts.add(self.wanted[arriving].path)
             for other in others:
-                self._remove(other)
+                self._force_out(other)
         else:
             self.conflicts.add(self.wanted[arriving].path)
             self._hold(arriving)
+
+    def _force_out(self, key: Key) -> None:
+        """Take an entry from its place. It is deleted only if the wanted side has no other place for it."""
+        place, entry = self._chosen[key]
+        if key in self.wanted and self.wanted[key].place != place:
+            self._choose(key, self.wanted[key].place, entry)
+        else:
+            self._remove(key)
 
     def _break_cycle(self, key: Key) -> None:
         """Give up a wanted move, where each side has moved one folder into the other."""
@@ -262,6 +267,27 @@ class Merge:
 
 
 _NEITHER = object()
+
+
+def merge_entries(base: Entry | None, ours: Entry, theirs: Entry, merge_contents: MergeContents) -> tuple[Entry, bool]:
+    """Merge the content, the mode and the xattrs. Returns False if one of them is a conflict, and has ours there."""
+    content = _pick(base.content if base else _NEITHER, ours.content, theirs.content)
+    if content is _NEITHER:
+        if not base:  # two unrelated entries
+            return ours, False
+        if (merged := merge_contents(base.content, ours.content, theirs.content)) is not None:
+            content = merged
+    mode = _merge_mode(base, ours, theirs)
+    xattrs = _merge_xattrs(base.xattrs if base else (), ours.xattrs, theirs.xattrs)
+    entry = Entry(
+        ours.kind,
+        ours.content if content is _NEITHER else content,
+        ours.mode if mode is None else mode,
+        ours.xattrs if xattrs is None else xattrs,
+        ours.size,
+        ours.mtime_ns,
+    )
+    return entry, not (content is _NEITHER or mode is None or xattrs is None)
 
 
 def _pick(base: object, ours: Hashable, theirs: Hashable) -> Hashable:

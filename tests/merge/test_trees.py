@@ -160,6 +160,20 @@ def test_nothing_that_neither_side_removed_is_lost(chances):
             assert ours - old <= set(texts(merged(wanted, now, force=True)[1]).values()) or merge.conflicts
 
 
+def test_force_decides_only_what_is_in_conflict():
+    base = tree_of({"/a": "old"})
+    now = Changed(base).move("/a", "/b").write("/b", "mine").chmod("/b", 0o600)
+    tree = merged(Changed(base).write("/a", "theirs"), now, force=True)[1]
+    assert {path: entry[1:3] for path, entry in tree.items()} == {"/b": ("theirs", 0o600)}
+
+
+@pytest.mark.parametrize("place", ["/d/a", "/b"])
+def test_force_keeps_a_wanted_file_that_you_have_moved_into_the_way(place):
+    base = tree_of({"/a": "old", "/d/other": "other"})
+    wanted = Changed(base).write("/a", "theirs").remove("/d").write("/b", "new")
+    assert texts(merged(wanted, Changed(base).move("/a", place), force=True)[1]) == {"/a": "theirs", "/b": "new"}
+
+
 def test_place_content_and_mode_merge_separately():
     base = tree_of({"/d/a": "old"})
     merge, tree = merged(Changed(base).move("/d", "/e").chmod("/e/a", 0o600), Changed(base).write("/d/a", "mine"))
