@@ -110,7 +110,7 @@ def diff(name: str, paths: tuple[str, ...], stat: bool) -> None:
     from sentinel_client.drafts import proposing, telling
     from sentinel_client.drafts.progress import names
 
-    with telling.opened(locations(), name) as draft, proposing.compared(draft, force=True) as landing:
+    with telling.opened(locations(), name, to_read=True) as draft, proposing.compared(draft, force=True) as landing:
         pairs = landing.pairs([spelling for path in paths for spelling in spellings(absolute(path))])
         findings = proposing.findings_of(draft, landing)
     patches.show(pairs, stat=stat, root=draft.record.folders[0])

@@ -171,15 +171,18 @@ class Actions:
         """Whether a chmod or a touch of the real file would reach its other hard links, or leave it another group."""
         if not stat.S_ISREG(found.info.st_mode) or not found.info.st_mode & stat.S_IRUSR:
             return False
-        if self._comparison.is_changed_in_place(self._merge.wanted[key].path, key):
-            return False
-        has_left_its_links = self._real(key).st_nlink > 1 and found.info.st_nlink == 1
-        return has_left_its_links or bool(self._new_group(key, found))
+        if self._real(key).st_nlink > 1 and found.info.st_nlink == 1:
+            return not self._comparison.is_changed_in_place(self._merge.wanted[key].path, key)
+        return bool(self._new_group(key, found))
 
     def _new_group(self, key: Key, found: Found) -> dict[str, int]:
-        """Name the group of a file that replaces one of another group, unless the command tried to keep that."""
-        path = self._merge.wanted[key].path
-        if found.info.st_gid == self._real(key).st_gid or self._lacks_its_group(path):
+        """Name the group of a file that replaces one of another group, unless that is to be kept."""
+        path, real = self._merge.wanted[key].path, self._real(key)
+        if (
+            found.info.st_gid == real.st_gid
+            or self._lacks_its_group(path)
+            or self._comparison.has_your_group(key, real)
+        ):
             return {}
         return {} if self._comparison.is_changed_in_place(path, key) else {"group": found.info.st_gid}
 
@@ -262,5 +265,7 @@ class Actions:
             self.replaced.add(key)
         else:
             self.numbers.placed.append((number, key, self._merge.wanted[key].place))
+        # What is skipped of a write is skipped for each name of the file.
+        self.numbers.changed[key] += filter(self.contents.__contains__, self.numbers.changed[first])
         if not self.numbers.changed[first]:  # so that the two are compared again if the link is skipped
             self.numbers.changed[first].append(number)

@@ -5,17 +5,21 @@ of the operations that it depends on. A change that both sides had made already 
 their ids, which stay valid if a sync moves things meanwhile.
 """
 
+import stat
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-from sentinel.merge.trees import Key, Merge, Place
+from sentinel.merge.entries import with_ancestors
+from sentinel.merge.trees import Key, Merge, Place, merge_entries
 from sentinel_client.drafts import files
 from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.comparison import Comparison
-from sentinel_client.drafts.contents import Content
+from sentinel_client.drafts.contents import Content, merge_contents
 from sentinel_client.drafts.recorded import ROOT_ID, UNSTAMPED, Recorded, from_row, new_id
+
+_ABOUT_GROUPS = {"copy", "group", "regroup"}
 
 
 @dataclass
@@ -49,8 +53,9 @@ def rows_of(
     for number, key, (folder, name) in numbers.placed:
         if key in ids and folder in ids:
             rows["places"].append(([number], ids[key], ids[folder], name))
-    placed = {key for _, key, _ in numbers.placed}
-    for key in merge.base.keys() & ids.keys() - merge.wanted.keys() - merge.held:
+    placed = {key: number for number, key, _ in numbers.placed}
+    # The base of a conflict stays, so its folders do too. Otherwise it would be no conflict next time.
+    for key in merge.base.keys() & ids.keys() - merge.wanted.keys() - with_ancestors(merge.held):
         rows["removals"].append(([numbers.removed[key]] if key in numbers.removed else [], ids[key]))
     for key, version in merge.wanted.items():
         if key in merge.held or key not in ids:
@@ -58,8 +63,20 @@ def rows_of(
         if key not in placed and (key not in merge.base or merge.base[key].place != version.place):
             rows["places"].append(([], ids[key], ids.get(version.place[0], -1), version.place[1]))
         if state := _state(comparison, merge, wanted, key, ids[key]):
-            rows["states"].append((numbers.changed.get(key, []), list(state)))
+            changes, making = numbers.changed.get(key, []), [placed[key]] if key in placed else []
+            if state.is_folder and key not in merge.base and changes != making:
+                rows["states"].append((making, list(_unfinished(merge, key, state))))
+            rows["states"].append((changes, list(state)))
     return rows, ids
+
+
+def _unfinished(merge: Merge, key: Key, state: Recorded) -> Recorded:
+    """Record a new folder as it is before it gets its mode and time. What it holds can land without those."""
+    if now := merge.now.get(key):
+        state = state._replace(mode=stat.S_IFDIR | (now.entry.mode or 0), xattrs=now.entry.xattrs)
+    else:
+        state = state._replace(mode=state.mode | stat.S_IRWXU)
+    return state._replace(mtime_ns=0, real=None, drafted=UNSTAMPED)
 
 
 def _state(
@@ -70,10 +87,18 @@ def _state(
     entry, found = version.entry, (comparison.in_draft if wanted == "drafted" else comparison.in_real).get(version.path)
     if not found or entry.mode is None:
         return None
-    stamp = UNSTAMPED if wanted == "drafted" and version.path in comparison.busy else files.stamp_of(found.info)
+    is_unlike_its_file = wanted == "drafted" and (
+        version.path in comparison.busy or version.path in comparison.retagged
+    )
+    stamp = UNSTAMPED if is_unlike_its_file else files.stamp_of(found.info)
     if old and getattr(old, wanted) == stamp != UNSTAMPED:
         return None
-    state = Recorded(identity, entry.kind | entry.mode, entry.size, entry.mtime_ns, None, None, xattrs=entry.xattrs)
+    group: int | None = found.info.st_gid
+    is_group_unsure = entry.is_folder or not _ABOUT_GROUPS.isdisjoint(comparison.marks.get(version.path, ()))
+    if wanted == "drafted" and old and is_group_unsure and version.path not in comparison.regrouped:
+        group = old.group  # the draft's does not land
+    mode = entry.kind | entry.mode
+    state = Recorded(identity, mode, entry.size, entry.mtime_ns, None, xattrs=entry.xattrs, group=group)
     if wanted == "real":
         state = state._replace(real=stamp, drafted=UNSTAMPED)
     else:
@@ -89,11 +114,15 @@ def _state(
 
 
 def advance_at_once(base: Base, rows: Rows) -> None:
-    """Record the states that depend on no operation, and take them out of the rows.
+    """Apply the rows that depend on no operation, and take them out.
 
     If they waited for the proposal's outcome, they would overwrite what a sync has recorded meanwhile.
     """
     paths, later = dict(rows["paths"]), []
+    if not (all(row[0] for row in rows["places"]) and all(row[0] for row in rows["removals"])):
+        paths = advance(base, rows, lambda _: False)
+        rows["paths"] = list(paths.items())
+        rows["places"] = [row for row in rows["places"] if row[0] or row[1] not in paths]
     for numbers, row in rows["states"]:
         if numbers or row[0] not in paths:
             later.append((numbers, row))
@@ -101,6 +130,29 @@ def advance_at_once(base: Base, rows: Rows) -> None:
             base.entries[paths[row[0]]] = from_row(row)
             base.is_saved = False
     rows["states"] = later
+
+
+def add_what_was_synced(base: Base, earlier: Base, rows: Rows) -> None:
+    """Merge into the rows what syncs have added to the base since it was `earlier`. Both sides have that by now.
+
+    Example: a proposal is merged with your line, and a sync brings the line into the draft while the proposal waits.
+    If the base forgot the line at the landing, a command that removes it would have changed nothing.
+    """
+    hints = dict(rows["paths"])
+    paths = base.entries.locate(hints)
+    for _, row in rows["states"]:
+        if row[0] not in paths or not (old := earlier.entries.get(hints[row[0]])):
+            continue
+        now, state = base.entries[paths[row[0]]], from_row(list(row))
+        if now.real == old.real:
+            continue
+        landed = base.entry_of(state)
+        entry = merge_entries(base.entry_of(old), landed, base.entry_of(now), merge_contents)[0]
+        if entry.mode is not None and not entry.is_like(landed):
+            size = entry.content.size if isinstance(entry.content, Content) else state.size
+            state = state._replace(mode=entry.kind | entry.mode, size=size, xattrs=entry.xattrs)
+            state = base.with_content(state._replace(real=None, drafted=state.drafted and UNSTAMPED), entry.content)
+        row[:] = state if now.group == old.group else state._replace(group=now.group)
 
 
 def advance(base: Base, rows: Rows, is_carried: Callable[[int], bool]) -> dict[int, str]:

@@ -21,11 +21,12 @@ from sentinel_client.drafts.store import Damaged, Draft
 from sentinel_client.sandbox.removing import remove_tree
 
 _FILE, _NEXT_FILE, _GROWN_FILE = "base.jsonl", "next.jsonl", "grown.jsonl"
+_PROPOSED_FILE = "proposed.jsonl"
 _DIGITS = 20  # of the first line, which gives the offset of the last
 
 
 class Base:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, name: str = _FILE) -> None:
         self._draft = draft
         self._finish_swap()
         self._finish_growing()
@@ -33,7 +34,7 @@ class Base:
         stored: dict[str, Any] = {"index": [], "settled": {}, "trace": (0, {}, {})}
         try:
             with suppress(FileNotFoundError):
-                self._file = os.open(draft.folder / _FILE, os.O_RDONLY)
+                self._file = os.open(draft.folder / name, os.O_RDONLY)
                 weakref.finalize(self, os.close, self._file)
                 offset = int(os.read(self._file, _DIGITS))
                 stored = json.loads(os.pread(self._file, os.fstat(self._file).st_size - offset, offset))
@@ -46,10 +47,25 @@ class Base:
             self.renamed: dict[str, int] = stored.get("renamed", {})
         except (OSError, ValueError, KeyError, TypeError):
             raise Damaged(draft.name) from None
-        if not all(top in self.entries for top in draft.record.copies):
+        if name == _FILE and not all(top in self.entries for top in draft.record.copies):
             raise Damaged(draft.name)
         self.texts = Texts(draft.folder / "texts")
         self.is_saved = True
+
+    @staticmethod
+    def note_proposal(draft: Draft) -> None:
+        """Keep the saved base under a second name while the draft's proposal waits, and no longer."""
+        (draft.folder / _PROPOSED_FILE).unlink(missing_ok=True)
+        if draft.record.proposal:
+            with suppress(FileNotFoundError):
+                os.link(draft.folder / _FILE, draft.folder / _PROPOSED_FILE)
+
+    def as_proposed(self) -> "Base | None":
+        """Return the base as it was when the draft was proposed, if it has been saved since."""
+        with suppress(FileNotFoundError):
+            if not (self._draft.folder / _PROPOSED_FILE).samefile(self._draft.folder / _FILE):
+                return Base(self._draft, _PROPOSED_FILE)
+        return None
 
     def save(self, name: str = _FILE) -> None:
         with self._draft.replacing(name) as file:

@@ -70,6 +70,7 @@ class Comparison:
         self.aside: dict[str, Found] = {}  # what the draft has written and will not land
         self.deleted_in_scratch: set[str] = set()
         self.regrouped: set[str] = set()  # the files to which a command has given your primary group
+        self.retagged: set[str] = set()  # the files that lack your xattrs only because a program has replaced them
         self._copies = draft.copies
         mounts = mount_table()  # a look at one that hangs would never return
         self._hidden = {path for path in draft.record.hidden if path in mounts or os.path.lexists(path)}
@@ -102,7 +103,7 @@ class Comparison:
         self.moved, self.marks = replay.moved(), replay.marks()
         ids = {path: base.entries[origin].id for path, origin in self.moved.items() if origin in base.entries}
         self.trace = Trace(offset, ids, {path: words for path, words in self.marks.items() if self._is_marked(path)})
-        for path, words in self.marks.items():  # the base has no groups, so no stamp shows this change for long
+        for path, words in self.marks.items():  # the merge knows no groups, so no stamp shows this change for long
             if "regroup" in words and (source := self.copy_of(path)) and (info := files.look_at(source)):
                 self.in_draft.setdefault(path, Found(source, info))
 
@@ -129,7 +130,15 @@ class Comparison:
         found, recorded = self.in_draft[path], self.base.entries.get(origin)
         if found.source.startswith(self.draft.upper):
             return "user.overlay.origin" in files.xattr_names(found.source)
-        return bool(recorded and recorded.drafted and recorded.drafted.startswith(f"{found.info.st_ino}:"))
+        if not (recorded and recorded.drafted and recorded.drafted.startswith(f"{found.info.st_ino}:")):
+            return False
+        # A new file may get the inode number of a deleted one.
+        return files.born_ns(found.source) <= int(recorded.drafted.rpartition(":")[2])
+
+    def has_your_group(self, origin: str, real: os.stat_result) -> bool:
+        """Whether you have given an entry of the base another group. That wins over the draft's."""
+        recorded = self.base.entries.get(origin)
+        return bool(recorded and recorded.group not in (None, real.st_gid))
 
     # Scratch, and what is hidden
 

@@ -26,8 +26,8 @@ def correct(comparison: "Comparison", drafted: dict[str, Entry]) -> None:
         entry, origin = drafted[path], comparison.drafted.origins.get(path)
         is_stand_in = "standin" in comparison.marks.get(path, ()) and not entry.mode
         real = comparison.in_real.get(origin or "")
-        if real and "regroup" in comparison.marks.get(path, ()):
-            _note_new_group(comparison, path, real.info)
+        if origin and real and "regroup" in comparison.marks.get(path, ()):
+            _note_new_group(comparison, path, origin, real.info)
         if origin and (is_stand_in or (entry.is_folder and real and real.info.st_uid != os.geteuid())):
             drafted[path] = comparison.before[origin]
         elif is_stand_in:
@@ -45,9 +45,9 @@ def correct(comparison: "Comparison", drafted: dict[str, Entry]) -> None:
             comparison.leave.add(path)
 
 
-def _note_new_group(comparison: "Comparison", path: str, real: os.stat_result) -> None:
+def _note_new_group(comparison: "Comparison", path: str, origin: str, real: os.stat_result) -> None:
     """A plan gives a file another group by writing it anew. It cannot do that to a folder or a link."""
-    if real.st_gid != os.getegid():
+    if real.st_gid != os.getegid() and not comparison.has_your_group(origin, real):
         if stat.S_ISREG(real.st_mode) and real.st_nlink == 1:
             comparison.regrouped.add(path)
         else:
@@ -68,11 +68,12 @@ def _with_rights(comparison: "Comparison", path: str, entry: Entry, origin: str 
     marks, old = comparison.marks.get(path, ()), comparison.before[origin].xattrs if origin else ()
     if not (marks or old):
         return entry
-    xattrs = dict(entry.xattrs)
+    xattrs, lacks_tags = dict(entry.xattrs), _named(old, "user.") and not _named(entry.xattrs, "user.")
     if "copy" in marks:
         xattrs = dict(_named(old, "system.")) | xattrs
-    elif origin and not _named(entry.xattrs, "user.") and not comparison.is_changed_in_place(path, origin):
+    elif origin and lacks_tags and not comparison.is_changed_in_place(path, origin):
         xattrs |= _named(old, "user.")  # a program that saves by replacing a file means no harm to your tags
+        comparison.retagged.add(path)
     if "acl" in marks and _named(old, _ACL):
         xattrs |= _named(old, _ACL)
     elif "acl" in marks and _ACL not in xattrs and entry.mode and entry.mode & stat.S_IRWXG:

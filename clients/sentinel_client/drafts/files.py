@@ -21,7 +21,10 @@ FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _OPENAT2, _AT_FDCWD, _NO_SYMLINKS = 437, -100, 4
 _CLONE = 0x4004_9409
 _CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
-_syscall = ctypes.CDLL(None, use_errno=True).syscall
+_EMPTY_PATH, _BIRTH = 0x1000, 0x800
+_STATX = struct.Struct("=I76xqI164x")  # the fields that are filled, and the time of birth
+_libc = ctypes.CDLL(None, use_errno=True)
+_syscall = _libc.syscall
 _syscall.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_long
 
 
@@ -92,6 +95,15 @@ def look_at(path: str) -> os.stat_result | None:
         return os.fstat(descriptor)
     finally:
         os.close(descriptor)
+
+
+def born_ns(path: str) -> int:
+    """Return when an entry was made, or 0 if the filesystem does not tell."""
+    answer = ctypes.create_string_buffer(_STATX.size)
+    with suppress(OSError, AttributeError), opened(path) as descriptor:  # an old musl has no statx
+        _libc.statx(descriptor, b"", _EMPTY_PATH, _BIRTH, answer)
+    filled, seconds, nanoseconds = _STATX.unpack(answer.raw)
+    return int(seconds * 10**9 + nanoseconds) if filled & _BIRTH else 0
 
 
 def listing(folder: str) -> list[tuple[str, os.stat_result]]:

@@ -22,6 +22,7 @@ from sentinel_client.drafts.repositories import Choices
 from sentinel_client.sandbox.removing import remove_tree
 
 _LARGEST_REMEMBERED = 64 << 20
+_NOT_HASHED = ("content_base64", "content_file", "written_ns")
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
 
@@ -138,14 +139,15 @@ class Landing:
         replaced = [(path, info.st_ino, info.st_ctime_ns) for path, info in self._replaced()]
         return replaced + self.git.expect
 
-    def hashes(self) -> set[str]:
-        """Return a hash of each change, to tell new ones from old. A sync alters it only if it merges that file."""
-        changes: list[object] = [*self.git.changes()]
+    def hashes(self) -> list[str]:
+        """Return a hash of each target, to tell new ones from old. A sync alters it only if it merges that file."""
+        changes: list[object] = []
         for key, target in zip(self.actions.keys, self.actions.targets, strict=True):
             content = self.merge.wanted[key].entry.content if key in self.merge.wanted else None
             digest = content.digest() if isinstance(content, Content) else content
-            changes.append((target["action"], target.get("destination", target["path"]), (digest, target.get("mode"))))
-        return {hashlib.sha256(ascii(change).encode()).hexdigest()[:16] for change in changes}
+            changes.append((digest, [field for field in target.items() if field[0] not in _NOT_HASHED]))
+        changes += self.git.changes()
+        return [hashlib.sha256(ascii(change).encode()).hexdigest()[:16] for change in changes]
 
     def path_of(self, number: int) -> str:
         """Return the path by which the target of that number can be left out."""

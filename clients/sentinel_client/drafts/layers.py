@@ -62,7 +62,11 @@ class NewLayer:
                 own.add(path)
             if now and not entry.is_folder and (found := self._comparison.in_draft.get(now.path)):
                 names[found.info.st_ino].append(path)
-        return own.union(*(paths for paths in names.values() if not own.isdisjoint(paths)))
+        linked = (paths for paths in names.values() if len(paths) > 1)
+        return own.union(*(paths for paths in linked if not (own.isdisjoint(paths) and self._are_one_real_file(paths))))
+
+    def _are_one_real_file(self, paths: list[str]) -> bool:
+        return len({self._comparison.in_real[path].info.st_ino for path in paths}) == 1
 
     def _proposed(self) -> set[str]:
         """Return the layer's paths that a waiting proposal concerns.

@@ -67,12 +67,16 @@ def catch_up(draft: Draft) -> bool:
             return True
         if any(carried) or state == "rolled_back":
             _advance(draft, operations, carried, amendments)
+        settled = {number for number, is_carried in enumerate(carried) if is_carried}
+        settled -= {each["index"] for each in amendments if _leaves_some_for_later(each)}
+        record.offered = [each for number, each in enumerate(record.offered) if number not in settled]
         has_drops = is_decided and any("dropped" in each or "dropped_hunks" in each for each in operations)
     if state == "stale":  # nobody has said no to these changes
         record.offered = []
     record.proposal = None
     draft.save()
     draft.forget("landing")
+    Base.note_proposal(draft)
     if has_drops:
         syncing.sync(draft)
     return False
@@ -100,9 +104,14 @@ def _advance(draft: Draft, operations: list[Operation], carried: list[bool], ame
         for number in partly.keys() & set(numbers):
             path = base.entries.locate(dict(noted["rows"]["paths"])).get(row[0])
             row[:] = _less_what_was_skipped(base, base.entries[path] if path else None, row, partly[number])
-    advancing.advance(base, noted["rows"], carried.__getitem__)
+    if earlier := base.as_proposed():
+        advancing.add_what_was_synced(base, earlier, noted["rows"])
+    paths = advancing.advance(base, noted["rows"], carried.__getitem__)
     if trace.offset > base.trace.offset:
         base.trace = trace
+    if trace.offset == base.trace.offset:  # a backup or a link that has landed is an entry of its own
+        for identity in paths.keys() - dict(noted["rows"]["paths"]).keys():
+            base.trace.moved.pop(paths[identity], None)
     ran = {each["path"] for each, is_carried in zip(operations, carried, strict=True) if is_carried}
     for path in ran & base.trace.marks.keys():
         base.trace.marks[path] = [word for word in base.trace.marks[path] if word != "regroup"]

@@ -12,6 +12,7 @@ from sentinel.protocol.messages import Confinement, Proposal
 from sentinel.protocol.plan import DraftReport, Loss, Plan
 from sentinel.protocol.text import show_path
 from sentinel_client.drafts import advancing, files, outcomes
+from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.comparison import Comparison, compare
 from sentinel_client.drafts.landing import Landing
 from sentinel_client.drafts.store import Damaged, Draft, sweep
@@ -24,7 +25,7 @@ _MOST_ATTEMPTS, _MOST_OWN = 8, 1_000
 _LARGE_PLAN = 1_000  # operations
 
 # Gets a plan, a hash of each change, and work that can be done while the daemon examines the plan.
-Send = Callable[[Plan, set[str], Callable[[], object]], Proposal | None]
+Send = Callable[[Plan, list[str], Callable[[], object]], Proposal | None]
 
 
 class Findings(NamedTuple):
@@ -70,7 +71,7 @@ def take_stock(draft: Draft) -> Findings:
 def still_whole(draft: Draft) -> Findings | None:
     """Return the waiting proposal if it still holds all that the draft changes. The draft has ended."""
     with compared(draft) as landing:
-        if not landing.count or landing.hashes() != set(draft.record.offered):
+        if not landing.count or set(landing.hashes()) != set(draft.record.offered):
             return None
         findings = findings_of(draft, landing)
     draft.record.proposed_whole = landing.is_whole
@@ -108,11 +109,11 @@ def propose(
     """
     record = draft.record
 
-    def submit(plan: Plan, hashes: set[str], meanwhile: Callable[[], object]) -> Proposal | None:
-        if only_if_new and hashes.issubset(record.offered):
+    def submit(plan: Plan, hashes: list[str], meanwhile: Callable[[], object]) -> Proposal | None:
+        if only_if_new and set(hashes).issubset(record.offered):
             return None
         proposal = blocking.run(draft.places.approver_socket, flows.submit(plan, None), on_plan_sent=meanwhile)
-        record.offered = sorted(hashes)
+        record.offered = hashes
         return proposal
 
     findings, landing, later = _offer(draft, submit, despite_conflicts, without, note=True)
@@ -121,6 +122,7 @@ def propose(
         landing.repositories.submitted(landing.git, findings.proposal["id"])
         record.proposals.append(findings.proposal["id"])
         record.proposal, record.proposed_whole = findings.proposal["id"], landing.is_whole and not draft.is_running()
+        Base.note_proposal(draft)
         draft.save()
     return findings
 
@@ -149,7 +151,7 @@ def _offer(
             if not landing.count:
                 return findings_of(draft, landing), landing, {}
             targets = landing.targets()
-            hashes = landing.hashes() if draft.record.lasting else set()  # only an agent asks for what is new
+            hashes = landing.hashes() if draft.record.lasting else []  # only an agent asks for what is new
             # The rest of the comparison can run beside the daemon's work, if the draft's files stay as they are.
             # With a small plan that would only delay the moment at which the draft learns of its proposal.
             finish = cache(partial(_finish_comparing, comparing, comparison, landing, note))

@@ -63,7 +63,8 @@ class RealReader:
         candidates = self.read_changes(top for top in record.copies if any(is_within(path, top) for path in missing))
         if overlaid := [path for path in missing if not any(is_within(path, top) for top in record.copies)]:
             tops = [top for top in record.overlaid if any(is_within(path, top) for path in overlaid)]
-            found = _search([self._base.entries[path] for path in overlaid], tops, {*self._hidden, *record.copies})
+            recorded = [self._base.entries[path] for path in overlaid]
+            found = _search(recorded, tops, {*self._hidden, *record.copies}, record.began_ns)
             self.found |= found
             candidates |= found.keys()
         return candidates
@@ -103,15 +104,22 @@ class RealReader:
         return not os.access(folder.source, os.X_OK)
 
 
-def _search(recorded: list[Recorded], tops: Iterable[str], skip: Collection[str]) -> dict[str, Found]:
-    """Find the real entries in these folders that may be one of the recorded ones, under whatever name."""
+def _search(recorded: list[Recorded], tops: Iterable[str], skip: Collection[str], began_ns: int) -> dict[str, Found]:
+    """Find the real entries in these folders that may be one of the recorded ones, under whatever name.
+
+    A file that has landed is known only by its size, and by being newer than the draft.
+    """
+
+    def may_have_landed(info: os.stat_result) -> bool:
+        return info.st_size in sizes and stat.S_ISREG(info.st_mode) and info.st_ctime_ns >= began_ns
+
     inodes = {each.inode for each in recorded}
-    sizes = {each.size for each in recorded if each.inode is None and not each.is_folder}  # these have landed
+    sizes = {each.size for each in recorded if each.inode is None and not each.is_folder}
     walk = itertools.chain.from_iterable(files.walk(top, lambda path, _: path not in skip) for top in tops)
     return {
         path: Found(path, info)
         for path, info in itertools.islice(walk, MOST_WALKED)
-        if path not in skip and (info.st_ino in inodes or (info.st_size in sizes and stat.S_ISREG(info.st_mode)))
+        if path not in skip and (info.st_ino in inodes or may_have_landed(info))
     }
 
 

@@ -36,6 +36,7 @@ class Recorded(NamedTuple):
     digest: str | None = None  # of a link, its text
     text: int | None = None  # where the texts have it
     xattrs: Xattrs = ()
+    group: int | None = None  # older bases lack it
 
     @property
     def is_folder(self) -> bool:
@@ -46,6 +47,9 @@ class Recorded(NamedTuple):
         return int(self.real.partition(":")[0]) if self.real else None
 
 
+_XATTRS = Recorded._fields.index("xattrs")
+
+
 def new_id() -> int:
     return int.from_bytes(os.urandom(6))
 
@@ -54,14 +58,14 @@ def record_of(found: Found, identity: int) -> Recorded:
     """Record a real entry as it is now."""
     info = found.info
     digest = files.link_text(found.source) if stat.S_ISLNK(info.st_mode) else None
-    xattrs = files.xattrs_of(found.source)
+    stamp, xattrs = files.stamp_of(info), files.xattrs_of(found.source)
     return Recorded(
-        identity, info.st_mode, info.st_size, info.st_mtime_ns, files.stamp_of(info), None, digest, None, xattrs
+        identity, info.st_mode, info.st_size, info.st_mtime_ns, stamp, None, digest, None, xattrs, info.st_gid
     )
 
 
 def from_row(row: list[Any]) -> Recorded:
-    row[-1] = tuple(map(tuple, row[-1])) if row[-1] else ()
+    row[_XATTRS] = tuple(map(tuple, row[_XATTRS])) if row[_XATTRS] else ()
     return Recorded(*row)
 
 

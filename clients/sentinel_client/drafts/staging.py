@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import stat
+from collections.abc import Hashable
 from contextlib import suppress
 
 from sentinel.merge.entries import Entry
@@ -38,17 +39,19 @@ class Staging:
     def stage(self, merge: Merge) -> list[str]:
         """Make each entry of the merge that the draft lacks. Returns the real paths that could not be read."""
         failed, earlier, self.staged = [], self.staged, {}
-        names: dict[tuple[int, int], str] = {}
+        names: dict[Hashable, str] = {}
         for path, (entry, key) in merge.tree.items():
             now = merge.now.get(key)
             if (now and now.entry.content == entry.content) or self._shows_through(merge, path):
                 continue
             found = self._comparison.in_real[merge.wanted[key].path]
-            inode = found.info.st_dev, found.info.st_ino
+            # Merged names stay one file only if they are one on both sides.
+            drafted = self._comparison.in_draft.get(now.path) if now and key in merge.merged else None
+            inode = found.info.st_dev, found.info.st_ino, entry[2:4], drafted and (drafted.info.st_ino, entry.content)
             try:
                 if key in earlier:
                     self.staged[key] = earlier[key]
-                elif inode in names and key not in merge.merged:
+                elif inode in names:
                     os.link(names[inode], name := self.new_name(), follow_symlinks=False)
                     self.staged[key] = name
                 else:
@@ -58,13 +61,15 @@ class Staging:
                     raise
                 failed.append(found.source)
                 continue
-            if key not in merge.merged:
-                names[inode] = self.staged[key]
+            names[inode] = self.staged[key]
         return failed
 
     def _shows_through(self, merge: Merge, path: str) -> bool:
+        """Whether an entry needs no place in the layer. One that is there already may have to stay, as for a touch."""
         entry, key = merge.tree[path]
         real = merge.wanted[key]
+        if key in merge.now and merge.now[key].path in self._comparison.whole_layer:
+            return False
         return self._comparison.copy_of(path) is None and real.path == path and real.entry.is_like(entry)
 
     def _make(self, entry: Entry, found: files.Found) -> str:

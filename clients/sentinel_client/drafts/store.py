@@ -4,7 +4,7 @@
     base.jsonl    the base                       copies/    the private copies
     texts         the base's texts               tmp/       the commands' $TMPDIR
     landing.json  what its proposal would do     log        the commands' renames
-    summary.json  what a purge needs to know
+    summary.json  what a purge needs to know     proposed.jsonl  the base when that proposal was made
 
 Three locks say who may do what. Whoever uses a draft shares the lock on its folder, which a discard or a purge needs
 alone. `turn` is held briefly, to read or change the draft. `running` is held by the `try` whose command runs in it.
@@ -75,7 +75,7 @@ class Record:
     proposal: str | None = None  # the last one, until its outcome has been taken in
     proposed_whole: bool = False  # that proposal holds all that the draft does
     came_in: list[str] = field(default_factory=list)  # by syncs, since the agent was last told
-    offered: list[str] = field(default_factory=list)  # a hash of each change that it holds
+    offered: list[str] = field(default_factory=list)  # a hash of each of its changes that has not landed, in order
 
 
 def boot() -> str:

@@ -8,7 +8,7 @@ import os
 import signal
 import stat
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +55,8 @@ class Synced(NamedTuple):
 def sync(draft: Draft) -> Synced:
     """Merge your changes into a draft. The caller holds the draft's turn, and has caught up with its proposal."""
     for top in draft.record.copies:
-        if not os.path.isdir(top):  # it may be on a disk that is away, and its copy may be all that is left
+        # It may be on a disk that is away, and its copy may be all that is left.
+        if not ((info := files.look_at(top)) and stat.S_ISDIR(info.st_mode)):
             raise SentinelError(f'{show_path(top)} is no longer there, so the draft "{draft.name}" cannot be synced')
     synced, began_ns = Synced([], [], [], [], []), files.now_ns()
     with ExitStack() as writing, compare(draft) as comparison:
@@ -110,6 +111,7 @@ def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced, writing: 
         merge = _merge(comparison, staging, {*comparison.leave, *git.stay_out}, synced)
         rows, ids = advancing.rows_of(comparison, merge, "real", advancing.Numbers())
         unchanged = [path for path, result in merge.tree.items() if _is_as_base(comparison, merge, path, result.key)]
+        _bring_rights(comparison, merge)
         comparison.relock()
         # Until the base has your changes too, they would pass for the draft's own. So Ctrl-C must wait.
         writing.callback(signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING))
@@ -148,8 +150,29 @@ def _is_as_base(comparison: Comparison, merge: Merge, path: str, key: Key) -> bo
     found = comparison.in_draft.get(now.path) if now else None
     if not (now and found):
         return True
+    if now.path in comparison.busy or now.path in comparison.retagged:
+        return False
     is_linked = found.info.st_nlink > 1 and not now.entry.is_folder
-    return not (is_linked or now.path in comparison.busy or times.new_time_of(comparison, key, now))
+    return not (is_linked or times.new_time_of(comparison, key, now))
+
+
+def _bring_rights(comparison: Comparison, merge: Merge) -> None:
+    """Bring in your changes of group. Where your rights come in, those that the log asks for no longer count."""
+    marks = comparison.trace.marks
+    for entry, key in merge.tree.values():
+        now, wanted = merge.now.get(key), merge.wanted.get(key)
+        if not (now and wanted) or key in merge.held:
+            continue
+        outdated = {"acl"} if entry[2:4] != now.entry[2:4] else set()
+        real = comparison.in_real.get(wanted.path)
+        if real and comparison.has_your_group(key, real.info):
+            outdated.add("regroup")
+            drafted = comparison.copy_of(now.path) or comparison.draft.upper + now.path
+            if entry.kind == stat.S_IFREG:  # the layer may lack it, and you may not be in that group
+                with suppress(OSError), files.opened(drafted) as descriptor:
+                    os.chown(f"/proc/self/fd/{descriptor}", -1, real.info.st_gid)
+        if outdated and now.path in marks:
+            marks[now.path] = [word for word in marks[now.path] if word not in outdated]
 
 
 def _sync_layer(comparison: Comparison, git: Outcome, synced: Synced) -> None:
@@ -158,6 +181,7 @@ def _sync_layer(comparison: Comparison, git: Outcome, synced: Synced) -> None:
         merge = _merge(comparison, staging, {*comparison.leave, *git.stay_out}, synced)
         rows, ids = advancing.rows_of(comparison, merge, "real", advancing.Numbers())
         layer = layers.NewLayer(comparison, merge, staging)
+    _bring_rights(comparison, merge)
     comparison.relock()
     paths = advancing.advance(comparison.base, rows, lambda _: True)
     comparison.base.trace = _trace(comparison, merge, ids)
@@ -170,10 +194,15 @@ def _trace(comparison: Comparison, merge: Merge, ids: dict[Key, int]) -> Trace:
     trace, paths = comparison.trace, {result.key: path for path, result in merge.tree.items()}
     went = {version.path: key for key, version in merge.now.items()}
     moved = {path: identity for path, identity in trace.moved.items() if path not in went}
-    for key in map(went.__getitem__, trace.moved.keys() & went.keys()):
+    for path in trace.moved.keys() & went.keys():
+        key = went[path]
         base = merge.base.get(key) if key in merge.held else merge.wanted.get(key)
-        if key in paths and key in ids and key in merge.base and not (base and base.path == paths[key]):
+        if key not in paths or (base and base.path == paths[key]):
+            continue
+        if key in ids and key in merge.base:
             moved[paths[key]] = ids[key]
+        elif (comparison.copy_of(path) is None) != (comparison.copy_of(comparison.moved[path]) is None):
+            moved[paths[key]] = trace.moved[path]  # between a copy and the layer, so this merge has only one end of it
     marks = {paths.get(went.get(path, ""), path): words for path, words in trace.marks.items()}
     return Trace(trace.offset, moved, marks)
 

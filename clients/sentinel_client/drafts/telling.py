@@ -1,7 +1,7 @@
 """What `try`, `agent` and `draft propose` say and ask, from the end of the command to the exit code."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import NoReturn
 
 import click
@@ -66,10 +66,13 @@ def _tell_of_space(places: Locations) -> None:
 
 
 @contextmanager
-def opened(places: Locations, name: str) -> Iterator[Draft]:
-    """Take a kept draft's turn, and take in the outcome of its proposal."""
+def opened(places: Locations, name: str, *, to_read: bool = False) -> Iterator[Draft]:
+    """Take a kept draft's turn, and take in the outcome of its proposal.
+
+    Only a reader can do without that. A sync would take what has landed for your own changes.
+    """
     with (draft := Draft(places, name)).turn():
-        with suppress(DaemonUnavailable):
+        with suppress(DaemonUnavailable) if to_read else nullcontext():
             if outcomes.wait_while_it_runs(draft):
                 raise SentinelError(f'all of the draft "{name}" has landed, so it is gone')
         yield draft
