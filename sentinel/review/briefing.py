@@ -89,7 +89,12 @@ def brief(
     git = repositories.tell(reports, subject.report, requests, effects, amended)
     folding, is_own = bool(draft or subject.undoes or reports), bool(subject.report or subject.story)
     groups = rows(
-        requests, effects, folding=folding, folders=report.get("folders", ()), repositories=reports if is_own else None
+        requests,
+        effects,
+        folding=folding,
+        folders=report.get("folders", ()),
+        repositories=reports if is_own else None,
+        cwd=report.get("cwd", ""),
     )
     folded = {index for row in groups if "folded" in row for index in row["indexes"]}
     unfolded = {index: effect for index, effect in effects.items() if index not in folded}

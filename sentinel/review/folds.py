@@ -39,9 +39,12 @@ class _Place(NamedTuple):
 
 
 def fold(
-    requests: Sequence[Request[Any]], effects: Mapping[int, Effect], repositories: Reports
+    requests: Sequence[Request[Any]], effects: Mapping[int, Effect], repositories: Reports, cwd: str
 ) -> tuple[list[Group], dict[int, Effect]]:
-    """Returns the rows, and the operations that are in none."""
+    """Returns the rows, and the operations that are in none.
+
+    The folder in which a command ran holds its work, also where a home's repository ignores all of it.
+    """
     ordinary = {index for index in effects if not (requests[index].by_claw or requests[index].irreversible)}
     paths = {
         path: effects[index].kind == "folder"
@@ -54,7 +57,7 @@ def fold(
         return [], dict(effects)
     rows: dict[str, dict[int, str]] = {_GIT: {}, _CACHES: {}, _IGNORED: {}}
     for index, effect in effects.items():
-        if index in ordinary and (place := _place_of(effect, places)):
+        if index in ordinary and (place := _place_of(effect, places)) and not is_within(cwd, place.outermost):
             rows[place.row][index] = place.outermost
         else:
             rest[index] = effect

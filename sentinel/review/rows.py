@@ -19,23 +19,24 @@ def rows(
     folding: bool,
     folders: Sequence[str] = (),
     repositories: Reports = None,
+    cwd: str = "",
 ) -> list[Group]:
     """With `folding`, by-products get a row for each kind. What reaches outside `folders` comes last, and is marked."""
     if not folders:
-        return _rows(requests, effects, folding, repositories)
+        return _rows(requests, effects, folding, repositories, cwd)
     starts = tuple(f"{folder.rstrip('/')}/" for folder in folders)
     outside = {index: effect for index, effect in effects.items() if _is_outside(effect, starts)}
     inside = {index: effect for index, effect in effects.items() if index not in outside}
-    outer_rows = _rows(requests, outside, folding, repositories)
+    outer_rows = _rows(requests, outside, folding, repositories, cwd)
     for row in outer_rows:
         row["outside"] = listed(folders, 3, lambda folder: quoting.path(folder, folder=True))
-    return [*_rows(requests, inside, folding, repositories), *outer_rows]
+    return [*_rows(requests, inside, folding, repositories, cwd), *outer_rows]
 
 
 def _rows(
-    requests: Sequence[Request[Any]], effects: Mapping[int, Effect], folding: bool, repositories: Reports
+    requests: Sequence[Request[Any]], effects: Mapping[int, Effect], folding: bool, repositories: Reports, cwd: str
 ) -> list[Group]:
-    folded, unfolded = fold(requests, effects, repositories) if folding and effects else ([], effects)
+    folded, unfolded = fold(requests, effects, repositories, cwd) if folding and effects else ([], effects)
     trees = new_trees(requests, unfolded)
     in_trees = {index for row in trees for index in row["indexes"]}
     rest = {index: effect for index, effect in unfolded.items() if index not in in_trees} if trees else unfolded

@@ -41,6 +41,15 @@ def test_by_products_fold_into_a_row_each_and_are_skipped_as_one(project):
     assert read(project.files) == before | {"a.txt": "alpha\nmore\n"}
 
 
+@needs_sandbox
+def test_the_folder_in_which_the_command_ran_does_not_fold(project):
+    project.run("git", "init", "-q", check=True)
+    plant(project.files, {".gitignore": "*", "work/a": "old"})
+    draft = {**DRAFT, "cwd": str(project.files / "work")}
+    plan = project.plan(target("write", "work/a", content="new"), draft=draft)
+    assert "\n- Overwrite 1 file: ~/files/work/a\n" in project.approver("proposal.preview", plan=plan)["summary"]
+
+
 def test_a_plan_cannot_bring_its_own_rules(project):
     told = rows(project, target("create", ".gitignore", content="*"), target("write", "src/main.py", content="x"))
     assert told[0] == "Overwrite 1 file: ~/files/src/main.py"
