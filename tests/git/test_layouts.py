@@ -70,7 +70,9 @@ def test_a_shallow_clones_end_stays_when_the_draft_prunes_it(project):
     project.you(f"{FIX}; git clone -q --depth 1 file://$PWD ../shallow; {MINE}; {MINE}")
     project.top = project.instance.home / "shallow"
     script = "git fetch -q --depth 1; git reset -q --hard origin/main; git reflog expire --expire=now --all"
-    project.undo(project.confirm(project.offer(f"{script}; git gc -q --prune=now")))
+    outcome = project.confirm(project.offer(f"{script}; git gc -q --prune=now"))
+    assert project.subjects() == ["mine"]
+    project.undo(outcome)
     assert project.subjects() == ["fix"]
 
 
