@@ -193,6 +193,7 @@ def test_it_gets_its_own_key_and_hosts_and_those_that_you_name(sentinel, tmp_pat
     (tmp_path / "hello").write_text("hello\n")
     outer = Server(tmp_path)  # the person's own proxy, which answers for every name
     secrets = {name: f"made-up-{name}" for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GH_TOKEN", "NPM_TOKEN")}
+    secrets |= {"SSHPASS": "made-up", "JDBC": "jdbc:x://db?password=made-up", "MINE": "ghp_" + "made-up" * 3}
     sentinel.env |= secrets | dict.fromkeys(("http_proxy", "https_proxy"), f"http://me:made-up@{outer.address}")
     try:
         with agent(sentinel, "--env", "NPM_TOKEN", "--allow", "one.test") as session:
@@ -201,7 +202,7 @@ def test_it_gets_its_own_key_and_hosts_and_those_that_you_name(sentinel, tmp_pat
             said = session.quit()
     finally:
         outer.stop()
-    assert passed.split() == ["ANTHROPIC_API_KEY", "NPM_TOKEN"] and "GH_TOKEN, OPENAI_API_KEY" in said
+    assert passed.split() == ["ANTHROPIC_API_KEY", "NPM_TOKEN"] and "GH_TOKEN, JDBC, MINE, OPENAI_API_KEY" in said
     assert outer.asked == ["GET http://api.anthropic.com/hello", "GET http://one.test/hello"] and "made-up" not in said
 
 

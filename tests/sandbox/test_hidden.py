@@ -90,6 +90,7 @@ def test_stores_are_hidden_wherever_they_have_moved(home, way):
     os.link(home.home / ".ssh/config", home.home / "sync/alias")
     env = home.env | {"KUBECONFIG": f"{home.home}/one:{home.home}/two", "DOCKER_CONFIG": f"{home.home}/docker"}
     env |= {"HISTFILE": os.devnull, "GNUPGHOME": str(home.home)}
+    env |= {"GOOGLE_APPLICATION_CREDENTIALS": "made-up" * 40, "NETRC": "made/up" * 600}  # no paths
     ran = home.run(*command(*way, "--", "sh", "-c", reading(*hidden, *shown)), env=env, cwd=home.home)
     assert ran.stdout.split()[1::2] == shown
 

@@ -7,6 +7,7 @@ import glob
 import itertools
 import os
 import pwd
+import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -31,6 +32,7 @@ _KEYS = """
     $XDG_CONFIG_HOME/doctl $XDG_CONFIG_HOME/hcloud $HCLOUD_CONFIG $XDG_CONFIG_HOME/rclone $RCLONE_CONFIG ~/.rclone.conf
     ~/.kube $KUBECONFIG ~/.docker/config.json $DOCKER_CONFIG/config.json
     $XDG_CONFIG_HOME/containers/auth.json $REGISTRY_AUTH_FILE
+    ~/.databrickscfg $DATABRICKS_CONFIG_FILE
     ~/.terraform.d/credentials.tfrc.json ~/.pulumi/credentials.json $PULUMI_HOME/credentials.json
     $PULUMI_CREDENTIALS_PATH/credentials.json $ANSIBLE_VAULT_PASSWORD_FILE $CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE
     ~/.cargo/credentials ~/.cargo/credentials.toml $CARGO_HOME/credentials $CARGO_HOME/credentials.toml
@@ -50,6 +52,7 @@ _PROFILES = """
 _HISTORIES = """
     $HISTFILE ~/.bash_history* ~/.sh_history ~/.ash_history ~/.history ~/.zsh_history* ~/.zhistory ~/.histfile
     $ZDOTDIR/.zsh_history $ZDOTDIR/.zhistory $XDG_STATE_HOME/bash/history $XDG_STATE_HOME/zsh/history
+    ~/.bash_eternal_history $XDG_DATA_HOME/zsh/history $XDG_CACHE_HOME/zsh/history $XDG_CONFIG_HOME/zsh/.zsh_history
     $XDG_DATA_HOME/fish/fish_history $XDG_DATA_HOME/atuin $XDG_DATA_HOME/mcfly
     $XDG_CONFIG_HOME/nushell/history.txt $XDG_CONFIG_HOME/nushell/history.sqlite3
     ~/.python_history* $PYTHON_HISTORY ~/.node_repl_history $NODE_REPL_HISTORY ~/.irb_history
@@ -57,7 +60,7 @@ _HISTORIES = """
     ~/.psql_history $PSQL_HISTORY ~/.mysql_history $MYSQL_HISTFILE ~/.sqlite_history ~/.rediscli_history
 """
 _LOGINS = {
-    "claude": """~/.claude/.credentials.json ~/.claude.json* ~/.claude/backups
+    "claude": """~/.claude/.credentials.json ~/.claude.json* ~/.claude.json.backup ~/.claude/backups
         $CLAUDE_CONFIG_DIR/.credentials.json $CLAUDE_CONFIG_DIR/.claude.json* $CLAUDE_CONFIG_DIR/backups""",
     "codex": "~/.codex/auth.json ~/.codex/.credentials.json $CODEX_HOME/auth.json $CODEX_HOME/.credentials.json",
     "gemini": """~/.gemini/oauth_creds.json ~/.gemini/gemini-credentials.json ~/.gemini/mcp-oauth-tokens.json
@@ -81,6 +84,8 @@ _DEFAULTS = {
 }
 # How many entries are searched for links. A profile is large, and only its top is ever moved to another disk.
 _MOST_IN_STORE, _MOST_IN_PROFILE = 5_000, 300
+# A variable may hold the secret itself, as in many CI jobs. No file can have so long a name.
+_NO_PATH = re.compile(rb"[^/]{256}|^.{2048}", re.DOTALL)
 _PUBLIC = ("/usr/", "/nix/store/", "/etc/ssl/certs/", "/etc/pki/ca-trust/", "/etc/pki/tls/certs/")
 
 
@@ -128,7 +133,7 @@ def _values(start: str, homes: Collection[str]) -> list[str]:
     values = value.split(os.pathsep) if name == "KUBECONFIG" else [value]
     if name in _DEFAULTS:
         values += [f"{home}/{_DEFAULTS[name]}" for home in homes]
-    return [each for each in values if each]
+    return [each for each in values if each and not _NO_PATH.search(os.fsencode(each))]
 
 
 def can_be_hidden(path: str, home: str) -> bool:
