@@ -66,6 +66,43 @@ def in_pipeline(instance, script, next_program):
     return Terminal(argv, env=instance.env, cwd=instance.files)
 
 
+@pytest.mark.parametrize("feeding", ['ask | "$@"', 'set -- "$@" sh; "$@" <(ask)'])
+@pytest.mark.parametrize("options", [[], ["--draft", "w"]])
+def test_a_password_for_the_program_that_feeds_the_command_goes_to_that_alone(project, feeding, options):
+    """As in `gpg -d backup | sentinel try -- tar x`."""
+    ask = """ask() { exec </dev/tty; stty -echo; echo go; until [ -e ~/typed ]; do sleep 0.01; done
+    read x; stty echo; echo "${#x} letters"; }"""
+    script = 'exec <"${1:-/dev/stdin}"; read x; echo asking; cat'
+    argv = ["bash", "-c", f"{ask}; {feeding}", "bash", *trying(script, *options)]
+    with Terminal(argv, env=project.env, cwd=project.files) as terminal:
+        terminal.expect("asking")
+        assert terminal.settings[tty.LFLAG] & termios.ICANON
+        terminal.send("made-up\r")
+        (project.home / "typed").touch()
+        assert terminal.exit_status() == 0 and terminal.rows[:2] == ["asking", "7 letters"]
+    (project.home / "typed").unlink()
+
+
+@pytest.mark.parametrize("output", ["", "| cat", ">~/log; cat ~/log; rm ~/log"])
+def test_a_script_that_comes_through_a_pipe_gets_its_answer_wherever_its_output_goes(project, output):
+    feeding = f"""echo 'echo asking >/dev/tty; read x </dev/tty; echo got $x' | "$@" {output}"""
+    with Terminal(["sh", "-c", feeding, "sh", *trying("sh")], env=project.env, cwd=project.files) as terminal:
+        terminal.expect("asking")
+        terminal.send("word\r")
+        terminal.expect("got word")
+        assert terminal.exit_status() == 0
+
+
+def test_a_command_whose_input_is_not_the_terminal_leaves_that_as_it_is(project):
+    """Under `xargs -P` or `make -j`, the next one would take raw settings for the usual ones, and put them back."""
+    argv = ["sh", "-c", 'exec "$@" </dev/null', "sh", *trying("echo one; echo two; exec sleep 60")]
+    with Terminal(argv, env=project.env, cwd=project.files) as terminal:
+        terminal.expect("two")
+        assert terminal.settings[tty.LFLAG] & termios.ICANON and terminal.raw.startswith(b"one\r\n")
+        terminal.send("\x03")
+        assert terminal.exit_status() > 128
+
+
 def test_a_pager_after_the_command_gets_all_keys(project):
     pager = "read x; exec </dev/tty; stty -icanon; echo paging; head -c 1; sleep 0.3; head -c 3; stty icanon; echo ."
     with in_pipeline(project, "while echo; do sleep 0.05; done", pager) as terminal:

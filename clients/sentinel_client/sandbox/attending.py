@@ -54,10 +54,11 @@ class Attendant:
         `connection` is a new one to the supervisor. A command that joins another names its current folder.
         """
         self._connection = connection
-        terminal = PrivateTerminal.if_wanted(self.errors) if self._drafted else None
+        named = streams.named_descriptors(self._argv) if self._drafted else []
+        terminal = PrivateTerminal.if_wanted(self.errors, named) if self._drafted else None
         on_terminal = [each for each in (STDIN, STDOUT, STDERR) if terminal and terminal.stands_for(each)]
         others = [each for each in (STDIN, STDOUT, STDERR) if each not in on_terminal]
-        copied = Streams([*others, *streams.named_descriptors(self._argv)] if self._drafted else others, self.errors)
+        copied = Streams([*others, *named], self.errors)
         given = copied.given | {number: terminal.inside for number in on_terminal if terminal}
         request: wire.Message = {"ask": "start", "argv": list(self._argv), "variables": dict(variables)}
         request |= {"numbers": list(given), "cwd": joins_in, "joins": joins_in is not None, "umask": _umask()}

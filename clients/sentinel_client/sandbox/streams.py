@@ -236,6 +236,13 @@ def is_pipe(descriptor: int) -> bool:
     return _is_open(descriptor) and stat.S_ISFIFO(os.fstat(descriptor).st_mode)
 
 
+def is_being_fed(descriptor: int) -> bool:
+    """Whether it reads from a pipe that some program can still write to."""
+    poll = select.poll()
+    poll.register(descriptor, select.POLLHUP)
+    return is_pipe(descriptor) and not _is_output_pipe(descriptor) and not poll.poll(0)
+
+
 def _unread(pipe: int) -> int:
     return int(struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)))[0])
 

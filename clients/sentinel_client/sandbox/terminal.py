@@ -1,7 +1,8 @@
 """A terminal of the command's own. Keys are copied to it, and what it shows is copied back through a filter.
 
-In a pipeline, the keys may be meant for the next program, as in `sentinel try -- git log | less`. There the keyboard is
-left alone until the command shows that it wants it.
+In a pipeline, the keys may be meant for another program, as in `sentinel try -- git log | less`, or the password in
+`gpg -d backup | sentinel try -- tar x`. Under `xargs -P`, several commands have one terminal. So there the keyboard
+is left alone until the command shows that it wants it.
 """
 
 import codecs
@@ -12,7 +13,7 @@ import signal
 import termios
 import time
 import tty
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from threading import Lock, Thread
 from typing import Any
@@ -25,6 +26,7 @@ from sentinel_client.sandbox.streams import STDERR, STDIN, STDOUT
 
 _SECONDS_OF_QUIET, _SECONDS_BETWEEN_LOOKS = 0.1, 0.02
 _MOST_TYPED_AHEAD = 1 << 20
+_ECHOED_LINES = termios.ICANON | termios.ECHO
 _CUT_OFF = re.compile(rb"\x1b\[[\d;:]*\Z")
 
 
@@ -52,17 +54,17 @@ class PrivateTerminal:
     """Output is copied by a thread. Keys are copied by whoever calls `copy_keys_until`."""
 
     @classmethod
-    def if_wanted(cls, tail: streams.Tail) -> "PrivateTerminal | None":
-        """Make one if any standard stream is a terminal."""
+    def if_wanted(cls, tail: streams.Tail, named: Sequence[int]) -> "PrivateTerminal | None":
+        """Make one if any standard stream is a terminal. `named` has the command's further descriptors."""
         display = next((each for each in (STDOUT, STDERR) if os.isatty(each)), STDIN if is_ours(STDIN) else None)
-        return None if display is None else cls(display, tail)
+        return None if display is None else cls(display, tail, named)
 
-    def __init__(self, display: int, tail: streams.Tail) -> None:
-        self._display, self._tail = display, tail
+    def __init__(self, display: int, tail: streams.Tail, named: Sequence[int]) -> None:
+        self._display, self._tail, self._inputs = display, tail, (STDIN, *named)
         # A script that comes through a pipe asks its questions on /dev/tty.
-        self._keyboard = STDIN if os.isatty(STDIN) else STDOUT
+        self._keyboard = STDIN if os.isatty(STDIN) else display
         self._has_keys = is_ours(self._keyboard)
-        self._shares_keys = self._has_keys and streams.is_pipe(STDOUT)
+        self._shares_keys = self._has_keys and self._has_rival(needs_key=False)
         self._outside, self.inside = os.openpty()
         self._screen = Screen()
         self._drawing = Lock()  # of the display, and of the screen's state
@@ -130,9 +132,11 @@ class PrivateTerminal:
     def copy_keys_until(self, descriptor: int, key: Key | None, seconds: float | None = None) -> bool:
         """Copy keys until the descriptor is readable or the time is up. Returns True at once if the key is pressed."""
         while self._shares_keys:
-            if (key and seconds is None) or self._wants_keys():
-                self._shares_keys = False
-                self._take()
+            is_free = not self._has_rival(needs_key=key is not None and seconds is None)
+            if is_ours(self._keyboard) and (is_free or self._wants_keys()):  # it may have been put in the background
+                with self._drawing:
+                    self._shares_keys = False
+                    self._take()
             elif select.select([descriptor], [], [], seconds or _SECONDS_BETWEEN_LOOKS)[0] or seconds is not None:
                 return False
         while True:
@@ -152,14 +156,18 @@ class PrivateTerminal:
             if descriptor in readable or seconds is not None:
                 return False
 
+    def _has_rival(self, *, needs_key: bool) -> bool:
+        """Whether another program may be reading the keyboard. The review key goes before a pager, but no password."""
+        if self._keyboard == STDERR or any(map(streams.is_being_fed, self._inputs)):
+            return True
+        return not needs_key and (self._keyboard != STDIN or streams.is_pipe(STDOUT))
+
     def _wants_keys(self) -> bool:
-        """Whether the command has set its terminal up or waits in a read, or a typed line finds no other reader."""
-        if not is_ours(self._keyboard):  # the pipeline was put in the background
-            return False
+        """Whether the command has set its terminal up or waits in a read, or an echoed line finds no other reader."""
         if termios.tcgetattr(self.inside) != self._first_settings:
             return True
         with suppress(OSError, termios.error):
-            takes_lines = termios.tcgetattr(self._keyboard)[tty.LFLAG] & termios.ICANON
+            takes_lines = termios.tcgetattr(self._keyboard)[tty.LFLAG] & _ECHOED_LINES == _ECHOED_LINES
             return _is_being_read(self.inside) or bool(takes_lines and select.select([self._keyboard], [], [], 0)[0])
         return False
 
@@ -209,7 +217,8 @@ class PrivateTerminal:
         said = self._tail.follow(streams.chunks(self._outside, stopped))
         for text in codecs.iterdecode(said, "utf-8", "replace"):
             with self._drawing:
-                self._write(self._screen.filter(text))
+                is_translated = self._shares_keys and self._display == STDOUT  # by both terminals
+                self._write(self._screen.filter(text.replace("\r\n", "\n") if is_translated else text))
                 self._say_if_calm()
 
     def _say_if_calm(self) -> None:
