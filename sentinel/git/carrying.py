@@ -4,7 +4,6 @@ The three sides are read and merged. Git then brings a scratch copy of the targe
 that differ afterwards are the result, together with the objects that they need and the target lacks.
 """
 
-import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,12 +17,11 @@ from sentinel.git.merging import Job, Merge, Merged
 from sentinel.git.running import GitError, NoGit
 from sentinel.git.scratch import Objects, Scratch, scratch
 from sentinel.git.sides import Base, Side
-from sentinel.git.snapshots import is_log
+from sentinel.git.snapshots import ids_in, is_log
 from sentinel.git.state import NO_CHECKOUT, Index, State
 from sentinel.protocol.repositories import RepositoryReport
 
 _ID = "[0-9a-f]{40}(?:[0-9a-f]{24})?"
-_IDS_IN_A_LOG = re.compile(f"^({_ID}) ({_ID}) ", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass
@@ -34,6 +32,7 @@ class Carried:
     objects: dict[str, Path] = field(default_factory=dict)  # new files of the objects folder, and where they wait
     stay_out: dict[str, Index] = field(default_factory=dict)  # these two as in Merged
     superseded: dict[str, Index] = field(default_factory=dict)
+    texts: dict[str, bytes] = field(default_factory=dict)  # of the superseded files, by their entries
     tops: dict[str, Path] = field(default_factory=dict)  # the work tree of each checkout
     whole: set[str] = field(default_factory=set)  # linked work trees that come or go, which they do as ordinary files
     held: set[str] = field(default_factory=set)  # those that the sides do not share, and of which nothing changes
@@ -88,6 +87,7 @@ class Carrier:
             new_objects, needs = self._transfer(result, target, merged.state, files)
             if files.changes or new_objects:
                 self._copy_notes(files, merged)
+            texts = graph.texts({entry for some in merged.superseded.values() for entry in some.values()})
             report = RepositoryReport(folder=str(self.folder), checkouts=[])
             if self.job == "landing":  # a sync has no briefing
                 report = describe(graph, self.folder, target, merged.state)
@@ -97,7 +97,7 @@ class Carrier:
         report["needs"], report["unmerged"] = sorted(needs), merged.unmerged
         if merged.cannot_merge and merged.unmerged:
             report["cannot_merge"] = merged.cannot_merge
-        carried = Carried(report, self._next_base(merged, source), files, new_objects)
+        carried = Carried(report, self._next_base(merged, source), files, new_objects, texts=texts)
         self._add_checkouts(carried, merged, *(set(side.checkouts) for side in (base, source, target)))
         return carried
 
@@ -184,9 +184,7 @@ class Carrier:
             wanted.indexes.append(prefix)
         for name, data in landing.items():
             if is_log(name):
-                added = data.removeprefix(self.target.snapshot.files.get(name, b""))
-                wanted.tips.update(*_IDS_IN_A_LOG.findall(os.fsdecode(added)))
-        wanted.tips.discard(result.no_object)
+                wanted.tips |= ids_in(data.removeprefix(self.target.snapshot.files.get(name, b"")))
         wanted.loose = set(objects.held_in(result, self.source.objects[0], self.written))
         if not (wanted.tips or wanted.indexes or wanted.if_there or wanted.loose):
             return {}, set()

@@ -1,5 +1,6 @@
 """Questions about commits, trees and blobs, which git answers from a scratch repository."""
 
+import io
 import os
 import re
 from collections.abc import Collection
@@ -11,7 +12,7 @@ from sentinel.git.state import Index
 from sentinel.merge.text import merge_text
 from sentinel.protocol.text import clip
 
-_LARGEST_MERGED = 16 << 20
+_LARGEST_MERGED, _MOST_READ = 16 << 20, 256 << 20  # bytes
 _MOST_SEARCHED = 1000  # commits
 
 
@@ -85,17 +86,29 @@ class Graph:
             changes[path] = "" if status == "D" else f"{mode} {blob} 0"
         return changes
 
+    def texts(self, entries: Collection[str]) -> dict[str, bytes]:
+        """The content of each entry that is a plain file, as far as it is there and not too large."""
+        blobs = {entry: found[1] for entry in entries if (found := re.fullmatch(r"100(?:644|755) (\w+) 0", entry))}
+        if not blobs:
+            return {}
+        sizes, room = {}, _MOST_READ
+        lines = self._scratch.lines("cat-file", "--batch-check=%(objectsize)", given=blobs.values())
+        for entry, size in zip(blobs, lines, strict=True):
+            if size.isdigit() and int(size) <= min(room, _LARGEST_MERGED):
+                sizes[entry], room = int(size), room - int(size)
+        given = "".join(f"{blobs[entry]}\n" for entry in sizes)
+        output, texts = io.BytesIO(self._scratch.git("cat-file", "--batch", stdin=given.encode())), {}
+        for entry, length in sizes.items():
+            output.readline()
+            texts[entry] = output.read(length + 1)[:-1]
+        return texts
+
     def merge_entries(self, base: str, ours: str, theirs: str) -> str | None:
         """Merge a file that both sides staged, by line. None is a conflict."""
-        entries = [entry.split(" ") for entry in (base, ours, theirs)]
-        if any(entry[0] not in ("100644", "100755") or entry[2:] != ["0"] for entry in entries):
+        texts = self.texts({base, ours, theirs})
+        if texts.keys() != {base, ours, theirs}:
             return None
-        blobs = [entry[1] for entry in entries]
-        sizes = self._scratch.lines("cat-file", "--batch-check=%(objectsize)", given=blobs)
-        if not all(size.isdigit() and int(size) <= _LARGEST_MERGED for size in sizes):
+        if (text := merge_text(texts[base], texts[ours], texts[theirs]).text) is None:
             return None
-        text = merge_text(*(self._scratch.git("cat-file", "blob", blob) for blob in blobs)).text
-        if text is None:
-            return None
-        mode = entries[2][0] if entries[1][0] == entries[0][0] else entries[1][0]
+        mode = theirs[:6] if ours[:6] == base[:6] else ours[:6]
         return f"{mode} {os.fsdecode(self._scratch.git('hash-object', '-w', '--stdin', stdin=text)).strip()} 0"

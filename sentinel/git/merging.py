@@ -184,29 +184,25 @@ class Merge:
 
     def _merge_checkout(self, prefix: str) -> Checkout | None:
         base, source, target = (side.checkouts[prefix] for side in (self._base, self._source, self._target))
-        base_index = base.index
+        base_index = dict(base.index)
         if source.position in (base.position, target.position):
             leader = target
         elif target.position == base.position:
             leader = source
         elif self._may_follow(base, source, target):
             leader = source
-            self._merged.superseded[prefix] = self._graph.changes(base.commit, target.commit)
-            base_index = dict(base.index)
-            update(base_index, self._merged.superseded[prefix])
+            update(base_index, self._graph.changes(base.commit, target.commit))
         else:
             return None
-        index = self._merge_index(base_index, source.index, target.index)
-        if index is None:
-            return None
+        if leader.commit == source.commit:
+            self._merged.superseded[prefix] = self._graph.changes(base.commit, target.commit)
         other = target if leader is source else source
         if other.index != base_index:
             # One side committed what was staged, and the other only unstaged it. That must not become a staged revert.
-            index = dict(index)
-            for path, entry in self._graph.changes(leader.commit, other.commit).items():
-                if other.index.get(path, "") == entry and leader.index.get(path) == base_index.get(path):
-                    update(index, {path: leader.index.get(path, "")})
-        return replace(leader, index=index)
+            theirs = self._graph.changes(leader.commit, other.commit)
+            update(base_index, {path: entry for path, entry in theirs.items() if other.index.get(path, "") == entry})
+        index = self._merge_index(base_index, source.index, target.index)
+        return None if index is None else replace(leader, index=index)
 
     def _may_follow(self, base: Checkout, source: Checkout, target: Checkout) -> bool:
         """Whether a checkout that both sides have moved may still follow the source."""

@@ -14,6 +14,7 @@ from sentinel.git.indexes import without_times
 from sentinel.git.running import GitError
 
 _FORMAT = re.compile(rb"^\s*(objectformat|refstorage)\s*=\s*\"?(sha256|reftable)\b", re.MULTILINE | re.IGNORECASE)
+_IDS_IN_A_LOG = re.compile(r"^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) ", re.MULTILINE | re.IGNORECASE)
 _LARGEST = 1 << 30
 _NOFOLLOW = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
@@ -76,6 +77,11 @@ def take(root: Path, inside: str = "", *, logs: bool = True) -> Snapshot:
 def is_log(name: str) -> bool:
     """Whether a file is a reflog. That of the stash does not count, because it holds the stash's entries."""
     return bool(re.match(r"(worktrees/[^/]+/)?logs/", name)) and name != "logs/refs/stash"
+
+
+def ids_in(log: bytes) -> set[str]:
+    """The objects that a reflog names."""
+    return {name for pair in _IDS_IN_A_LOG.findall(os.fsdecode(log)) for name in pair if name.strip("0")}
 
 
 @contextmanager

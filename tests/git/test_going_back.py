@@ -178,8 +178,9 @@ def test_a_restore_to_a_time(project):
     assert project.subjects("v1") == ["mine", "fix", "base"]
 
 
-def test_what_you_have_committed_since_is_not_staged_as_a_revert(project):
-    plan = project.confirm(project.offer("echo fix >>b.txt; git add b.txt"))
-    project.you("git commit -qm fix")
-    project.undo(plan)
-    assert (project.subjects(), project.status()) == (["fix", "base"], [" M b.txt"])
+@pytest.mark.parametrize("more", ["true", "echo more >>a.txt"])
+def test_what_you_have_committed_since_is_not_staged_as_a_revert(project, more):
+    plan = project.confirm(project.offer("sed -i 1s/line/fix/ a.txt; git add a.txt"))
+    project.you(f"{more}; git commit -qam fix")
+    project.undo(plan, merge=True)
+    assert (project.subjects(), project.status()) == (["fix", "base"], [" M a.txt"])

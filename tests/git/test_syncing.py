@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.drafts.support import command
-from tests.git.support import FIX, MINE
+from tests.git.support import FIX, MINE, warnings
 
 STATE = "git fsck --no-dangling; git branch --show-current; git log --format=%s; git status --porcelain"
 
@@ -150,3 +150,40 @@ def test_a_draft_behind_an_overlay_is_synced_between_its_commands(project):
     project.said = project.sentinel("draft", "propose", name, "--no-wait").stderr
     project.confirm(project.pending())
     assert (project.subjects(), project.branches()) == (["fix", "base"], ["far", "main", "topic"])
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_it_goes_on_editing_the_files_of_a_side_branch_that_you_merge(project, when):
+    edit = "echo more | tee -a b.txt >>new/file"
+    with running(project) as inside:
+        inside(f"mkdir new; echo new >new/file; git add new; {FIX}")
+        project.you(MINE)
+        project.land()
+        inside(edit if when == "before" else "true")
+        project.you("git merge -q -m merged sentinel/w")
+        assert "onflict" not in sync(project)
+        inside(edit if when == "after" else "true")
+        project.land()
+    assert project.you("cat b.txt new/file").split() == ["beta", "fix", "more", "new", "more"]
+
+
+def test_it_moves_to_your_commit_and_goes_on_editing(project):
+    with running(project) as inside:
+        inside(FIX)
+        project.you(MINE)
+        sync(project)
+        inside("git reset -q --hard sentinel/yours; echo theirs >>mine.txt")
+        assert not warnings(project.land()) and project.you("cat mine.txt").split() == ["mine", "more", "theirs"]
+
+
+def test_you_go_on_editing_the_files_of_a_commit_that_it_takes_in(project):
+    with running(project) as inside:
+        inside(FIX)
+        project.you(f"echo new >new; git add new; {MINE}")
+        sync(project)
+        inside("git rebase -q sentinel/yours")
+        project.you("echo later | tee -a mine.txt >>new")
+        assert not warnings(project.land())
+        project.you("echo last >>new")
+        assert "onflict" not in sync(project)
+        assert inside("cat mine.txt new") == ["mine", "more", "later", "new", "later", "last"]

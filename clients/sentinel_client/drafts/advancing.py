@@ -49,7 +49,9 @@ def rows_of(
     ids = {key: base.entries[key].id for key in merge.base if key in base.entries}
     rows = Rows(paths=[(identity, key) for key, identity in ids.items()], places=[], removals=[], states=[])
     ids[""] = ROOT_ID
-    ids |= {key: first + number for number, key in enumerate(merge.wanted) if key not in merge.base}
+    # The merge may have had a base for an entry from a commit, which the record lacks so far.
+    new = merge.wanted.keys() - ids.keys() - (merge.base.keys() & comparison.leave)
+    ids |= {key: first + number for number, key in enumerate(merge.wanted) if key in new}
     for number, key, (folder, name) in numbers.placed:
         if key in ids and folder in ids:
             rows["places"].append(([number], ids[key], ids[folder], name))
@@ -60,7 +62,7 @@ def rows_of(
     for key, version in merge.wanted.items():
         if key in merge.held or key not in ids:
             continue
-        if key not in placed and (key not in merge.base or merge.base[key].place != version.place):
+        if key not in placed and (key in new or merge.base[key].place != version.place):
             rows["places"].append(([], ids[key], ids.get(version.place[0], -1), version.place[1]))
         if state := _state(comparison, merge, wanted, key, ids[key]):
             changes, making = numbers.changed.get(key, []), [placed[key]] if key in placed else []

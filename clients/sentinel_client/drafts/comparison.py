@@ -8,7 +8,7 @@ yours. `corrections` and `lost_moves` then adjust the draft's tree.
 import gc
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Literal
 
@@ -20,7 +20,7 @@ from sentinel.protocol.plan import Loss
 from sentinel.protocol.scratch import CACHES
 from sentinel_client.drafts import corrections, files, lost_moves, reading, recording, scratch
 from sentinel_client.drafts.base import Base
-from sentinel_client.drafts.contents import Content, entry_at
+from sentinel_client.drafts.contents import Content, entry_at, merge_contents
 from sentinel_client.drafts.files import Found
 from sentinel_client.drafts.log import Replay, Trace
 from sentinel_client.drafts.progress import Progress
@@ -215,6 +215,8 @@ class Comparison:
                 self.before[path] = receiving[path]
             else:
                 self.before.pop(path, None)
+        for path in git.committed.keys() & real.keys() & drafted.keys():
+            self._use_as_base(path, git.committed[path], receiving[path], [real[path].content, drafted[path].content])
         for path in with_ancestors(self.before) - self.before.keys():
             self.before[path] = receiving[path]
         self._add_hidden(drafted, real)
@@ -228,6 +230,15 @@ class Comparison:
             self.lose(path, "move")
         for path in filter(reader.is_shut_in, sorted(recorded.keys() - real.keys())):
             self.lose(path, "unreachable")
+
+    def _use_as_base(self, path: str, text: bytes, like: Entry, sides: list[Hashable]) -> None:
+        """Both sides have got a text through git. Merge from that, if they conflict from the recorded base."""
+        before = self.before.get(path)
+        if not all(isinstance(side, Content) for side in sides) or sides[0] == sides[1]:
+            return
+        if not before or (before.content not in sides and not merge_contents(before.content, *sides)):
+            like = before if before and before.kind == like.kind else like
+            self.before[path] = like._replace(content=Content.of(text), size=len(text))
 
     def _entries(self, side: dict[str, Found], stamps: dict[str, str | None]) -> dict[str, Entry]:
         """Make one side's tree. An entry that has one of the base's `stamps` is as recorded, and is not read."""

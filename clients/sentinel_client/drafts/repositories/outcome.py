@@ -22,6 +22,7 @@ Locate = Callable[[Path], tuple[Path, str]]  # where one side has a path: a trus
 class Outcome:
     stay_out: set[str] = field(default_factory=set)  # such as the files of commits that the checkout does not follow
     take: set[str] = field(default_factory=set)  # for these and all inside them, the receiving side is the base
+    committed: dict[str, bytes] = field(default_factory=dict)  # texts that both sides' commits have since the base
     deleted: set[str] = field(default_factory=set)  # by the draft. No new git folder is to be made out of their files.
     remarks: list[str] = field(default_factory=list)
     rules: dict[str, Callable[[str], bool]] = field(default_factory=dict)  # by folder: which of its names are owned
@@ -60,6 +61,8 @@ class Outcome:
             # A commit says nothing of the work that waits in a folder, such as a submodule's.
             if holds(receiver, path, entry) and not os.path.isdir(os.path.join(*receiver(Path(path)))):
                 self.take.add(path)
+            elif entry in carried.texts:
+                self.committed[path] = carried.texts[entry]
 
     def why_it_stays(self, top: Path | None) -> str | None:
         """A submodule whose files stay as they are must keep its HEAD and its index too."""
