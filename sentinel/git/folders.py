@@ -139,6 +139,11 @@ def object_folders(folder: Path) -> list[Path]:
     return found
 
 
+def has_promisor_remote(folder: Path) -> bool:
+    """Whether its config makes it a partial clone."""
+    return bool(re.search(r"(?im)^\s*(promisor|partialclone)\b", read_text(folder / "config")))
+
+
 def with_folders(names: Collection[str]) -> set[str]:
     return {*names, *folders_of(names)}
 

@@ -15,7 +15,7 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,6 +37,7 @@ from sentinel.protocol.repositories import RepositoryReport
 from sentinel.protocol.text import escape, listed, show_path
 
 _BEFORE, _AFTER = 0, 1
+_BLOB = re.compile(r"\b1[02]0\d{3} (\w+) \d(?=,|$)")  # no submodule's commit, and no entry with flags
 _OBJECTS_REMOVED = "objects were deleted or overwritten"
 _ABSENT = "the repository had been deleted or moved"
 
@@ -58,7 +59,8 @@ class Outcome:
     reports: list[RepositoryReport] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     owned: set[str] = field(default_factory=set)
-    refreshed: set[str] = field(default_factory=set)  # indexes that go back as plain files, and hold no later work
+    refreshed: set[str] = field(default_factory=set)  # these go back as plain files, and hold no later work
+    made: set[str] = field(default_factory=set)  # git folders. The caller deletes those that a report calls removed.
 
     def owns(self, path: str) -> bool:
         """Whether the operations on this path are dealt with here, so that the caller must leave them out."""
@@ -129,7 +131,7 @@ def _is_as_left(folder: Path, shares: Sequence[_Share]) -> bool:
     return True
 
 
-def _by_folder(paths: Iterable[str], reports: Sequence[RepositoryReport]) -> dict[str, dict[str, str]]:
+def _by_folder(paths: Collection[str], reports: Sequence[RepositoryReport]) -> dict[str, dict[str, str]]:
     """The paths that are git's own, with their names. The config and the hooks are ordinary files."""
     elsewhere = [(each["objects"], each["folder"]) for each in reports if "objects" in each]
     found: dict[str, dict[str, str]] = defaultdict(dict)
@@ -140,6 +142,11 @@ def _by_folder(paths: Iterable[str], reports: Sequence[RepositoryReport]) -> dic
                 holder = folder, f"objects{path.removeprefix(place)}"
         if holder and part_of(holder[1]) != "other":
             found[holder[0]][path] = holder[1]
+    for report in reports:  # a linked work tree may come or go by one operation on a folder
+        folder = report["folder"]
+        for prefix in (each["prefix"] for each in report.get("checkouts", []) if not all(each["head"])):
+            if prefix and (f"{folder}/worktrees" in paths or f"{folder}/{prefix[:-1]}" in paths):
+                found[folder][f"{folder}/{prefix}HEAD"] = f"{prefix}HEAD"
     return found
 
 
@@ -162,6 +169,10 @@ class _Repository:
             if making is not shares[-1] or any(folder in plan.chosen for plan in older):
                 raise Conflict(f"{self._shown} was deleted and made anew; undo the later proposal first")
             self._own_all_in(folder, plans)
+            self._outcome.made.add(folder)
+        elif any(each.report and each.report.get("partial") for each in shares):
+            self._outcome.owned.add(f"{folder}/config")
+            self._outcome.remarks.append(f"The config is left as it is, as {self._shown} stays a partial clone")
         if not any(share.moves_refs for share in shares) or (making and not is_repository(self._folder)):
             self._outcome.owned.update(path for share in shares if share.report for path in share.names)
             return
@@ -216,16 +227,25 @@ class _Repository:
         for change in report["checkouts"]:
             if change["prefix"] in tops:
                 change.setdefault("top", tops[change["prefix"]])
-        # A linked work tree that a plan removed comes back as ordinary files. One that it made goes whole, or stays.
+        self._settle_work_trees(plans, now, state)
+
+    def _settle_work_trees(self, plans: Sequence[Plan], now: State, state: State) -> None:
+        """A linked work tree that a plan removed or brought back is ordinary files. One that it made goes or stays."""
+        above = f"{self._folder}/worktrees"
         for share in self._shares:
             for path, name in share.names.items():
                 if checkout_of(name) in now.checkouts:
                     self._outcome.owned.add(path)
                 if checkout_of(name) and name == f"{checkout_of(name)}HEAD" and name in share.made:
                     self._own_all_in(os.path.dirname(path), plans)
-                    self._outcome.owned.add(f"{self._folder}/worktrees")
+                    if state.checkouts.keys() <= now.checkouts.keys():  # or another may come back with that folder
+                        self._outcome.owned.add(above)
         for prefix in now.checkouts.keys() - state.checkouts.keys():
-            self._outcome.targets.append({"action": "delete", "path": str(self._folder / prefix)})
+            path = str(self._folder / prefix)
+            if any(f"{prefix}HEAD" in each.made for each in self._shares):
+                self._outcome.targets.append({"action": "delete", "path": path})
+            else:
+                self._outcome.refreshed.update([path] if any(state.checkouts) else [path, above])
 
     def _sides(self, share: _Share, now: State, copy: Scratch, snapshot: Snapshot) -> tuple[State, State]:
         """The states before and after a plan. What it did not change is taken to have been as it is now."""
@@ -264,7 +284,7 @@ class _Repository:
             raise self._pruned(f"the commit {min(gone)[:12]}")
         names = [each["name"] for each in merged.unmerged]
         in_the_way = [name for name in names if _is_in_the_way(graph, name, after, now)]
-        if in_the_way and not self._merge:
+        if in_the_way and not (self._merge or self._force):
             in_the_way = [name for name in in_the_way if not name.endswith("HEAD")] or in_the_way
             raise Conflict(
                 f"in {self._shown}, later work rests on {listed(in_the_way, 3, ref_name)}; "
@@ -277,12 +297,29 @@ class _Repository:
         """The objects that the result refers to. Raises Conflict if git has pruned one."""
         wanted = objects.Wanted(state.tips() - now.tips(), now.tips(), [*map(checkout_of, files.mtimes)])
         wanted.tips.update(*map(Graph(copy).parents, set(now.shallow) - set(state.shallow)))
+        wanted.tips |= self._held_by_work_trees(now) - now.blobs()
         try:
             reached = objects.reachable(copy, wanted, partial=objects.is_partial(copy.borrowed))
         except GitError as error:
             raise self._pruned(f"what this needs: {error}") from None
         written = {name.replace("/", "") for name in objects.listing(Objects(copy.objects))}
         return sorted(Graph(copy).present(reached - now.blobs() - written))
+
+    def _held_by_work_trees(self, now: State) -> set[str]:
+        """The objects in the index and the reflog of each linked work tree that comes back."""
+        held: dict[str, set[str]] = {}
+        for share in self._shares:
+            if not (share.report and share.moves_refs):
+                continue
+            for change in share.report["checkouts"]:
+                prefix = change["prefix"]
+                if not change["head"][_BEFORE]:
+                    held.pop(prefix, None)
+                elif not change["head"][_AFTER] and prefix not in now.checkouts:
+                    log = share.plan.read(f"{self._folder}/{prefix}logs/HEAD")[_BEFORE]
+                    entries = ",".join(pair[_BEFORE] for pair in change["index"].values())
+                    held[prefix] = {*snapshots.ids_in(log or b""), *_BLOB.findall(entries)}
+        return set().union(*held.values())
 
     def _pruned(self, what: str) -> Exception:
         """Objects that the plans themselves removed come back, but only after git has had its turn."""
@@ -293,7 +330,6 @@ class _Repository:
     def _remove(self, report: RepositoryReport, holds_later_work: bool) -> None:
         """A repository that the plans made goes whole, if it holds nothing later. Its packing does not count."""
         if self._force or not holds_later_work:
-            self._outcome.targets.append({"action": "delete", "path": str(self._folder)})
             report["removed"] = True
             self._outcome.reports.append(report)
         elif self._merge:

@@ -26,7 +26,7 @@ from sentinel.engine.execute.steps import (
     Touch,
     dump_step,
 )
-from sentinel.engine.seals import Seal, content_seal
+from sentinel.engine.seals import Seal, content_seal, outgoing_seal
 from sentinel.engine.simulate.effects import Request
 from sentinel.engine.simulate.simulation import MAY_APPEAR
 from sentinel.history.names import Names
@@ -55,8 +55,11 @@ class Inversion:
         names, rests_on = self._follow_moves(), plan.rests_on()
         generations = {root: chain[-1].label.generation for root, chain in plan.chains.items() if chain}
         needs: dict[Operation, list[int]] = defaultdict(list)
-        for index, operation in enumerate(plan.steps, len(git.requests)):
-            self.operations[index] = operation
+        removals = in_order(git.removals)
+        for operation in plan.steps:
+            while removals and removals[-1].order > operation.order:
+                self.requests.append(_deletion(git.removals[removals.pop()]))
+            self.operations[index := len(self.requests)] = operation
             if operation.is_implied:
                 self.requests.append(_folder_request(operation))
                 continue
@@ -68,6 +71,7 @@ class Inversion:
             for earlier in rests_on[operation]:
                 needs[earlier].append(index)
             self.requests.append(Request(fields))
+        self.requests += (_deletion(git.removals[each]) for each in reversed(removals))
 
     def _follow_moves(self) -> dict[Operation, dict[str, str]]:
         """For each operation, the paths that have other names when its turn comes. Sets `moved` and `replaced`."""
@@ -157,6 +161,10 @@ def _outline(operation: Operation, names: Mapping[str, str]) -> Undo:
     return fields
 
 
+def _deletion(path: str) -> Request[Any]:
+    return Request({"action": "delete", "path": path})
+
+
 def _folder_request(folder: Operation) -> Request[Any]:
     """The request that removes or remakes a parent folder by itself. It continues no chain."""
     step = folder.steps[0]
@@ -194,7 +202,7 @@ def _seals_as_found(plan: UndoPlan, operations: Collection[Operation]) -> dict[i
     for operation, steps in plan.steps.items():
         for step in reversed(steps):
             if operation in operations and (node := past.at(step.path)):
-                found[id(step)] = content_seal(node)
+                found[id(step)] = outgoing_seal(node) if node.listing else content_seal(node)
             past.reverse(operation, step)
     return found
 

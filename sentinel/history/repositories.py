@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -30,12 +30,13 @@ class GitsPart(NamedTuple):
     operations: set[Operation]  # which must not be taken back in any other way
     requests: list[Request[Any]]  # ordinary writes and deletions, which come first in the plan
     story: Story
-    refreshed: Collection[Operation] = ()  # they wrote an index in which only times have changed since
+    refreshed: Collection[Operation] = ()  # git has found no later work in what they wrote, whatever its bytes are
+    # The git folders that go whole, each by the operation that began it. It goes once that has been taken back.
+    removals: Mapping[Operation, str] = {}
 
     @property
-    def removed(self) -> list[str]:
-        """The git folders that go whole, as the plans had made them."""
-        return [report["folder"] for report in self.story.get("repositories", ()) if report.get("removed")]
+    def has_work(self) -> bool:
+        return bool(self.requests or self.removals)
 
     def undone(self) -> dict[str, list[int]]:
         """The indexes of its operations, by proposal. Those of a repository whose history stays do not count."""
@@ -62,10 +63,11 @@ def take_back(
     folders_moved = in_order([each for each in chosen if each.effect.kind == "folder" and each.moves])
     moves = [(each, move) for each in folders_moved for move in each.moves if is_within(each.path, inside)]
     folders = (each for each in chosen if each.effect.kind == "folder")
-    deletions = [step for each in folders for step in each.steps if isinstance(step, Displace)]
+    deletions = [(each, step) for each in folders for step in each.steps if isinstance(step, Displace)]
     runs = {run: _Run(history, run, by_run[run], moves, deletions) for run in sorted(by_run, reverse=True)}
-    kept = {folder: place for run in runs.values() for folder, place in run.kept.items()}
-    outcome = going_back.take_back([each.plan() for each in runs.values()], merge=merge, force=force, kept=kept)
+    kept = {folder: found for run in runs.values() for folder, found in run.kept.items()}
+    places = {folder: place for folder, (_, place) in kept.items()}
+    outcome = going_back.take_back([each.plan() for each in runs.values()], merge=merge, force=force, kept=places)
     owned = {
         operation
         for operation in chosen
@@ -73,7 +75,21 @@ def take_back(
         and all(outcome.owns(run.today(path)) for path in (operation.effect.path, operation.path))
     }
     refreshed = {each for each in chosen if each.path in outcome.refreshed}
-    return _part(outcome, owned)._replace(refreshed=refreshed)
+    removed = {report["folder"] for report in outcome.reports if report.get("removed")}
+    removals = {}
+    for folder in outcome.made:
+        there = in_order(each for run in runs.values() for each in run.operations_in(folder))
+        if folder in removed:
+            removals[there[0]] = runs[there[0].run].then(folder)
+        elif folder in kept and kept[folder][0] not in owned:  # it comes back first, and goes whole with its mkdir
+            owned.discard(there[0])
+            refreshed.add(there[0])
+        else:
+            continue
+        # What was moved in from outside has to go back there as it was.
+        moved_in = PathSet(each.path for each in there if each not in owned and each.moves)
+        owned -= {each for each in there if moved_in.covers(each.path)}
+    return _part(outcome, owned)._replace(refreshed=refreshed, removals=removals)
 
 
 def put_back(path: str, read: Reader) -> GitsPart | None:
@@ -103,23 +119,23 @@ class _Run:
         run: Run,
         chosen: set[Operation],
         moves: Sequence[tuple[Operation, Move]],
-        deletions: Sequence[Displace],
+        deletions: Sequence[tuple[Operation, Displace]],
     ) -> None:
         self._store, self._run, self._chosen, self._operations = history.store, run, chosen, history.of([run])
         body = self._operations[0].record.body
         self._reports = reports_of(body.draft, body.trusted, body.story)
         self._moved: dict[str, str] = {}  # git folders, each with its path today
-        self.kept: dict[str, str] = {}  # those that were deleted, each with the place of its version
+        self.kept: dict[str, tuple[Operation, str]] = {}  # those that were deleted: by what, and where they are kept
         for folder in (report["folder"] for report in self._reports):
             last = max((each.order for each in chosen if is_within(each.path, folder)), default=None)
             today = folder
             for operation, move in moves:
                 if last and operation.order > last and is_within(today, move.path):
                     today = move.destination + today.removeprefix(move.path)
-            for step in deletions:
+            for operation, step in deletions:
                 place = step.slot + today.removeprefix(step.path)
                 if is_within(today, step.path) and not is_repository(Path(today)) and is_repository(Path(place)):
-                    self.kept[folder] = place
+                    self.kept[folder] = operation, place
             if today != folder and is_repository(Path(today)):
                 self._moved[folder] = today
 
@@ -128,6 +144,12 @@ class _Run:
             if is_within(path, then):
                 return now + path.removeprefix(then)
         return path
+
+    def then(self, folder: str) -> str:
+        return next((then for then, now in self._moved.items() if now == folder), folder)
+
+    def operations_in(self, folder: str) -> list[Operation]:
+        return [each for each in self._chosen if any(is_within(self.today(path), folder) for path in each.paths)]
 
     def plan(self) -> going_back.Plan:
         today, chosen = self.today, self._chosen

@@ -41,8 +41,7 @@ def plan(store: Store, asked: params.Restore, moment: str) -> tuple[list[Request
         raise Conflict(f"as far as Sentinel knows, {show_path(asked.path)} did not exist at {when}")
     remarks = [*git.story["remarks"], *_what_is_unknown(history, past, then, moment), *reach.gaps(store, moment, runs)]
 
-    # The difference deletes a repository that was not there then, like any other folder.
-    requests = [request for request in git.requests if request.fields["path"] not in git.removed]
+    requests = list(git.requests)
     if then.node not in past.lost:
         now = Tree().resolve(restore.destination(asked, then.path))
         if asked.to and now.node and not asked.replace:
@@ -65,11 +64,11 @@ def plan(store: Store, asked: params.Restore, moment: str) -> tuple[list[Request
 def _look_back(store: Store, path: str, operations: list[Operation], git: repositories.GitsPart) -> tuple[Past, Dentry]:
     """A final link is followed unless a plan has changed the link itself."""
     past = Past(store)
-    for folder in git.removed:
-        past.take(folder)
     for operation in reversed(operations):
         if operation not in git.operations:
             past.take_back(operation)
+        if operation in git.removals:  # the difference then deletes it like any other folder
+            past.take(git.removals[operation])
     then = past.tree.resolve(path)
     if then.node and then.node.kind == "link" and then.node.origin == then.path:
         then = past.tree.resolve(path, follow=True)

@@ -57,7 +57,7 @@ class GoingBack:
         plan = UndoPlan(history, asked, ordinary, git.operations, caller.claw_id)
         if asked.is_single:
             obstacles.check_numbered(plan, self._store.proposals.record(asked.named[0]), chosen)
-            if not git.requests and all(is_undone(each, plan.chains[root]) for root, each in plan.first.items()):
+            if not git.has_work and all(is_undone(each, plan.chains[root]) for root, each in plan.first.items()):
                 raise _nothing_left(plan)
 
         purged = obstacles.check_history(plan)
@@ -65,7 +65,7 @@ class GoingBack:
             inversion = Inversion(plan, git, purged)
             if not inversion.requests:
                 raise _nothing_left(plan, git.story["remarks"])
-            taken_back = [*plan.steps, *(git.operations if git.requests else ())]
+            taken_back = [*plan.steps, *(git.operations if git.has_work else ())]
             earliest = asked.named[0] if asked.is_single else min(each.run for each in taken_back).id
             story, check = self._story(plan, git, runs, taken_back), partial(_check, plan, inversion, caller)
             valid = ValidPlan(claw_id, "undo", inversion.requests, story=story, check=check)
@@ -81,7 +81,7 @@ class GoingBack:
     def _story(self, plan: UndoPlan, git: GitsPart, runs: Sequence[Run], taken_back: Sequence[Operation]) -> Story:
         story, asked = git.story.copy(), plan.asked
         story["remarks"] = [*story["remarks"], *obstacles.remarks(plan)]
-        if git.requests:
+        if git.has_work:
             story["undone_by_git"] = git.undone()
         if asked.is_single:
             if "by_person" in (header := self._store.proposals.header(asked.named[0])):

@@ -61,5 +61,6 @@ class RepositoryReport(TypedDict, total=False):
     unexamined: str  # why it lands without git having looked at it
     without: list[str]  # the paths that the person left out before it was proposed
     cleanup: bool  # the draft packed or pruned, and that is left out
+    partial: bool  # it becomes a partial clone, which git knows only from its config
     cut: list[str]  # the commits at which a shallow clone's history newly ends
     shallow: bool  # your history is cut off

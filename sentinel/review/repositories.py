@@ -77,8 +77,11 @@ def stale(record: Record) -> dict[int, str]:
     problems, effects, statuses = {}, record.body.effects, record.outcome.statuses
     for report in _reports(record):
         chosen = ((index, effect.path) for index, effect in enumerate(effects) if statuses[index] != "skipped")
-        state = _operations(report, chosen).state
-        if state and (why := checking.obstacle(report, (effects[index].path for index in state))):
+        state, objects = _operations(report, chosen)
+        config = f"{report['folder']}/config"
+        if report.get("partial") and objects and all(effects[index].path != config for index in objects):
+            problems[objects[0]] = f"the repository {wording.place(report)} cannot become partial without its config"
+        elif state and (why := checking.obstacle(report, (effects[index].path for index in state))):
             problems[state[0]] = f"in the repository {wording.place(report)}, {why}"
     return problems
 
@@ -142,14 +145,14 @@ def _folders(report: RepositoryReport) -> tuple[str, ...]:
 def _operations(report: RepositoryReport, paths: Iterable[tuple[int, str]]) -> _Operations:
     found, folders = _Operations([], []), _folders(report)
     linked = f"{report.get('objects', report['folder'] + '/objects')}/"
-    # A linked work tree comes or goes whole, and a new repository's config says how to read its objects.
+    # A linked work tree comes or goes whole. The config of a new or partial repository says how to read its objects.
     whole = tuple(each["prefix"] for each in report.get("checkouts", []) if each["prefix"] and not all(each["head"]))
     for index, path in paths:
         if f"{path}/".startswith(linked):
             found.objects.append(index)
         elif path.startswith(folders):
             name = next(path.removeprefix(folder) for folder in folders if path.startswith(folder))
-            if part_of(name) == "objects" or (name == "config" and report.get("made")):
+            if part_of(name) == "objects" or (name == "config" and (report.get("made") or report.get("partial"))):
                 found.objects.append(index)
             elif part_of(name) in LINKED or f"{name}/".startswith(whole) or (whole and name == "worktrees"):
                 found.state.append(index)

@@ -72,6 +72,12 @@ def test_what_you_unstaged_and_the_draft_committed_is_not_staged_as_a_revert(pro
     assert (project.subjects(), project.status()) == (["new", "base"], [])
 
 
+def test_a_tag_that_stays_out_is_named_although_nothing_of_gits_lands(project):
+    project.draft("git tag v1; touch new.txt")
+    project.you(f"{MINE}; git tag v1")
+    assert "tag v1" in warnings(project.land())
+
+
 def test_two_stashes_cannot_be_merged(project):
     project.draft(f"{FIX}; git tag theirs; echo theirs >>a.txt; git stash -q")
     project.you("echo yours >>mine.txt; git stash -q")

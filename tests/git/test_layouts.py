@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from sentinel.protocol.errors import Conflict
 from sentinel_client.drafts.store import Draft
-from tests.git.support import FIX, MINE, Project, warnings
+from tests.git.support import FIX, MINE, Project, indexes, warnings
 from tests.support.instance import BIN
 
 SPARSE = "git sparse-checkout set --sparse-index"
@@ -196,3 +197,30 @@ def test_without_git_try_still_works(project, monkeypatch):
     assert not warnings(plain["summary"]) and "git is not installed" in warnings(commit["summary"])
     project.confirm(commit)
     assert (project.subjects(), project.status()) == (["edit", "base"], [])
+
+
+@pytest.mark.parametrize("work", [MINE, f"{MINE}; git reset -q --hard HEAD^", "echo staged >new; git add new"])
+def test_a_linked_work_tree_does_not_come_back_without_its_objects(project, work):
+    project.you(f"git worktree add -q --detach ../topic; cd ../topic; {work}")
+    plan = project.confirm(project.offer("git worktree remove --force ../topic"))
+    project.undo(project.undo(plan))
+    project.you("git gc -q --prune=now")
+    with pytest.raises(Conflict, match="pruned"):
+        project.undo(plan)
+
+
+def test_a_rewind_over_the_removal_of_one_work_tree_and_the_addition_of_another(project):
+    project.you("git worktree add -q ../topic")
+    plans = [project.confirm(project.offer(f"git worktree {job}")) for job in ("remove ../topic", "add -q ../other")]
+    project.confirm(project.instance.approver("proposal.undo", ids=[plan["id"] for plan in plans]))
+    assert project.you("cd ../topic; git status --porcelain --branch") == "## topic\n"
+
+
+def test_a_clone_that_becomes_partial_needs_its_config(project):
+    project.you(f"git config uploadpack.allowFilter true; git clone -q file://$PWD ../clone; {FIX}")
+    project.top = project.instance.home / "clone"
+    project.draft("git fetch -q --filter=blob:none")
+    assert project.instance.settle(project.propose("--without", ".git/config"))["state"] == "stale"
+    with pytest.raises(Conflict, match="needs all of its"):
+        project.instance.decide(proposal := project.propose(), skip=indexes(proposal, ".git/config"))
+    assert "partial clone" in project.undo(project.confirm(proposal))["summary"]

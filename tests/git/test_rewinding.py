@@ -113,3 +113,40 @@ def test_a_commit_in_a_repository_that_was_then_made_anew_is_not_passed_over(pro
     project.confirm(project.offer("git init -q inner"))
     with pytest.raises(Conflict, match="made anew"):
         project.instance.approver("proposal.undo", since=then)
+
+
+def go_back(project, how, then):
+    if how == "undo":
+        return project.confirm(project.instance.approver("proposal.undo", since=then))
+    project.said = project.sentinel("restore", "--at", then, "--no-wait", ".").stderr
+    return project.confirm(project.pending())
+
+
+@pytest.mark.parametrize("how", ["undo", "restore"])
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        ["git init -q inner; mkdir inner/.git/hooks; mv b.txt inner/.git/hooks/x", "chmod +x inner/.git/hooks/x"],
+        ["git clone -q . inner", "mv inner/.git/config b.txt"],
+        ["git clone -q . inner; rm b.txt", "rm -rf inner"],
+        ["git clone -q . inner; rm b.txt", "mv inner moved", "rm -rf moved/.git"],
+    ],
+)
+def test_a_repository_that_was_made_goes_in_its_turn(project, scripts, how):
+    then = datetime.now(UTC).isoformat()
+    for script in scripts:
+        project.confirm(project.offer(script))
+    after = project.you("find . | sort")
+    plan = go_back(project, how, then)
+    assert not project.status() and project.you("ls").split() == ["a.txt", "b.txt", "mine.txt"]
+    project.undo(plan)
+    assert project.you("find . | sort") == after
+
+
+def test_a_restore_with_replace_passes_over_your_commit_of_what_a_plan_staged(project):
+    then = datetime.now(UTC).isoformat()
+    project.confirm(project.offer("echo fix >>b.txt; git add b.txt"))
+    project.you("git commit -qm fix")
+    project.said = project.sentinel("restore", "--at", then, "--replace", "--no-wait", ".").stderr
+    project.confirm(project.pending())
+    assert (project.subjects(), project.status()) == (["fix", "base"], [" M b.txt"])

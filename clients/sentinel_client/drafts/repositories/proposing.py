@@ -18,7 +18,15 @@ from typing import Any, NamedTuple
 
 from sentinel.git import objects, snapshots, wording, writing
 from sentinel.git.carrying import Carried, Carrier
-from sentinel.git.folders import checkout_of, holder_of, is_repository, object_folders, part_of, read_text
+from sentinel.git.folders import (
+    checkout_of,
+    has_promisor_remote,
+    holder_of,
+    is_repository,
+    object_folders,
+    part_of,
+    read_text,
+)
 from sentinel.git.running import GitError
 from sentinel.git.scratch import checkouts
 from sentinel.git.sides import Base, Side, describe_whole, is_unchanged
@@ -247,12 +255,14 @@ class Proposer:
         has_packed_refs = draft.snapshot.files.get("packed-refs") != base.snapshot.files.get("packed-refs")
         if has_cleaned_up or (has_packed_refs and not targets):
             carried.report["cleanup"] = True
+        if any(name.endswith(".promisor") for name in carried.objects) and not has_promisor_remote(folder):
+            carried.report["partial"] = True
         if real_objects != folder / "objects":
             carried.report["objects"] = str(real_objects)
         for change in carried.report.get("checkouts", []):
             if not change["head"][0]:  # a new linked work tree, which only the draft's git folder can name
                 change["top"] = self._top_in_draft(folder / change["prefix"])
-        self._report(carried, lands=bool(targets or carried.whole))
+        self._report(carried, lands=bool(targets or carried.whole), was_told=bool(base.state))
         needed = [each["path"] for each in targets if part_of(os.path.relpath(each["path"], folder)) != "note"]
         if needed := needed or [self._operation_on(folder, prefix, draft) for prefix in carried.whole]:
             next_base = replace(carried.next_base, objects_since_ns=began, objects_gone=gone)
@@ -263,11 +273,11 @@ class Proposer:
         if folders := {folder for folder in with_ancestors(files) - files if not os.path.lexists(folder)}:
             self._proposed.stay_out |= folders - with_ancestors(self._changed - files - folders)
 
-    def _report(self, carried: Carried, *, lands: bool) -> None:
+    def _report(self, carried: Carried, *, lands: bool, was_told: bool) -> None:
         report = carried.report
         files = by_path(carried, carried.stay_out)
         has_uncommitted_edits = not all(holds(self._layers.locate, path, entry) for path, entry in files)
-        if not (lands or has_uncommitted_edits):  # it was all said when the side branch landed
+        if was_told and not (lands or has_uncommitted_edits):  # as when the side branch landed
             report.pop("unmerged", None)
             report.pop("cannot_merge", None)
         if self._choices.without:
