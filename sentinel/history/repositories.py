@@ -79,11 +79,13 @@ def take_back(
     removals = {}
     for folder in outcome.made:
         there = in_order(each for run in runs.values() for each in run.operations_in(folder))
+        # Another folder may have been moved away from that path first.
+        first = next((each for each in there if runs[each.run].makes(each, folder)), there[0])
         if folder in removed:
-            removals[there[0]] = runs[there[0].run].then(folder)
+            removals[first] = runs[first.run].then(folder)
         elif folder in kept and kept[folder][0] not in owned:  # it comes back first, and goes whole with its mkdir
-            owned.discard(there[0])
-            refreshed.add(there[0])
+            owned.discard(first)
+            refreshed.add(first)
         else:
             continue
         # What was moved in from outside has to go back there as it was.
@@ -147,6 +149,9 @@ class _Run:
 
     def then(self, folder: str) -> str:
         return next((then for then, now in self._moved.items() if now == folder), folder)
+
+    def makes(self, operation: Operation, folder: str) -> bool:
+        return any(isinstance(step, Place) and self.today(step.path) == folder for step in operation.all_steps)
 
     def operations_in(self, folder: str) -> list[Operation]:
         return [each for each in self._chosen if any(is_within(self.today(path), folder) for path in each.paths)]
