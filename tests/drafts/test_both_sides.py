@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tests.drafts.support import TREE, actions, attempt, draft, names, propose, running, yours
-from tests.sandbox.support import USER, needs_sandbox
+from tests.drafts.support import TREE, actions, attempt, draft, names, propose, running, trying, yours
+from tests.sandbox.support import USER, needs_sandbox, started
 from tests.support.acls import acl
 from tests.support.trees import plant, read
 
@@ -191,3 +191,78 @@ def test_a_turn_proposes_a_change_that_is_like_an_earlier_one(project):
         draft(project, "sync", "work")
         inside("mv empty moved")
         assert end_of_turn()
+
+
+LANDS_MEANWHILE = """
+import sys
+from sentinel.protocol.locations import Locations
+from sentinel_client.commands import main
+from sentinel_client.drafts.comparison import Comparison
+from sentinel_client.sdk.blocking import call
+
+proposal, digest, sys.argv[1:] = sys.argv[1], sys.argv[2], sys.argv[3:]
+read_trees = Comparison.read_trees
+
+def land_first(*arguments):
+    Comparison.read_trees = read_trees
+    call(Locations().approver_socket, "proposal.decide", id=proposal, digest=digest, phrase="I confirm")
+    call(Locations().approver_socket, "proposal.wait", id=proposal)
+    read_trees(*arguments)
+
+Comparison.read_trees = land_first
+main()
+"""
+
+
+@pytest.mark.parametrize("verb", ["sync", "diff"])
+def test_a_landing_that_starts_while_the_draft_is_read_is_not_taken_for_your_change(project, begin, verb):
+    name = begin("echo 1 >new; echo 1 >b.txt")
+    proposal = propose(project, name)
+    attempt(project, "rm new; echo 2 >b.txt", "--draft", name, check=True)
+    ran = project.run(
+        *USER, sys.executable, "-c", LANDS_MEANWHILE, proposal["id"], proposal["digest"], "draft", verb, name
+    )
+    assert not ran.returncode and "Conflict" not in ran.stderr, ran.stderr
+    assert actions(project, propose(project, name)) == ["write b.txt", "delete new"]
+
+
+def test_a_failed_command_keeps_its_draft_if_it_took_back_what_had_landed(project):
+    with started(project, trying("echo 1 >new; echo; read line; rm new; exit 9")) as process:
+        process.stdout.readline()
+        project.commit(propose(project, name := names(project)[0]))
+        process.communicate("\n", timeout=60)
+    assert actions(project, propose(project, name)) == ["delete new"]
+
+
+def test_a_half_written_file_stays_out_when_it_is_moved_or_you_edit_it(project):
+    plant(project.files, {"src/long": LINES})
+    plant(project.home, {"half/long": LINES})
+    script = "exec 6>src/new 7>>src/long 8>>~/half/long 9>far; sleep 600 & for n in 6 7 8 9; do echo 1 >&$n; done"
+    attempt(project, script, "--draft", "work")
+    yours(project, "sed -i '1i mine' src/long ~/half/long")
+    attempt(project, "mv src app; mv far ~/far; ln app/new twin; mv ~/half ~/halves", "--draft", "work", check=True)
+    draft(project, "sync", "work")
+    assert [each["action"] for each in propose(project, "work")["operations"]] == ["move", "move"]
+
+
+def test_a_time_that_a_command_gave_to_a_folder_outlasts_a_sync_and_lands_once(project, begin):
+    name = begin("echo 1 >src/new; touch -d @1000 src empty")
+    draft(project, "sync", name)
+    land_without(project, propose(project, name), "create src/new")
+    assert [(project.files / each).stat().st_mtime for each in ("src", "empty")] == [1000, 1000]
+    yours(project, "touch src/mine")
+    draft(project, "sync", name)
+    assert actions(project, propose(project, name)) == ["create src/new"]
+
+
+def test_a_conflict_stays_after_a_forced_proposal_was_denied(project, begin):
+    name = begin("mv src/lib/util.py .; rmdir src/lib")
+    yours(project, "rm -r src/lib")
+    project.settle(propose(project, name, "--despite-conflicts"), "no")
+    assert draft(project, "propose", name, "--no-wait").returncode == 4
+
+
+def test_a_move_to_scratch_is_no_deletion_after_another_command(project, begin):
+    name = begin("mv a.txt $TMPDIR; cp b.txt $TMPDIR; rm b.txt")
+    attempt(project, "echo 1 >new", "--draft", name, check=True)
+    assert actions(project, propose(project, name)) == ["create new"]

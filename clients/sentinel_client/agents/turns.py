@@ -10,7 +10,7 @@ from sentinel_client.agents import context
 from sentinel_client.agents.channel import Answer
 from sentinel_client.agents.outcomes import Outcomes
 from sentinel_client.drafts import live, proposing, telling
-from sentinel_client.drafts.outcomes import OPEN, state_of
+from sentinel_client.drafts.outcomes import OPEN
 from sentinel_client.drafts.store import Draft
 from sentinel_client.sandbox.keys import Key
 
@@ -105,7 +105,7 @@ class Turns:
         """Propose anew if the last proposal went stale, or has landed with turns behind it. Returns whether it did."""
         with suppress(SentinelError, OSError):  # the next turn's end proposes it, or says why not
             last = live.proposals(self._places, self._name)[-1:]
-            if last == self._followed or (state := state_of(self._draft, last[0])) in OPEN:
+            if last == self._followed or (state := self._draft.state_of(last[0])) in OPEN:
                 return False
             self._followed = last
             if state == "stale" or (state == "committed" and self._has_gathered):

@@ -109,8 +109,9 @@ def diff(name: str, paths: tuple[str, ...], stat: bool) -> None:
     from sentinel_client.commands import patches
     from sentinel_client.drafts import proposing, telling
     from sentinel_client.drafts.progress import names
+    from sentinel_client.drafts.store import Draft
 
-    with telling.opened(locations(), name, to_read=True) as draft, proposing.compared(draft, force=True) as landing:
+    with (draft := Draft(locations(), name)).turn(), proposing.compared(draft, force=True) as landing:
         pairs = landing.pairs([spelling for path in paths for spelling in spellings(absolute(path))])
         findings = proposing.findings_of(draft, landing)
     patches.show(pairs, stat=stat, root=draft.record.folders[0])
@@ -137,8 +138,9 @@ def propose(name: str, despite_conflicts: bool, without: tuple[str, ...], no_wai
       sentinel draft propose upgrade --without .git
     """
     from sentinel_client.drafts import telling
+    from sentinel_client.drafts.store import Draft
 
-    with telling.opened(locations(), name) as draft:
+    with (draft := Draft(locations(), name)).turn():
         telling.take_back_proposal(draft)
         unwanted = [spellings(absolute(path))[1] for path in without]
         findings = telling.hand_in(draft, despite_conflicts=despite_conflicts, without=unwanted)
@@ -155,10 +157,11 @@ def sync(name: str) -> None:
     Examples:
       sentinel draft sync upgrade
     """
-    from sentinel_client.drafts import syncing, telling
+    from sentinel_client.drafts import outcomes, telling
+    from sentinel_client.drafts.store import Draft
 
-    with telling.opened(locations(), name) as draft:
-        synced = syncing.sync(draft)
+    with (draft := Draft(locations(), name)).turn():
+        synced = outcomes.sync(draft)
     for line in synced.lines():
         telling.say(line)
     if synced.not_synced and not draft.record.copies:

@@ -56,8 +56,10 @@ def rows_of(
         if key in ids and folder in ids:
             rows["places"].append(([number], ids[key], ids[folder], name))
     placed = {key: number for number, key, _ in numbers.placed}
-    # The base of a conflict stays, so its folders do too. Otherwise it would be no conflict next time.
-    for key in merge.base.keys() & ids.keys() - merge.wanted.keys() - with_ancestors(merge.held):
+    # The base of a conflict stays, so its folders do too. Otherwise it would be no conflict next time. A forced one
+    # stays until it has landed.
+    forced = with_ancestors(placed.keys() - merge.now.keys()) - numbers.removed.keys()
+    for key in merge.base.keys() & ids.keys() - merge.wanted.keys() - with_ancestors(merge.held) - forced:
         rows["removals"].append(([numbers.removed[key]] if key in numbers.removed else [], ids[key]))
     for key, version in merge.wanted.items():
         if key in merge.held or key not in ids:

@@ -18,7 +18,7 @@ from sentinel.protocol.errors import OverLimit
 from sentinel.protocol.mounts import mount_table
 from sentinel.protocol.plan import Loss
 from sentinel.protocol.scratch import CACHES
-from sentinel_client.drafts import corrections, files, lost_moves, reading, recording, scratch
+from sentinel_client.drafts import corrections, files, log, lost_moves, reading, recording, scratch
 from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.contents import Content, entry_at, merge_contents
 from sentinel_client.drafts.files import Found
@@ -48,9 +48,20 @@ def compare(draft: Draft, most_changes: int | None = None) -> Iterator["Comparis
             repair.repair(draft.folder)
         if draft.record.lasting and draft.record.exit_code is None:
             ClawHome(draft.places, draft.record.claw_id).hand_over(draft.folder)
+        _log_half_written(draft)
         yield Comparison(draft, base, stack.enter_context(ExitStack()), busy, is_running, most_changes)
     if not base.is_saved:
         base.save()
+
+
+def _log_half_written(draft: Draft) -> None:
+    """Move the last command's half-written files from the record to the log, which follows them through renames."""
+    if draft.record.half_written:
+        for path in draft.record.half_written:
+            if info := files.look_at(draft.source_of(path)):
+                log.add(draft.folder / "log", f"{log.HALF_WRITTEN}{info.st_mtime_ns}", path)
+        draft.record.half_written = []
+        draft.save()
 
 
 class Comparison:
@@ -106,6 +117,13 @@ class Comparison:
         for path, words in self.marks.items():  # the merge knows no groups, so no stamp shows this change for long
             if "regroup" in words and (source := self.copy_of(path)) and (info := files.look_at(source)):
                 self.in_draft.setdefault(path, Found(source, info))
+        self.half_written = self._half_written()
+
+    def _half_written(self) -> set[str]:
+        """Return every name of the files that are still as an ended job left them."""
+        marked = ((self.in_draft[path].info, words) for path, words in self.marks.items() if path in self.in_draft)
+        inodes = {info.st_ino for info, words in marked if f"{log.HALF_WRITTEN}{info.st_mtime_ns}" in words}
+        return {path for path, found in self.in_draft.items() if found.info.st_ino in inodes} if inodes else set()
 
     def _is_marked(self, path: str) -> bool:
         """Whether a path's marks still count. A touch has been dealt with once the base has the file's stamp."""

@@ -41,21 +41,18 @@ class Landing:
         without: Collection[str] = (),
         refused: Mapping[str, Loss] = {},
     ) -> None:
-        draft, record = comparison.draft, comparison.draft.record
         self._comparison, self._force = comparison, force
-        self.repositories = draft.repositories()
+        self.repositories = comparison.draft.repositories()
         changed = {*comparison.in_draft, *comparison.gone, *comparison.whiteouts}
         choices = Choices(comparison.moved, without, refused, force, comparison.is_running)
         self.git = self.repositories.propose(changed, choices)
         comparison.read_trees(self.git, "real")
-        known = {*comparison.before, *comparison.drafted.tree}
         self.unmatched = [path for path in without if not any(is_within(each, path) for each in changed)]
         for path, why in refused.items():
             comparison.lose(path, why)
         if not force:
-            for path in known.intersection(record.half_written):
-                if not (comparison.is_running and draft.has_written_anew(path)):
-                    comparison.lose(path, "half_written")
+            for path in comparison.half_written & comparison.drafted.tree.keys():
+                comparison.lose(path, "half_written")
         self._leave = {*comparison.leave, *without, *self.git.stay_out}
         self.in_use: dict[str, str] = {}
         self._merge()
@@ -69,7 +66,7 @@ class Landing:
         if self.actions.undated:
             self.lost["time"] = self.actions.undated
         self.is_narrowed = bool(without)
-        self.is_whole = not (self.is_narrowed or self.leaves_work_out)
+        self.is_whole = not (self.is_narrowed or self.leaves_work_out or comparison.is_running)
         self.remarks = [*self.git.remarks, *_about_scratch(comparison)]
         self._remember_bases()
 

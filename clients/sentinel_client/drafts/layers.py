@@ -56,7 +56,7 @@ class NewLayer:
         own, names = self._proposed(), defaultdict(list)
         for path, (entry, key) in self._merge.tree.items():
             real, now = self._merge.wanted.get(key), self._merge.now.get(key)
-            is_dated = now and not entry.is_folder and times.new_time_of(self._comparison, key, now)
+            is_dated = now and times.new_time_of(self._comparison, key, now)
             is_regrouped = now and "regroup" in self._comparison.marks.get(now.path, ())
             if is_dated or is_regrouped or not (real and real.path == path and real.entry.is_like(entry)):
                 own.add(path)

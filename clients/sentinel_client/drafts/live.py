@@ -4,7 +4,7 @@ Each call opens the draft anew, because the thread that runs the command has a r
 """
 
 from sentinel.protocol.locations import Locations
-from sentinel_client.drafts import outcomes, proposing, syncing
+from sentinel_client.drafts import outcomes, proposing
 from sentinel_client.drafts.proposing import Findings
 from sentinel_client.drafts.store import Draft
 from sentinel_client.drafts.syncing import Synced
@@ -13,8 +13,7 @@ from sentinel_client.drafts.syncing import Synced
 def sync(places: Locations, name: str, *, since_last_asked: bool = False) -> Synced:
     """Sync the draft. With `since_last_asked`, the result also names what other syncs brought since such a call."""
     with (draft := Draft(places, name)).turn():
-        outcomes.wait_while_it_runs(draft)
-        synced = syncing.sync(draft)
+        synced = outcomes.sync(draft)
         if since_last_asked and draft.record.came_in:
             synced, draft.record.came_in = synced._replace(changed=draft.record.came_in), []
             draft.save()

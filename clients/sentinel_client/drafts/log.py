@@ -4,11 +4,14 @@ The log is replayed on a tree of names that grows as it is asked. A name that no
 entry that the base has there.
 """
 
+import errno
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+HALF_WRITTEN = "half:"  # and the file's time, so that the mark lapses when the file is written anew
 
 
 class Trace(NamedTuple):
@@ -19,15 +22,15 @@ class Trace(NamedTuple):
     marks: dict[str, list[str]]  # the other words that the supervisor has logged for a path, such as "touch"
 
 
-def add_rename(log: Path, source: str, destination: str) -> int:
+def add(log: Path, what: str, path: str, other: str = "") -> int:
     """Append a record as the supervisor does, which must stand still meanwhile. Returns the number of bytes added."""
-    record = os.fsencode(f"rename\0{source}\0{destination}\0")
-    with suppress(OSError), log.open("ab", buffering=0) as file:
+    record = os.fsencode(f"{what}\0{path}\0{other}\0")
+    with log.open("ab", buffering=0) as file:
         size = file.tell()
         if file.write(record) == len(record):
             return len(record)
         file.truncate(size)  # half a record would shift the words of all later ones
-    return 0
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(log))
 
 
 class _Name:
@@ -70,6 +73,7 @@ class Replay:
         if what in ("link", "across"):  # after the second, mv copies the entry and removes it
             self._put(other, twin := _Name(name.origin))
             twin.children = dict(name.children)
+            twin.marks = {word for word in name.marks if word.startswith(HALF_WRITTEN)}
         elif what == "exchange":
             swapped = self._find(other)
             self._put(path, swapped)
@@ -82,7 +86,7 @@ class Replay:
                 replaced.marks, replaced.children = name.marks, name.children
             else:
                 self._put(other, name)
-        elif what in ("touch", "copy", "standin", "regroup", "group", "acl"):
+        elif what in ("touch", "copy", "standin", "regroup", "group", "acl") or what.startswith(HALF_WRITTEN):
             name.marks.add(what)
 
     def _find(self, path: str) -> _Name:

@@ -17,23 +17,17 @@ from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.contents import Content
 from sentinel_client.drafts.log import Trace
 from sentinel_client.drafts.recorded import UNSTAMPED, Recorded, from_row
-from sentinel_client.drafts.store import Draft
+from sentinel_client.drafts.store import Answered, Draft
 from sentinel_client.sdk import blocking
 
 OPEN = ("pending", "executing")
-
-
-def state_of(draft: Draft, proposal_id: str) -> str | None:
-    """Ask the daemon for a proposal's state. Returns None if it has been purged."""
-    headers = blocking.call(draft.places.approver_socket, "proposal.list", id_prefix=proposal_id, limit=1)["proposals"]
-    return headers[0]["state"] if headers else None
 
 
 def tidy(draft: Draft) -> bool:
     """Catch up, unless the draft is in use or damaged, or the daemon is away. Returns whether the draft is gone."""
     with suppress(SentinelError):
         draft.load()
-        if draft.record.proposal and state_of(draft, draft.record.proposal) not in OPEN:
+        if draft.record.proposal and draft.state_of(draft.record.proposal) not in OPEN:
             with draft.turn(wait=False):
                 catch_up(draft)
     return not draft.exists()
@@ -41,9 +35,23 @@ def tidy(draft: Draft) -> bool:
 
 def wait_while_it_runs(draft: Draft) -> bool:
     """Wait for a proposal that is being carried out, and then catch up. Half a landing must not be merged."""
-    if draft.record.proposal and state_of(draft, draft.record.proposal) == "executing":
+    if draft.record.proposal and draft.state_of(draft.record.proposal) == "executing":
         blocking.call(draft.places.approver_socket, "proposal.wait", id=draft.record.proposal)
     return catch_up(draft)
+
+
+def take_in(draft: Draft) -> None:
+    """As `wait_while_it_runs`, for a caller that cannot go on without the draft."""
+    if wait_while_it_runs(draft):
+        raise SentinelError(f'all of the draft "{draft.name}" has landed, so it is gone')
+
+
+def sync(draft: Draft) -> syncing.Synced:
+    """Catch up and sync, and do both again if the proposal is answered meanwhile. The caller holds the draft's turn."""
+    while True:
+        take_in(draft)
+        with suppress(Answered):
+            return syncing.sync(draft)
 
 
 def catch_up(draft: Draft) -> bool:
@@ -52,7 +60,7 @@ def catch_up(draft: Draft) -> bool:
     If all of the draft has landed or was dropped, it is discarded, and this returns True.
     """
     record = draft.record
-    if not record.proposal or (state := state_of(draft, record.proposal)) in OPEN:
+    if not record.proposal or (state := draft.state_of(record.proposal)) in OPEN:
         return False
     has_drops = False
     if state in ("committed", "denied", "rolled_back", "rollback_failed"):

@@ -15,11 +15,12 @@ from sentinel_client.drafts import advancing, files, outcomes
 from sentinel_client.drafts.base import Base
 from sentinel_client.drafts.comparison import Comparison, compare
 from sentinel_client.drafts.landing import Landing
-from sentinel_client.drafts.store import Damaged, Draft, sweep
+from sentinel_client.drafts.store import Answered, Damaged, Draft, sweep
 from sentinel_client.sandbox import control
 from sentinel_client.sandbox.claw_home import ClawHome
 from sentinel_client.sandbox.removing import remove_tree
 from sentinel_client.sdk import blocking, flows
+from sentinel_client.sdk.wire import DaemonUnavailable
 
 _MOST_ATTEMPTS, _MOST_OWN = 8, 1_000
 _LARGE_PLAN = 1_000  # operations
@@ -55,12 +56,19 @@ def kept(places: Locations) -> list[Draft]:
 
 @contextmanager
 def compared(draft: Draft, *, force: bool = False) -> Iterator[Landing]:
-    """Merge a draft without proposing it. The caller holds the draft's turn.
+    """Catch up, if the daemon is there, and merge a draft without proposing it. The caller holds the draft's turn.
 
     This also records the base of what the last command changed, before you can change it.
     """
-    with compare(draft) as comparison:
-        yield Landing(comparison, force=force)
+    while True:
+        with suppress(DaemonUnavailable):
+            outcomes.take_in(draft)
+        with suppress(Answered), compare(draft) as comparison:
+            landing = Landing(comparison, force=force)
+            with suppress(DaemonUnavailable):
+                draft.require_unanswered()
+            yield landing
+            return
 
 
 def take_stock(draft: Draft) -> Findings:
@@ -71,7 +79,7 @@ def take_stock(draft: Draft) -> Findings:
 def still_whole(draft: Draft) -> Findings | None:
     """Return the waiting proposal if it still holds all that the draft changes. The draft has ended."""
     with compared(draft) as landing:
-        if not landing.count or set(landing.hashes()) != set(draft.record.offered):
+        if not (draft.record.proposal and landing.count) or set(landing.hashes()) != set(draft.record.offered):
             return None
         findings = findings_of(draft, landing)
     draft.record.proposed_whole = landing.is_whole
@@ -121,7 +129,7 @@ def propose(
         draft.write("landing", {"proposal": findings.proposal["id"], **later})
         landing.repositories.submitted(landing.git, findings.proposal["id"])
         record.proposals.append(findings.proposal["id"])
-        record.proposal, record.proposed_whole = findings.proposal["id"], landing.is_whole and not draft.is_running()
+        record.proposal, record.proposed_whole = findings.proposal["id"], landing.is_whole
         Base.note_proposal(draft)
         draft.save()
     return findings
@@ -199,7 +207,7 @@ def _to_leave_out(draft: Draft, landing: Landing, error: SentinelError, already:
 
 def withdraw(draft: Draft) -> bool:
     """Withdraw the draft's proposal. Returns False if it has been answered. The caller holds the draft's turn."""
-    with suppress(WrongState):
+    with suppress(WrongState, UnknownProposal):
         blocking.call(draft.places.approver_socket, "proposal.withdraw", id=draft.record.proposal)
         outcomes.catch_up(draft)
         return True

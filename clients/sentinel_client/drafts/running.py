@@ -126,7 +126,8 @@ def _prepare(
         dict.fromkeys([*record.hide_patterns, *confinement["hide"], *patterns_among(command.hide)])
     )
     if record.commands:
-        for line in syncing.sync(draft).lines():
+        record.proposed_whole = False  # or a landing during the sync would discard the draft
+        for line in outcomes.sync(draft).lines():
             say(line)
     record.folders, record.hide, record.cwd = folders, list(command.hide), cwd
     record.hidden = sorted({*record.hidden, *map(str, hidden)})
@@ -137,7 +138,7 @@ def _prepare(
     draft.forget("listed")
     draft.forget("start")
     record.commands = [*record.commands[-_MOST_COMMANDS:], clip(shlex.join(command.shown or command.argv), 1000)]
-    record.ran_ns, record.exit_code, record.unsynced_in, record.proposed_whole = files.now_ns(), None, boot(), False
+    record.ran_ns, record.exit_code, record.unsynced_in = files.now_ns(), None, boot()
     record.still_running = []
     draft.save()
     walk = Walk(draft, record.overlaid, {*record.hidden, *record.copies})
@@ -161,8 +162,7 @@ def _note_ending(draft: Draft, ending: Ending, say: Say) -> None:
     record = draft.record
     record.exit_code = ending.code
     record.still_running = list(ending.still_running)
-    earlier = (path for path in record.half_written if not draft.has_written_anew(path))
-    record.half_written = sorted({*earlier, *ending.half_written})
+    record.half_written = list(ending.half_written)
     record.network = outcomes.joined(record.network, ending.network)
     record.claws_own = proposing.claws_own(draft)
     try:

@@ -32,6 +32,7 @@ from sentinel_client.drafts import files
 from sentinel_client.drafts.repositories import Repositories
 from sentinel_client.sandbox import namespaces
 from sentinel_client.sandbox.removing import remove_tree
+from sentinel_client.sdk import blocking
 
 FORMAT = 3
 _NAME = re.compile(r"\w[\w.+-]{0,59}")
@@ -41,6 +42,10 @@ _MOST_REMOVED_AT_ONCE = 3_000
 
 class InUse(SentinelError):
     pass
+
+
+class Answered(Exception):
+    """The draft's proposal was answered while your files were read, so what was read may hold half of it."""
 
 
 class Damaged(SentinelError):
@@ -66,7 +71,7 @@ class Record:
     commands: list[str] = field(default_factory=list)
     exit_code: int | None = 0  # of the last command. None until it has ended, and for ever if `try` was killed.
     still_running: list[str] = field(default_factory=list)
-    half_written: list[str] = field(default_factory=list)
+    half_written: list[str] = field(default_factory=list)  # by those jobs, until a comparison has logged them
     claws_own: list[str] = field(default_factory=list)
     network: NetworkReport = field(default_factory=NetworkReport)
     unsynced_in: str | None = None  # the boot in which it was written and not yet synced
@@ -118,10 +123,19 @@ class Draft:
         """Return where a private copy has this path, or None if it is behind an overlay."""
         return next((copy + path[len(top) :] for top, copy in self.copies.items() if is_within(path, top)), None)
 
-    def has_written_anew(self, path: str) -> bool:
-        """Whether the last command has written or removed the draft's file at this path."""
-        info = files.look_at(self.copy_of(path) or self.upper + path)
-        return not info or info.st_mtime_ns >= self.record.ran_ns
+    def source_of(self, path: str) -> str:
+        """Return where the draft stores its own entry at this path, if it has one."""
+        return self.copy_of(path) or self.upper + path
+
+    def state_of(self, proposal_id: str) -> str | None:
+        """Ask the daemon for a proposal's state. Returns None if it has been purged."""
+        found = blocking.call(self.places.approver_socket, "proposal.list", id_prefix=proposal_id, limit=1)["proposals"]
+        return found[0]["state"] if found else None
+
+    def require_unanswered(self) -> None:
+        """Call this after reading your files. A proposal that is still pending cannot have changed any of them."""
+        if self.record.proposal and self.state_of(self.record.proposal) != "pending":
+            raise Answered
 
     def repositories(self) -> Repositories:
         copies = {Path(top): Path(copy) for top, copy in self.copies.items()}

@@ -17,10 +17,10 @@ from sentinel.merge.planner import Step, plan
 from sentinel.merge.trees import Key, Merge
 from sentinel.protocol.errors import SentinelError
 from sentinel.protocol.text import show_path
-from sentinel_client.drafts import advancing, files, layers, repositories, times
+from sentinel_client.drafts import advancing, files, layers, log, repositories, times
 from sentinel_client.drafts.comparison import Comparison, compare
 from sentinel_client.drafts.contents import merge_contents
-from sentinel_client.drafts.log import Trace, add_rename
+from sentinel_client.drafts.log import Trace
 from sentinel_client.drafts.progress import names
 from sentinel_client.drafts.repositories import Outcome
 from sentinel_client.drafts.staging import Staging
@@ -53,7 +53,10 @@ class Synced(NamedTuple):
 
 
 def sync(draft: Draft) -> Synced:
-    """Merge your changes into a draft. The caller holds the draft's turn, and has caught up with its proposal."""
+    """Merge your changes into a draft. The caller holds the draft's turn, and has caught up with its proposal.
+
+    Your files are read in full before each write to the draft, and this raises Answered if a landing came between.
+    """
     for top in draft.record.copies:
         # It may be on a disk that is away, and its copy may be all that is left.
         if not ((info := files.look_at(top)) and stat.S_ISDIR(info.st_mode)):
@@ -63,20 +66,27 @@ def sync(draft: Draft) -> Synced:
         git = draft.repositories().sync(copies_only=comparison.is_running)
         if draft.record.copies:
             _sync_copies(comparison, git, synced, writing)
+        else:
+            draft.require_unanswered()
         git.apply()
         synced.remarks.extend(git.remarks)
         record_repositories(draft, [path for path in synced.changed if path.endswith("/.git")])
+    _note_what_came_in(draft, synced)
     if comparison.is_running:
         synced.not_synced.extend(draft.record.overlaid)
     elif comparison.whole_layer or comparison.whiteouts:
         with compare(draft) as comparison:
             _sync_layer(comparison, git, synced)
-    if draft.record.lasting and synced.changed:
-        draft.record.came_in = list(dict.fromkeys([*draft.record.came_in, *synced.changed]))[:_MOST_NOTED]
+        _note_what_came_in(draft, synced)
     if not synced.not_synced:
         draft.record.synced_ns = [*draft.record.synced_ns[-_MOST_SYNCS:], began_ns]
     draft.save()
     return synced
+
+
+def _note_what_came_in(draft: Draft, synced: Synced) -> None:
+    if draft.record.lasting:
+        draft.record.came_in = list(dict.fromkeys([*draft.record.came_in, *synced.changed]))[:_MOST_NOTED]
 
 
 def record_repositories(draft: Draft, git_folders: Collection[str] = ()) -> None:
@@ -87,7 +97,10 @@ def record_repositories(draft: Draft, git_folders: Collection[str] = ()) -> None
 
 
 def _merge(comparison: Comparison, staging: Staging, leave: set[str], synced: Synced) -> Merge:
-    """Merge, and stage all new content. A file that is busy or cannot be read waits for the next sync."""
+    """Merge, and stage all new content. A file that is busy or cannot be read waits for the next sync.
+
+    So does a half-written one, which would pass for written anew once it had your edit.
+    """
     while True:
         merge = Merge(comparison.before, comparison.real, comparison.drafted, merge_contents, leave=leave)
         kept = {result.key: result.entry for result in merge.tree.values()}
@@ -96,8 +109,10 @@ def _merge(comparison: Comparison, staging: Staging, leave: set[str], synced: Sy
             for key, now in merge.now.items()
             if now.path in comparison.busy and (key not in kept or kept[key].content != now.entry.content)
         ]
-        waiting = {*busy, *staging.stage(merge)} - leave
+        unfinished = comparison.half_written.intersection(merge.now[key].path for key in merge.merged)
+        waiting = {*busy, *unfinished, *staging.stage(merge)} - leave
         if not waiting:
+            comparison.draft.require_unanswered()
             synced.conflicts.extend(sorted(merge.conflicts))
             return merge
         leave |= waiting
@@ -157,19 +172,23 @@ def _is_as_base(comparison: Comparison, merge: Merge, path: str, key: Key) -> bo
 
 
 def _bring_rights(comparison: Comparison, merge: Merge) -> None:
-    """Bring in your changes of group. Where your rights come in, those that the log asks for no longer count."""
+    """Bring in your changes of group. Where your rights come in, those that the log asks for no longer count.
+
+    Nor does a folder's time once it has landed. The layer keeps that time when yours moves on.
+    """
     marks = comparison.trace.marks
     for entry, key in merge.tree.values():
         now, wanted = merge.now.get(key), merge.wanted.get(key)
         if not (now and wanted) or key in merge.held:
             continue
         outdated = {"acl"} if entry[2:4] != now.entry[2:4] else set()
+        if entry.is_folder and now.path in marks and not times.new_time_of(comparison, key, now):
+            outdated.add("touch")
         real = comparison.in_real.get(wanted.path)
         if real and comparison.has_your_group(key, real.info):
             outdated.add("regroup")
-            drafted = comparison.copy_of(now.path) or comparison.draft.upper + now.path
             if entry.kind == stat.S_IFREG:  # the layer may lack it, and you may not be in that group
-                with suppress(OSError), files.opened(drafted) as descriptor:
+                with suppress(OSError), files.opened(comparison.draft.source_of(now.path)) as descriptor:
                     os.chown(f"/proc/self/fd/{descriptor}", -1, real.info.st_gid)
         if outdated and now.path in marks:
             marks[now.path] = [word for word in marks[now.path] if word not in outdated]
@@ -226,7 +245,8 @@ class _Writer:
         elif step.kind == "move":
             _rename(copy, self._comparison.copy_of(step.destination) or copy)
             # If this sync is killed, the next comparison must know that the draft has made your rename too.
-            self.logged += add_rename(self._comparison.draft.folder / "log", step.path, step.destination)
+            with suppress(OSError):
+                self.logged += log.add(self._comparison.draft.folder / "log", "rename", step.path, step.destination)
         elif step.kind == "chmod":
             _set_rights(copy, step.mode, entry or self._merge.now[step.key].entry)
         elif step.key in self._staging.staged:

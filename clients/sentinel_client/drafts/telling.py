@@ -1,7 +1,6 @@
 """What `try`, `agent` and `draft propose` say and ask, from the end of the command to the exit code."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
 from typing import NoReturn
 
 import click
@@ -15,7 +14,6 @@ from sentinel_client.drafts import live, outcomes, proposing
 from sentinel_client.drafts.progress import names
 from sentinel_client.drafts.proposing import Findings
 from sentinel_client.drafts.store import Draft, usage
-from sentinel_client.sdk.wire import DaemonUnavailable
 
 _MUCH_SPACE, _MANY_DRAFTS = 1 << 30, 10
 
@@ -65,25 +63,11 @@ def _tell_of_space(places: Locations) -> None:
             say(f"{count(len(drafts), 'draft')} now take {show_size(size)}: see `sentinel draft discard --help`.")
 
 
-@contextmanager
-def opened(places: Locations, name: str, *, to_read: bool = False) -> Iterator[Draft]:
-    """Take a kept draft's turn, and take in the outcome of its proposal.
-
-    Only a reader can do without that. A sync would take what has landed for your own changes.
-    """
-    with (draft := Draft(places, name)).turn():
-        with suppress(DaemonUnavailable) if to_read else nullcontext():
-            if outcomes.wait_while_it_runs(draft):
-                raise SentinelError(f'all of the draft "{name}" has landed, so it is gone')
-        yield draft
-
-
 def take_back_proposal(draft: Draft) -> None:
-    """Withdraw the draft's waiting proposal, since two proposals of one draft could not both run."""
-    if earlier := draft.record.proposal:
-        if not proposing.withdraw(draft):
-            raise outcome.Refusal(f"the draft's proposal {short_id(earlier)} is running; ask again when it has ended")
+    """Withdraw the draft's proposal, or take in its outcome. Two proposals of one draft could not both run."""
+    if (earlier := draft.record.proposal) and proposing.withdraw(draft):
         say(f"Withdrew the draft's earlier proposal {short_id(earlier)}.")
+    outcomes.take_in(draft)
 
 
 def hand_in(draft: Draft, *, despite_conflicts: bool = False, without: Sequence[str] = ()) -> Findings:
@@ -139,7 +123,7 @@ def _end_without_proposal(draft: Draft, findings: Findings, code: int) -> NoRetu
 def set_aside(draft: Draft, code: int, *, named: bool) -> NoReturn:
     """Keep the draft without proposing it, say how to go on, and exit. The caller holds the draft's turn."""
     findings = proposing.take_stock(draft)
-    if findings.nothing and not named:
+    if findings.nothing and not (named or draft.record.proposal):
         draft.discard()
     else:
         draft.make_durable()
