@@ -2,6 +2,7 @@
 
 import os
 import sys
+from base64 import b64encode
 
 import pytest
 
@@ -266,3 +267,36 @@ def test_a_move_to_scratch_is_no_deletion_after_another_command(project, begin):
     name = begin("mv a.txt $TMPDIR; cp b.txt $TMPDIR; rm b.txt")
     attempt(project, "echo 1 >new", "--draft", name, check=True)
     assert actions(project, propose(project, name)) == ["create new"]
+
+
+def test_your_chmod_of_a_folder_above_a_copy_is_not_taken_back(project):
+    attempt(project, "echo 1 >../new", "--draft", "work", cwd=project.files / "src", check=True)
+    yours(project, "chmod 750 .")
+    draft(project, "sync", "work")
+    assert actions(project, propose(project, "work")) == ["create new"]
+
+
+def test_your_amendment_of_a_large_file_stays_when_a_hunk_of_it_was_skipped(project, begin):
+    plant(project.files, {"large": LINES + f"{'x' * 1000}\n" * 1100})
+    name = begin("sed -i -e '1i first' -e '20i second' large")
+    proposal = propose(project, name)
+    basis = project.approver("proposal.diff", id=proposal["id"], index=0)["basis"]
+    amended = (project.files / "large").read_text().replace("line 19\n", "second\nline 19\n")
+    content = b64encode(f"mine\n{amended}".encode()).decode()
+    project.commit(proposal, amend=[{"index": 0, "basis": basis, "content_base64": content, "skip_hunks": [1]}])
+    assert draft(project, "propose", name, "--no-wait").returncode == 4
+
+
+def test_an_edit_does_not_go_into_a_file_that_you_have_moved_to_its_place(project, begin):
+    plant(project.files, {"dev": f"dev\n{LINES}", "prod": f"prod\n{LINES}"})
+    name = begin("echo debug >>dev")
+    yours(project, "mv dev old; mv prod dev")
+    assert draft(project, "propose", name, "--no-wait").returncode == 4
+
+
+def test_a_time_that_you_have_changed_is_not_taken_back_after_a_sync(project, begin):
+    os.utime(project.files / "a.txt", (1000, 1000))
+    name = begin("chmod 600 a.txt; mv b.txt c.txt")
+    yours(project, "cp a.txt saved; mv saved a.txt; touch b.txt")
+    draft(project, "sync", name)
+    assert sorted(actions(project, propose(project, name))) == ["chmod a.txt", "move b.txt c.txt"]

@@ -103,10 +103,12 @@ def _state(
         group = old.group  # the draft's does not land
     mode = entry.kind | entry.mode
     state = Recorded(identity, mode, entry.size, entry.mtime_ns, None, xattrs=entry.xattrs, group=group)
+    now = merge.now.get(key)
     if wanted == "real":
         state = state._replace(real=stamp, drafted=UNSTAMPED)
+        if old and now and now.path in comparison.in_draft and now.entry.mtime_ns == old.mtime_ns:
+            state = state._replace(mtime_ns=old.mtime_ns)  # the draft's entry may keep it, and no command has set it
     else:
-        now = merge.now.get(key)
         real = comparison.in_real.get(now.path) if now and now.entry.is_like(entry) else None
         state = state._replace(real=files.stamp_of(real.info) if real else None, drafted=stamp)
     if old and entry.is_folder and key == version.path and comparison.copy_of(key) is None:

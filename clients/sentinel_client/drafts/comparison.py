@@ -218,6 +218,7 @@ class Comparison:
         recorded = {path: self.base.entries[path] for path in paths if path in self.base.entries}
         self.before = {path: self.base.entry_of(each) for path, each in recorded.items()}
         real = self._entries(self.in_real, {path: each.real for path, each in recorded.items()})
+        self._mark_unrelated(real)
         in_draft = {path: found for path, found in self.in_draft.items() if path in paths}
         drafted = self._entries(in_draft, {path: each.drafted for path, each in recorded.items()})
         for path, entry in self.before.items():
@@ -270,6 +271,16 @@ class Comparison:
                 entry.content.sources.append((found.source, stamp))
             tree[path] = entry
         return tree
+
+    def _mark_unrelated(self, real: dict[str, Entry]) -> None:
+        """Keep the draft's edits out of a file that you have put in another's place, as by `mv prod.ini dev.ini`.
+
+        Bytes that are older than the draft cannot be your edit of what the base saw there.
+        """
+        for path, entry in real.items():
+            is_other = entry is not self.before.get(path, entry) and entry.mtime_ns < self.draft.record.began_ns
+            if is_other and isinstance(entry.content, Content) and self.base.entries[path].real:
+                entry.content.is_unrelated = True
 
     def _add_hidden(self, drafted: dict[str, Entry], real: dict[str, Entry]) -> None:
         """Put hidden entries into the trees, so that neither they nor their folders are deleted or moved."""

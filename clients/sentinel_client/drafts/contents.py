@@ -52,13 +52,14 @@ class Texts:
 class Content:
     """A file's bytes. Two are equal if their bytes are. One that can no longer be read is equal only to itself."""
 
-    __slots__ = ("_digest", "data", "kept", "size", "sources")
+    __slots__ = ("_digest", "data", "is_unrelated", "kept", "size", "sources")
 
     def __init__(self, size: int, digest: str | None = None, kept: tuple[Texts, int] | None = None) -> None:
         self.size = size
         self.kept = kept
         self.data: bytes | None = None  # of what is on no disk
         self.sources: list[tuple[str, str]] = []  # files that hold it, for as long as they have that stamp
+        self.is_unrelated = False  # it has taken the place of the base's bytes, and is no edit of them
         self._digest = digest
 
     @classmethod
@@ -132,7 +133,9 @@ def entry_at(found: files.Found) -> Entry:
 
 
 def merge_contents(base: Hashable, wanted: Hashable, now: Hashable) -> Content | None:
-    sides = [side.text() if isinstance(side, Content) else None for side in (base, now, wanted)]
+    sides = [
+        side.text() if isinstance(side, Content) and not side.is_unrelated else None for side in (base, now, wanted)
+    ]
     if sides[0] is None or sides[1] is None or sides[2] is None:
         return None
     merged = merge_text(sides[0], sides[1], sides[2]).text

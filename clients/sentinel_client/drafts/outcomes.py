@@ -135,7 +135,9 @@ def _less_what_was_skipped(base: Base, old: Recorded | None, row: list[Any], ame
     if written != wanted:
         content = base.entry_of(state).content
         drafted = content.text() if isinstance(content, Content) else None
-        text = merge_text(wanted, wanted if drafted is None else drafted, written).text
+        if drafted is None and content == Content.of(wanted):  # too large to be kept, and it has no edit of yours
+            drafted = wanted
+        text = None if drafted is None else merge_text(wanted, drafted, written).text
         if text is None and old:
             return list(old)
         data = written if text is None else text

@@ -125,6 +125,9 @@ def _sync_copies(comparison: Comparison, git: Outcome, synced: Synced, writing: 
     with Staging(comparison) as staging:
         merge = _merge(comparison, staging, {*comparison.leave, *git.stay_out}, synced)
         rows, ids = advancing.rows_of(comparison, merge, "real", advancing.Numbers())
+        # A folder above a copy may be in the layer too. Its base advances when the layer is synced.
+        above = {ids[key] for key in ids.keys() & comparison.whole_layer.keys()}
+        rows["states"] = [row for row in rows["states"] if row[1][0] not in above]
         unchanged = [path for path, result in merge.tree.items() if _is_as_base(comparison, merge, path, result.key)]
         _bring_rights(comparison, merge)
         comparison.relock()
@@ -172,18 +175,13 @@ def _is_as_base(comparison: Comparison, merge: Merge, path: str, key: Key) -> bo
 
 
 def _bring_rights(comparison: Comparison, merge: Merge) -> None:
-    """Bring in your changes of group. Where your rights come in, those that the log asks for no longer count.
-
-    Nor does a folder's time once it has landed. The layer keeps that time when yours moves on.
-    """
+    """Bring in your changes of group. Where your rights come in, those that the log asks for no longer count."""
     marks = comparison.trace.marks
     for entry, key in merge.tree.values():
         now, wanted = merge.now.get(key), merge.wanted.get(key)
         if not (now and wanted) or key in merge.held:
             continue
         outdated = {"acl"} if entry[2:4] != now.entry[2:4] else set()
-        if entry.is_folder and now.path in marks and not times.new_time_of(comparison, key, now):
-            outdated.add("touch")
         real = comparison.in_real.get(wanted.path)
         if real and comparison.has_your_group(key, real.info):
             outdated.add("regroup")
