@@ -71,6 +71,13 @@ def test_the_source_stays_if_the_destination_cannot_land(project, kind, way):
     yours(project, "rm -rf nn*")
 
 
+def test_installed_packages_go_although_a_cache_has_the_same_bytes(project):
+    installed = {".venv/pyvenv.cfg": "home", ".venv/.gitignore": "*\n", "node_modules/old/LICENSE": "MIT\n"}
+    plant(project.files, installed)
+    script = "rm -r .venv node_modules/old; echo '*' >~/.cache/.gitignore; echo MIT >~/.cache/LICENSE"
+    assert actions(project, proposed(project, script)) == ["delete .venv", "delete node_modules/old"]
+
+
 def test_a_copied_folder_stays_whole_and_what_was_not_copied_goes(project):
     plant(project.files, {"src/__init__.py": ""})
     script = "cp -r src /tmp/sentinel-copy; mkdir ~/.history-of-edits; cp a.txt ~/.history-of-edits; rm -r src a.txt"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sentinel.merge.entries import Entry, covered, parent_of, with_ancestors
+from sentinel.merge.entries import Entry, covered, name_of, parent_of, with_ancestors
 from sentinel_client.drafts import files
 from sentinel_client.drafts.contents import entry_at
 from sentinel_client.drafts.files import Found
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sentinel_client.drafts.comparison import Comparison
 
 _IN_MEMORY = ("/dev/", "/run/")
+_PACKAGES, _TAGS = ("node_modules", "site-packages"), ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 def sources(comparison: "Comparison", scratch: Collection[str]) -> list[str]:
@@ -47,7 +48,18 @@ def sources(comparison: "Comparison", scratch: Collection[str]) -> list[str]:
     # A folder stays whole, with its empty files and folders, if all else in it was copied.
     others = with_ancestors(path for path, entry in rest.items() if entry.size and path not in moved)
     moved = (with_ancestors(moved) & deleted) - others
+    if moved:
+        moved -= covered(before, _filled_by_tools(before) - moved)
     return sorted(lost | {path for path in moved if parent_of(path) not in moved})
+
+
+def _filled_by_tools(paths: Collection[str]) -> set[str]:
+    """Return the folders of installed packages and of builds. Only a copy of a whole one is a move.
+
+    Caches hold some of the same files, such as licences, although nothing was copied.
+    """
+    tagged = {parent_of(path) for path in paths if name_of(path) in _TAGS}
+    return tagged | {path for path in paths if name_of(path) in _PACKAGES}
 
 
 def _proof(entry: Entry) -> Hashable:
