@@ -63,6 +63,19 @@ def test_a_chgrp_to_your_primary_group_lands_or_is_named(project, begin):
     assert propose(project, name)["operation_count"] == 1
 
 
+@pytest.mark.skipif(not OTHER_GROUPS, reason="needs a user who is in a second group")
+def test_a_file_that_is_edited_twice_keeps_its_group_its_acl_and_its_tags(project, begin):
+    paths = [project.files / name for name in ("a.txt", "b.txt")]
+    for path in paths:
+        os.chown(path, -1, OTHER_GROUPS[0])
+        os.setxattr(path, ACL, SHARED)
+        os.setxattr(path, "user.tag", b"red")
+    project.commit(propose(project, begin("sed -i s/^/1/ a.txt; echo 1 >>b.txt; sed -i s/^/2/ a.txt b.txt")))
+    for path in paths:
+        assert path.read_text().startswith("2") and path.stat().st_gid == OTHER_GROUPS[0]
+        assert (os.getxattr(path, ACL), os.getxattr(path, "user.tag")) == (SHARED, b"red")
+
+
 def test_a_file_that_is_written_anew_for_its_rights_keeps_your_edit(project, begin):
     os.link(project.files / "a.txt", project.files / "link")
     name = begin("cp -p a.txt new; mv new a.txt; chmod 755 a.txt")

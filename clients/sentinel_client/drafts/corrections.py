@@ -71,7 +71,8 @@ def _with_rights(comparison: "Comparison", path: str, entry: Entry, origin: str 
     xattrs, lacks_tags = dict(entry.xattrs), _named(old, "user.") and not _named(entry.xattrs, "user.")
     if "copy" in marks:
         xattrs = dict(_named(old, "system.")) | xattrs
-    elif origin and lacks_tags and not comparison.is_changed_in_place(path, origin):
+    is_own_copy = "copy" in marks and "group" not in marks  # the supervisor's, and no program's
+    if origin and lacks_tags and not is_own_copy and not comparison.is_changed_in_place(path, origin):
         xattrs |= _named(old, "user.")  # a program that saves by replacing a file means no harm to your tags
         comparison.retagged.add(path)
     if "acl" in marks and _named(old, _ACL):

@@ -43,6 +43,14 @@ class _Name:
         self.marks: set[str] = set()
 
 
+def _passed_on(marks: set[str]) -> set[str]:
+    """Return the marks that outlast a file's replacement. A program cannot try to keep rights that it does not see.
+
+    Example: after one `sed -i` the file lacks its group and ACL in the draft, so a second one asks for neither.
+    """
+    return marks & {"copy", "group", "regroup", "acl"} | ({"group"} if "copy" in marks else set())
+
+
 class Replay:
     """Replays the log from an earlier result.
 
@@ -83,7 +91,7 @@ class Replay:
             # A new file that is renamed over another, as editors save, takes that one's identity.
             if name.origin is None or not self._exists(name.origin):
                 replaced = self._find(other)
-                replaced.marks, replaced.children = name.marks, name.children
+                replaced.marks, replaced.children = name.marks | _passed_on(replaced.marks), name.children
             else:
                 self._put(other, name)
         elif what in ("touch", "copy", "standin", "regroup", "group", "acl") or what.startswith(HALF_WRITTEN):
