@@ -38,7 +38,7 @@ def test_the_log_has_resolved_paths_and_only_what_succeeded(bare):
 def test_a_move_to_another_mount_is_logged_as_such(bare):
     bare.outside("mkdir d; touch a b c d/f")
     bare.run("mv a d /dev/shm/; mv b /dev/shm/a; mv -n c /dev/shm/a || :; test -e c")
-    assert bare.log() == [
+    assert [line for line in bare.log() if not line.startswith("regroup")] == [  # mv may set the folder's owner
         "across a /dev/shm/a",
         "across d /dev/shm/d",
         "across d/f /dev/shm/d/f",
