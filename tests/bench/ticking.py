@@ -7,7 +7,7 @@ from tests.bench.reviewing import QUESTION, approver, seconds_until
 from tests.support.instance import target
 
 _TICKS = 9
-_SECONDS_OF_A_PAUSE = 2.5
+_SECONDS_OF_A_PAUSE = 4  # after which the browser has surely asked for a simulation
 
 
 def tick_and_go_to(terminal, number):
