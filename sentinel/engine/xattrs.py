@@ -56,7 +56,7 @@ def from_base64(xattrs: Mapping[str, str]) -> dict[str, bytes]:
     return {name: b64decode(value) for name, value in xattrs.items()}
 
 
-def _parse(acl: bytes) -> list[_Entry]:
+def acl_entries(acl: bytes) -> list[_Entry]:
     return list(map(_Entry._make, _ENTRY.iter_unpack(acl[len(_HEADER) :])))
 
 
@@ -67,7 +67,7 @@ def _format(entries: Iterable[_Entry]) -> bytes:
 def is_valid_acl(acl: bytes) -> bool:
     if not acl.startswith(_HEADER) or (len(acl) - len(_HEADER)) % _ENTRY.size:
         return False
-    entries = _parse(acl)
+    entries = acl_entries(acl)
     tags = [entry.tag for entry in entries]
     single = [tag for tag in tags if tag not in (_NAMED_USER, _NAMED_GROUP)]
     complete = single == [_OWNER, _GROUP, _MASK, _OTHER] or tags == [_OWNER, _GROUP, _OTHER]
@@ -82,12 +82,12 @@ def _shifts(entries: list[_Entry]) -> dict[int, int]:
 
 def acl_mode(acl: bytes) -> int:
     """The permission bits of a file that has this ACL."""
-    shifts = _shifts(entries := _parse(acl))
+    shifts = _shifts(entries := acl_entries(acl))
     return sum(entry.rights << shifts[entry.tag] for entry in entries if entry.tag in shifts)
 
 
 def acl_after_chmod(acl: bytes, mode: int) -> bytes:
-    shifts = _shifts(entries := _parse(acl))
+    shifts = _shifts(entries := acl_entries(acl))
     return _format(
         entry._replace(rights=mode >> shifts[entry.tag] & 7) if entry.tag in shifts else entry for entry in entries
     )
@@ -97,7 +97,7 @@ def after_chmod(xattrs: Xattrs, mode: int) -> dict[str, bytes]:
     """Returns the xattrs as the kernel would hold them under this mode. It drops an ACL that only repeats the mode."""
     result = dict(xattrs)
     acl = result.pop(ACCESS_ACL, None)
-    if acl and _MASK in _shifts(_parse(acl)):
+    if acl and _MASK in _shifts(acl_entries(acl)):
         result[ACCESS_ACL] = acl_after_chmod(acl, mode)
     return result
 
@@ -109,7 +109,7 @@ def mode_without_acl(acl: bytes, mode: int) -> int:
     whom the ACL shuts out would count as the group, or as anyone else.
     """
     mask, group, other = mode >> 3 & 7, mode >> 3 & 7, mode & 7
-    for tag, rights, _ in _parse(acl_after_chmod(acl, mode)):
+    for tag, rights, _ in acl_entries(acl_after_chmod(acl, mode)):
         if tag in (_GROUP, _NAMED_USER):
             group &= rights
         if tag in (_NAMED_USER, _NAMED_GROUP):
@@ -119,7 +119,7 @@ def mode_without_acl(acl: bytes, mode: int) -> int:
 
 def named_ids(acl: bytes) -> tuple[list[int], list[int]]:
     """The uids and the gids that it names."""
-    entries = _parse(acl)
+    entries = acl_entries(acl)
     return (
         [entry.id for entry in entries if entry.tag == _NAMED_USER],
         [entry.id for entry in entries if entry.tag == _NAMED_GROUP],

@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sentinel.engine.content import Content, Extent
+from sentinel.engine.content import Content
 from sentinel.engine.simulate.effects import Effect, Request
 from sentinel.proposals.choosing import Choice
 from sentinel.protocol.encryption import is_encrypted
@@ -80,14 +80,7 @@ def keep_for_next_proposal(store: Store, record: Record, requests: Sequence[Requ
 
 def content_digest(request: Request[Any]) -> str | None:
     """None for an operation that brings no content."""
-    if request.content is None:
-        return None
-    if isinstance(request.content, Extent) and request.content.sha256:
-        return request.content.sha256
-    digest = hashlib.sha256()
-    for chunk in Content(request.content).chunks():
-        digest.update(chunk)
-    return digest.hexdigest()
+    return None if request.content is None else Content(request.content).digest()
 
 
 def amended_contents(store: Store, proposal_id: str) -> list[AmendedContent]:

@@ -6,7 +6,6 @@ Example: `group staff`, `ACL user:ada:rw-` and `user.origin = "camera"`.
 import grp
 import os
 import pwd
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -14,6 +13,7 @@ from typing import Any
 
 from sentinel.engine.nodes import Node
 from sentinel.engine.simulate.effects import Request
+from sentinel.engine.xattrs import acl_entries
 from sentinel.protocol.fields import ACCESS_ACL, DEFAULT_ACL
 from sentinel.protocol.text import quoted
 from sentinel.review import quoting
@@ -33,7 +33,7 @@ def attributes(node: Node, request: Request[Any]) -> Iterator[str]:
         if name not in _ACLS:
             yield f"{quoting.name(name)} = {quoted(os.fsdecode(value), None)}"
             continue
-        for tag, bits, number in struct.iter_unpack("<HHI", value[4:]):
+        for tag, bits, number in acl_entries(value):
             who = _name(_LOOK_UP[tag], number) if tag in _LOOK_UP else ""
             rights = "".join(letter if bits & bit else "-" for letter, bit in zip("rwx", (4, 2, 1), strict=True))
             yield f"{_ACLS[name]} {_TAGS[tag]}:{who}:{rights}"

@@ -45,8 +45,7 @@ def chmod(simulation: Simulation, request: Request[Chmod]) -> None:
     if xattrs is not None:
         set_xattrs(simulation, dentry, node, xattrs)
     simulation.script.chmod(dentry, node, mode)
-    if not node.listing:
-        note_links(simulation.script, node)
+    note_links(simulation.script, node)
 
 
 def xattrs_mark(request: Request[Any], node: Node) -> str:

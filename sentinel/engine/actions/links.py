@@ -13,6 +13,8 @@ def linked_in(top: Node) -> list[int]:
 
 def note_links(script: Script, node: Node) -> None:
     """Record a node's hard links on the latest step, which has changed that node in place or brought it back."""
+    if node.listing and isinstance(script.steps[-1], Chmod):  # a folder's mode concerns no file inside it
+        return
     if linked := linked_in(node):
         step = script.steps[-1]
         assert isinstance(step, Chmod | Append | Truncate | Place | Exchange | Replace)

@@ -323,8 +323,7 @@ class _Inverse:
         else:
             raise LaterWork(f"the mode of {show_path(dentry.path)} has been changed since", dentry.path)
         self._script.chmod(dentry, node, mode)
-        if not node.listing:
-            note_links(self._script, node)
+        note_links(self._script, node)
         return node
 
     def _set_xattr_back(self, step: SetXattr, dentry: Dentry) -> Node:
